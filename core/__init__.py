@@ -1,0 +1,1 @@
+"""What every stage shares: its context, errors, safe writes and progress."""

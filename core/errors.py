@@ -1,0 +1,43 @@
+"""Errors that the user reads: one message, no traceback, and an exit status."""
+
+import difflib
+import errno
+import os
+from collections.abc import Iterable
+
+
+class Failure(Exception):
+    """The work could not be done, for a reason that the message explains."""
+
+    exit_status = 1
+
+
+class UserError(Failure):
+    """A mistake in a recipe, a file or a command. The message names the place and the remedy."""
+
+    exit_status = 2
+
+
+class Stopped(Failure):
+    """The work ended early on request, and the same command continues it."""
+
+    exit_status = 75
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `choices`, or lists them when none is near."""
+    known = sorted(choices)
+    if nearest := difflib.get_close_matches(word, known, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(known)}." if known else ""
+
+
+def lack_of_space(error: BaseException | None) -> str | None:
+    """The system's words for a full disk or quota, if that is what caused `error`."""
+    # Matched as text because Arrow, DuckDB, safetensors and tokenizers each wrap the errno in their own type.
+    phrases = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+    while error is not None:
+        if phrase := next((phrase for phrase in phrases if phrase in str(error)), None):
+            return phrase
+        error = error.__cause__ or error.__context__
+    return None

@@ -1,0 +1,122 @@
+"""Writes that survive a crash, and checksums that prove it."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO, TypedDict
+
+
+class Checksum(TypedDict):
+    sha256: str
+    size: int
+
+
+def checksum(path: Path) -> Checksum:
+    with path.open("rb") as file:
+        return {"sha256": hashlib.file_digest(file, "sha256").hexdigest(), "size": file.tell()}
+
+
+def digest(value: Any) -> str:
+    """SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def files_under(folder: Path) -> dict[str, Path]:
+    return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def seal(folder: Path) -> dict[str, Checksum]:
+    """Flush a finished folder to disk and return the checksum of each file."""
+    # Some libraries write owner-only files, which would lock the rest of a group out of a shared store.
+    mode = folder.stat().st_mode & 0o666
+    checksums = {}
+    for name, path in files_under(folder).items():
+        if path.stat().st_mode & 0o777 != mode:
+            path.chmod(mode)
+        sync(path)
+        checksums[name] = checksum(path)
+    for directory, _, _ in os.walk(folder):
+        sync(Path(directory))
+    return checksums
+
+
+def damage(folder: Path, expected: Mapping[str, Checksum]) -> list[str]:
+    """One line for each file of `folder` that no longer matches its checksum."""
+    problems = []
+    for name, recorded in expected.items():
+        path = folder / name
+        if not path.is_file():
+            problems.append(f"{name} is missing")
+        elif (size := path.stat().st_size) != recorded["size"]:
+            problems.append(f"{name} has {size} bytes instead of {recorded['size']}")
+        elif checksum(path) != recorded:
+            problems.append(f"{name} does not match its checksum")
+    return problems
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def rename_durably(source: Path, target: Path) -> None:
+    source.replace(target)
+    sync(target.parent)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[TextIO]:
+    """A text file that replaces `path` once it is complete, and otherwise leaves no trace."""
+    if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+        with path.open("w", encoding="utf-8") as file:
+            yield file
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            yield file
+        sync(draft)
+        rename_durably(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with writing(path) as file:
+        file.write(json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def empty_folder(folder: Path) -> Path:
+    """Create `folder`, dropping whatever an interrupted attempt left in it."""
+    if folder.exists():
+        shutil.rmtree(folder)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def discard(folder: Path) -> None:
+    """Delete a folder without ever leaving part of it under its name."""
+    doomed = folder.with_name(f".discarded-{uuid.uuid4().hex[:8]}")
+    folder.rename(doomed)
+    # NFS keeps a file that is still open, and then refuses to remove its folder.
+    shutil.rmtree(doomed, ignore_errors=True)
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)

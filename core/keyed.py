@@ -1,0 +1,43 @@
+"""Random numbers that are a function of a key, so no generator state is ever carried or saved."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+def keyed(*parts: ArrayLike) -> NDArray[np.uint64]:
+    """64 random bits for each combination of the broadcast integer `parts` (SplitMix64's mixer)."""
+    state = np.zeros(1, np.uint64)
+    for part in parts:
+        state = state + np.asarray(part).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> np.uint64(31)
+    return state
+
+
+def uniform(*parts: ArrayLike) -> NDArray[np.float64]:
+    return (keyed(*parts) >> np.uint64(11)) / 2.0**53
+
+
+def below(limit: ArrayLike, *parts: ArrayLike) -> NDArray[np.int64]:
+    return (keyed(*parts) % np.asarray(limit).astype(np.uint64)).astype(np.int64)
+
+
+def shuffled(indices: NDArray[np.int64], size: int, key: ArrayLike) -> NDArray[np.int64]:
+    """Where the permutation of `range(size)` named by `key` sends `indices`, in constant memory.
+
+    A Feistel network permutes a power of four; a result beyond `size` is fed back until it lands inside.
+    """
+    half = np.uint64(max(1, ((size - 1).bit_length() + 1) // 2))
+    mask = (np.uint64(1) << half) - np.uint64(1)
+    keys = np.broadcast_to(key, indices.shape)
+    values = indices.astype(np.uint64)
+    outside = np.arange(len(values))
+    while len(outside):
+        left, right = values[outside] >> half, values[outside] & mask
+        round_keys = keyed(keys[outside], np.arange(6)[:, None])
+        for round_key in round_keys:
+            left, right = right, left ^ (keyed(round_key + right) & mask)
+        values[outside] = (left << half) | right
+        outside = outside[values[outside] >= size]
+    return values.astype(np.int64)

@@ -1,0 +1,70 @@
+"""Progress and warnings, on standard error."""
+
+import sys
+import time
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from .files import write_json
+from .stage import Context
+
+PROGRESS_FILE = "progress.json"
+REPORT_SECONDS = 30
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+class StepProgress:
+    """A bar on a terminal, an occasional line in a log file, and a record that other commands can read."""
+
+    def __init__(self, context: Context, done: int, total: int) -> None:
+        self.context, self.first, self.total = context, done, total
+        self.started, self.reported = time.monotonic(), -float("inf")
+        console = Console(stderr=True)
+        self.bar = Progress(
+            TextColumn(context.name, markup=False),
+            BarColumn(bar_width=20),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            disable=not (context.leads and console.is_terminal),
+        )
+        self.task = self.bar.add_task("starting", total=total, completed=done)
+
+    def __enter__(self) -> Self:
+        if not self.bar.disable:
+            self.bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self.bar.disable:
+            self.bar.stop()
+
+    def update(self, step: int, figures: str) -> None:
+        if not self.context.leads:
+            return
+        now = time.monotonic()
+        left = (now - self.started) / (step - self.first) * (self.total - step)
+        line = f"step {step}/{self.total}, {figures}, {clock(left)} left"
+        self.bar.update(self.task, completed=step, description=line)
+        if now - self.reported >= REPORT_SECONDS:
+            self.reported = now
+            record = {"step": step, "steps": self.total, "seconds_left": round(left)}
+            write_json(self.context.work / PROGRESS_FILE, record)
+            if self.bar.disable:
+                say(f"{self.context.name}: {line}")

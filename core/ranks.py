@@ -1,0 +1,77 @@
+"""The processes of one training stage: joining them, and choosing their device."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+
+from .errors import UserError
+from .settings import TrainingResources
+from .stage import Context
+
+T = TypeVar("T")
+
+# Long enough for the other ranks to wait while one writes a large checkpoint to a busy file system.
+COLLECTIVE_TIMEOUT = timedelta(minutes=30)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bf16: bool
+    micro_batch: int
+
+
+@contextmanager
+def joined(context: Context, resources: TrainingResources) -> Iterator[Hardware]:
+    """Join the stage's process group. Tensors on the host go over gloo, and those on a GPU over NCCL."""
+    gpus = torch.cuda.device_count()
+    if 0 < gpus <= context.local_rank:
+        raise UserError(
+            f"There are more processes than the {gpus} visible GPUs. Lower resources.processes, "
+            "or set CUDA_VISIBLE_DEVICES to nothing to train on the CPU."
+        )
+    device = torch.device("cuda", context.local_rank) if gpus else torch.device("cpu")
+    if gpus:
+        torch.cuda.set_device(device)
+    # accelerate imports DeepSpeed too, which otherwise guesses the device and says so.
+    os.environ["DS_ACCELERATOR"] = device.type
+    native_bf16 = bool(gpus) and torch.cuda.is_bf16_supported(including_emulation=False)
+    dist.init_process_group(
+        "cpu:gloo,cuda:nccl" if gpus else "gloo",
+        init_method=context.rendezvous,
+        store=None if context.rendezvous else dist.HashStore(),
+        rank=context.rank,
+        world_size=context.ranks,
+        timeout=COLLECTIVE_TIMEOUT,
+    )
+    yield Hardware(
+        device,
+        bf16=resources.precision == "bf16" if resources.precision else native_bf16,
+        micro_batch=resources.micro_batch or (512 if gpus else 64),
+    )
+    # Not on failure: tearing down a group whose other ranks are mid-collective can hang.
+    wait_for_all()
+    dist.destroy_process_group()
+
+
+def summed(values: Sequence[float]) -> list[float]:
+    """Each value added up over the ranks, without touching the GPU."""
+    totals = torch.tensor(values, dtype=torch.float64)
+    dist.all_reduce(totals)
+    return totals.tolist()
+
+
+def wait_for_all() -> None:
+    summed([0])
+
+
+def from_leader(value: T) -> T:
+    box = [value]
+    dist.broadcast_object_list(box, src=0, device=torch.device("cpu"))
+    return box[0]

@@ -1,0 +1,77 @@
+"""The vocabulary in which stages declare their settings."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+
+class Settings(BaseModel):
+    """A block of a recipe. The docstring under each field is its entry in the recipe reference."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+    )
+
+
+@dataclass(frozen=True)
+class Files:
+    """Marks a field of file paths or globs. The stage receives the absolute path of every match."""
+
+
+@dataclass(frozen=True)
+class Input:
+    """Marks a field that names artifacts of these kinds. The stage receives their folders."""
+
+    kinds: tuple[str, ...]
+    external: bool = False  # a transformers folder or a hub model will do too
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def seconds(duration: str) -> float:
+    """Read a duration such as `90s`, `45m`, `23h` or `1d12h`."""
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    part = r"(\d+(?:\.\d+)?) ?([smhd]) ?"
+    if not re.fullmatch(f"(?:{part})+", duration):
+        raise ValueError(f"'{duration}' is not a duration; write it like 90s, 45m, 23h or 1d12h")
+    return sum(float(amount) * units[unit] for amount, unit in re.findall(part, duration))
+
+
+def _readable_duration(duration: str) -> str:
+    seconds(duration)
+    return duration
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Duration = Annotated[str, AfterValidator(_readable_duration)]
+Count = Annotated[int, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Resources(Settings):
+    """How a result is computed, never which result. Left out of the fingerprint."""
+
+
+class TrainingResources(Resources):
+    processes: Count | None = None
+    """Processes that `run` starts. Default: one per GPU, else 1."""
+    micro_batch: Count | None = None
+    """The most sequences in one forward pass. Default: 64 on a CPU, 512 on a GPU."""
+    precision: Literal["fp32", "bf16"] | None = None
+    """Type of the matrix products; weights stay fp32. Default: bf16 on a GPU that has it, else fp32."""
+    time_limit: Duration | None = None
+    """Save and exit with status 75 after this long, such as `23h`."""
+
+
+class StageSettings(Settings):
+    resources: Resources = Resources()
+    """How the result is computed. Changing it never causes a rebuild."""

@@ -1,0 +1,31 @@
+"""What a stage is: a function of its settings and a context, which fills one folder and returns metrics."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Metrics = dict[str, Any]
+
+
+@dataclass
+class Context:
+    name: str
+    work: Path  # survives restarts
+    output: Path  # empty at every start; becomes the artifact
+    rank: int = 0
+    local_rank: int = 0
+    ranks: int = 1
+    rendezvous: str | None = None  # a torch.distributed init method
+    deadline: float | None = None  # seconds since the epoch
+    pilot_steps: int | None = None
+    signalled: bool = False
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the rank that writes files and talks to the user."""
+        return self.rank == 0
+
+    @property
+    def should_stop(self) -> bool:
+        return self.signalled or (self.deadline is not None and time.time() >= self.deadline)

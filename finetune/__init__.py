@@ -1,0 +1,1 @@
+"""Fine-tuning stages and the loop they share."""

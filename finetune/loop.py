@@ -1,0 +1,139 @@
+"""The fine-tuning loop, on accelerate. Its result does not depend on the processes or the micro-batch."""
+
+import json
+import math
+from contextlib import nullcontext
+from typing import Protocol
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from ..core.errors import Failure, Stopped
+from ..core.keyed import below, shuffled
+from ..core.progress import StepProgress, say
+from ..core.ranks import Hardware, from_leader, summed, wait_for_all
+from ..core.stage import Context, Metrics
+from ..modeling.packing import Integers
+from .settings import FinetuneSettings
+from .snapshot import Snapshot
+
+
+class Task(Protocol):
+    lengths: Integers  # of each training example
+    weights: np.ndarray  # of each in the loss
+
+    def losses(self, network: nn.Module, rows: Integers) -> Tensor:
+        """The loss of each of these training examples."""
+        ...
+
+    def dev_score(self, network: nn.Module) -> float:
+        """Higher is better."""
+        ...
+
+
+def fit(
+    network: nn.Module,
+    task: Task,
+    peak_lr: float,
+    settings: FinetuneSettings,
+    context: Context,
+    hardware: Hardware,
+) -> Metrics:
+    """Train `network`, and leave it with the weights of its best epoch."""
+    accelerator = Accelerator(cpu=hardware.device.type == "cpu")
+    model = accelerator.prepare(network)
+    optimizer = _adamw(network, settings.weight_decay)
+    saved_at = context.work / "snapshot.safetensors"
+    state = Snapshot.restore(saved_at, network, optimizer)
+    if state.step and context.leads:
+        say(f"{context.name}: resuming from step {state.step}")
+    size = len(task.lengths)
+    per_epoch = math.ceil(size / settings.batch_size)
+    steps = settings.epochs * per_epoch
+    warmup = max(1, round(settings.warmup * steps))
+
+    with StepProgress(context, state.step, steps) as progress:
+        while state.step < steps:
+            epoch, start = state.step // per_epoch, state.step % per_epoch * settings.batch_size
+            state.step += 1
+            places = np.arange(start, min(start + settings.batch_size, size))
+            batch = shuffled(places, size, below(2**63, settings.seed, epoch))
+            lr = peak_lr * min(state.step / warmup, (steps + 1 - state.step) / (steps + 1 - warmup))
+            for group in optimizer.param_groups:
+                group["lr"] = lr
+
+            model.train()
+            loss, passes = 0.0, _passes(batch, task, context, hardware)
+            for number, (rows, weights) in enumerate(passes, 1):
+                torch.manual_seed(int(below(2**63, settings.seed, epoch, state.step)[0]))
+                with accelerator.no_sync(model) if number < len(passes) else nullcontext():
+                    with torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.bf16):
+                        losses = task.losses(model, rows)
+                    part = losses.float() @ torch.tensor(weights, dtype=torch.float32, device=hardware.device)
+                    # The weights already add up to one over all ranks, so undo the averaging between them.
+                    accelerator.backward(part * context.ranks)
+                loss += part.item()
+            grad_norm = accelerator.clip_grad_norm_(network.parameters(), 1.0)
+            if grad_norm is None or not grad_norm.isfinite():
+                raise Failure(f"The gradient is not finite at step {state.step}. Lower lr.")
+            optimizer.step()
+            optimizer.zero_grad()
+
+            loss, stop_requests = summed([loss, context.should_stop])
+            state.epoch_loss += loss / per_epoch
+            progress.update(state.step, f"epoch {epoch + 1}, loss {loss:.3f}")
+            if epoch_over := state.step % per_epoch == 0:
+                _close_epoch(
+                    state, network, from_leader(task.dev_score(network) if context.leads else 0.0), context
+                )
+            stopping = stop_requests > 0 and state.step < steps
+            if epoch_over or stopping:
+                if context.leads:
+                    state.save(saved_at, network, optimizer)
+                wait_for_all()
+            if stopping:
+                raise Stopped(f"saved at step {state.step} of {steps}.")
+
+    for name, parameter in network.named_parameters():
+        parameter.data.copy_(state.best_weights[name])
+    if context.leads:
+        (context.output / "log.jsonl").write_text(
+            "".join(json.dumps(entry) + "\n" for entry in state.history)
+        )
+    return {"best_epoch": max(state.history, key=lambda entry: entry["dev_score"])["epoch"], "lr": peak_lr}
+
+
+def _adamw(network: nn.Module, weight_decay: float) -> torch.optim.AdamW:
+    matrices = [parameter for parameter in network.parameters() if parameter.ndim > 1]
+    vectors = [parameter for parameter in network.parameters() if parameter.ndim <= 1]
+    groups = [{"params": matrices, "weight_decay": weight_decay}, {"params": vectors, "weight_decay": 0.0}]
+    return torch.optim.AdamW(groups, eps=1e-6, fused=True)
+
+
+def _passes(
+    batch: Integers, task: Task, context: Context, hardware: Hardware
+) -> list[tuple[Integers, np.ndarray]]:
+    """This rank's examples for each forward pass, with their part in the batch's weighted mean."""
+    own = batch[np.argsort(-task.lengths[batch], kind="stable")][context.rank :: context.ranks]
+    if not len(own):
+        # A rank left without examples must still join the exchange of gradients.
+        return [(batch[:1], np.zeros(1))]
+    total = task.weights[batch].sum()
+    return [
+        (rows, task.weights[rows] / total)
+        for rows in np.array_split(own, math.ceil(len(own) / hardware.micro_batch))
+    ]
+
+
+def _close_epoch(state: Snapshot, network: nn.Module, score: float, context: Context) -> None:
+    if all(score > entry["dev_score"] for entry in state.history):
+        state.best_weights = {
+            name: tensor.detach().to("cpu", copy=True) for name, tensor in network.named_parameters()
+        }
+    epoch = len(state.history) + 1
+    state.history.append({"epoch": epoch, "step": state.step, "loss": state.epoch_loss, "dev_score": score})
+    if context.leads:
+        say(f"{context.name}: epoch {epoch}, loss {state.epoch_loss:.3f}, dev score {score:.1f}")
+    state.epoch_loss = 0.0

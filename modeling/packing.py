@@ -1,0 +1,117 @@
+"""Sequences laid end to end, without padding. Indices are built on the host, so a GPU never waits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Integers = NDArray[np.int64]
+
+
+def starts_of(lengths: Integers) -> Integers:
+    return np.cumsum(lengths) - lengths
+
+
+def offsets_within(lengths: Integers) -> Integers:
+    """Each token's position in its own sequence."""
+    return np.arange(lengths.sum()) - np.repeat(starts_of(lengths), lengths)
+
+
+def to_device(array: NDArray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+@dataclass(frozen=True)
+class Padding:
+    """How to view flat rows as a few rectangles, each of neighbouring sequences, and back."""
+
+    pad: Tensor  # the flat row for each cell of the rectangles; spare cells repeat a real row
+    unpad: Tensor  # the cell of each flat row
+    real: list[Tensor]  # for each rectangle, [sequences, width]: which cells hold a token
+
+
+class Layout:
+    """Where each sequence lies in a flat tensor. Sequences sorted by length waste least on padding."""
+
+    def __init__(self, lengths: Integers, device: torch.device, cuts: Sequence[int] | None = None) -> None:
+        self.lengths, self.device = lengths, device
+        self.longest = int(lengths.max())
+        self.cuts = cuts or _cuts_between_lengths(lengths)
+
+    def keeping(self, rows: Integers) -> "Layout":
+        """The layout of these ascending flat rows, which include at least one of every sequence."""
+        owners = np.searchsorted(np.cumsum(self.lengths), rows, side="right")
+        return Layout(np.bincount(owners, minlength=len(self.lengths)), self.device, self.cuts)
+
+    @cached_property
+    def boundaries(self) -> Tensor:
+        return to_device(np.append(0, np.cumsum(self.lengths)).astype(np.int32), self.device)
+
+    @cached_property
+    def padding(self) -> Padding:
+        starts = starts_of(self.lengths)
+        rows, real = [], []
+        for first, last in pairwise(self.cuts):
+            lengths = self.lengths[first:last, None]
+            columns = np.arange(lengths.max())
+            rows.append((starts[first:last, None] + np.minimum(columns, lengths - 1)).ravel())
+            real.append(columns < lengths)
+        return Padding(
+            pad=to_device(np.concatenate(rows), self.device),
+            unpad=to_device(np.flatnonzero(np.concatenate([mask.ravel() for mask in real])), self.device),
+            real=[to_device(mask, self.device) for mask in real],
+        )
+
+
+def _cuts_between_lengths(lengths: Integers, spread: float = 1.3, fewest: int = 4) -> list[int]:
+    """Start a new rectangle when lengths drift apart, unless the current one is too small to be worth it."""
+    cuts, anchor = [0], lengths[0]
+    for index, length in enumerate(lengths.tolist()):
+        if index - cuts[-1] >= fewest and not anchor / spread <= length <= anchor * spread:
+            cuts.append(index)
+            anchor = length
+    return [*cuts, len(lengths)]
+
+
+@dataclass(frozen=True)
+class Packed:
+    """The encoder's input. Every tensor has one entry per real token."""
+
+    ids: Tensor
+    segments: Tensor
+    positions: Tensor
+    noise_keys: Tensor  # see `keyed_dropout`
+    layout: Layout
+    wanted: Tensor  # the rows whose final states are read
+    wanted_layout: Layout
+
+    @classmethod
+    def build(
+        cls,
+        ids: Integers,
+        lengths: Integers,
+        device: torch.device,
+        *,
+        segments: Integers | None = None,
+        noise_keys: Integers | None = None,
+        wanted: Integers | None = None,
+    ) -> Self:
+        """By default the text is one segment and only each sequence's first token is wanted."""
+        layout = Layout(lengths, device)
+        wanted = starts_of(lengths) if wanted is None else wanted
+        return cls(
+            ids=to_device(ids, device),
+            segments=to_device(np.zeros_like(ids) if segments is None else segments, device),
+            positions=to_device(offsets_within(lengths), device),
+            noise_keys=to_device(np.arange(len(ids)) if noise_keys is None else noise_keys, device),
+            layout=layout,
+            wanted=to_device(wanted, device),
+            wanted_layout=layout.keeping(wanted),
+        )

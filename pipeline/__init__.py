@@ -1,0 +1,1 @@
+"""Recipes, the plan, the artifact store, the runner and the command line."""

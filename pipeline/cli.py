@@ -1,0 +1,49 @@
+"""The `tuitbert` command."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..core.errors import Failure, Stopped, lack_of_space
+from ..core.progress import say
+from .commands import artifacts, recipes, texts
+
+COMMANDS = {
+    "Pipeline": (recipes.run, recipes.init),
+    "Store": (artifacts.ls, artifacts.show, artifacts.path, artifacts.verify, artifacts.gc),
+    "Texts": (texts.peek, texts.predict, texts.score),
+}
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+@app.callback(invoke_without_command=True)
+def options(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """From raw Spanish tweets to pretrained and fine-tuned BERT models."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    # Inherited by the workers. transformers reports every new task head as if it were a fault.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(prog_name="tuitbert")
+    except Failure as error:
+        say(str(error) if isinstance(error, Stopped) else f"error: {error}")
+        sys.exit(error.exit_status)
+    except OSError as error:
+        remedy = " Free some space and run the same command again." if lack_of_space(error) else ""
+        say(f"error: {error}.{remedy}")
+        sys.exit(Failure.exit_status)

@@ -1,0 +1,99 @@
+"""Commands that work on the store."""
+
+import json
+from typing import Annotated
+
+import yaml
+from rich.filesize import decimal
+from typer import Argument, Option
+
+from ...core.errors import Failure
+from ...core.progress import clock, say
+from ...pretrain.kept import kept_checkpoints
+from ..store import Artifact, Checkpoint, Store, Work
+from ..upkeep import problems_in, size_of, unneeded
+from .common import JsonOption, StoreOption, headline, print_table
+
+REF_HELP = "name, name@v2 or name@step2000."
+RefArgument = Annotated[str, Argument(help=REF_HELP)]
+
+
+def ls(store: StoreOption = None) -> None:
+    """List the artifacts and unfinished runs. A star marks the current version."""
+    opened = Store(store)
+    rows = []
+    for name in opened.names():
+        current = opened.current(name)
+        for artifact in opened.versions(name):
+            rows.append((artifact.ref + " *" * (artifact == current), *_facts(artifact), headline(artifact)))
+        for work in opened.unfinished(name):
+            steps = ", ".join(f"{name}@step{step}" for step in kept_checkpoints(work.folder))
+            rows.append((name, *_facts(work), f"unfinished; kept: {steps}" if steps else "unfinished"))
+    if rows:
+        print_table([("REF", "KIND", "STARTED (UTC)", "TOOK", "RESULT"), *rows])
+    else:
+        say(f"The store {opened.root} is empty.")
+
+
+def show(ref: RefArgument, as_json: JsonOption = False, store: StoreOption = None) -> None:
+    """Show an artifact's settings, inputs and metrics."""
+    found = _resolve(store, ref)
+    if as_json:
+        print(json.dumps(found.record, indent=2, ensure_ascii=False))
+        return
+    summary = {key: value for key, value in found.record.items() if key not in ("files", "format_version")}
+    if steps := list(kept_checkpoints(found.folder)):
+        summary["kept_steps"] = steps
+    print(
+        yaml.safe_dump(summary, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110),
+        end="",
+    )
+
+
+def path(ref: RefArgument, store: StoreOption = None) -> None:
+    """Print an artifact's folder."""
+    print(_resolve(store, ref).folder)
+
+
+def verify(ref: Annotated[str | None, Argument(help=REF_HELP)] = None, store: StoreOption = None) -> None:
+    """Check files against their checksums: one artifact's, or the whole store's."""
+    opened = Store(store)
+    chosen = (
+        [opened.resolve(ref)] if ref else [each for name in opened.names() for each in opened.versions(name)]
+    )
+    damaged = []
+    for found in chosen:
+        try:
+            problems = problems_in(found)
+        except Failure as error:
+            problems = [str(error)]
+        print(f"{found.ref}: {'; '.join(problems) or 'ok'}")
+        damaged += [found.ref] if problems else []
+    if damaged:
+        raise Failure(
+            f"Damaged: {', '.join(damaged)}. Restore from a copy, or rebuild with `run RECIPE STAGE --force`."
+        )
+
+
+def gc(yes: Annotated[bool, Option("--yes", help="Delete them.")] = False, store: StoreOption = None) -> None:
+    """List, or delete, the versions that are not current and that nothing depends on."""
+    opened = Store(store)
+    doomed = unneeded(opened)
+    print_table((artifact.ref, decimal(size_of(artifact))) for artifact in doomed)
+    if yes:
+        for artifact in doomed:
+            opened.delete(artifact)
+    say("Nothing to delete." if not doomed else "Deleted." if yes else "Add --yes to delete these.")
+    for work in (work for name in opened.names() for work in opened.unfinished(name)):
+        say(f"Unfinished work is kept, with its inputs. To give it up, remove {work.folder}")
+
+
+def _facts(run: Artifact | Work) -> tuple[str, str, str]:
+    return run.record["kind"], run.record["started"][:16].replace("T", " "), clock(run.record["seconds"])
+
+
+def _resolve(store: StoreOption, ref: str) -> Artifact | Checkpoint:
+    found = Store(store).resolve(ref)
+    if found.ref != ref:
+        say(f"{ref} is {found.ref}")
+    return found

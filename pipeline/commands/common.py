@@ -1,0 +1,66 @@
+"""Arguments and output that several commands share."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ..store import Artifact, Checkpoint
+
+StoreOption = Annotated[
+    Path | None,
+    Option("--store", metavar="DIR", help="The store. Default: TUITBERT_STORE, else ./artifacts."),
+]
+RecipeArgument = Annotated[str, Argument(help="A recipe file, or the name of a bundled one such as demo.")]
+StagesArgument = Annotated[list[str] | None, Argument(help="Default: every stage.", show_default=False)]
+SetOption = Annotated[
+    list[str] | None, Option("--set", metavar="STAGE.KEY=VALUE", help="Override a setting.")
+]
+ConsentOption = Annotated[bool, Option("--yes", help="Allow a long pretraining to be redone.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def json_line(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    """Plain aligned columns, never wrapped or cut, so that grep and awk work on them."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def headline(found: Artifact | Checkpoint) -> str:
+    metrics = found.record.get("metrics", {})
+    match found.record["kind"]:
+        case "dataset":
+            return ", ".join(f"{split} {counts['all']['rows']:,}" for split, counts in metrics.items())
+        case "corpus":
+            return (
+                f"{metrics['tweets']:,} tweets of {metrics['read']:,} read, {metrics['pairs']:,} reply pairs"
+            )
+        case "tokenizer":
+            return f"{metrics['vocab_size']:,} pieces, {metrics['pieces_per_word']} a word"
+        case "encode":
+            shares = ", ".join(f"{share:.0%} {kind}" for kind, share in metrics["train"]["shares"].items())
+            return f"{metrics['train']['tokens']:,} tokens; {shares}"
+        case "pretrain" if "heldout_masked_loss" in metrics:
+            pairs = (
+                f", pair accuracy {metrics['heldout_pair_accuracy']:.1f}"
+                if "heldout_pair_accuracy" in metrics
+                else ""
+            )
+            return f"held-out masked loss {metrics['heldout_masked_loss']:.3f}{pairs}"
+        case "classify":
+            scores = (
+                f"{split} {metrics[split]['all']['macro_f1']:.1f}"
+                for split in ("dev", "test")
+                if split in metrics
+            )
+            return f"macro-F1: {', '.join(scores)}"
+        case _:
+            return ""

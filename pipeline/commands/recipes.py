@@ -1,0 +1,74 @@
+"""Commands that work on recipes."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ...core.errors import UserError, suggest
+from ...core.progress import say, warn
+from ..plan import Plan
+from ..recipe import BUNDLED, Recipe, bundled_names
+from ..runner import run_plan
+from ..store import Store
+from .common import (
+    ConsentOption,
+    RecipeArgument,
+    SetOption,
+    StagesArgument,
+    StoreOption,
+    headline,
+    print_table,
+)
+
+
+def run(
+    recipe: RecipeArgument,
+    stages: StagesArgument = None,
+    overrides: SetOption = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would run and why.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Run the named stages from scratch, even if up to date.")
+    ] = False,
+    yes: ConsentOption = False,
+    stop_after: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Stop pretraining after N steps, and project the whole run."),
+    ] = None,
+    store: StoreOption = None,
+) -> None:
+    """Run stages and what they need. Skips what is up to date and resumes what was interrupted."""
+    plan = Plan(Recipe(recipe, overrides or []), Store(store), stages or [], force)
+    if not dry_run:
+        print_table(
+            (artifact.ref, headline(artifact)) for artifact in run_plan(plan, yes, stop_after).values()
+        )
+        return
+    decisions = plan.preview(fetch=False)
+    print_table(
+        (
+            each.task.stage.name,
+            "skip" if each.reuse else "pending" if each.task.waiting else "run",
+            each.reason,
+        )
+        for each in decisions
+    )
+    for decision in decisions:
+        if decision.objection and not yes:
+            warn(decision.objection)
+
+
+def init(name: Annotated[str, Argument(help=f"One of: {', '.join(bundled_names())}.")]) -> None:
+    """Write a bundled recipe or site file into the current folder, for editing."""
+    if name not in bundled_names():
+        raise UserError(f"Nothing bundled is called '{name}'. {suggest(name, bundled_names())}")
+    sources = [BUNDLED / f"{name}.yaml", *BUNDLED.glob(f"{name}-data")]
+    if taken := [source.name for source in sources if Path(source.name).exists()]:
+        raise UserError(f"{taken[0]} exists already. Move it away first.")
+    for source in sources:
+        if source.is_dir():
+            shutil.copytree(source, source.name, copy_function=shutil.copyfile)
+        else:
+            shutil.copyfile(source, source.name)
+        say(f"Wrote {source.name}")

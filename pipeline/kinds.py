@@ -1,0 +1,27 @@
+"""The table of stage kinds."""
+
+from dataclasses import dataclass
+
+from ..core.settings import StageSettings
+from ..corpus.settings import CorpusSettings, DatasetSettings
+from ..finetune.classify.settings import ClassifySettings
+from ..pretrain.settings import EncodeSettings, PretrainSettings
+from ..tokenizer.settings import TokenizerSettings
+
+
+@dataclass(frozen=True)
+class Kind:
+    settings: type[StageSettings]
+    module: str  # holds `run(settings, context)`; imported only by the process that runs the stage
+    revision: int  # raise it when the same settings and inputs begin to give another output
+
+
+# Quick kinds first: among stages that are ready, this order decides, so a bad file is met before long work.
+KINDS = {
+    "dataset": Kind(DatasetSettings, "corpus.dataset", revision=1),
+    "corpus": Kind(CorpusSettings, "corpus.tweets", revision=1),
+    "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=1),
+    "encode": Kind(EncodeSettings, "pretrain.encode", revision=1),
+    "pretrain": Kind(PretrainSettings, "pretrain.loop", revision=1),
+    "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=1),
+}

@@ -1,0 +1,56 @@
+# Every stage, on a few hundred synthetic, model-labelled tweets. It shows that the machinery works;
+# its scores mean nothing. Paths are relative to this file, and may be globs.
+seed: 0
+
+stages:
+  demo-sentiment-data:
+    kind: dataset
+    train: [demo-data/sentiment-train.tsv]
+    dev: [demo-data/sentiment-dev.tsv]
+    test: [demo-data/sentiment-test.tsv] # unlabelled, so it gets predictions instead of scores
+
+  demo-irony-data: # no dev split: a stratified one is held out of train
+    kind: dataset
+    train: # each variant is scored on its own
+      es: demo-data/irony-es.csv
+      mx: demo-data/irony-mx.csv
+    dev_share: 0.2
+
+  demo-tweets:
+    kind: corpus
+    files: [demo-data/tweets.jsonl]
+    exclude: [demo-sentiment-data, demo-irony-data] # their dev and test tweets stay out of pretraining
+
+  demo-vocab:
+    kind: tokenizer
+    corpus: demo-tweets
+    vocab_size: 1500
+
+  demo-tokens:
+    kind: encode
+    corpus: demo-tweets
+    tokenizer: demo-vocab
+
+  demo-encoder:
+    kind: pretrain
+    data: demo-tokens
+    model: { preset: tiny } # add `architecture: albert` for an ALBERT
+    max_length: 96
+    masking: { strategy: span, rate: 0.2 } # or token, word
+    pair_objective: next-sentence # or order, none
+    optimizer: { name: lamb, lr: 0.01 }
+    batch_size: 32 # sequences per step, over all processes
+    steps: 150
+    resources: { zero_stage: 2, checkpoint_every: 50, log_every: 10 } # never changes the result
+
+  demo-sentiment:
+    kind: classify
+    data: demo-sentiment-data
+    encoder: demo-encoder # or demo-encoder@step100, a folder, or hub:org/name
+    epochs: 8
+
+  demo-irony:
+    kind: classify
+    data: demo-irony-data
+    encoder: demo-encoder
+    epochs: 8

@@ -1,0 +1,1 @@
+"""The encode and pretrain stages."""

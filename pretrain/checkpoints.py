@@ -1,0 +1,151 @@
+"""Saving and restoring a run. A checkpoint is a stock transformers folder, plus moments and counters."""
+
+import json
+import math
+import shutil
+import struct
+import uuid
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from torch import Tensor
+from transformers import PreTrainedTokenizerFast
+
+from ..core.errors import Failure
+from ..core.files import discard, empty_folder, link_or_copy, read_json, rename_durably, seal, write_json
+from ..core.progress import warn
+from ..core.ranks import from_leader, wait_for_all
+from ..core.stage import Context
+from ..modeling.stock import stock_config
+from .engine import MOMENTS, Engine
+from .kept import (
+    CHECKPOINTS,
+    FORMAT_VERSION,
+    INDEX,
+    STATE,
+    TRAINING_FILES,
+    checkpoint_damage,
+    kept_checkpoints,
+)
+from .settings import PretrainSettings
+
+
+@dataclass
+class TrainingState:
+    """Everything besides tensors. The rate and all random numbers follow from the step and the position."""
+
+    step: int = 0
+    position: int = 0  # sequences taken from the stream
+    tokens: int = 0
+    updates: int = 0  # steps that changed the weights, for Adam's bias correction
+    failed_in_a_row: int = 0
+    recent_losses: list[float] = field(default_factory=list)
+
+
+def restore(folder: Path, engine: Engine) -> TrainingState:
+    """Load the moments into an engine that was built from this checkpoint's weights."""
+    for moment in MOMENTS:
+        with safe_open(folder / f"{moment}.safetensors", "pt") as file:
+            # A head that was frozen until now has no moments yet.
+            saved = set(file.keys())
+            engine.load_moment(
+                moment, lambda name, saved=saved: file.get_tensor(name) if name in saved else None
+            )
+    state = TrainingState(**read_json(folder / STATE))
+    engine.optimizer.updates = state.updates
+    return state
+
+
+class Checkpoints:
+    def __init__(
+        self, context: Context, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast
+    ) -> None:
+        self.context, self.settings, self.tokenizer = context, settings, tokenizer
+        self.folder = context.work / CHECKPOINTS
+
+    def newest_intact(self) -> Path | None:
+        return from_leader(self._set_damaged_aside() if self.context.leads else None)
+
+    def _set_damaged_aside(self) -> Path | None:
+        for step, folder in reversed(kept_checkpoints(self.context.work).items()):
+            if not (problems := checkpoint_damage(folder)):
+                return folder
+            warn(
+                f"{self.context.name}: the checkpoint of step {step} is damaged ({problems[0]}); going back before it."
+            )
+            folder.rename(folder.with_name(f"damaged-{folder.name}-{uuid.uuid4().hex[:8]}"))
+        return None
+
+    def save(self, engine: Engine, state: TrainingState) -> None:
+        """Every rank must call this. Tensors pass through rank 0 one at a time."""
+        if self.context.leads:
+            draft = empty_folder(self.folder / ".draft")
+            try:
+                self._write(draft, engine, state)
+                rename_durably(draft, self.folder / f"step{state.step}")
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+            self._prune()
+        else:
+            for part in ("weights", *MOMENTS):
+                deque(engine.whole_tensors(part), maxlen=0)
+        wait_for_all()
+
+    def _write(self, folder: Path, engine: Engine, state: TrainingState) -> None:
+        for part in ("weights", *MOMENTS):
+            path = folder / f"{'model' if part == 'weights' else part}.safetensors"
+            _stream_safetensors(path, engine.shapes(part), engine.whole_tensors(part), state.step)
+        stock_config(engine.shape, "PreTraining").save_pretrained(folder)
+        self.tokenizer.model_max_length = engine.shape.positions
+        self.tokenizer.save_pretrained(folder)
+        write_json(folder / STATE, asdict(state) | {"updates": engine.optimizer.updates})
+        milestone = state.step % self.settings.milestone_every == 0
+        write_json(
+            folder / INDEX, {"format_version": FORMAT_VERSION, "milestone": milestone, "files": seal(folder)}
+        )
+
+    def _prune(self) -> None:
+        for folder in list(kept_checkpoints(self.context.work).values())[
+            : -self.settings.resources.keep_last
+        ]:
+            try:
+                milestone = read_json(folder / INDEX)["milestone"]
+            except (OSError, ValueError, KeyError):
+                continue
+            if not milestone:
+                discard(folder)
+
+    def export(self) -> None:
+        """Make the output the last checkpoint's model, with the kept checkpoints inside. Links cost no space."""
+        kept = kept_checkpoints(self.context.work)
+        for folder in kept.values():
+            shutil.copytree(
+                folder, self.context.output / CHECKPOINTS / folder.name, copy_function=link_or_copy
+            )
+        for path in kept[self.settings.steps].iterdir():
+            if path.name not in TRAINING_FILES:
+                # A copy, so that damage to the model cannot also take its checkpoint.
+                shutil.copyfile(path, self.context.output / path.name)
+
+
+def _stream_safetensors(
+    path: Path, shapes: Mapping[str, torch.Size], tensors: Iterable[Tensor], step: int
+) -> None:
+    """The library's writer needs every tensor in memory at once, which is what ZeRO is there to avoid."""
+    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
+    end = 0
+    for name, shape in shapes.items():
+        start, end = end, end + 4 * math.prod(shape)
+        header[name] = {"dtype": "F32", "shape": list(shape), "data_offsets": [start, end]}
+    encoded = json.dumps(header, separators=(",", ":")).encode()
+    encoded += b" " * (-len(encoded) % 8)
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(encoded)) + encoded)
+        for name, tensor in zip(shapes, tensors, strict=True):
+            if not tensor.isfinite().all():
+                raise Failure(f"{name} overflowed by step {step}, and was not saved. Lower optimizer.lr.")
+            file.write(tensor.cpu().contiguous().numpy().data)

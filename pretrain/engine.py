@@ -1,0 +1,140 @@
+"""The model and its optimizer under DeepSpeed ZeRO."""
+
+import logging
+import math
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from ..core.ranks import Hardware, summed
+from ..modeling.heads import PretrainingModel
+from ..modeling.stock import stock_parameters
+from .batches import Batch
+from .objective import Counts, Objective
+from .optimizer import ShardedOptimizer
+from .settings import PretrainSettings
+from .shares import find_shares, verify_shares
+
+Moment = Literal["exp_avg", "exp_avg_sq"]
+MOMENTS: tuple[Moment, ...] = ("exp_avg", "exp_avg_sq")
+LARGEST_BUCKET = 50_000_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    counts: Counts
+    masked_loss: float
+    pair_loss: float
+    pair_accuracy: float
+
+    @property
+    def loss(self) -> float:
+        return self.masked_loss + self.pair_loss
+
+
+class Engine:
+    def __init__(self, model: PretrainingModel, settings: PretrainSettings, hardware: Hardware) -> None:
+        self.shape, self.ranks = model.shape, dist.get_world_size()
+        self.hardware, stage = hardware, settings.resources.zero_stage
+        self.passes = self.passes_for(settings.batch_size)
+        parameters = stock_parameters(model)
+        trained = {name: tensor for name, tensor in parameters.items() if tensor.requires_grad}
+        originals = {name: tensor.detach().clone() for name, tensor in parameters.items()}
+        self.frozen = {name: tensor for name, tensor in originals.items() if name not in trained}
+        self.parameter_count = sum(tensor.numel() for tensor in originals.values())
+
+        self.optimizer = ShardedOptimizer(trained.values(), settings.optimizer)
+        self.deepspeed, zero, *_ = _import_deepspeed(hardware).initialize(
+            model=Objective(model, hardware).to(hardware.device),
+            optimizer=self.optimizer,
+            config=_deepspeed_config(stage, self.passes, self.parameter_count),
+        )
+        shares = find_shares(zero, stage, trained)
+        verify_shares(shares, originals, divided=stage > 0)
+        self.optimizer.bind(shares, divided=stage > 0)
+
+    def passes_for(self, sequences: int) -> int:
+        return math.ceil(math.ceil(sequences / self.ranks) / self.hardware.micro_batch)
+
+    def train_step(self, batches: list[Batch], lr: float, dropout_seed: int) -> Outcome:
+        """One update from this rank's `self.passes` batches."""
+        counts, parts = Counts.over_ranks(batches), []
+        # At stage 3 DeepSpeed does not call the optimizer at all after a gradient that is not finite.
+        self.optimizer.lr, self.optimizer.grad_norm = lr, math.nan
+        for batch in batches:
+            torch.manual_seed(dropout_seed)
+            part = self.deepspeed(batch, counts)
+            # The parts are already divided by the global counts, so undo DeepSpeed's averaging over ranks.
+            self.deepspeed.backward(part[:2].sum() * self.ranks, scale_wrt_gas=False)
+            self.deepspeed.step()
+            parts.append(part.detach())
+        return _outcome(counts, parts)
+
+    @torch.no_grad()
+    def evaluate(self, batches: list[Batch]) -> Outcome:
+        counts = Counts.over_ranks(batches)
+        self.deepspeed.eval()
+        parts = [self.deepspeed(batch, counts) for batch in batches]
+        self.deepspeed.train()
+        return _outcome(counts, parts)
+
+    def shapes(self, part: Moment | Literal["weights"]) -> dict[str, torch.Size]:
+        frozen = self.frozen if part == "weights" else {}
+        trained = {share.name: share.shape for share in self.optimizer.shares}
+        return trained | {name: tensor.shape for name, tensor in frozen.items()}
+
+    def whole_tensors(self, part: Moment | Literal["weights"]) -> Iterator[Tensor]:
+        """One at a time, in the order of `shapes`. Every rank must iterate; only rank 0's are complete."""
+        for index, share in enumerate(self.optimizer.shares):
+            own = share.weights() if part == "weights" else getattr(self.optimizer, part)[index]
+            yield share.gather(own) if self.optimizer.divided else own.view(share.shape)
+        if part == "weights":
+            yield from self.frozen.values()
+
+    def load_moment(self, moment: Moment, whole_tensor: Callable[[str], Tensor | None]) -> None:
+        for share, own in zip(self.optimizer.shares, getattr(self.optimizer, moment), strict=True):
+            if share.length and (whole := whole_tensor(share.name)) is not None:
+                own.copy_(share.cut(whole))
+
+
+def _outcome(counts: Counts, parts: list[Tensor]) -> Outcome:
+    return Outcome(counts, *summed(torch.stack(parts).sum(dim=0).tolist()))
+
+
+def _deepspeed_config(stage: int, passes: int, parameters: int) -> dict[str, Any]:
+    # The default buckets take gigabytes whatever the size of the model.
+    bucket = min(LARGEST_BUCKET, 8 * math.ceil(parameters / 8))
+    zero: dict[str, Any] = {"stage": stage, "reduce_bucket_size": bucket, "allgather_bucket_size": bucket}
+    if stage in (1, 2):
+        zero["compute_grad_norm"] = False
+    if stage == 3:
+        zero |= {
+            "sub_group_size": 2**62,
+            "stage3_param_persistence_threshold": min(100_000, parameters // 100),
+        }
+    return {
+        "train_micro_batch_size_per_gpu": 1,  # only used for DeepSpeed's own statistics
+        "gradient_accumulation_steps": passes,
+        # Our optimizer clips, and skips bad steps, the same way at every stage. Left out, this would be 1.
+        "gradient_clipping": 0.0,
+        "zero_optimization": zero,
+        "zero_allow_untested_optimizer": True,
+    }
+
+
+def _import_deepspeed(hardware: Hardware) -> Any:
+    os.environ["LOCAL_RANK"] = str(hardware.device.index or 0)
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torch.distributed|deepspeed")
+    import deepspeed
+
+    logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
+    # We use none of its native ops. Left alone, it probes the compiler and on a CPU builds one, or fails.
+    vars(deepspeed.ops)["__compatible_ops__"] = defaultdict(bool)
+    return deepspeed

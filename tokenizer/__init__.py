@@ -1,0 +1,1 @@
+"""Tweet normalisation, sentence splitting and WordPiece."""

@@ -1,0 +1,56 @@
+"""Tweet normalisation, made only of built-in steps so that it is saved inside tokenizer.json."""
+
+from tokenizers import Regex, normalizers, pre_tokenizers
+
+MENTION = "@usuario"
+LINK = "url"
+LAUGHS = {"jaja": "a", "jeje": "e", "jiji": "i", "jojo": "o"}
+
+# What Twitter and the usual scrapers escape. An ampersand may have been escaped more than once.
+_ENTITIES = {
+    "&(?:amp;|#38;)++": "&",
+    "&lt;": "<",
+    "&gt;": ">",
+    "&quot;|&#34;|[“”]": '"',
+    "&apos;|&#0?39;|&#x27;|[‘’]": "'",
+}
+_BLANK = r"&nbsp;|&#160;|[\p{Cc}\x{200B}\x{2800}\x{FFFD}]"
+# Format marks and variation selectors, but not the joiners and tags that hold an emoji together.
+_INVISIBLE = (
+    r"[\x{FE0E}\x{FE0F}\p{Cf}&&[^\x{200D}\x{E0020}-\x{E007F}]]|(?<![\p{So}\p{Sk}\p{Cn}\x{FE0F}])\x{200D}"
+)
+_LINK = r"(?i)(?:https?://|\bwww\.|\bpic\.twitter\.com/)[!-~\p{L}]*+"
+_MENTION = r"(?<![\p{L}\p{N}])@[A-Za-z0-9_][\p{L}0-9_]*+"
+# A replacement cannot hold a back-reference, so delete each character that three more of itself follow.
+_STRETCH = r"([^\d\s])(?=\1\1\1)"
+# A mention, a word, or one grapheme: a sign, or an emoji with its modifiers. Keycaps start with a digit.
+_WORD = rf"{MENTION}|(?:[\p{{L}}\p{{N}}\p{{Mn}}\p{{Mc}}](?!\x{{20E3}}))++|(?=\S)\X"
+
+
+def _laugh(vowel: str) -> str:
+    # Possessive quantifiers keep this linear in the length of the word. Stray s and k are common typos.
+    breath = "jh" if vowel in "ae" else "j"
+    return rf"(?i)\b{vowel}*+[{breath}]++{vowel}++[{breath}][{breath}{vowel}sk]*+\b"
+
+
+def normaliser(lowercase: bool) -> normalizers.Normalizer:
+    def replace(pattern: str, text: str) -> normalizers.Normalizer:
+        return normalizers.Replace(Regex(pattern), text)
+
+    return normalizers.Sequence(
+        [
+            *(replace(pattern, text) for pattern, text in _ENTITIES.items()),
+            replace(_BLANK, " "),
+            replace(_INVISIBLE, ""),
+            normalizers.NFKC(),
+            replace(_LINK, f" {LINK} "),
+            replace(_MENTION, f" {MENTION} "),
+            *([normalizers.Lowercase()] if lowercase else []),
+            *(replace(_laugh(vowel), laugh) for laugh, vowel in LAUGHS.items()),
+            replace(_STRETCH, ""),
+        ]
+    )
+
+
+def word_splitter() -> pre_tokenizers.PreTokenizer:
+    return pre_tokenizers.Split(Regex(_WORD), behavior="removed", invert=True)

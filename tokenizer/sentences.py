@@ -1,0 +1,38 @@
+"""Cutting a tweet into the two parts that a pair objective compares."""
+
+import re
+
+_LEADING_MENTIONS = re.compile(r"\s*(?:RT\s+)?(?:\.?@\w+:?\s*)+")
+_BOUNDARY = re.compile(r"(?<![.!?…])[.!?…]++[\"'”»)]*+\s+|\n\s*")
+_ABBREVIATION = re.compile(
+    r"(?i)(?<!\w)(?:\w|sra?|srta|sres|dra?|lic|ing|prof|gral|pdte|pte|dip|sen|av|avda|ud|uds|vs|art|núm|pág|ee|uu|sta|sto)$"
+)
+_NOT_PROSE = re.compile(r"https?://\S+|[@#]\w+")
+_WORD = re.compile(r"[^\W\d_]+")
+FEWEST_WORDS = 2
+
+
+def without_leading_mentions(text: str) -> str:
+    """Twitter starts a reply with its addressees, which would show at a glance which part comes second."""
+    mentions = _LEADING_MENTIONS.match(text)
+    return text[mentions.end() :] if mentions else text
+
+
+def split_in_two(text: str) -> tuple[str, str] | None:
+    """Cut at the sentence boundary nearest the middle that leaves some prose on each side, if there is one."""
+    text = without_leading_mentions(text)
+    cuts = [
+        boundary.end()
+        for boundary in _BOUNDARY.finditer(text)
+        if boundary[0].strip() != "."
+        or not _ABBREVIATION.search(text, max(0, boundary.start() - 6), boundary.start())
+    ]
+    for cut in sorted(cuts, key=lambda cut: abs(2 * cut - len(text)))[:4]:
+        first, second = text[:cut].rstrip(), without_leading_mentions(text[cut:])
+        if _has_prose(first) and _has_prose(second):
+            return first, second
+    return None
+
+
+def _has_prose(text: str) -> bool:
+    return len(_WORD.findall(_NOT_PROSE.sub(" ", text))) >= FEWEST_WORDS
