@@ -1,6 +1,9 @@
 """The stream of training sequences. The one at each position depends on the seed and that position alone."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +53,14 @@ class Stream:
         self, examples: Examples, vocabulary: Vocabulary, settings: PretrainSettings, seed: int
     ) -> None:
         self.examples, self.vocabulary, self.settings, self.seed = examples, vocabulary, settings, seed
+
+    def steps(self, starts: range, rank: int, ranks: int, passes: int) -> Iterator[list[Batch]]:
+        """This rank's `share` of the step at each start, prepared while the step before it runs."""
+        with ThreadPoolExecutor(1) as pool:
+            shares = (pool.submit(self.share, start, starts.step, rank, ranks, passes) for start in starts)
+            for ready, _upcoming in pairwise(chain(shares, [None])):
+                assert ready is not None
+                yield ready.result()
 
     def share(self, start: int, size: int, rank: int, ranks: int, passes: int) -> list[Batch]:
         """One rank's forward passes over the `size` positions from `start`.

@@ -1,7 +1,5 @@
 """The pretrain stage."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ..core.errors import Stopped
@@ -10,7 +8,7 @@ from ..core.progress import StepProgress, clock, say
 from ..core.ranks import Hardware, joined, summed
 from ..core.stage import Context, Metrics
 from ..tokenizer.loading import load_tokenizer
-from .batches import Batch, Stream
+from .batches import Stream
 from .checkpoints import Checkpoints, TrainingState, restore
 from .engine import Engine
 from .examples import Examples, Kind
@@ -55,9 +53,10 @@ class Pretraining:
     def train(self) -> Metrics:
         settings, context, engine, state = self.settings, self.context, self.engine, self.state
         resources, first_step = settings.resources, state.step
+        starts = range(state.position, self._final_position(), settings.batch_size)
         journal, speed, heldout = Journal(context, state), Speed(), None
         with journal, StepProgress(context, state.step, settings.steps) as progress:
-            for batches in self._batches():
+            for batches in self.stream.steps(starts, context.rank, context.ranks, engine.passes):
                 state.step += 1
                 lr = settings.optimizer.peak_lr * share_of_peak(settings.schedule, state.step, settings.steps)
                 outcome = engine.train_step(
@@ -104,22 +103,6 @@ class Pretraining:
             journal.export()
         return metrics
 
-    def _batches(self) -> Iterator[list[Batch]]:
-        """This rank's batches for each remaining step, each prepared while the step before it runs."""
-        size, context = self.settings.batch_size, self.context
-        end = self.state.position + size * (self.settings.steps - self.state.step)
-        with ThreadPoolExecutor(1) as pool:
-            ready = None
-            for start in range(self.state.position, end, size):
-                upcoming = pool.submit(
-                    self.stream.share, start, size, context.rank, context.ranks, self.engine.passes
-                )
-                if ready:
-                    yield ready.result()
-                ready = upcoming
-            if ready:
-                yield ready.result()
-
     def _measure_heldout(self) -> Metrics:
         if not (size := len(self.heldout.examples)):
             return {}
@@ -130,15 +113,18 @@ class Pretraining:
         pairs = {"heldout_pair_accuracy": 100 * outcome.pair_accuracy} if outcome.counts.pairs else {}
         return {"heldout_masked_loss": outcome.masked_loss, **pairs}
 
-    def _epochs(self, steps_left: int = 0) -> float:
-        return (self.state.position + steps_left * self.settings.batch_size) / len(self.stream.examples)
+    def _final_position(self) -> int:
+        return self.state.position + (self.settings.steps - self.state.step) * self.settings.batch_size
+
+    def _epochs(self) -> float:
+        return self._final_position() / len(self.stream.examples)
 
     def _projection(self, speed: Speed) -> str:
         left = self.settings.steps - self.state.step
         return (
             f" At {speed.tokens_per_second:,.0f} tokens/s the whole run takes"
             f" {self.settings.steps * speed.seconds_per_step / 3600:.2f} hours"
-            f" ({clock(left * speed.seconds_per_step)} more) and makes {self._epochs(left):.2f} epochs."
+            f" ({clock(left * speed.seconds_per_step)} more) and makes {self._epochs():.2f} epochs."
         )
 
     def _summary(self, speed: Speed) -> Metrics:

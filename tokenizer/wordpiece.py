@@ -25,10 +25,9 @@ SPECIAL = {
     "mask_token": "[MASK]",
 }
 SPANISH = string.ascii_letters + string.digits + string.punctuation + "áéíóúüñÁÉÍÓÚÜÑ¿¡"
-# Characters that continue an emoji: what follows a joiner, and joiners, keycaps, flags, skin tones and tags.
-_EMOJI_TAIL = re.compile(
-    "(?<=\u200d).|[\u200d\u20e3\U0001f1e6-\U0001f1ff\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"
-)
+_MODIFIER = "[\u20e3\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"  # keycap, skin tones, tags
+_FLAG_LETTER = "[\U0001f1e6-\U0001f1ff]"
+_COMPOUND_EMOJI = re.compile(f"{_FLAG_LETTER}{{2}}|[^\\sa-zA-Z](?:{_MODIFIER}|\u200d[^\\w\\s])+")
 
 Batches = Callable[[], Iterable[list[str]]]
 
@@ -59,8 +58,10 @@ def run(settings: TokenizerSettings, context: Context) -> Metrics:
 def train(batches: Batches, vocab_size: int, lowercase: bool) -> Tokenizer:
     """The library's trainer breaks ties in hash order when it trims the alphabet and when it numbers `##x`
     pieces. Handing it both, sorted, makes the result repeatable."""
-    alphabet, inner = _alphabet(batches(), vocab_size // 10, lowercase)
-    reserved = [*SPECIAL.values(), MENTION, LINK, *LAUGHS]
+    alphabet, compounds = _symbols(batches(), vocab_size // 10, lowercase)
+    reserved = [*SPECIAL.values(), MENTION, LINK, *LAUGHS, *compounds]
+    inner = {character for compound in compounds for character in compound[1:]}
+    inner |= {character for character in alphabet if unicodedata.category(character)[0] in "LNM"}
     unreachable = {f"##{character}" for character in alphabet if character not in inner}
     learner = _assemble({}, lowercase)
     learner.train_from_iterator(
@@ -94,25 +95,24 @@ def _assemble(vocabulary: dict[str, int], lowercase: bool) -> Tokenizer:
     return tokenizer
 
 
-def _alphabet(batches: Iterable[list[str]], extra: int, lowercase: bool) -> tuple[list[str], set[str]]:
-    """Spanish plus the `extra` commonest other characters, and those of them that can continue a word."""
+def _symbols(batches: Iterable[list[str]], extra: int, lowercase: bool) -> tuple[list[str], list[str]]:
+    """Spanish plus the `extra` commonest other symbols: single characters, and emoji made of several."""
     counts: Counter[str] = Counter()
-    inner: set[str] = set()
     for batch in batches:
-        text = unicodedata.normalize("NFKC", " ".join(batch))
+        text = unicodedata.normalize("NFKC", " ".join(batch)).replace("\ufe0f", "")
         counts.update(re.findall(r"[^\x00-\x7f]", text.lower() if lowercase else text))
-        inner.update(_EMOJI_TAIL.findall(text))
+        counts.update(_COMPOUND_EMOJI.findall(text))
     clean = normaliser(lowercase)
     base = set(SPANISH.lower() if lowercase else SPANISH)
     candidates = [
-        character
-        for character in sorted(counts.keys() - base, key=lambda character: (-counts[character], character))
-        if character == "\u200d" or clean.normalize_str(character).strip() == character
+        symbol
+        for symbol in sorted(counts.keys() - base, key=lambda symbol: (-counts[symbol], symbol))
+        if symbol == "\u200d" or clean.normalize_str(symbol).strip() == symbol
     ]
-    alphabet = sorted(base.union(candidates[:extra]))
-    return alphabet, inner | {
-        character for character in alphabet if unicodedata.category(character)[0] in "LNM"
-    }
+    symbols = sorted(base.union(candidates[:extra]))
+    return [symbol for symbol in symbols if len(symbol) == 1], [
+        symbol for symbol in symbols if len(symbol) > 1
+    ]
 
 
 def _statistics(tokenizer: Tokenizer, texts: list[str]) -> Metrics:

@@ -1,0 +1,41 @@
+import os
+import shutil
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+from support import CLASSIFIER, DATA_STAGES, ENCODER, Project
+
+settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # One thread everywhere: results are then comparable bit for bit, and parallel tests do not fight for cores.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def only_marked_tests_see_the_gpu(request, monkeypatch):
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory, worker_id):
+    """A project with every stage built once for all the tests. Read it; to write, use `project`."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "built"
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "artifacts" / "classifier" / "v1").exists():
+            folder.mkdir(exist_ok=True)
+            stages = {**DATA_STAGES, "encoder": ENCODER, "classifier": CLASSIFIER}
+            Project(folder).write(**stages).run(environment={"CUDA_VISIBLE_DEVICES": ""})
+    return Project(folder)
+
+
+@pytest.fixture
+def project(built, tmp_path):
+    """A copy of `built`, which also shows that a store works after it is moved."""
+    return Project(shutil.copytree(built.folder, tmp_path / "project"))

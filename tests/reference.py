@@ -1,0 +1,94 @@
+"""Pretraining as a textbook has it: stock transformers, padded batches, one process, LAMB tensor by tensor."""
+
+import numpy as np
+import torch
+from transformers import AutoModelForPreTraining
+
+from tuitbert.pretrain.batches import Stream
+from tuitbert.pretrain.examples import Examples
+from tuitbert.pretrain.masking import Vocabulary
+from tuitbert.pretrain.schedules import share_of_peak
+from tuitbert.tokenizer.loading import load_tokenizer
+
+
+def stream_of(data, settings):
+    return Stream(Examples(data / "train"), Vocabulary.of(load_tokenizer(data)), settings, settings.seed)
+
+
+def padded(flat, lengths, filler=0):
+    rows = torch.from_numpy(flat).split(lengths.tolist())
+    return torch.nn.utils.rnn.pad_sequence(list(rows), batch_first=True, padding_value=filler)
+
+
+def stock_logits(model, batch):
+    inputs = {
+        "input_ids": batch.ids,
+        "token_type_ids": batch.segments,
+        "attention_mask": np.ones_like(batch.ids),
+    }
+    words, pairs = model(**{name: padded(flat, batch.lengths) for name, flat in inputs.items()}).to_tuple()[
+        :2
+    ]
+    real = padded(np.ones_like(batch.ids), batch.lengths).bool()
+    return words[real][batch.masked], pairs
+
+
+class Lamb:
+    def __init__(self, parameters, settings):
+        self.parameters, self.settings, self.steps = list(parameters), settings, 0
+        self.moments = {parameter: (0, 0) for parameter in self.parameters}
+
+    def step(self, lr):
+        self.steps += 1
+        beta1, beta2 = self.settings.betas
+        for parameter in self.parameters:
+            first, second = self.moments[parameter]
+            first = beta1 * first + (1 - beta1) * parameter.grad
+            second = beta2 * second + (1 - beta2) * parameter.grad**2
+            self.moments[parameter] = first, second
+            update = (
+                first
+                / (1 - beta1**self.steps)
+                / ((second / (1 - beta2**self.steps)).sqrt() + self.settings.eps)
+            )
+            if parameter.ndim == 1:
+                ratio = 0.1
+            else:
+                update = update + self.settings.weight_decay * parameter.data
+                ratio = parameter.data.norm() / update.norm()
+            parameter.data -= lr * ratio * update
+
+
+class AdamW:
+    def __init__(self, parameters, settings):
+        groups = [
+            {"params": [each], "weight_decay": settings.weight_decay * (each.ndim > 1)} for each in parameters
+        ]
+        self.optimizer = torch.optim.AdamW(groups, betas=settings.betas, eps=settings.eps)
+
+    def step(self, lr):
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr
+        self.optimizer.step()
+
+
+def train(start, data, settings):
+    """The weights after `settings.steps` steps from those in the folder `start`, and each step's figures."""
+    model, stream, log = AutoModelForPreTraining.from_pretrained(start).eval(), stream_of(data, settings), []
+    optimizer = {"lamb": Lamb, "adamw": AdamW}[settings.optimizer.name](
+        model.parameters(), settings.optimizer
+    )
+    for step in range(1, settings.steps + 1):
+        batch = stream.build(stream.plan(np.arange(settings.batch_size) + (step - 1) * settings.batch_size))
+        words, pairs = stock_logits(model, batch)
+        pair_labels = torch.from_numpy(batch.pair_labels)
+        loss = torch.nn.functional.cross_entropy(words, torch.from_numpy(batch.targets))
+        loss += torch.nn.functional.cross_entropy(pairs, pair_labels, reduction="sum") / max(
+            1, (pair_labels >= 0).sum()
+        )
+        model.zero_grad()
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), settings.optimizer.clip)
+        optimizer.step(settings.optimizer.lr * share_of_peak(settings.schedule, step, settings.steps))
+        log.append({"loss": loss.item(), "grad_norm": norm.item()})
+    return model.state_dict(), log

@@ -1,0 +1,122 @@
+"""Helpers shared by the tests."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+from safetensors.torch import load_file
+
+from tuitbert.core.stage import Context
+from tuitbert.pipeline.recipe import BUNDLED
+from tuitbert.pipeline.store import Store
+
+ROOT = Path(__file__).parents[1]
+DEMO = BUNDLED / "demo-data"
+REAL_DATA = ROOT.parent / "shared" / "data"
+COMMAND = [sys.executable, "-P", "-m", "tuitbert"]
+needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason="the real data sets are not here")
+
+# Odd sizes, so that no tensor divides evenly between ranks.
+MODEL = {"layers": 2, "hidden": 34, "heads": 2, "feed_forward": 67}
+ENCODER = {
+    "kind": "pretrain",
+    "data": "tokens",
+    "model": MODEL,
+    "max_length": 48,
+    "batch_size": 12,
+    "steps": 20,
+    "optimizer": {"lr": 0.01, "clip": 0.5},
+    "resources": {"log_every": 1, "checkpoint_every": 5},
+}
+CLASSIFIER = {"kind": "classify", "data": "labelled", "encoder": "encoder", "epochs": 3, "lr": 0.003}
+DATA_STAGES = {
+    "labelled": {
+        "kind": "dataset",
+        "train": [str(DEMO / "sentiment-train.tsv")],
+        "dev": [str(DEMO / "sentiment-dev.tsv")],
+        "test": {"blind": str(DEMO / "sentiment-test.tsv")},
+    },
+    "tweets": {"kind": "corpus", "files": [str(DEMO / "tweets.jsonl")], "exclude": ["labelled"]},
+    "vocab": {"kind": "tokenizer", "corpus": "tweets", "vocab_size": 701},
+    "tokens": {"kind": "encode", "corpus": "tweets", "tokenizer": "vocab"},
+}
+
+
+def merged(base, **changes):
+    """`base` with changes, which for a block of settings are laid over the block."""
+    return base | {
+        key: base.get(key, {}) | value if isinstance(value, dict) else value for key, value in changes.items()
+    }
+
+
+class Project:
+    """A folder with a recipe and a store, used through the command line as a person would."""
+
+    def __init__(self, folder):
+        self.folder, self.store = folder, Store(folder / "artifacts")
+
+    def write(self, **stages):
+        (self.folder / "recipe.yaml").write_text(yaml.safe_dump({"stages": stages}, sort_keys=False))
+        return self
+
+    def start(self, *arguments, environment=None, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.folder} | options
+        variables = os.environ | {"TUITBERT_STORE": str(self.store.root)} | (environment or {})
+        return subprocess.Popen([*COMMAND, *map(str, arguments)], text=True, env=variables, **options)
+
+    def __call__(self, *arguments, status=0, stdin="", **options):
+        process = self.start(*arguments, stdin=subprocess.PIPE, **options)
+        stdout, stderr = process.communicate(stdin, timeout=600)
+        assert process.returncode == status, stderr
+        assert "Traceback" not in stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+    def run(self, *arguments, **options):
+        return self("run", "recipe.yaml", *arguments, **options)
+
+    def path(self, ref):
+        return self.store.resolve(ref).folder
+
+    def metrics(self, ref):
+        return self.store.resolve(ref).record["metrics"]
+
+    def model_bytes(self, ref):
+        return (self.path(ref) / "model.safetensors").read_bytes()
+
+    def weights(self, ref):
+        return load_file(self.path(ref) / "model.safetensors")
+
+    def work(self, name):
+        [work] = self.store.unfinished(name)
+        return work.folder
+
+    def steps_logged(self, name):
+        logs = (self.store.root / name).glob("work/*/log.jsonl")
+        return max((log.read_text().count("\n") for log in logs), default=0)
+
+
+def context_in(folder):
+    (folder / "output").mkdir(parents=True)
+    return Context("stage", folder, folder / "output")
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def largest_difference(first, second):
+    assert first
+    return max((tensor - second[name]).abs().max().item() for name, tensor in first.items())
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result
