@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import suppress
 from typing import Self
 
 from rich.console import Console
@@ -12,6 +13,7 @@ from .stage import Context
 
 PROGRESS_FILE = "progress.json"
 REPORT_SECONDS = 30
+RECORD_SECONDS = 5
 
 
 def say(message: str) -> None:
@@ -35,7 +37,9 @@ class StepProgress:
 
     def __init__(self, context: Context, done: int, total: int) -> None:
         self.context, self.first, self.total = context, done, total
-        self.started, self.reported = time.monotonic(), -float("inf")
+        self.started = time.monotonic()
+        self.reported = self.recorded = -float("inf")
+        self.latest: dict[str, int] = {}
         console = Console(stderr=True)
         self.bar = Progress(
             TextColumn(context.name, markup=False),
@@ -54,6 +58,7 @@ class StepProgress:
     def __exit__(self, *_: object) -> None:
         if not self.bar.disable:
             self.bar.stop()
+        self._record()
 
     def update(self, step: int, figures: str) -> None:
         if not self.context.leads:
@@ -61,10 +66,22 @@ class StepProgress:
         now = time.monotonic()
         left = (now - self.started) / (step - self.first) * (self.total - step)
         line = f"step {step}/{self.total}, {figures}, {clock(left)} left"
+        self.latest = {
+            "step": step,
+            "first_step": self.first,
+            "steps": self.total,
+            "seconds_left": round(left),
+        }
         self.bar.update(self.task, completed=step, description=line)
         if now - self.reported >= REPORT_SECONDS:
             self.reported = now
-            record = {"step": step, "steps": self.total, "seconds_left": round(left)}
-            write_json(self.context.work / PROGRESS_FILE, record)
             if self.bar.disable:
                 say(f"{self.context.name}: {line}")
+        if now - self.recorded >= RECORD_SECONDS:
+            self.recorded = now
+            self._record()
+
+    def _record(self) -> None:
+        if self.latest:
+            with suppress(OSError):  # a full disk is reported when something that matters is written
+                write_json(self.context.work / PROGRESS_FILE, self.latest)

@@ -1,6 +1,7 @@
 """The vocabulary in which stages declare their settings."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -45,13 +46,26 @@ def seconds(duration: str) -> float:
     return sum(float(amount) * units[unit] for amount, unit in re.findall(part, duration))
 
 
-def _readable_duration(duration: str) -> str:
-    seconds(duration)
-    return duration
+def slurm_seconds(limit: str) -> int:
+    """Read a Slurm time limit: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`."""
+    if not (match := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", limit)):
+        raise ValueError(f"'{limit}' is not a Slurm time limit; write it like 24:00:00 or 2-00:00:00")
+    parts = [int(part) for part in match[2].split(":")]
+    units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
+    return 86400 * int(match[1] or 0) + sum(part * unit for part, unit in zip(parts, units, strict=False))
 
 
-Names = Annotated[list[str], BeforeValidator(_listed)]
-Duration = Annotated[str, AfterValidator(_readable_duration)]
+def _readable_by(read: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        read(text)
+        return text
+
+    return AfterValidator(check)
+
+
+OneOrMany = BeforeValidator(_listed)
+Names = Annotated[list[str], OneOrMany]
+Duration = Annotated[str, _readable_by(seconds)]
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -59,6 +73,13 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 class Resources(Settings):
     """How a result is computed, never which result. Left out of the fingerprint."""
+
+    cpus: Count | None = None
+    """For `submit`: cores for each process. Default: the cluster's."""
+    memory: Annotated[str, Field(pattern=r"^\d+([KMGT]B?)?$")] | None = None
+    """For `submit`: memory on each node, such as `200G`. Default: the cluster's."""
+    time: Annotated[str, _readable_by(slurm_seconds)] | None = None
+    """For `submit`: the job's time limit, such as `24:00:00`. Training requeues itself when it runs out."""
 
 
 class TrainingResources(Resources):
@@ -70,6 +91,10 @@ class TrainingResources(Resources):
     """Type of the matrix products; weights stay fp32. Default: bf16 on a GPU that has it, else fp32."""
     time_limit: Duration | None = None
     """Save and exit with status 75 after this long, such as `23h`."""
+    nodes: Count = 1
+    """For `submit`: the number of nodes."""
+    gpus: Annotated[int, Field(ge=0)] = 0
+    """For `submit`: GPUs on each node, with one process each. With 0, one CPU process on each node."""
 
 
 class StageSettings(Settings):

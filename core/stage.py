@@ -1,9 +1,12 @@
 """What a stage is: a function of its settings and a context, which fills one folder and returns metrics."""
 
+import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from .files import digest
 
 Metrics = dict[str, Any]
 
@@ -25,6 +28,12 @@ class Context:
     def leads(self) -> bool:
         """Whether this is the rank that writes files and talks to the user."""
         return self.rank == 0
+
+    @property
+    def scratch(self) -> Path:
+        """For large temporary files. The same at every attempt, so that a crash leaves only one such folder."""
+        root = os.environ.get("TUITBERT_SCRATCH")
+        return Path(root) / f"{self.name}-{digest(str(self.work))[:16]}" if root else self.work / "scratch"
 
     @property
     def should_stop(self) -> bool:

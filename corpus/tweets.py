@@ -1,5 +1,6 @@
 """The corpus stage: dumps to distinct tweets, each with its parent's text where that is known."""
 
+import shutil
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -68,7 +69,7 @@ FROM (SELECT count(*) AS read, count(*) - count(key) AS empty FROM tweets),
 
 
 def run(settings: CorpusSettings, context: Context) -> Metrics:
-    scratch = empty_folder(context.work / "scratch")
+    scratch = empty_folder(context.scratch)
     with duckdb.connect(scratch / "tweets.duckdb") as database:
         database.execute("SET enable_progress_bar = false")
         database.execute(TEXT_KEY)
@@ -83,6 +84,7 @@ def run(settings: CorpusSettings, context: Context) -> Metrics:
             for batch in batches:
                 writer.write_batch(batch)
     save(Dataset.from_file(str(scratch / "tweets.arrow")), context.output)
+    shutil.rmtree(scratch, ignore_errors=True)
     return counts | {"broken_lines": broken}
 
 

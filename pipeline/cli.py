@@ -10,10 +10,12 @@ import typer
 from .. import __version__
 from ..core.errors import Failure, Stopped, lack_of_space
 from ..core.progress import say
-from .commands import artifacts, recipes, texts
+from .commands import artifacts, cluster, doctor, recipes, texts
+from .launch import WORKER_ENVIRONMENT
 
 COMMANDS = {
-    "Pipeline": (recipes.run, recipes.init),
+    "Pipeline": (recipes.run, recipes.init, doctor.doctor),
+    "SLURM": (cluster.submit, cluster.status, cluster.logs, cluster.cancel),
     "Store": (artifacts.ls, artifacts.show, artifacts.path, artifacts.verify, artifacts.gc),
     "Texts": (texts.peek, texts.predict, texts.score),
 }
@@ -33,9 +35,7 @@ def options(version: Annotated[bool, typer.Option("--version", help="Print the v
 
 
 def main() -> None:
-    # Inherited by the workers. transformers reports every new task head as if it were a fault.
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.update(WORKER_ENVIRONMENT | os.environ)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:

@@ -32,3 +32,10 @@ def snapshot(model: str, weights: bool) -> Path:
             f"{model} could not be fetched ({reason}). Check the name, the network, and `hf auth login` if it is private."
         ) from error
     raise UserError(f"{model} has no PyTorch weights.")
+
+
+def offline_environment() -> dict[str, str]:
+    """What a compute node needs to find the models that were fetched here."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return {"HF_HUB_CACHE": str(Path(HF_HUB_CACHE).absolute()), "HF_HUB_OFFLINE": "1"}

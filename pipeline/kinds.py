@@ -25,3 +25,6 @@ KINDS = {
     "pretrain": Kind(PretrainSettings, "pretrain.loop", revision=1),
     "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=1),
 }
+
+# Not for recipes: what `doctor` runs in place of a stage.
+CHECKUP = Kind(PretrainSettings, "pretrain.checkup", revision=1)

@@ -16,6 +16,7 @@ from typing import Any
 from ..core.errors import Failure, Stopped, UserError
 from ..core.settings import Resources, TrainingResources
 from ..core.stage import Metrics
+from ..slurm.allocation import this_task
 from .worker import STOP_SIGNALS
 
 HEARTBEAT_SECONDS = 30
@@ -23,6 +24,9 @@ HEARTBEAT_SECONDS = 30
 GRACE_SECONDS = 1
 
 WORKER_ENVIRONMENT = {
+    # transformers reports every new task head as if it were a fault.
+    "TRANSFORMERS_VERBOSITY": "error",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "TORCH_CPP_LOG_LEVEL": "ERROR",
     # glibc otherwise hands large tensors back to the kernel at every step, and faults their pages in again.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
@@ -45,6 +49,11 @@ def on_this_machine(resources: Resources) -> Iterator[Placement]:
     # Meeting through a file needs no free port.
     with tempfile.TemporaryDirectory(prefix="tuitbert-") as folder:
         yield Placement(ranks, [(rank, rank) for rank in range(ranks)], f"file://{folder}/rendezvous")
+
+
+def as_slurm_task() -> Placement:
+    task = this_task()
+    return Placement(task.tasks, [(task.rank, task.local_rank)], task.rendezvous)
 
 
 def visible_gpus() -> int:
@@ -125,6 +134,7 @@ def launch(
 
 def _start(job: dict[str, Any], placement: Placement, rank: int, local_rank: int) -> "subprocess.Popen[str]":
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)) * len(placement.own))
     environment = WORKER_ENVIRONMENT | {"OMP_NUM_THREADS": str(max(1, cores // len(placement.own)))}
     if len(placement.own) == placement.ranks and sys.platform == "linux":
         environment["GLOO_SOCKET_IFNAME"] = "lo"

@@ -49,7 +49,7 @@ def bundled_names() -> list[str]:
 
 
 class Recipe:
-    def __init__(self, source: str | Path, overrides: Sequence[str] = ()) -> None:
+    def __init__(self, source: str | Path, overrides: Sequence[str] = (), folder: Path | None = None) -> None:
         path = Path(source)
         if not path.is_file() and str(source) in bundled_names():
             path = BUNDLED / f"{source}.yaml"
@@ -57,7 +57,7 @@ class Recipe:
             raise UserError(
                 f"There is no file {source}, and the bundled recipes are: {', '.join(bundled_names())}."
             )
-        self.document, self.folder = Document(path), path.absolute().parent
+        self.document, self.folder = Document(path), folder or path.absolute().parent
         for override in overrides:
             self._override(override)
         outline = self.document.validate(Outline, self.document.values)

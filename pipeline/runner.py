@@ -90,7 +90,8 @@ def carry_out(
             metrics = launch(job_for(task, work, pilot_steps), placement, stop, record_time)
         finally:
             record_time()
-        ending = {"metrics": metrics, "environment": _environment(placement), "finished": _now()}
+        environment = versions() | {"platform": platform.platform(), "processes": placement.ranks}
+        ending = {"metrics": metrics, "environment": environment, "finished": _now()}
         artifact = store.commit(work, record | ending)
     say(f"{name}: built {artifact.ref} in {clock(record['seconds'])}")
     return artifact
@@ -134,17 +135,9 @@ def _open_record(task: Task, work: Work) -> dict[str, Any]:
     return record
 
 
-def _environment(placement: Placement) -> dict[str, Any]:
-    system = {
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-        "processes": placement.ranks,
-    }
-    return {
-        "tuitbert": __version__,
-        **system,
-        **{library: metadata.version(library) for library in LIBRARIES},
-    }
+def versions() -> dict[str, str]:
+    libraries = {library: metadata.version(library) for library in LIBRARIES}
+    return {"tuitbert": __version__, "python": platform.python_version(), **libraries}
 
 
 def _now() -> str:

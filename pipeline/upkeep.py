@@ -2,6 +2,7 @@
 
 from ..core.files import damage, files_under
 from ..pretrain.kept import INDEX
+from .jobs import unfinished_jobs
 from .store import MANIFEST, Artifact, Checkpoint, Store, Work
 
 
@@ -12,11 +13,13 @@ def problems_in(found: Artifact | Checkpoint) -> list[str]:
 
 
 def unneeded(store: Store) -> list[Artifact]:
-    """Versions that are not current, and that no current version or unfinished run depends on."""
+    """Versions that are not current, and that no current version, unfinished run or queued job depends on."""
     names = store.names()
     versions = [artifact for name in names for artifact in store.versions(name)]
     pending: list[Artifact | Work] = [work for name in names for work in store.unfinished(name)]
     pending += filter(None, map(store.current, names))
+    pinned = {ref.partition("@step")[0] for job in unfinished_jobs(store) for ref in job.pins().values()}
+    pending += [artifact for artifact in versions if artifact.ref in pinned]
     needed: set[Artifact | Work] = set()
     while pending:
         if (run := pending.pop()) not in needed:

@@ -19,7 +19,7 @@ from typing import Any
 from ..core.errors import Failure, Stopped, lack_of_space
 from ..core.settings import TrainingResources
 from ..core.stage import Context
-from .kinds import KINDS
+from .kinds import CHECKUP, KINDS
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -42,7 +42,7 @@ def main() -> None:
 
 
 def _run(job: dict[str, Any]) -> dict[str, Any]:
-    kind = KINDS[job["kind"]]
+    kind = (KINDS | {"checkup": CHECKUP})[job["kind"]]
     settings = kind.settings.model_validate(job["settings"])
     context = Context(
         **job["context"] | {folder: Path(job["context"][folder]) for folder in ("work", "output")}

@@ -36,7 +36,7 @@ def stock_logits(model, batch):
 class Lamb:
     def __init__(self, parameters, settings):
         self.parameters, self.settings, self.steps = list(parameters), settings, 0
-        self.moments = {parameter: (0, 0) for parameter in self.parameters}
+        self.moments = dict.fromkeys(self.parameters, (0, 0))
 
     def step(self, lr):
         self.steps += 1

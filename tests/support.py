@@ -57,8 +57,8 @@ def merged(base, **changes):
 class Project:
     """A folder with a recipe and a store, used through the command line as a person would."""
 
-    def __init__(self, folder):
-        self.folder, self.store = folder, Store(folder / "artifacts")
+    def __init__(self, folder, prefix=()):
+        self.folder, self.store, self.command = folder, Store(folder / "artifacts"), [*prefix, *COMMAND]
 
     def write(self, **stages):
         (self.folder / "recipe.yaml").write_text(yaml.safe_dump({"stages": stages}, sort_keys=False))
@@ -67,7 +67,7 @@ class Project:
     def start(self, *arguments, environment=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.folder} | options
         variables = os.environ | {"TUITBERT_STORE": str(self.store.root)} | (environment or {})
-        return subprocess.Popen([*COMMAND, *map(str, arguments)], text=True, env=variables, **options)
+        return subprocess.Popen([*self.command, *map(str, arguments)], text=True, env=variables, **options)
 
     def __call__(self, *arguments, status=0, stdin="", **options):
         process = self.start(*arguments, stdin=subprocess.PIPE, **options)
@@ -114,9 +114,9 @@ def largest_difference(first, second):
     return max((tensor - second[name]).abs().max().item() for name, tensor in first.items())
 
 
-def wait_until(condition, seconds=180):
+def wait_until(condition, seconds=180, pause=0.01):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result

@@ -14,7 +14,7 @@ from typing import Any
 from ...core.errors import UserError
 
 SAMPLE_BYTES = 1 << 22
-_DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _OTHER_CONTAINERS = re.compile(
     rb"PK\x03\x04|PAR1|\x28\xb5\x2f\xfd|\xd0\xcf\x11\xe0|%PDF|.{257}ustar", re.DOTALL
 )

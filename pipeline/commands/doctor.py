@@ -1,0 +1,74 @@
+"""Checking a machine or an allocation before a long job."""
+
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import nullcontext
+from typing import Annotated
+
+from rich.filesize import decimal
+from typer import Option
+
+from ...core.errors import Failure
+from ...core.settings import TrainingResources
+from ...slurm.allocation import nodes_in_allocation, tasks_in_step
+from ..launch import StopRequests, as_slurm_task, launch, on_this_machine
+from ..locks import locked
+from ..runner import versions
+from ..store import Store
+from .common import StoreOption, print_table
+
+CHECKUP_SETTINGS = {"data": "", "steps": 8, "model": {"preset": "tiny"}, "resources": {"zero_stage": 2}}
+
+
+def doctor(
+    processes: Annotated[
+        int | None, Option(min=1, help="Outside srun. Default: one per GPU, else 1.")
+    ] = None,
+    store: StoreOption = None,
+) -> None:
+    """Check this machine or allocation: versions, devices, the store, an all-reduce and a few training steps."""
+    if nodes_in_allocation() > 1 and not tasks_in_step():
+        os.execvp(
+            "srun", ["srun", "--kill-on-bad-exit=1", sys.executable, "-P", "-m", "tuitbert", *sys.argv[1:]]
+        )
+    spread = (
+        nullcontext(as_slurm_task())
+        if tasks_in_step() > 1
+        else on_this_machine(TrainingResources(processes=processes))
+    )
+    with spread as placement, StopRequests() as stop:
+        # Every task checks the store, since one node may lack the mount.
+        findings = {
+            "versions": ", ".join(map(" ".join, versions().items())),
+            "store": _check_store(Store(store)),
+        }
+        if leads := placement.own[0][0] == 0:
+            print_table((f"{name:10}", finding) for name, finding in findings.items())
+            sys.stdout.flush()
+        context = {"name": "doctor", "work": "", "output": ""}
+        findings = launch(
+            {"kind": "checkup", "settings": CHECKUP_SETTINGS, "context": context},
+            placement,
+            stop,
+            lambda: None,
+        )
+    if leads:
+        print_table((f"{name:10}", finding) for name, finding in findings.items())
+        print("All checks passed.")
+
+
+def _check_store(store: Store) -> str:
+    try:
+        store.root.mkdir(parents=True, exist_ok=True)
+        with (
+            tempfile.NamedTemporaryFile(dir=store.root, prefix=".doctor-") as probe,
+            locked(store.root / probe.name),
+        ):
+            free = shutil.disk_usage(store.root).free
+    except OSError as error:
+        raise Failure(
+            f"The store {store.root} cannot be written: {error.strerror}. Choose another with --store."
+        ) from error
+    return f"{store.root} is writable, takes locks and has {decimal(free)} free"

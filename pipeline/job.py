@@ -1,0 +1,112 @@
+"""One srun task of a submitted stage: `python -m tuitbert.pipeline.job FOLDER`. Rank 0 locks and commits."""
+
+import json
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from .. import __version__
+from ..core.errors import Failure, Stopped, UserError
+from ..core.files import write_json
+from ..core.progress import PROGRESS_FILE, say, warn
+from ..core.settings import Input
+from ..slurm.script import DONE, REQUEUE
+from .jobs import ATTEMPT, RECIPE, Job
+from .launch import Placement, StopRequests, as_slurm_task, launch
+from .plan import Decision, Plan
+from .recipe import Recipe
+from .runner import carry_out, job_for, require_consent
+from .submission import installed_code
+
+IDLE_ATTEMPTS_TOLERATED = 2
+
+
+def main(job: Job) -> int:
+    placement = as_slurm_task()
+    [(rank, _)] = placement.own
+    with StopRequests() as stop:
+        try:
+            _attempt(job, placement, stop, leads=rank == 0)
+        except Stopped as error:
+            if rank == 0:
+                _report(job, rank, "stopped", f"{error} {_arrange_next(job, stop)}")
+        except (Failure, OSError) as error:
+            _report(job, rank, "failed", str(error))
+            return Failure.exit_status
+    return 0
+
+
+def _attempt(job: Job, placement: Placement, stop: StopRequests, leads: bool) -> None:
+    if scratch := os.environ.get("TUITBERT_SCRATCH"):
+        Path(scratch).mkdir(parents=True, exist_ok=True)
+    decision = _decide(job, leads)
+    if not leads:
+        # The other ranks touch no file until they have met rank 0, which by then holds the lock.
+        if not decision.reuse:
+            work = job.store.work(job.stage, decision.task.fingerprint)
+            launch(job_for(decision.task, work), placement, stop, heartbeat=lambda: None)
+        return
+    restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+    write_json(
+        job.folder / ATTEMPT, job.attempt | {"fingerprint": decision.task.fingerprint, "restarts": restarts}
+    )
+    (job.store.work(job.stage, decision.task.fingerprint).folder / PROGRESS_FILE).unlink(missing_ok=True)
+    write_json(job.folder / DONE, {"artifact": carry_out(decision, job.store, placement, stop).ref})
+
+
+def _decide(job: Job, leads: bool) -> Decision:
+    if job.submission["tuitbert"] != __version__:
+        raise UserError(
+            f"It was submitted with tuitbert {job.submission['tuitbert']}, and {__version__} is installed now. "
+            "Submit again to go on with this version."
+        )
+    if leads and job.submission["code"] != installed_code():
+        warn("the installed tuitbert has been modified since this job was submitted.")
+    # Slurm counts a dependency as met once it has forgotten that job, even one that failed.
+    if unfinished := [each.stage for each in job.upstream if not each.artifact]:
+        raise Failure(f"Its input {', '.join(unfinished)} did not finish. Submit again.")
+    folder, pins = Path(job.submission["folder"]), job.pins()
+    frozen = Recipe(job.folder / RECIPE, folder=folder).stages[job.stage]
+    overrides = {}
+    for (field, *_), _, _ in frozen.marked(Input):
+        value = getattr(frozen.settings, field)
+        pinned = (
+            pins.get(value, value) if isinstance(value, str) else [pins.get(text, text) for text in value]
+        )
+        overrides[field] = f"{job.stage}.{field}={json.dumps(pinned, ensure_ascii=False)}"
+    [decision] = Plan(Recipe(job.folder / RECIPE, list(overrides.values()), folder), job.store).preview(
+        fetch=True
+    )
+    require_consent(decision, job.submission["consent"])
+    return decision
+
+
+def _arrange_next(job: Job, stop: StopRequests) -> str:
+    if signal.SIGTERM in stop.received:
+        return (
+            "Slurm ended the job, and requeues it if that was a pre-emption. Otherwise submit again to go on."
+        )
+    # A rank always finishes one step before it stops, so one step does not show that there was time to train.
+    progress = job.progress()
+    advanced = progress and progress["step"] - progress["first_step"] > 1
+    idle = 0 if advanced else job.attempt.get("idle", 0) + 1
+    write_json(job.folder / ATTEMPT, job.attempt | {"idle": idle})
+    if idle >= IDLE_ATTEMPTS_TOLERATED:
+        return (
+            f"Not requeued: {idle} attempts in a row made no progress. Raise resources.time and submit again."
+        )
+    (job.folder / REQUEUE).touch()
+    return "Requeued."
+
+
+def _report(job: Job, rank: int, state: str, message: str) -> None:
+    say(f"{'error: ' if state == 'failed' else ''}{job.stage}: {message}")
+    with suppress(OSError):  # the disk may be what failed
+        write_json(job.folder / f"outcome-{rank}", {"state": state, "message": message, "time": time.time()})
+
+
+if __name__ == "__main__":
+    sys.exit(main(Job(Path(sys.argv[1]))))

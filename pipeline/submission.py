@@ -1,0 +1,150 @@
+"""Turning a plan into a chain of SLURM jobs."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from .. import __version__
+from ..core.errors import UserError
+from ..core.files import digest, empty_folder, write_json, writing
+from ..core.settings import Files, Input, TrainingResources
+from ..slurm import client
+from ..slurm.script import SCRIPT, JobSpec, render
+from ..slurm.site import Site
+from . import hub
+from .jobs import JOB_ID, RECIPE, SUBMISSION, Job, active_jobs, jobs_of, latest_jobs
+from .locks import locked
+from .plan import Plan, Task
+from .runner import require_consent
+
+
+@dataclass(frozen=True)
+class Entry:
+    stage: str
+    action: str
+    job: Job | None = None
+
+
+def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[Entry]:
+    """Queue what is neither finished nor queued. If any job is refused, none of the new ones stays."""
+    with locked(plan.store.root / ".submit.lock"):
+        # Asked before planning: a job that ends in between then counts as queued, not as missing.
+        queued = {job.stage: job for job in active_jobs(list(latest_jobs(plan.store).values()))}
+        decisions = plan.preview(fetch=not dry_run)
+        entries, jobs, fresh = [], {}, []
+        try:
+            for decision in decisions:
+                task, name = decision.task, decision.task.stage.name
+                if decision.reuse:
+                    entries.append(Entry(name, decision.reason))
+                    continue
+                after = [jobs[each] for each in task.waiting]
+                if job := queued.get(name):
+                    if job.submission["signature"] != _signature(task) or not set(after) <= set(job.upstream):
+                        raise UserError(
+                            f"{name} is queued as job {job.id} with other settings or inputs. Run `tuitbert cancel {name}` first."
+                        )
+                    entries.append(Entry(name, "already queued", job))
+                else:
+                    require_consent(decision, consent)
+                    job = _new_job(plan, name, dry_run)
+                    fresh.append(job)
+                    _describe(job, task, plan, site, after, consent)
+                    entries.append(Entry(name, "would be submitted" if dry_run else "submitted", job))
+                jobs[name] = job
+            if not dry_run:
+                _queue(fresh)
+        except BaseException:
+            for job in fresh:
+                shutil.rmtree(job.folder, ignore_errors=True)
+            raise
+    for artifact in (decision.reuse for decision in decisions if decision.reuse and not dry_run):
+        plan.store.make_current(artifact)
+    return entries
+
+
+def _queue(jobs: list[Job]) -> None:
+    ids = []
+    try:
+        for job in jobs:
+            try:
+                ids.append(client.submit(job.folder / SCRIPT, [each.id for each in job.upstream]))
+            except client.Refusal as error:
+                raise UserError(
+                    f"Slurm refused {job.stage}, so nothing was left in the queue:\n{error}"
+                ) from None
+            with writing(job.folder / JOB_ID) as file:
+                print(ids[-1], file=file)
+    except BaseException:
+        client.cancel(ids[::-1])
+        raise
+
+
+def _new_job(plan: Plan, name: str, dry_run: bool) -> Job:
+    number = 1 + max((int(job.folder.name) for job in jobs_of(plan.store, name)), default=0)
+    return Job(empty_folder(plan.store.root / name / "jobs" / ("dry-run" if dry_run else str(number))))
+
+
+def _describe(job: Job, task: Task, plan: Plan, site: Site, after: list[Job], consent: bool) -> None:
+    """Write down all that the job needs, so that later edits to the recipe cannot reach it."""
+    stage = task.stage
+    settings = {"kind": stage.kind} | stage.settings.model_dump(mode="json", exclude_defaults=True)
+    (job.folder / RECIPE).write_text(
+        yaml.safe_dump({"stages": {stage.name: settings}}, sort_keys=False), "utf-8"
+    )
+    submission = {
+        "tuitbert": __version__,
+        "code": installed_code(),
+        "folder": str(plan.recipe.folder),
+        "signature": _signature(task),
+        "pins": _pins(task),
+        "after": [each.folder.relative_to(plan.store.root).as_posix() for each in after],
+        "consent": consent,
+    }
+    write_json(job.folder / SUBMISSION, submission)
+    resources = stage.settings.resources
+    spec = JobSpec(
+        job.slurm_name,
+        job.folder,
+        f"{__package__}.job",
+        environment=hub.offline_environment(),
+        resumable=isinstance(resources, TrainingResources),
+        **resources.model_dump(include={"nodes", "gpus", "cpus", "memory", "time"}),
+    )
+    (job.folder / SCRIPT).write_text(render(spec, site), "utf-8")
+
+
+def _pins(task: Task) -> dict[str, str]:
+    sources = {key: iter(group) for key, group in task.sources.items()}
+    pins = {}
+    for key, text, _ in task.stage.marked(Input):
+        if text.partition("@step")[0] not in task.waiting:
+            record = next(sources[key]).record
+            if "hub" in record:
+                pins[text] = f"{text.partition('@')[0]}@{record['commit']}"
+            elif "artifact" in record:
+                pins[text] = record["artifact"]
+    return pins
+
+
+def _signature(task: Task) -> str:
+    """Like the fingerprint, but known before the stages that it waits for have run."""
+    files = [
+        source.record["content"] for key, _, _ in task.stage.marked(Files) for source in task.sources[key]
+    ]
+    return digest(
+        [task.stage.kind, task.stage.settings.model_dump(mode="json", exclude={"resources"}), files]
+    )
+
+
+def installed_code() -> str:
+    """Changes with any edit to the installed package, which the version number need not."""
+    package = Path(__file__).parents[1]
+    sources = (
+        path
+        for folder in sorted(package.glob("*/__init__.py"))
+        for path in sorted(folder.parent.rglob("*.py"))
+    )
+    return digest([path.read_text("utf-8") for path in sources])

@@ -1,0 +1,135 @@
+"""One job as a readable sbatch script."""
+
+import re
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.errors import UserError
+from ..core.settings import slurm_seconds
+from .site import Site
+
+SCRIPT, LOG = "job.sbatch", "job.log"
+# The tasks exit with 0 and leave one of these. srun reports only the highest status, which could hide a crash.
+DONE, REQUEUE = "done", "requeue"
+CACHE_VARIABLES = (
+    "TMPDIR",
+    "TRITON_CACHE_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "HF_DATASETS_CACHE",
+    "HF_METRICS_CACHE",
+)
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    name: str
+    folder: Path  # holds the script, the log and the markers
+    module: str  # every task runs this Python module on the folder
+    environment: dict[str, str]
+    resumable: bool
+    nodes: int = 1
+    gpus: int = 0
+    cpus: int | None = None
+    memory: str | None = None
+    time: str | None = None
+
+
+def render(job: JobSpec, site: Site) -> str:
+    if re.search(r'["\\\r\n]', str(job.folder)):
+        raise UserError(
+            f"Slurm cannot log to a path with a double quote, a backslash or a line break: {job.folder}"
+        )
+    sections = [
+        [
+            "#!/bin/bash",
+            *(f"#SBATCH {option}" for option in _options(job, site)),
+            "# shellcheck disable=SC2016  # a dollar sign in a quoted path is meant literally",
+        ],
+        [
+            "set -eo pipefail",
+            f"job_folder={shlex.quote(str(job.folder))}",
+            f'rm -f "$job_folder/{REQUEUE}" "$job_folder"/outcome-*',
+        ],
+        site.setup and ["# From the site file.", "# shellcheck source=/dev/null", "{", *site.setup, "}"],
+        _environment(job, site),
+        _launch(job, site),
+        [
+            f'if [ -e "$job_folder/{REQUEUE}" ]; then',
+            '  scontrol requeue "$SLURM_JOB_ID"',
+            "fi",
+            f'[ -e "$job_folder/{DONE}" ] || exit 75',
+        ],
+    ]
+    return "\n\n".join("\n".join(section) for section in sections if section) + "\n"
+
+
+def _options(job: JobSpec, site: Site) -> list[str]:
+    gpus = f"{site.gpu_type}:{job.gpus}" if site.gpu_type else str(job.gpus)
+    warning = min(site.warning_seconds, slurm_seconds(job.time) // 4) if job.time else site.warning_seconds
+    log = str(job.folder / LOG).replace("%", "%%")
+    values = {
+        "job-name": job.name,
+        "output": f'"{log}"',
+        "open-mode": "append",
+        "account": site.account,
+        "qos": site.qos,
+        "partition": site.partitions.gpu if job.gpus else site.partitions.cpu,
+        "nodes": job.nodes,
+        "ntasks-per-node": job.gpus or 1,
+        site.gpu_option: job.gpus and (f"gpu:{gpus}" if site.gpu_option == "gres" else gpus),
+        "cpus-per-task": job.cpus,
+        "mem": job.memory,
+        "time": job.time,
+        "signal": job.resumable and f"{site.warning_signal}@{warning}",
+        "kill-on-invalid-dep": "yes",
+    }
+    return [
+        *(f"--{key}={value}" for key, value in values.items() if value),
+        "--requeue",
+        *map(_quoted, site.sbatch),
+    ]
+
+
+def _quoted(option: str) -> str:
+    name, equals, value = option.partition("=")
+    needs_quotes = (
+        equals
+        and " " not in name
+        and re.search(r"[\s#']", value)
+        and not re.fullmatch(r"""(["']).*\1""", value)
+    )
+    return f'{name}="{value}"' if needs_quotes else option
+
+
+def _environment(job: JobSpec, site: Site) -> list[str]:
+    variables = job.environment | ({} if job.gpus else {"CUDA_VISIBLE_DEVICES": ""})
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    if site.scratch:
+        lines += [f"export TUITBERT_SCRATCH={shlex.quote(site.scratch)}"]
+        lines += [f'export {name}="$TUITBERT_SCRATCH"' for name in CACHE_VARIABLES]
+    return [
+        *lines,
+        "# Slurm's name for a node need not resolve, but its address does.",
+        'first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)',
+        r"""MASTER_ADDR=$(scontrol show node "$first_node" | sed -n 's/.*NodeAddr=\([^ ]*\).*/\1/p')""",
+        "export MASTER_ADDR",
+    ]
+
+
+def _launch(job: JobSpec, site: Site) -> list[str]:
+    lines = [f"python={shlex.quote(sys.executable)}"]
+    if site.container:
+        lines += [
+            "# Use the container's own installation if it has one.",
+            f"if {site.container} python3 -P -c 'import tuitbert' 2>/dev/null; then python=python3; fi",
+        ]
+    # Some Slurm versions do not pass the job's CPU count on to srun.
+    srun = ["srun", "--kill-on-bad-exit=1", job.cpus and f"--cpus-per-task={job.cpus}", site.container]
+    return [
+        *lines,
+        "# Outlive SIGTERM, so that the tasks have time to save.",
+        "trap : TERM",
+        " ".join([*filter(None, srun), f'"$python" -P -m {job.module} "$job_folder"']),
+    ]

@@ -1,0 +1,66 @@
+"""The site file, which describes a cluster once."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from ..core.settings import Count, OneOrMany, Settings
+
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.,:@+/-]+", name):
+        raise ValueError(f"{name!r} may hold only letters, digits and . , : @ + / - _")
+    return name
+
+
+def _without_token(text: str) -> str:
+    if re.search(r"\bhf_[A-Za-z0-9]{20,}", text):
+        raise ValueError(
+            "a hub token would end up in the job scripts. Remove it: jobs run offline and need none"
+        )
+    return text
+
+
+def _one_option(option: str) -> str:
+    if not option.startswith("-") or re.search(r"[\r\n\\]", option):
+        raise ValueError(f"{option!r} is not one sbatch option, such as --constraint=a100")
+    return option
+
+
+PlainName = Annotated[str, AfterValidator(_plain_name)]
+Shell = Annotated[str, AfterValidator(_without_token)]
+
+
+class Partitions(Settings):
+    cpu: PlainName | None = None
+    """For stages without GPUs."""
+    gpu: PlainName | None = None
+    """For stages with GPUs."""
+
+
+class Site(Settings):
+    """Every key is optional."""
+
+    account: PlainName | None = None
+    """The account to charge."""
+    qos: PlainName | None = None
+    """The quality of service."""
+    partitions: Partitions = Partitions()
+    """Default: the cluster's default partition."""
+    gpu_option: Literal["gres", "gpus-per-node"] = "gres"
+    """Whether GPUs are requested as `--gres=gpu:N` or `--gpus-per-node=N`."""
+    gpu_type: PlainName | None = None
+    """A type to ask for, such as `a100`."""
+    setup: Annotated[list[Shell], OneOrMany] = []
+    """Shell lines to run before each stage: modules, environment."""
+    container: Shell | None = None
+    """A command prefix for each task, such as `apptainer exec --nv tuitbert.sif`."""
+    scratch: str | None = None
+    """A folder for spill files and library caches. Taken literally; it may be local to each node."""
+    sbatch: Annotated[list[Annotated[Shell, AfterValidator(_one_option)]], OneOrMany] = []
+    """More sbatch options, for every job."""
+    warning_signal: Literal["USR1", "USR2"] = "USR1"
+    """What Slurm sends a training job before its time limit."""
+    warning_seconds: Count = 300
+    """How long before the limit. It must cover a step and a checkpoint, and is at most a quarter of `time`."""

@@ -1,0 +1,109 @@
+import json
+import signal
+
+import pytest
+import torch
+from sklearn.metrics import f1_score
+from tokenizers import ByteLevelBPETokenizer
+from transformers import AutoModel, RobertaConfig, RobertaTokenizer, pipeline
+
+from support import CLASSIFIER, DEMO, json_lines, largest_difference, merged, wait_until
+from tuitbert.corpus.readers import read_records
+from tuitbert.inference.classifier import Classifier
+
+DEV = list(read_records(DEMO / "sentiment-dev.tsv"))
+AWKWARD = ["jajaja qué día 😂 @ana", "[MASK] y [SEP]", "", "largo " * 300]
+
+
+def assert_stock_pipeline_agrees(folder):
+    texts = [*AWKWARD, *(record.text for record in DEV[:10])]
+    stock = pipeline("text-classification", str(folder), top_k=None, truncation=True, device="cpu")(texts)
+    for theirs, ours in zip(stock, Classifier(folder, torch.device("cpu")).scores(texts), strict=True):
+        assert {each["label"]: each["score"] for each in theirs} == pytest.approx(ours, abs=1e-5)
+
+
+def test_the_export_is_a_stock_model(built):
+    assert_stock_pipeline_agrees(built.path("classifier"))
+
+
+def test_manifest_score_and_predict_agree_on_the_best_epoch(built):
+    dev = built.metrics("classifier")["dev"]["all"]
+    scored = json.loads(built("score", "classifier", DEMO / "sentiment-dev.tsv", "--json").stdout)
+    predicted = json_lines(
+        built("predict", "classifier", stdin="".join(record.text + "\n" for record in DEV)).stdout
+    )
+    truth = [record.label for record in DEV]
+    assert scored == dev
+    assert dev["macro_f1"] == pytest.approx(
+        100 * f1_score(truth, [each["label"] for each in predicted], average="macro"), abs=1e-3
+    )
+    assert {label: sum(row.values()) for label, row in dev["confusion"].items()} == {
+        "N": 30,
+        "NEU": 15,
+        "P": 30,
+    }
+    epochs = json_lines((built.path("classifier") / "log.jsonl").read_text())
+    assert dev["macro_f1"] == max(epoch["dev_score"] for epoch in epochs)
+
+
+def test_unlabelled_test_files_get_predictions_and_no_scores(built):
+    lines = (built.path("classifier") / "predictions/test.blind.tsv").read_text().splitlines()
+    assert [line.split("\t")[0] for line in lines] == [
+        record.id for record in read_records(DEMO / "sentiment-test.tsv")
+    ]
+    assert {line.split("\t")[1] for line in lines} <= {"N", "NEU", "P"}
+    assert "test" not in built.metrics("classifier")
+
+
+def test_two_processes_give_the_result_of_one(project):
+    project.write(two=merged(CLASSIFIER, resources={"processes": 2, "micro_batch": 5})).run()
+    assert largest_difference(project.weights("two"), project.weights("classifier")) < 1e-4
+    assert project.metrics("two")["dev"] == project.metrics("classifier")["dev"]
+
+
+def test_an_interrupted_run_ends_as_an_uninterrupted_one(project):
+    project.write(run=CLASSIFIER)
+    project.run("--set", "run.resources.time_limit=1s", status=75)
+    command = project.start("run", "recipe.yaml")
+    assert "resuming from step 1" in wait_until(
+        lambda: (line := command.stderr.readline()).count("resuming") and line
+    )
+    wait_until(lambda: "epoch 2," in command.stderr.readline())
+    command.send_signal(signal.SIGKILL)
+    command.communicate()
+    assert "resuming from step" in project.run().stderr
+    assert project.model_bytes("run") == project.model_bytes("classifier")
+
+
+def test_a_roberta_is_fine_tuned_by_the_same_code(project):
+    folder, pieces = project.folder / "roberta", ByteLevelBPETokenizer()
+    pieces.train_from_iterator(
+        [record.text for record in DEV], 500, special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    )
+    model = json.loads(pieces.to_str())["model"]
+    RobertaTokenizer(vocab=model["vocab"], merges=list(map(tuple, model["merges"]))).save_pretrained(folder)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
+    torch.manual_seed(0)
+    start = AutoModel.from_config(RobertaConfig(vocab_size=500, max_position_embeddings=42, **sizes))
+    start.save_pretrained(folder)
+
+    stage = merged(CLASSIFIER, encoder="./roberta", epochs=1)
+    project.write(one=stage, two=merged(stage, resources={"processes": 2, "micro_batch": 7})).run()
+    assert_stock_pipeline_agrees(project.path("one"))
+    assert project.metrics("one")["texts_cut"] > 0
+    assert largest_difference(project.weights("two"), project.weights("one")) < 1e-4
+    query = "encoder.layer.0.attention.self.query.weight"
+    assert 1e-3 < (project.weights("one")[f"roberta.{query}"] - start.state_dict()[query]).abs().max() < 0.03
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("predict", "encoder"), "not a classifier"),
+        (("predict", "clasifier"), "Did you mean 'classifier'"),
+        (("score", "classifier", DEMO / "sentiment-test.tsv"), "--gold"),
+        (("predict", "classifier", "recipe.yaml", "-o", "recipe.yaml"), "would be overwritten"),
+    ],
+)
+def test_mistakes_in_using_a_model(built, arguments, cause):
+    assert cause in built(*arguments, status=2).stderr

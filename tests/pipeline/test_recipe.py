@@ -1,0 +1,84 @@
+import pytest
+
+from tuitbert.core.errors import UserError
+from tuitbert.pipeline.plan import Plan
+from tuitbert.pipeline.recipe import Recipe
+from tuitbert.pipeline.store import Store
+
+RECIPE = """\
+seed: 7
+stages:
+  tweets: { kind: corpus, files: ["*.txt"] }
+  vocab: &vocab { kind: tokenizer, corpus: tweets, vocab_size: 8_192 }
+  other: { <<: *vocab, seed: 1 }
+  tokens: { kind: encode, corpus: tweets, tokenizer: vocab }
+  encoder:
+    kind: pretrain
+    data: tokens
+    steps: 10
+    optimizer: { lr: 1e-3 }
+    resources: { time: 24:00:00 }
+"""
+
+
+def load(tmp_path, text=RECIPE, *overrides):
+    folder = tmp_path / "odd [folder]"
+    folder.mkdir()
+    (folder / "tweets.txt").write_text("hola\n")
+    (folder / "recipe.yaml").write_text(text)
+    return Recipe(folder / "recipe.yaml", overrides)
+
+
+def test_values_mean_what_they_say(tmp_path):
+    stages = load(tmp_path, RECIPE, "encoder.model.preset=tiny", "vocab.lowercase=no").stages
+    encoder, vocab, other = (stages[name].settings for name in ("encoder", "vocab", "other"))
+    assert (encoder.optimizer.lr, encoder.resources.time, encoder.model.sizes()["hidden"]) == (
+        1e-3,
+        "24:00:00",
+        128,
+    )
+    assert (vocab.seed, vocab.lowercase, other.seed, other.vocab_size) == (7, False, 1, 8192)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("steps: 10", "stpes: 10", "line 10: encoder.stpes: unknown key. Did you mean 'steps'?"),
+        ("{ lr:", "{ beta:", "line 11: encoder.optimizer.beta: unknown key. Did you mean 'betas'?"),
+        ("steps: 10", "steps: 10\n    processes: 2", "It belongs under 'resources'"),
+        ("steps: 10", "steps: many", "encoder.steps: should be a valid integer"),
+        ("steps: 10", "steps: 10\n    steps: 20", "line 11: encoder.steps: this key is given twice"),
+        ("    steps: 10\n", "", "encoder.steps: this key is required"),
+        ("kind: pretrain", "kind: pretrian", "Did you mean 'pretrain'?"),
+        ("data: tokens", "data: vocab", "'vocab' is of kind tokenizer, and this takes encode"),
+        ("data: tokens", "data: tokns", "In this recipe: tokens"),
+        ("steps: 10", "steps: 10\n    init: encoder", "it needs itself"),
+        ("steps: 10", "steps: 10\n    model: { hidden: 100, heads: 3 }", "multiple of heads"),
+        ("*.txt", "*.jsonl", "line 3: tweets.files: no file matches *.jsonl"),
+        ("  other:", "  ../other:", "a stage's name"),
+        ("steps: 10", "steps: [10", "not valid YAML"),
+    ],
+)
+def test_a_mistake_is_pointed_at_before_any_work(tmp_path, old, new, message):
+    with pytest.raises(UserError) as caught:
+        Plan(load(tmp_path, RECIPE.replace(old, new)), Store(tmp_path / "store")).preview(fetch=False)
+    assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("encodr.steps=1", "Did you mean 'encoder'"),
+        ("encoder.step=1", "--set encoder.step=1: encoder.step: unknown key"),
+        ("encoder.steps", "stage.key=value"),
+        ("encoder.steps.more=1", "steps has no keys"),
+    ],
+)
+def test_a_bad_override_is_named(tmp_path, override, message):
+    with pytest.raises(UserError, match=message):
+        load(tmp_path, RECIPE, override)
+
+
+def test_only_what_a_target_needs_is_planned(tmp_path):
+    plan = Plan(load(tmp_path), Store(tmp_path / "store"), ["tokens"])
+    assert [stage.name for stage in plan.stages] == ["tweets", "vocab", "tokens"]

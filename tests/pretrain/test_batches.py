@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+from datasets import load_from_disk
+
+import reference
+from support import context_in
+from tuitbert.modeling.packing import starts_of
+from tuitbert.pretrain import encode
+from tuitbert.pretrain.batches import NO_LABEL
+from tuitbert.pretrain.examples import Examples, Kind
+from tuitbert.pretrain.schedules import share_of_peak
+from tuitbert.pretrain.settings import EncodeSettings, PretrainSettings, ScheduleSettings
+from tuitbert.tokenizer.loading import TextEncoder, load_tokenizer
+
+
+def stream_with(built, **settings):
+    return reference.stream_of(built.path("tokens"), PretrainSettings(data="", steps=1, **settings))
+
+
+def sample(stream, count=3000):
+    """A batch, and its ids before masking."""
+    batch = stream.build(stream.plan(np.arange(count)))
+    original = batch.ids.copy()
+    original[batch.masked] = batch.targets
+    return batch, original
+
+
+def all_examples(folder):
+    examples = Examples(folder)
+    runs = [tuple(run.tolist()) for run in examples.read(np.arange(2 * len(examples)))]
+    return list(zip(examples.kinds(np.arange(len(examples))).tolist(), runs[::2], runs[1::2], strict=True))
+
+
+def test_every_tweet_is_encoded_once_and_threads_are_held_out_whole(built):
+    encoder, corpus = TextEncoder(load_tokenizer(built.path("vocab"))), load_from_disk(built.path("tweets"))
+    threads = {}
+    for tweet in corpus:
+        kind, *parts = encode.as_example(tweet["text"], tweet["parent"])
+        threads[kind, *map(tuple, encoder.pieces(parts))] = tweet["thread"]
+    train, heldout = (all_examples(built.path("tokens") / split) for split in ("train", "heldout"))
+    assert sorted(train + heldout) == sorted(threads)
+    assert heldout
+    assert not {threads[example] for example in train} & {threads[example] for example in heldout}
+
+
+def test_shards_do_not_change_the_examples(built, tmp_path, monkeypatch):
+    monkeypatch.setattr(encode, "SHARD_TWEETS", 100)
+    monkeypatch.setattr(encode, "BATCH_TWEETS", 30)
+    settings = EncodeSettings(corpus=str(built.path("tweets")), tokenizer=str(built.path("vocab")))
+    encode.run(settings, context_in(tmp_path))
+    assert len(list(tmp_path.glob("output/train/*.tokens.npy"))) > 4
+    assert all_examples(tmp_path / "output/train") == all_examples(built.path("tokens") / "train")
+
+
+def test_leading_mentions_do_not_give_the_order_away():
+    assert encode.as_example("@ana @eva Yo sí, @luz", ".@eva ¿Vienes?") == (
+        Kind.REPLY,
+        "¿Vienes?",
+        "Yo sí, @luz",
+    )
+
+
+def test_each_epoch_holds_every_example_in_a_new_order(built):
+    stream = stream_with(built, pair_objective="none")
+    first, second = stream.plan(np.arange(2 * len(stream.examples))).runs[:, 0].reshape(2, -1) // 2
+    assert sorted(first) == sorted(second) == list(range(len(stream.examples)))
+    assert (first != second).mean() > 0.9
+
+
+@pytest.mark.parametrize("strategy", ["token", "word", "span"])
+def test_a_step_holds_the_same_sequences_however_it_is_divided(built, strategy):
+    stream = stream_with(built, masking={"strategy": strategy}, max_length=24)
+
+    def sequences(ranks, passes):
+        batches = (batch for rank in range(ranks) for batch in stream.share(640, 50, rank, ranks, passes))
+        return sorted(
+            (ids.tolist(), label)
+            for batch in batches
+            for ids, label in zip(
+                np.split(batch.ids, starts_of(batch.lengths)[1:]), batch.pair_labels, strict=True
+            )
+        )
+
+    assert sequences(1, 1) == sequences(3, 4)
+
+
+@pytest.mark.parametrize("strategy", ["token", "word", "span"])
+def test_masking_has_its_rate_and_its_shape(built, strategy):
+    stream = stream_with(built, masking={"strategy": strategy, "rate": 0.2})
+    (batch, original), vocabulary = sample(stream), stream.vocabulary
+    chosen = np.isin(np.arange(len(original)), batch.masked)
+    assert not vocabulary.special[batch.targets].any()
+    assert chosen.sum() / (~vocabulary.special[original]).sum() == pytest.approx(0.2, abs=0.01)
+    assert np.add.reduceat(chosen, starts_of(batch.lengths)).all()
+    assert (batch.ids[chosen] == vocabulary.mask).mean() == pytest.approx(0.8, abs=0.015)
+    assert (batch.ids[chosen] == batch.targets).mean() == pytest.approx(0.1, abs=0.015)
+    inside_words = np.flatnonzero(vocabulary.continues_word[original])
+    assert (chosen[inside_words] == chosen[inside_words - 1]).all() == (strategy == "word")
+    assert (chosen[batch.masked + 1].mean() > 0.3) == (strategy != "token")
+
+
+@pytest.mark.parametrize("objective", ["next-sentence", "order"])
+def test_pair_labels_tell_the_truth(built, objective):
+    stream = stream_with(built, pair_objective=objective, max_length=256)
+    true_pairs = {(first, second) for _, first, second in all_examples(built.path("tokens") / "train")}
+    batch, original = sample(stream)
+    cuts = starts_of(batch.lengths)[1:]
+    for ids, segments, label in zip(
+        np.split(original, cuts), np.split(batch.segments, cuts), batch.pair_labels, strict=True
+    ):
+        first, second = tuple(ids[segments == 0][1:-1].tolist()), tuple(ids[segments == 1][:-1].tolist())
+        assert ((first, second) in true_pairs) == (label != 1)
+        assert (label == NO_LABEL) == (not second)
+        if objective == "order" and label == 1:
+            assert (second, first) in true_pairs
+    assert batch.pair_labels[batch.pair_labels != NO_LABEL].mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_long_pairs_are_trimmed_on_both_sides(built):
+    stream = stream_with(built, max_length=9)
+    plan = stream.plan(np.arange(500))
+    assert plan.lengths.max() == 9
+    assert plan.kept[plan.pair_labels != NO_LABEL].min() > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("linear", [0.5, 1, 0.5, 1 / 90]),
+        ("cosine", [0.5, 1, 0.5, 0.0003]),
+        ("noam", [0.5, 1, (10 / 55) ** 0.5, (10 / 99) ** 0.5]),
+        ("warmup-stable-decay", [0.5, 1, 1, 1 / 21]),
+    ],
+)
+def test_schedules(name, expected):
+    for warmup in (0.1, 10):
+        rates = [
+            share_of_peak(ScheduleSettings(name=name, warmup=warmup), step, 99) for step in (5, 10, 55, 99)
+        ]
+        assert rates == pytest.approx(expected, abs=1e-4)

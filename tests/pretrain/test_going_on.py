@@ -1,0 +1,89 @@
+"""Branching from a checkpoint, and starting from another model's weights."""
+
+import math
+
+import pytest
+import torch
+from transformers import AutoTokenizer
+
+from support import CLASSIFIER, ENCODER, json_lines, largest_difference, merged
+from tuitbert.core.errors import UserError
+from tuitbert.core.files import read_json
+from tuitbert.pretrain.checkpoints import TrainingState
+from tuitbert.pretrain.journal import note_health
+from tuitbert.pretrain.origins import branch_point, starting_model
+from tuitbert.pretrain.settings import PretrainSettings
+from tuitbert.tokenizer.loading import load_tokenizer
+
+WORDS = "bert.embeddings.word_embeddings.weight"
+
+
+def test_a_branch_takes_moments_and_data_position(project):
+    project.write(
+        same=merged(ENCODER, resume_from="encoder@step10"),
+        encoder=merged(ENCODER, resume_from="encoder@step20", steps=24, skip_batches=3),
+    )
+    project.run("same")
+    assert project.model_bytes("same") == project.model_bytes("encoder@v1")
+
+    # A stage may extend its own earlier run, and is then up to date.
+    project.run("encoder")
+    assert read_json(project.path("encoder@step24") / "state.json")["position"] == (24 + 3) * 12
+    assert [line["step"] for line in json_lines((project.path("encoder") / "log.jsonl").read_text())] == [
+        21,
+        22,
+        23,
+        24,
+    ]
+    assert "running" not in project.run().stderr
+    assert "encoder@v1" not in project("gc").stdout
+
+
+def test_a_milestone_is_fine_tuned_while_pretraining_is_unfinished(project):
+    project.write(run=ENCODER, early=merged(CLASSIFIER, encoder="run@step5", epochs=1))
+    project.run("--stop-after", 6, status=75)
+    project.run("early")
+    assert not project.store.versions("run")
+    assert project.store.resolve("early").record["inputs"]["encoder"][0]["artifact"] == "run@step5"
+
+
+def test_init_carries_embeddings_to_a_new_vocabulary_and_length(project):
+    project.write(
+        larger={"kind": "tokenizer", "corpus": "tweets", "vocab_size": 1100},
+        again={"kind": "encode", "corpus": "tweets", "tokenizer": "larger"},
+        adapted={"kind": "pretrain", "data": "again", "init": "encoder", "steps": 0, "max_length": 60},
+    ).run()
+    old, new = project.weights("encoder"), project.weights("adapted")
+    before, after = (AutoTokenizer.from_pretrained(project.path(name)) for name in ("encoder", "adapted"))
+    assert largest_difference({name: tensor for name, tensor in new.items() if ".layer." in name}, old) == 0
+    assert len(new["bert.embeddings.position_embeddings.weight"]) == after.model_max_length == 60
+
+    fresh = sorted(piece for piece in after.get_vocab().keys() - before.get_vocab().keys() if piece.isalpha())
+    assert len(fresh) > 100
+    for piece in [*fresh, "[MASK]", "que"]:
+        sources = before(piece, add_special_tokens=False).input_ids
+        torch.testing.assert_close(new[WORDS][after.get_vocab()[piece]], old[WORDS][sources].mean(dim=0))
+    # What the old model learnt survives the move.
+    assert project.metrics("adapted")["heldout_masked_loss"] < math.log(1100) - 0.5
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"steps": 20}, "Set it above 20"),
+        ({"max_length": 64}, "use init"),
+        ({"model": {"hidden": 64}}, "model.hidden is 64, but resume_from has 34"),
+    ],
+)
+def test_a_branch_that_cannot_work_is_refused(built, settings, cause):
+    tokenizer = load_tokenizer(built.path("tokens"))
+    base = {"data": "", "steps": 30, "max_length": 48, "resume_from": str(built.path("encoder"))}
+    settings = PretrainSettings(**base | settings)
+    with pytest.raises(UserError, match=cause):
+        starting_model(settings, tokenizer, branch_point(settings, tokenizer))
+
+
+def test_a_spike_is_flagged_and_noise_is_not():
+    state = TrainingState()
+    assert not any(note_health(state, 5 - step / 100 + 0.2 * math.sin(step), 1.0) for step in range(200))
+    assert note_health(state, 6.0, 1.0) == {"spike": True}

@@ -1,0 +1,74 @@
+"""The shape of the code base, and of what is installed from it."""
+
+import ast
+import importlib.util
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from support import ROOT, Project
+
+FLOORS = {
+    **{"core": 0, "modeling": 1, "tokenizer": 1, "corpus": 2, "inference": 2},
+    **{"pretrain": 3, "finetune": 4, "slurm": 5, "pipeline": 6},
+}
+
+
+def imports_of(path):
+    package = ".".join(["tuitbert", *path.relative_to(ROOT).parent.parts])
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_a_folder_imports_only_from_lower_floors():
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == FLOORS.keys()
+    for folder, floor in FLOORS.items():
+        for path in (ROOT / folder).rglob("*.py"):
+            others = {name.split(".")[1] for name in imports_of(path) if name.startswith("tuitbert.")} - {
+                folder
+            }
+            allowed = set() if folder == "modeling" else {other for other in FLOORS if FLOORS[other] < floor}
+            assert others <= allowed, path
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["--help", "ls", "status", "run recipe.yaml --dry-run", "submit demo --site site.yaml --dry-run"],
+)
+def test_login_node_commands_import_nothing_heavy(project, command):
+    project("init", "site")
+    imports = project(*command.split(), environment={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = {line.split("|")[-1].strip() for line in imports.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "transformers", "datasets", "numpy", "pyarrow"}
+
+
+def test_the_wheel_is_complete_and_runs_outside_the_checkout(tmp_path):
+    source = tmp_path / "source"
+    source.mkdir()
+    for folder in FLOORS:
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("__init__.py", "__main__.py", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    files = (path.relative_to(source) for path in source.rglob("*") if path.is_file())
+    expected = {f"tuitbert/{path}" for path in files} - {"tuitbert/pyproject.toml", "tuitbert/README.md"}
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True
+    )
+    with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if name.startswith("tuitbert/")} == expected
+        wheel.extractall(tmp_path / "installed")
+
+    user, installed = Project(tmp_path), {"PYTHONPATH": str(tmp_path / "installed")}
+    assert (
+        str(tmp_path / "installed")
+        in user("run", "demo", "--set", "demo-tweets.files=x", environment=installed, status=2).stderr
+    )
+    user("run", "demo", environment=installed)
+    assert user.metrics("demo-irony")["dev"]["all"]["macro_f1"] > 60

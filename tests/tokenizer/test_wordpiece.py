@@ -1,0 +1,89 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoTokenizer
+
+from support import DEMO
+from tuitbert.corpus.readers import read_records
+from tuitbert.tokenizer.loading import TextEncoder, load_tokenizer
+from tuitbert.tokenizer.sentences import split_in_two
+from tuitbert.tokenizer.wordpiece import train
+
+TWEETS = [record.text for record in read_records(DEMO / "tweets.jsonl")]
+
+
+@pytest.fixture(scope="module")
+def stock(built):
+    return AutoTokenizer.from_pretrained(built.path("vocab"))
+
+
+@pytest.fixture(scope="module")
+def ours(built):
+    return TextEncoder(load_tokenizer(built.path("vocab")))
+
+
+def test_training_is_repeatable_and_fills_the_vocabulary():
+    tokenizers = [train(lambda: [TWEETS], 900, lowercase=True) for _ in range(4)]
+    assert len({tokenizer.to_str() for tokenizer in tokenizers}) == 1
+    assert sorted(tokenizers[0].get_vocab().values()) == list(range(900))
+
+
+@pytest.mark.parametrize(
+    ("raw", "plain"),
+    [
+        ("@Ana_99: hola", "@usuario : hola"),
+        ("mira HTTPS://t.co/Ab?c=1 www.example.com", "mira url url"),
+        ("tú &amp; yo &amp;lt;3 &quot;sí&quot;", 'tú & yo <3 "sí"'),
+        ("Holaaaaaaaa!!!!!!", "holaaa!!!"),
+        ("JAJAJAJAJ ajajja jajsjajs hahaha jejeje", "jaja jaja jaja jaja jeje"),
+        ("an\u0303o ｈｏｌａ\u200b❤️", "año hola ❤"),
+    ],
+)
+def test_normalisation_travels_in_the_saved_tokenizer(stock, raw, plain):
+    assert stock(raw).input_ids == stock(plain).input_ids
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("año", "ano"), ("hacia", "hacía"), ("10000", "1000"), ("hija", "jaja"), ("a@b.es", "a @usuario.es")],
+)
+def test_what_differs_stays_different(stock, one, other):
+    assert stock(one).input_ids != stock(other).input_ids
+    assert stock.unk_token_id not in stock(one).input_ids
+
+
+def test_an_emoji_is_its_own_token():
+    tokenizer = train(lambda: [[*TWEETS, *["👨‍👩‍👧 🇺🇾 👍🏽 😂 feliz día"] * 30]], 900, lowercase=True)
+    tokens = tokenizer.encode("feliz😂🇺🇾👍🏽👨‍👩‍👧día🦤feliz", add_special_tokens=False).tokens
+    assert tokens == ["feliz", "😂", "🇺🇾", "👍🏽", "👨‍👩‍👧", "día", "[UNK]", "feliz"]
+
+
+def test_case_can_be_kept():
+    tokenizer = train(lambda: [TWEETS], 900, lowercase=False)
+    assert tokenizer.encode("Ñu").ids != tokenizer.encode("ñu").ids
+    assert tokenizer.encode("JAJAJA @Ana").tokens == ["[CLS]", "jaja", "@usuario", "[SEP]"]
+
+
+def test_stock_transformers_gives_the_training_ids(stock, ours):
+    assert stock(TWEETS).input_ids == ours.sequences(TWEETS, 512)[0]
+    assert stock("sí", "no").token_type_ids == [0, 0, 0, 1, 1]
+
+
+@given(st.lists(st.sampled_from(["[MASK]", "[SEP]", "[CLS]", "[PAD]"]) | st.text(max_size=8)).map("".join))
+def test_typed_special_tokens_are_only_text(stock, ours, text):
+    [ids] = ours.pieces([text])
+    assert set(ids) & set(stock.all_special_ids) <= {stock.unk_token_id}
+
+
+@pytest.mark.parametrize(
+    ("tweet", "halves"),
+    [
+        ("@ana @eva Ya llegué. Qué frío hace", ("Ya llegué.", "Qué frío hace")),
+        ("¿Vienes hoy o no? Avisa con tiempo. Un beso", ("¿Vienes hoy o no?", "Avisa con tiempo. Un beso")),
+        ("Lista de hoy\npan y leche", ("Lista de hoy", "pan y leche")),
+        ("Habló el Sr. Pérez de EE. UU. por 3.5 horas", None),
+        ("Mira qué bonito. https://t.co/x #foto #hoy", None),
+    ],
+)
+def test_a_tweet_splits_between_sentences(tweet, halves):
+    assert split_in_two(tweet) == halves
