@@ -46,9 +46,7 @@ def ours(engine: Engine, stream: Stream) -> Contestant:
     return prepare
 
 
-def stock_bert(
-    shape: Shape, stream: Stream, hardware: Hardware, micro_batch: int, grouped: bool
-) -> Contestant:
+def stock_bert(shape: Shape, stream: Stream, hardware: Hardware, micro_batch: int, grouped: bool) -> Contestant:
     model = BertForPreTraining(stock_config(shape, "PreTraining")).to(hardware.device).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
 
@@ -117,9 +115,7 @@ def useful_flops(shape: Shape, batch: Batch) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder of an encode artifact")
     parser.add_argument("--preset", default="mini")
     parser.add_argument("--batch-size", type=int, default=128)
@@ -156,11 +152,7 @@ def main() -> None:
                 speeds[name].append(len(whole.ids) / took)
             shares.append((useful_flops(engine.shape, whole) / took, matrix_peak(hardware)))
 
-    where = (
-        torch.cuda.get_device_name()
-        if hardware.device.type == "cuda"
-        else f"{torch.get_num_threads()} CPU threads"
-    )
+    where = torch.cuda.get_device_name() if hardware.device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
     precision = "bf16" if hardware.bf16 else "fp32"
     print(f"{options.preset}, vocabulary {len(tokenizer)}, batch {options.batch_size}, {precision}, {where}")
     # The first round only warms up.

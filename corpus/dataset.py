@@ -67,9 +67,7 @@ def _check_labels(splits: dict[str, list[Row]]) -> None:
             label = row.record.label
             if label is None:
                 if name != "test":
-                    raise UserError(
-                        f"{row.place}: this {name} row has no label. Add it, or a gold file that has it."
-                    )
+                    raise UserError(f"{row.place}: this {name} row has no label. Add it, or a gold file that has it.")
                 if row.variant in scored_variants:
                     raise UserError(
                         f"{row.place}: this test row has no label, though others of its variant do. "
@@ -81,9 +79,7 @@ def _check_labels(splits: dict[str, list[Row]]) -> None:
                     f"{row.place}: the label '{label}' is not in train, which has {sorted(spellings.values())}."
                 )
             if (usual := spellings.setdefault(label.casefold(), label)) != label:
-                raise UserError(
-                    f"{row.place}: the label '{label}' is written '{usual}' elsewhere. Use one spelling."
-                )
+                raise UserError(f"{row.place}: the label '{label}' is written '{usual}' elsewhere. Use one spelling.")
     if len(spellings) < 2:
         raise UserError(f"Train needs at least two different labels, and has {sorted(spellings.values())}.")
 
@@ -97,15 +93,12 @@ def _hold_out(rows: list[Row], share: float, seed: int) -> tuple[list[Row], list
         held.update(members[: min(max(1, round(share * len(members))), len(members) - 1)])
     if not held:
         raise UserError("Train is too small to hold out a dev split: no label has two rows.")
-    return [row for index, row in enumerate(rows) if index not in held], [
-        rows[index] for index in sorted(held)
-    ]
+    return [row for index, row in enumerate(rows) if index not in held], [rows[index] for index in sorted(held)]
 
 
 def _counts(rows: list[Row]) -> Metrics:
     variants = {WHOLE_SPLIT: rows} | {
-        variant: [row for row in rows if row.variant == variant]
-        for variant in sorted({row.variant for row in rows})
+        variant: [row for row in rows if row.variant == variant] for variant in sorted({row.variant for row in rows})
     }
     return {
         variant: {

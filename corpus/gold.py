@@ -15,9 +15,7 @@ class Gold:
             self.unused.add(path)
             for record in read_records(path):
                 if record.id is None or record.label is None:
-                    raise UserError(
-                        f"{path}, line {record.line}: a gold file needs an id and a label on every line."
-                    )
+                    raise UserError(f"{path}, line {record.line}: a gold file needs an id and a label on every line.")
                 self._agree(path, record)
                 self.labels[record.id] = (record.label, path)
 
@@ -40,9 +38,7 @@ class Gold:
 
     def require_used(self) -> None:
         if self.unused:
-            raise UserError(
-                f"{min(self.unused)}: none of its ids occurs among the texts. Is it the right gold file?"
-            )
+            raise UserError(f"{min(self.unused)}: none of its ids occurs among the texts. Is it the right gold file?")
 
     def _agree(self, path: Path, record: Record) -> None:
         label, origin = self.labels.get(record.id or "", (record.label, path))

@@ -113,9 +113,7 @@ def _readable(path: Path, broken: Counter[Path]) -> Iterator[tuple[str | None, s
             continue
         broken[path] += 1
         if broken[path] <= WARNINGS_PER_FILE:
-            warn(
-                f"{path}, line {row.line} is skipped: {row.reason if isinstance(row, Broken) else 'it has no text'}."
-            )
+            warn(f"{path}, line {row.line} is skipped: {row.reason if isinstance(row, Broken) else 'it has no text'}.")
 
 
 def _held_back(datasets: list[str]) -> pa.Table:

@@ -85,9 +85,7 @@ def fit(
             state.epoch_loss += loss / per_epoch
             progress.update(state.step, f"epoch {epoch + 1}, loss {loss:.3f}")
             if epoch_over := state.step % per_epoch == 0:
-                _close_epoch(
-                    state, network, from_leader(task.dev_score(network) if context.leads else 0.0), context
-                )
+                _close_epoch(state, network, from_leader(task.dev_score(network) if context.leads else 0.0), context)
             stopping = stop_requests > 0 and state.step < steps
             if epoch_over or stopping:
                 if context.leads:
@@ -99,9 +97,7 @@ def fit(
     for name, parameter in network.named_parameters():
         parameter.data.copy_(state.best_weights[name])
     if context.leads:
-        (context.output / "log.jsonl").write_text(
-            "".join(json.dumps(entry) + "\n" for entry in state.history)
-        )
+        (context.output / "log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in state.history))
     return {"best_epoch": max(state.history, key=lambda entry: entry["dev_score"])["epoch"], "lr": peak_lr}
 
 
@@ -112,9 +108,7 @@ def _adamw(network: nn.Module, weight_decay: float) -> torch.optim.AdamW:
     return torch.optim.AdamW(groups, eps=1e-6, fused=True)
 
 
-def _passes(
-    batch: Integers, task: Task, context: Context, hardware: Hardware
-) -> list[tuple[Integers, np.ndarray]]:
+def _passes(batch: Integers, task: Task, context: Context, hardware: Hardware) -> list[tuple[Integers, np.ndarray]]:
     """This rank's examples for each forward pass, with their part in the batch's weighted mean."""
     own = batch[np.argsort(-task.lengths[batch], kind="stable")][context.rank :: context.ranks]
     if not len(own):
@@ -122,16 +116,13 @@ def _passes(
         return [(batch[:1], np.zeros(1))]
     total = task.weights[batch].sum()
     return [
-        (rows, task.weights[rows] / total)
-        for rows in np.array_split(own, math.ceil(len(own) / hardware.micro_batch))
+        (rows, task.weights[rows] / total) for rows in np.array_split(own, math.ceil(len(own) / hardware.micro_batch))
     ]
 
 
 def _close_epoch(state: Snapshot, network: nn.Module, score: float, context: Context) -> None:
     if all(score > entry["dev_score"] for entry in state.history):
-        state.best_weights = {
-            name: tensor.detach().to("cpu", copy=True) for name, tensor in network.named_parameters()
-        }
+        state.best_weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in network.named_parameters()}
     epoch = len(state.history) + 1
     state.history.append({"epoch": epoch, "step": state.step, "loss": state.epoch_loss, "dev_score": score})
     if context.leads:

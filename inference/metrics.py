@@ -39,8 +39,7 @@ class ClassificationScores(evaluate.Metric):
             },
             # From the true label to the count of each predicted one.
             "confusion": {
-                label: dict(zip(labels, row, strict=True))
-                for label, row in zip(labels, confusion, strict=True)
+                label: dict(zip(labels, row, strict=True)) for label, row in zip(labels, confusion, strict=True)
             },
         }
 

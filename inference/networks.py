@@ -34,9 +34,7 @@ def load_stock_classifier(folder: str | Path, config: PreTrainedConfig) -> PreTr
 def longest_input(stock: PreTrainedModel) -> int:
     # RoBERTa and its kin number positions from just after the padding id.
     padding_id = getattr(getattr(stock.base_model, "embeddings", None), "padding_idx", None)
-    return getattr(stock.config, "max_position_embeddings", 512) - (
-        0 if padding_id is None else padding_id + 1
-    )
+    return getattr(stock.config, "max_position_embeddings", 512) - (0 if padding_id is None else padding_id + 1)
 
 
 def network_for(stock: PreTrainedModel, dropout: float = 0.0) -> nn.Module:

@@ -10,9 +10,7 @@ from .packing import Layout, Padding
 
 def attend(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout) -> Tensor:
     if _suits_flash(query):
-        attended = varlen_attn(
-            query, key, value, queries.boundaries, keys.boundaries, queries.longest, keys.longest
-        )
+        attended = varlen_attn(query, key, value, queries.boundaries, keys.boundaries, queries.longest, keys.longest)
         assert isinstance(attended, Tensor)
         return attended
     return _attend_in_rectangles(query, key, value, queries.padding, keys.padding)
@@ -28,9 +26,7 @@ def _suits_flash(query: Tensor) -> bool:
     )
 
 
-def _attend_in_rectangles(
-    query: Tensor, key: Tensor, value: Tensor, queries: Padding, keys: Padding
-) -> Tensor:
+def _attend_in_rectangles(query: Tensor, key: Tensor, value: Tensor, queries: Padding, keys: Padding) -> Tensor:
     rectangles = zip(_pad(query, queries), _pad(key, keys), _pad(value, keys), keys.real, strict=True)
     attended = [
         F.scaled_dot_product_attention(q, k, v, attn_mask=real[:, None, None]).transpose(1, 2).flatten(0, 1)
@@ -41,6 +37,4 @@ def _attend_in_rectangles(
 
 def _pad(flat: Tensor, padding: Padding) -> list[Tensor]:
     cells = flat.index_select(0, padding.pad).split([real.numel() for real in padding.real])
-    return [
-        part.unflatten(0, real.shape).transpose(1, 2) for part, real in zip(cells, padding.real, strict=True)
-    ]
+    return [part.unflatten(0, real.shape).transpose(1, 2) for part, real in zip(cells, padding.real, strict=True)]

@@ -49,9 +49,7 @@ class Layer(nn.Module):
             states, noise_keys = states.index_select(0, batch.wanted), noise_keys[batch.wanted]
             queries = batch.wanted_layout
         attended = attend(self.query(states).unflatten(1, by_head), key, value, queries, batch.layout)
-        states = self.attention_norm(
-            states + keyed_dropout(self.mix(attended.flatten(1)), noise_keys, dropout)
-        )
+        states = self.attention_norm(states + keyed_dropout(self.mix(attended.flatten(1)), noise_keys, dropout))
         update = self.contract(self.activation(self.expand(states)))
         return self.output_norm(states + keyed_dropout(update, noise_keys, dropout))
 

@@ -40,9 +40,7 @@ class Document:
         self.places[key] = origin
 
     def place(self, key: Key) -> str:
-        return next(
-            self.places[key[:depth]] for depth in range(len(key), -1, -1) if key[:depth] in self.places
-        )
+        return next(self.places[key[:depth]] for depth in range(len(key), -1, -1) if key[:depth] in self.places)
 
     def error(self, key: Key, problem: str) -> UserError:
         name = ".".join(str(part) for part in (key[1:] if key[:1] == ("stages",) and key[1:] else key))
@@ -53,9 +51,7 @@ class Document:
             return model.model_validate(values)
         except ValidationError as error:
             # A mistyped key also shows up as a missing one, which would only confuse.
-            problems = [
-                each for each in error.errors() if each["type"] == "extra_forbidden"
-            ] or error.errors()
+            problems = [each for each in error.errors() if each["type"] == "extra_forbidden"] or error.errors()
             messages = [str(self.error(at + each["loc"], _explain(model, dict(each)))) for each in problems]
             raise UserError("\n".join(messages)) from None
 
@@ -74,19 +70,13 @@ class Document:
         if isinstance(node, yaml.ScalarNode):
             return None if node.tag.endswith(":null") else node.value
         if not isinstance(node, yaml.MappingNode):
-            return [
-                self._convert(loader, item, (*key, index), origin) for index, item in enumerate(node.value)
-            ]
+            return [self._convert(loader, item, (*key, index), origin) for index, item in enumerate(node.value)]
         values, merged = {}, {}
         for name, value in node.value:
             inner = (*key, str(name.value))
             if name.tag.endswith(":merge"):
                 for source in reversed(value.value if isinstance(value, yaml.SequenceNode) else [value]):
-                    merged |= (
-                        self._convert(loader, source, key, origin)
-                        if isinstance(source, yaml.MappingNode)
-                        else {}
-                    )
+                    merged |= self._convert(loader, source, key, origin) if isinstance(source, yaml.MappingNode) else {}
                 continue
             self.places[inner] = origin or f"{self.path}, line {name.start_mark.line + 1}"
             if inner[-1] in values:
@@ -118,6 +108,4 @@ def _explain(model: type[BaseModel], problem: dict[str, Any]) -> str:
 def _blocks(model: type[BaseModel]) -> dict[str, type[BaseModel]]:
     """The fields that are themselves blocks of settings."""
     types = {name: field.annotation for name, field in model.model_fields.items()}
-    return {
-        name: kind for name, kind in types.items() if isinstance(kind, type) and issubclass(kind, BaseModel)
-    }
+    return {name: kind for name, kind in types.items() if isinstance(kind, type) and issubclass(kind, BaseModel)}

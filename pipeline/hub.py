@@ -20,9 +20,7 @@ def snapshot(model: str, weights: bool) -> Path:
         for patterns in _WEIGHTS if weights else ([],):
             wanted = [*_TEXT_FILES, *patterns]
             folder = Path(
-                snapshot_download(
-                    repo, revision=revision or None, allow_patterns=wanted, ignore_patterns="*/*"
-                )
+                snapshot_download(repo, revision=revision or None, allow_patterns=wanted, ignore_patterns="*/*")
             )
             if all(any(folder.glob(pattern)) for pattern in patterns):
                 return folder

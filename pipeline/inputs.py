@@ -27,9 +27,7 @@ def stored_source(found: Artifact | Checkpoint) -> Source:
 
 
 def file_source(store: Store, path: Path) -> Source:
-    return Source(
-        path.name, path, {"file": path.name, "size": path.stat().st_size, "content": _sha256(store, path)}
-    )
+    return Source(path.name, path, {"file": path.name, "size": path.stat().st_size, "content": _sha256(store, path)})
 
 
 def model_source(store: Store, text: str, base: Path, weights: bool = True) -> Source:
@@ -45,9 +43,7 @@ def model_source(store: Store, text: str, base: Path, weights: bool = True) -> S
         if not folder.is_dir():
             if REF.fullmatch(text):
                 raise
-            raise NotFound(
-                f"There is no folder {folder}. A model on the hub is written hub:{text}."
-            ) from None
+            raise NotFound(f"There is no folder {folder}. A model on the hub is written hub:{text}.") from None
     files = {path.name: _sha256(store, path) for path in sorted(folder.iterdir()) if path.is_file()}
     if not {"config.json", "tokenizer.json"} & files.keys():
         raise UserError(f"{folder} is not a transformers folder: it has no config.json.")

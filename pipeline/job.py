@@ -50,9 +50,7 @@ def _attempt(job: Job, placement: Placement, stop: StopRequests, leads: bool) ->
             launch(job_for(decision.task, work), placement, stop, heartbeat=lambda: None)
         return
     restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
-    write_json(
-        job.folder / ATTEMPT, job.attempt | {"fingerprint": decision.task.fingerprint, "restarts": restarts}
-    )
+    write_json(job.folder / ATTEMPT, job.attempt | {"fingerprint": decision.task.fingerprint, "restarts": restarts})
     (job.store.work(job.stage, decision.task.fingerprint).folder / PROGRESS_FILE).unlink(missing_ok=True)
     write_json(job.folder / DONE, {"artifact": carry_out(decision, job.store, placement, stop).ref})
 
@@ -73,31 +71,23 @@ def _decide(job: Job, leads: bool) -> Decision:
     overrides = {}
     for (field, *_), _, _ in frozen.marked(Input):
         value = getattr(frozen.settings, field)
-        pinned = (
-            pins.get(value, value) if isinstance(value, str) else [pins.get(text, text) for text in value]
-        )
+        pinned = pins.get(value, value) if isinstance(value, str) else [pins.get(text, text) for text in value]
         overrides[field] = f"{job.stage}.{field}={json.dumps(pinned, ensure_ascii=False)}"
-    [decision] = Plan(Recipe(job.folder / RECIPE, list(overrides.values()), folder), job.store).preview(
-        fetch=True
-    )
+    [decision] = Plan(Recipe(job.folder / RECIPE, list(overrides.values()), folder), job.store).preview(fetch=True)
     require_consent(decision, job.submission["consent"])
     return decision
 
 
 def _arrange_next(job: Job, stop: StopRequests) -> str:
     if signal.SIGTERM in stop.received:
-        return (
-            "Slurm ended the job, and requeues it if that was a pre-emption. Otherwise submit again to go on."
-        )
+        return "Slurm ended the job, and requeues it if that was a pre-emption. Otherwise submit again to go on."
     # A rank always finishes one step before it stops, so one step does not show that there was time to train.
     progress = job.progress()
     advanced = progress and progress["step"] - progress["first_step"] > 1
     idle = 0 if advanced else job.attempt.get("idle", 0) + 1
     write_json(job.folder / ATTEMPT, job.attempt | {"idle": idle})
     if idle >= IDLE_ATTEMPTS_TOLERATED:
-        return (
-            f"Not requeued: {idle} attempts in a row made no progress. Raise resources.time and submit again."
-        )
+        return f"Not requeued: {idle} attempts in a row made no progress. Raise resources.time and submit again."
     (job.folder / REQUEUE).touch()
     return "Requeued."
 

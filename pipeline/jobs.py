@@ -76,15 +76,11 @@ def jobs_of(store: Store, stage: str) -> list[Job]:
 
 def latest_jobs(store: Store, stages: list[str] | None = None) -> dict[str, Job]:
     """By stage, in the order of submission."""
-    latest = [
-        jobs[-1] for folder in store.root.glob("*/jobs") if (jobs := jobs_of(store, folder.parent.name))
-    ]
+    latest = [jobs[-1] for folder in store.root.glob("*/jobs") if (jobs := jobs_of(store, folder.parent.name))]
     jobs = {job.stage: job for job in sorted(latest, key=lambda job: int(job.id))}
     for stage in stages or []:
         if stage not in jobs:
-            raise UserError(
-                f"No job was submitted for '{stage}' in {store.root}. {suggest(stage, jobs)}".strip()
-            )
+            raise UserError(f"No job was submitted for '{stage}' in {store.root}. {suggest(stage, jobs)}".strip())
     return {stage: jobs[stage] for stage in stages or jobs}
 
 
@@ -111,9 +107,7 @@ def report(job: Job, slurm: JobState | None) -> dict[str, Any]:
         "stage": job.stage,
         "job": job.id,
         "state": state,
-        "restarts": slurm.restarts
-        if slurm and slurm.restarts is not None
-        else job.attempt.get("restarts", 0),
+        "restarts": slurm.restarts if slurm and slurm.restarts is not None else job.attempt.get("restarts", 0),
         "step": progress.get("step"),
         "steps": progress.get("steps"),
         "seconds_left": progress.get("seconds_left") if active else None,
@@ -132,9 +126,7 @@ def _state_and_reason(job: Job, slurm: JobState | None) -> tuple[str, str | None
         awaited = [each.stage for each in job.upstream if not each.artifact]
         return slurm.state, f"waits for {', '.join(awaited)}" if awaited else slurm.reason
     if outcome:
-        return slurm.state if slurm else "FAILED" if outcome["state"] == "failed" else "CANCELLED", outcome[
-            "message"
-        ]
+        return slurm.state if slurm else "FAILED" if outcome["state"] == "failed" else "CANCELLED", outcome["message"]
     if (job.folder / LOG).exists():
         # The job died before it could say why; Slurm's or the shell's last words are the best clue.
         lines = re.findall(r"\S.*", (job.folder / LOG).read_text("utf-8", "replace"))

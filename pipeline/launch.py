@@ -63,9 +63,7 @@ def visible_gpus() -> int:
     listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False).stdout
     present = sum(line.startswith("GPU ") for line in listing.splitlines())
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (
-        present if chosen is None else min(present, sum(item not in ("", "-1") for item in chosen.split(",")))
-    )
+    return present if chosen is None else min(present, sum(item not in ("", "-1") for item in chosen.split(",")))
 
 
 class StopRequests:
@@ -92,9 +90,7 @@ class StopRequests:
             worker.send_signal(signal.SIGKILL if insists else signal.SIGTERM)
 
 
-def launch(
-    job: dict[str, Any], placement: Placement, stop: StopRequests, heartbeat: Callable[[], None]
-) -> Metrics:
+def launch(job: dict[str, Any], placement: Placement, stop: StopRequests, heartbeat: Callable[[], None]) -> Metrics:
     """Run this process's ranks to the end, and return the first one's metrics."""
     workers = stop.workers = []
     with ThreadPoolExecutor(len(placement.own)) as pool:
@@ -104,14 +100,11 @@ def launch(
                 if stop.received:
                     workers[-1].terminate()
             futures = [
-                pool.submit(_outcome, worker, rank)
-                for worker, (rank, _) in zip(workers, placement.own, strict=True)
+                pool.submit(_outcome, worker, rank) for worker, (rank, _) in zip(workers, placement.own, strict=True)
             ]
             while pending := [future for future in futures if not future.done()]:
                 if any(
-                    future.result()["status"] not in (0, Stopped.exit_status)
-                    for future in futures
-                    if future.done()
+                    future.result()["status"] not in (0, Stopped.exit_status) for future in futures if future.done()
                 ):
                     wait(pending, GRACE_SECONDS)
                     break
@@ -126,9 +119,7 @@ def launch(
     if problems := [outcome for outcome in outcomes if outcome["status"]]:
         # When one rank fails the others follow, so the earliest failure is the cause.
         cause = min(problems, key=lambda outcome: (outcome["status"] == Stopped.exit_status, outcome["time"]))
-        raise {each.exit_status: each for each in (Failure, UserError, Stopped)}[cause["status"]](
-            cause["message"]
-        )
+        raise {each.exit_status: each for each in (Failure, UserError, Stopped)}[cause["status"]](cause["message"])
     return outcomes[0]["metrics"]
 
 
@@ -142,16 +133,12 @@ def _start(job: dict[str, Any], placement: Placement, rank: int, local_rank: int
     if placement.ranks > 1:
         # accelerate looks here to learn that it is one of several, and then finds our process group.
         numbers = {"RANK": rank, "LOCAL_RANK": local_rank, "WORLD_SIZE": placement.ranks}
-        environment = (
-            {"MASTER_ADDR": "127.0.0.1"} | environment | {key: str(value) for key, value in numbers.items()}
-        )
+        environment = {"MASTER_ADDR": "127.0.0.1"} | environment | {key: str(value) for key, value in numbers.items()}
     # Signals wait, blocked, until the worker has its handlers. -P keeps the current folder off its import path.
     unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         command = [sys.executable, "-P", "-m", f"{__package__}.worker"]
-        worker = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
-        )
+        worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
     place = {

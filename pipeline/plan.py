@@ -30,16 +30,11 @@ class Task:
     @cached_property
     def input_fields(self) -> set[str]:
         fields = type(self.stage.settings).model_fields.items()
-        return {
-            name for name, field in fields if any(isinstance(mark, Files | Input) for mark in field.metadata)
-        }
+        return {name for name, field in fields if any(isinstance(mark, Files | Input) for mark in field.metadata)}
 
     @cached_property
     def inputs(self) -> dict[str, list[dict[str, Any]]]:
-        return {
-            ".".join(map(str, key)): [source.record for source in group]
-            for key, group in self.sources.items()
-        }
+        return {".".join(map(str, key)): [source.record for source in group] for key, group in self.sources.items()}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -88,13 +83,10 @@ class Decision:
 
 
 class Plan:
-    def __init__(
-        self, recipe: Recipe, store: Store, targets: Sequence[str] = (), force: bool = False
-    ) -> None:
+    def __init__(self, recipe: Recipe, store: Store, targets: Sequence[str] = (), force: bool = False) -> None:
         self.recipe, self.store = recipe, store
         self.needs = {
-            name: recipe.needs(stage) | self._awaited_checkpoints(stage)
-            for name, stage in recipe.stages.items()
+            name: recipe.needs(stage) | self._awaited_checkpoints(stage) for name, stage in recipe.stages.items()
         }
         self.stages = in_order(recipe, self.needs, targets)
         self.forced = set(targets or recipe.stages) if force else set()
@@ -114,9 +106,7 @@ class Plan:
         earlier = next(iter(self.store.runs(stage.name)), None)
         changes = task.changes_since(earlier.record) if earlier else []
         if stage.name in self.forced:
-            return Decision(
-                task, "forced", afresh=True, objection=self._objection(task, earlier, "--force was given")
-            )
+            return Decision(task, "forced", afresh=True, objection=self._objection(task, earlier, "--force was given"))
         if task.waiting:
             reason = "; ".join([*changes, f"waits for {', '.join(task.waiting)}"])
             return Decision(
@@ -152,17 +142,11 @@ class Plan:
     def _outside(self, stage: Stage, key: Key, text: str, mark: Input, fetch: bool) -> Source:
         try:
             if mark.external:
-                source = model_source(
-                    self.store, text, self.recipe.folder, weights=fetch and key != ("tokenizer",)
-                )
+                source = model_source(self.store, text, self.recipe.folder, weights=fetch and key != ("tokenizer",))
             else:
                 source = stored_source(self.store.resolve(text))
         except UserError as error:
-            stages = [
-                name
-                for name, other in self.recipe.stages.items()
-                if other.kind in mark.kinds and other != stage
-            ]
+            stages = [name for name, other in self.recipe.stages.items() if other.kind in mark.kinds and other != stage]
             hint = f" In this recipe: {', '.join(stages)}." if stages and isinstance(error, NotFound) else ""
             raise self.recipe.error(stage, key, f"{error}{hint}") from None
         if source.kind not in (None, *mark.kinds):
@@ -176,12 +160,7 @@ class Plan:
         awaited = set()
         for _, text, _ in stage.marked(Input):
             ref = REF.fullmatch(text)
-            if (
-                ref
-                and ref["step"]
-                and not ref["version"]
-                and ref["name"] in self.recipe.stages.keys() - {stage.name}
-            ):
+            if ref and ref["step"] and not ref["version"] and ref["name"] in self.recipe.stages.keys() - {stage.name}:
                 try:
                     self.store.resolve(text)
                 except NotFound:
@@ -202,12 +181,8 @@ class Plan:
             for key, text, _ in other.marked(Input)
             if text == name
         ]
-        command = " ".join(
-            [*(user for user, _ in users), *(f"--set {user}.{key}={pin}" for user, key in users)]
-        )
-        remedy = f" To keep using it, pin {pin} where it is an input" + (
-            f": run RECIPE {command}" if users else "."
-        )
+        command = " ".join([*(user for user, _ in users), *(f"--set {user}.{key}={pin}" for user, key in users)])
+        remedy = f" To keep using it, pin {pin} where it is an input" + (f": run RECIPE {command}" if users else ".")
         return (
             f"{name} would be pretrained again from the start, though {earlier.ref} took {clock(earlier.record['seconds'])}: "
             f"{reason}.\nUndo the change, or pass --yes to go ahead.{remedy if pin else ''}"

@@ -54,16 +54,12 @@ class Recipe:
         if not path.is_file() and str(source) in bundled_names():
             path = BUNDLED / f"{source}.yaml"
         elif not path.exists():
-            raise UserError(
-                f"There is no file {source}, and the bundled recipes are: {', '.join(bundled_names())}."
-            )
+            raise UserError(f"There is no file {source}, and the bundled recipes are: {', '.join(bundled_names())}.")
         self.document, self.folder = Document(path), folder or path.absolute().parent
         for override in overrides:
             self._override(override)
         outline = self.document.validate(Outline, self.document.values)
-        self.stages = {
-            name: self._stage(name, values, outline.seed) for name, values in outline.stages.items()
-        }
+        self.stages = {name: self._stage(name, values, outline.seed) for name, values in outline.stages.items()}
         for stage in self.stages.values():
             self._check_links(stage)
 
@@ -81,9 +77,7 @@ class Recipe:
         if files := [path for path in map(self.path, sorted(matches)) if path.is_file()]:
             return files
         if self.path(pattern).is_dir():
-            raise self.error(
-                stage, key, f"{pattern} is a folder. For its files, write {pattern.rstrip('/')}/*"
-            )
+            raise self.error(stage, key, f"{pattern} is a folder. For its files, write {pattern.rstrip('/')}/*")
         raise self.error(stage, key, f"no file matches {pattern}. Paths are relative to {self.folder}.")
 
     def needs(self, stage: Stage) -> set[str]:
@@ -115,9 +109,7 @@ class Recipe:
     def _check_links(self, stage: Stage) -> None:
         for key, text, mark in stage.marked(Input):
             if text in self.stages and (kind := self.stages[text].kind) not in mark.kinds:
-                raise self.error(
-                    stage, key, f"'{text}' is of kind {kind}, and this takes {' or '.join(mark.kinds)}."
-                )
+                raise self.error(stage, key, f"'{text}' is of kind {kind}, and this takes {' or '.join(mark.kinds)}.")
         for key, pattern, _ in stage.marked(Files):
             self.files(stage, key, pattern)
 
@@ -126,17 +118,13 @@ def in_order(recipe: Recipe, needs: dict[str, set[str]], targets: Sequence[str])
     """The targets (by default every stage) and all that they need, each after its inputs."""
     for target in targets:
         if target not in recipe.stages:
-            raise UserError(
-                f"{recipe.document.path} has no stage '{target}'. {suggest(target, recipe.stages)}"
-            )
+            raise UserError(f"{recipe.document.path} has no stage '{target}'. {suggest(target, recipe.stages)}")
     sorter = TopologicalSorter(needs)
     try:
         sorter.prepare()
     except CycleError as error:
         cycle = error.args[1]
-        raise recipe.document.error(
-            ("stages", cycle[0]), f"it needs itself: {' <- '.join(reversed(cycle))}."
-        ) from None
+        raise recipe.document.error(("stages", cycle[0]), f"it needs itself: {' <- '.join(reversed(cycle))}.") from None
     by_cost = sorted(recipe.stages, key=lambda name: list(KINDS).index(recipe.stages[name].kind))
     order, ready = [], set()
     while sorter.is_active():

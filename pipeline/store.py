@@ -61,9 +61,7 @@ class Artifact:
 
     @property
     def content(self) -> str:
-        return digest(
-            {name: file for name, file in self.record["files"].items() if not name.startswith(BY_PRODUCTS)}
-        )
+        return digest({name: file for name, file in self.record["files"].items() if not name.startswith(BY_PRODUCTS)})
 
 
 @dataclass(frozen=True)
@@ -112,12 +110,8 @@ class Checkpoint:
         try:
             index = read_json(self.folder / INDEX)
         except (FileNotFoundError, ValueError) as error:
-            raise Failure(
-                f"{self.ref} is damaged: its {INDEX} cannot be read. Name another checkpoint."
-            ) from error
-        return {
-            key: self.run.record[key] for key in ("name", "kind", "fingerprint", "settings", "inputs")
-        } | index
+            raise Failure(f"{self.ref} is damaged: its {INDEX} cannot be read. Name another checkpoint.") from error
+        return {key: self.run.record[key] for key in ("name", "kind", "fingerprint", "settings", "inputs")} | index
 
     @property
     def content(self) -> str:
@@ -141,9 +135,7 @@ class Store:
     def current(self, name: str) -> Artifact | None:
         versions, pointer = self.versions(name), self.root / name / "current"
         chosen = pointer.read_text().strip() if pointer.exists() else None
-        return next(
-            (each for each in versions if each.folder.name == chosen), versions[-1] if versions else None
-        )
+        return next((each for each in versions if each.folder.name == chosen), versions[-1] if versions else None)
 
     def make_current(self, artifact: Artifact) -> None:
         if artifact != self.current(artifact.name):
@@ -180,18 +172,12 @@ class Store:
         name, version, step = parts["name"], parts["version"], parts["step"]
         versions = self.versions(name)
         if not versions and not self.unfinished(name):
-            raise NotFound(
-                f"There is no '{name}' in the store {self.root}. {suggest(name, self.names())}".strip()
-            )
+            raise NotFound(f"There is no '{name}' in the store {self.root}. {suggest(name, self.names())}".strip())
         artifact = (
-            next((each for each in versions if each.version == int(version)), None)
-            if version
-            else self.current(name)
+            next((each for each in versions if each.version == int(version)), None) if version else self.current(name)
         )
         if version and not artifact:
-            raise NotFound(
-                f"There is no {name}@v{version}. {suggest('', [each.ref for each in versions])}".strip()
-            )
+            raise NotFound(f"There is no {name}@v{version}. {suggest('', [each.ref for each in versions])}".strip())
         if step is None:
             if not artifact:
                 raise NotFound(f"'{name}' has not finished yet. `tuitbert ls` shows its kept checkpoints.")
@@ -202,17 +188,13 @@ class Store:
             if int(step) in kept:
                 return Checkpoint(run, kept[int(step)])
             steps.update(kept)
-        raise NotFound(
-            f"{ref} is not kept. The kept steps are: {', '.join(map(str, sorted(steps))) or 'none'}."
-        )
+        raise NotFound(f"{ref} is not kept. The kept steps are: {', '.join(map(str, sorted(steps))) or 'none'}.")
 
     def commit(self, work: Work, record: dict[str, Any]) -> Artifact:
         """Turn the work's output into the next version, by one rename."""
         files = seal(work.output)
         while True:
-            version = 1 + max(
-                (int(path.name[1:].split(".")[0]) for path in self._numbered(work.name)), default=0
-            )
+            version = 1 + max((int(path.name[1:].split(".")[0]) for path in self._numbered(work.name)), default=0)
             head = {"format_version": FORMAT_VERSION, "name": work.name, "version": version}
             write_json(work.output / MANIFEST, head | record | {"files": files})
             artifact = Artifact(self.root / work.name / f"v{version}")

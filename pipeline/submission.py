@@ -72,9 +72,7 @@ def _queue(jobs: list[Job]) -> None:
             try:
                 ids.append(client.submit(job.folder / SCRIPT, [each.id for each in job.upstream]))
             except client.Refusal as error:
-                raise UserError(
-                    f"Slurm refused {job.stage}, so nothing was left in the queue:\n{error}"
-                ) from None
+                raise UserError(f"Slurm refused {job.stage}, so nothing was left in the queue:\n{error}") from None
             with writing(job.folder / JOB_ID) as file:
                 print(ids[-1], file=file)
     except BaseException:
@@ -91,9 +89,7 @@ def _describe(job: Job, task: Task, plan: Plan, site: Site, after: list[Job], co
     """Write down all that the job needs, so that later edits to the recipe cannot reach it."""
     stage = task.stage
     settings = {"kind": stage.kind} | stage.settings.model_dump(mode="json", exclude_defaults=True)
-    (job.folder / RECIPE).write_text(
-        yaml.safe_dump({"stages": {stage.name: settings}}, sort_keys=False), "utf-8"
-    )
+    (job.folder / RECIPE).write_text(yaml.safe_dump({"stages": {stage.name: settings}}, sort_keys=False), "utf-8")
     submission = {
         "tuitbert": __version__,
         "code": installed_code(),
@@ -131,20 +127,12 @@ def _pins(task: Task) -> dict[str, str]:
 
 def _signature(task: Task) -> str:
     """Like the fingerprint, but known before the stages that it waits for have run."""
-    files = [
-        source.record["content"] for key, _, _ in task.stage.marked(Files) for source in task.sources[key]
-    ]
-    return digest(
-        [task.stage.kind, task.stage.settings.model_dump(mode="json", exclude={"resources"}), files]
-    )
+    files = [source.record["content"] for key, _, _ in task.stage.marked(Files) for source in task.sources[key]]
+    return digest([task.stage.kind, task.stage.settings.model_dump(mode="json", exclude={"resources"}), files])
 
 
 def installed_code() -> str:
     """Changes with any edit to the installed package, which the version number need not."""
     package = Path(__file__).parents[1]
-    sources = (
-        path
-        for folder in sorted(package.glob("*/__init__.py"))
-        for path in sorted(folder.parent.rglob("*.py"))
-    )
+    sources = (path for folder in sorted(package.glob("*/__init__.py")) for path in sorted(folder.parent.rglob("*.py")))
     return digest([path.read_text("utf-8") for path in sources])

@@ -32,9 +32,7 @@ def unneeded(store: Store) -> list[Artifact]:
 def _is_source(artifact: Artifact, source: dict[str, str]) -> bool:
     run = source.get("artifact", "").partition("@step")[0]
     # A checkpoint read before its run had finished carries no version, only the run's fingerprint.
-    return run == artifact.ref or (
-        run == artifact.name and source["fingerprint"] == artifact.record["fingerprint"]
-    )
+    return run == artifact.ref or (run == artifact.name and source["fingerprint"] == artifact.record["fingerprint"])
 
 
 def size_of(run: Artifact | Work) -> int:

@@ -44,18 +44,14 @@ def main() -> None:
 def _run(job: dict[str, Any]) -> dict[str, Any]:
     kind = (KINDS | {"checkup": CHECKUP})[job["kind"]]
     settings = kind.settings.model_validate(job["settings"])
-    context = Context(
-        **job["context"] | {folder: Path(job["context"][folder]) for folder in ("work", "output")}
-    )
+    context = Context(**job["context"] | {folder: Path(job["context"][folder]) for folder in ("work", "output")})
 
     def finish_the_step(*_: object) -> None:
         context.signalled = True
 
     for number in STOP_SIGNALS:
         # A data stage has nothing to save, so a signal simply ends it.
-        signal.signal(
-            number, finish_the_step if isinstance(settings.resources, TrainingResources) else signal.SIG_DFL
-        )
+        signal.signal(number, finish_the_step if isinstance(settings.resources, TrainingResources) else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     with suppress(ValueError, OSError):  # every memory-mapped shard holds a descriptor
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
@@ -64,9 +60,7 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
 
 def _describe(error: Exception) -> dict[str, Any]:
     if reason := lack_of_space(error):
-        message = (
-            f"{reason}. What was saved before is intact: free some space and run the same command again."
-        )
+        message = f"{reason}. What was saved before is intact: free some space and run the same command again."
     elif isinstance(error, Failure):
         return {"status": error.exit_status, "message": str(error)}
     elif type(error).__name__ == "OutOfMemoryError":

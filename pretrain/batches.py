@@ -49,9 +49,7 @@ class Sequences:
 
 
 class Stream:
-    def __init__(
-        self, examples: Examples, vocabulary: Vocabulary, settings: PretrainSettings, seed: int
-    ) -> None:
+    def __init__(self, examples: Examples, vocabulary: Vocabulary, settings: PretrainSettings, seed: int) -> None:
         self.examples, self.vocabulary, self.settings, self.seed = examples, vocabulary, settings, seed
 
     def steps(self, starts: range, rank: int, ranks: int, passes: int) -> Iterator[list[Batch]]:
@@ -70,8 +68,7 @@ class Stream:
         sequences = self.plan(np.arange(start, start + size))
         own = np.argsort(-sequences.lengths, kind="stable")[rank::ranks]
         return [
-            self.build(sequences.take(rows)) if len(rows) else self._filler()
-            for rows in np.array_split(own, passes)
+            self.build(sequences.take(rows)) if len(rows) else self._filler() for rows in np.array_split(own, passes)
         ]
 
     def plan(self, positions: Integers) -> Sequences:
@@ -103,9 +100,7 @@ class Stream:
         firsts = self.examples.read(2 * examples)
         for attempt in range(NEGATIVE_ATTEMPTS):
             rows = np.flatnonzero(found == examples)
-            draws = below(
-                self.examples.kind_sizes[kinds[rows]], self.seed, Draw.NEGATIVE, attempt, positions[rows]
-            )
+            draws = below(self.examples.kind_sizes[kinds[rows]], self.seed, Draw.NEGATIVE, attempt, positions[rows])
             others = self.examples.kind_starts[kinds[rows]] + draws
             for row, other, first in zip(rows, others, self.examples.read(2 * others), strict=True):
                 if first.tobytes() != firsts[row].tobytes():
@@ -128,9 +123,7 @@ class Stream:
         targets = ids[masked]
         ids[masked] = corrupt(targets, keys[masked], self.vocabulary)
         segments = (offsets > np.repeat(first_ends, lengths)).astype(np.int64)
-        return Batch(
-            ids, segments, below(2**31, keys, Draw.DROPOUT), lengths, masked, targets, sequences.pair_labels
-        )
+        return Batch(ids, segments, below(2**31, keys, Draw.DROPOUT), lengths, masked, targets, sequences.pair_labels)
 
     def _filler(self) -> Batch:
         """Nothing to learn from. ZeRO needs every rank to make the same number of passes."""

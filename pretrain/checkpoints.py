@@ -52,18 +52,14 @@ def restore(folder: Path, engine: Engine) -> TrainingState:
         with safe_open(folder / f"{moment}.safetensors", "pt") as file:
             # A head that was frozen until now has no moments yet.
             saved = set(file.keys())
-            engine.load_moment(
-                moment, lambda name, saved=saved: file.get_tensor(name) if name in saved else None
-            )
+            engine.load_moment(moment, lambda name, saved=saved: file.get_tensor(name) if name in saved else None)
     state = TrainingState(**read_json(folder / STATE))
     engine.optimizer.updates = state.updates
     return state
 
 
 class Checkpoints:
-    def __init__(
-        self, context: Context, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast
-    ) -> None:
+    def __init__(self, context: Context, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> None:
         self.context, self.settings, self.tokenizer = context, settings, tokenizer
         self.folder = context.work / CHECKPOINTS
 
@@ -104,14 +100,10 @@ class Checkpoints:
         self.tokenizer.save_pretrained(folder)
         write_json(folder / STATE, asdict(state) | {"updates": engine.optimizer.updates})
         milestone = state.step % self.settings.milestone_every == 0
-        write_json(
-            folder / INDEX, {"format_version": FORMAT_VERSION, "milestone": milestone, "files": seal(folder)}
-        )
+        write_json(folder / INDEX, {"format_version": FORMAT_VERSION, "milestone": milestone, "files": seal(folder)})
 
     def _prune(self) -> None:
-        for folder in list(kept_checkpoints(self.context.work).values())[
-            : -self.settings.resources.keep_last
-        ]:
+        for folder in list(kept_checkpoints(self.context.work).values())[: -self.settings.resources.keep_last]:
             try:
                 milestone = read_json(folder / INDEX)["milestone"]
             except (OSError, ValueError, KeyError):
@@ -123,18 +115,14 @@ class Checkpoints:
         """Make the output the last checkpoint's model, with the kept checkpoints inside. Links cost no space."""
         kept = kept_checkpoints(self.context.work)
         for folder in kept.values():
-            shutil.copytree(
-                folder, self.context.output / CHECKPOINTS / folder.name, copy_function=link_or_copy
-            )
+            shutil.copytree(folder, self.context.output / CHECKPOINTS / folder.name, copy_function=link_or_copy)
         for path in kept[self.settings.steps].iterdir():
             if path.name not in TRAINING_FILES:
                 # A copy, so that damage to the model cannot also take its checkpoint.
                 shutil.copyfile(path, self.context.output / path.name)
 
 
-def _stream_safetensors(
-    path: Path, shapes: Mapping[str, torch.Size], tensors: Iterable[Tensor], step: int
-) -> None:
+def _stream_safetensors(path: Path, shapes: Mapping[str, torch.Size], tensors: Iterable[Tensor], step: int) -> None:
     """The library's writer needs every tensor in memory at once, which is what ZeRO is there to avoid."""
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}
     end = 0

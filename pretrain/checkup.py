@@ -25,15 +25,11 @@ def run(settings: PretrainSettings, context: Context) -> Metrics:
         all_reduce = _check_all_reduce(device, context)
         torch.manual_seed(settings.seed)
         model = PretrainingModel(Shape(vocab_size=VOCABULARY, positions=LENGTH, **settings.model.sizes()))
-        engine = Engine(
-            model, settings.model_copy(update={"batch_size": SEQUENCES * context.ranks}), hardware
-        )
+        engine = Engine(model, settings.model_copy(update={"batch_size": SEQUENCES * context.ranks}), hardware)
         ids = np.random.default_rng(0).integers(VOCABULARY, size=SEQUENCES * LENGTH)
         masked, lengths = np.arange(1, len(ids), 4), np.full(SEQUENCES, LENGTH)
         batch = Batch(ids, np.zeros_like(ids), ids, lengths, masked, ids[masked], np.arange(SEQUENCES) % 2)
-        first, *_, last = (
-            engine.train_step([batch], lr=0.01, dropout_seed=0).loss for _ in range(settings.steps)
-        )
+        first, *_, last = (engine.train_step([batch], lr=0.01, dropout_seed=0).loss for _ in range(settings.steps))
     if not last < first:
         raise Failure(f"Training does not learn here: the loss went from {first:.3f} to {last:.3f}.")
     if device.type == "cuda":

@@ -23,9 +23,7 @@ BATCH_TWEETS = 8192
 def run(settings: EncodeSettings, context: Context) -> Metrics:
     tokenizer = load_tokenizer(settings.tokenizer)
     if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id):
-        raise UserError(
-            f"The tokenizer in {settings.tokenizer} lacks a CLS, SEP or MASK token. Use a BERT's."
-        )
+        raise UserError(f"The tokenizer in {settings.tokenizer} lacks a CLS, SEP or MASK token. Use a BERT's.")
     corpus = Dataset.load_from_disk(settings.corpus)
     boundary = _heldout_boundary(corpus, min(settings.heldout, len(corpus) // 20))
     encoder = TextEncoder(tokenizer)

@@ -38,9 +38,7 @@ class Examples:
         self._shards = len(counts)
         self._block_ends = np.cumsum(counts.T)
         self._block_to_shard_row = np.cumsum(counts, axis=1).T.ravel() - self._block_ends
-        self._open = cache(
-            lambda shard, part: np.asarray(np.load(folder / f"{shard:05}.{part}.npy", mmap_mode="r"))
-        )
+        self._open = cache(lambda shard, part: np.asarray(np.load(folder / f"{shard:05}.{part}.npy", mmap_mode="r")))
 
     def __len__(self) -> int:
         return int(self.kind_sizes.sum())

@@ -35,9 +35,7 @@ def note_health(state: TrainingState, loss: float, grad_norm: float) -> dict[str
             )
         return {"skipped": True}
     recent, state.failed_in_a_row = state.recent_losses, 0
-    spike = len(recent) >= 10 and loss > statistics.fmean(recent) + SPIKE_DEVIATIONS * statistics.stdev(
-        recent
-    )
+    spike = len(recent) >= 10 and loss > statistics.fmean(recent) + SPIKE_DEVIATIONS * statistics.stdev(recent)
     state.recent_losses = [*recent, loss][-SPIKE_WINDOW:]
     return {"spike": True} if spike else {}
 
@@ -78,9 +76,7 @@ class Journal:
         if "spike" in figures:
             warn(f"{self.context.name}: the loss jumped to {figures['loss']:.3f} at step {state.step}.")
         if "skipped" in figures:
-            warn(
-                f"{self.context.name}: step {state.step} was skipped, because its loss or gradient is not finite."
-            )
+            warn(f"{self.context.name}: step {state.step} was skipped, because its loss or gradient is not finite.")
 
     def sync(self) -> None:
         """Call before a checkpoint, so that no step it covers can go missing from the log."""

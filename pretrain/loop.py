@@ -59,15 +59,11 @@ class Pretraining:
             for batches in self.stream.steps(starts, context.rank, context.ranks, engine.passes):
                 state.step += 1
                 lr = settings.optimizer.peak_lr * share_of_peak(settings.schedule, state.step, settings.steps)
-                outcome = engine.train_step(
-                    batches, lr, int(below(2**63, settings.seed, Draw.DROPOUT, state.step)[0])
-                )
+                outcome = engine.train_step(batches, lr, int(below(2**63, settings.seed, Draw.DROPOUT, state.step)[0]))
                 state.position += settings.batch_size
                 state.tokens += outcome.counts.tokens
                 speed.add(outcome.counts.tokens)
-                progress.update(
-                    state.step, f"loss {outcome.loss:.3f}, {speed.tokens_per_second:,.0f} tokens/s"
-                )
+                progress.update(state.step, f"loss {outcome.loss:.3f}, {speed.tokens_per_second:,.0f} tokens/s")
 
                 last = state.step == settings.steps
                 grad_norm = engine.optimizer.grad_norm
@@ -85,9 +81,7 @@ class Pretraining:
                 # A signal may reach one rank only, and all must stop at the same step.
                 piloted = state.step - first_step == context.pilot_steps
                 stopping = summed([context.should_stop or piloted])[0] > 0 and not last
-                due = (
-                    state.step % resources.checkpoint_every == 0 or state.step % settings.milestone_every == 0
-                )
+                due = state.step % resources.checkpoint_every == 0 or state.step % settings.milestone_every == 0
                 if due or stopping or last:
                     journal.sync()
                     self.checkpoints.save(engine, state)
@@ -106,9 +100,7 @@ class Pretraining:
     def _measure_heldout(self) -> Metrics:
         if not (size := len(self.heldout.examples)):
             return {}
-        batches = self.heldout.share(
-            0, size, self.context.rank, self.context.ranks, self.engine.passes_for(size)
-        )
+        batches = self.heldout.share(0, size, self.context.rank, self.context.ranks, self.engine.passes_for(size))
         outcome = self.engine.evaluate(batches)
         pairs = {"heldout_pair_accuracy": 100 * outcome.pair_accuracy} if outcome.counts.pairs else {}
         return {"heldout_masked_loss": outcome.masked_loss, **pairs}
@@ -136,7 +128,5 @@ class Pretraining:
             "tokens": self.state.tokens,
             "epochs": round(self._epochs(), 3),
             "tokens_per_second": round(speed.tokens_per_second),
-            "shares": {
-                kind.name.lower(): round(int(examples.kind_sizes[kind]) / len(examples), 4) for kind in Kind
-            },
+            "shares": {kind.name.lower(): round(int(examples.kind_sizes[kind]) / len(examples), 4) for kind in Kind},
         }

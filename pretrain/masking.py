@@ -80,9 +80,7 @@ def choose_targets(
         )
 
     # One integer sort key, since adding a float to the sequence's number would round differently in each batch.
-    order = np.argsort(
-        (owners << 33) + np.where(ordinary, priority * 2**32, 2**32).astype(np.int64), kind="stable"
-    )
+    order = np.argsort((owners << 33) + np.where(ordinary, priority * 2**32, 2**32).astype(np.int64), kind="stable")
     rank = np.empty_like(order)
     rank[order] = np.arange(len(ids)) - starts[owners]
     spent = rank - lead

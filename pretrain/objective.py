@@ -24,9 +24,7 @@ class Counts:
 
     @classmethod
     def over_ranks(cls, batches: list[Batch]) -> Self:
-        own = [
-            (len(batch.ids), len(batch.masked), (batch.pair_labels != NO_LABEL).sum()) for batch in batches
-        ]
+        own = [(len(batch.ids), len(batch.masked), (batch.pair_labels != NO_LABEL).sum()) for batch in batches]
         return cls(*map(int, summed(np.sum(own, axis=0).tolist())))
 
 
@@ -47,9 +45,7 @@ class Objective(nn.Module):
             noise_keys=batch.noise_keys,
             wanted=wanted,
         )
-        masked_rows, first_rows = (
-            to_device(np.searchsorted(wanted, rows), device) for rows in (batch.masked, firsts)
-        )
+        masked_rows, first_rows = (to_device(np.searchsorted(wanted, rows), device) for rows in (batch.masked, firsts))
         targets, pair_labels = to_device(batch.targets, device), to_device(batch.pair_labels, device)
         # Both heads always run, even with nothing to predict: ZeRO hangs if ranks use different parameters.
         with torch.autocast(device.type, torch.bfloat16, enabled=self.hardware.bf16):

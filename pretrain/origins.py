@@ -28,13 +28,9 @@ def branch_point(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast)
     if problems := checkpoint_damage(folder):
         raise UserError(f"resume_from: {folder} is damaged ({problems[0]}). Name an earlier checkpoint.")
     if (step := int(folder.name.removeprefix("step"))) >= settings.steps:
-        raise UserError(
-            f"resume_from is at step {step}, and steps counts from the very start. Set it above {step}."
-        )
+        raise UserError(f"resume_from is at step {step}, and steps counts from the very start. Set it above {step}.")
     if load_tokenizer(folder).get_vocab() != tokenizer.get_vocab():
-        raise UserError(
-            "resume_from was trained with another vocabulary. Use init, which carries the embeddings over."
-        )
+        raise UserError("resume_from was trained with another vocabulary. Use init, which carries the embeddings over.")
     return folder
 
 
@@ -45,9 +41,7 @@ def starting_model(
     if checkpoint:
         shape = _shape_in(checkpoint, settings, "resume_from")
         if settings.max_length > shape.positions:
-            raise UserError(
-                f"resume_from has {shape.positions} positions. For a greater max_length, use init."
-            )
+            raise UserError(f"resume_from has {shape.positions} positions. For a greater max_length, use init.")
         model = PretrainingModel(shape)
         load_stock(model, load_file(checkpoint / "model.safetensors"))
         return model
@@ -72,9 +66,7 @@ def _shape_in(folder: Path, settings: PretrainSettings, key: str) -> Shape:
     config = load_config(folder)
     shape = shape_of(config)
     if shape is None or shape.segments < 2 or not getattr(config, "tie_word_embeddings", True):
-        raise UserError(
-            f"{key}: {folder} holds a '{config.model_type}' model that is not a standard BERT or ALBERT."
-        )
+        raise UserError(f"{key}: {folder} holds a '{config.model_type}' model that is not a standard BERT or ALBERT.")
     for size, value in settings.model.chosen().items():
         if getattr(shape, size) != value:
             raise UserError(
@@ -83,9 +75,7 @@ def _shape_in(folder: Path, settings: PretrainSettings, key: str) -> Shape:
     return replace(shape, dropout=settings.model.dropout)
 
 
-def _adapted(
-    folder: Path, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast
-) -> PretrainingModel:
+def _adapted(folder: Path, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> PretrainingModel:
     old = _shape_in(folder, settings, "init")
     shape = replace(
         old,
@@ -94,9 +84,7 @@ def _adapted(
         pad_id=tokenizer.pad_token_id or 0,
     )
     # Through transformers, which knows the old names of weights and starts afresh any head that is missing.
-    weights = AutoModelForPreTraining.from_pretrained(
-        folder, dtype=torch.float32, weights_only=True
-    ).state_dict()
+    weights = AutoModelForPreTraining.from_pretrained(folder, dtype=torch.float32, weights_only=True).state_dict()
     sources = _old_pieces(tokenizer, load_tokenizer(folder))
     for name in ("encoder.embeddings.words.weight", "word_bias"):
         weights[stock_name(name, shape)] = _averaged(weights[stock_name(name, shape)], sources)

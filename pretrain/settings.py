@@ -52,9 +52,7 @@ class ModelSettings(Settings):
 
     def chosen(self) -> dict[str, Any]:
         """The sizes that the recipe states, itself or through the preset."""
-        return PRESETS.get(self.preset or "", {}) | self.model_dump(
-            exclude_none=True, exclude={"preset", "dropout"}
-        )
+        return PRESETS.get(self.preset or "", {}) | self.model_dump(exclude_none=True, exclude={"preset", "dropout"})
 
     def sizes(self) -> dict[str, Any]:
         chosen = self.chosen()

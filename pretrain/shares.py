@@ -47,9 +47,7 @@ class Share:
 def find_shares(zero: Any, stage: int, parameters: Mapping[str, Tensor]) -> list[Share]:
     """One share for each parameter, in order. `zero` is the optimizer that DeepSpeed wrapped around ours."""
     if stage == 0:
-        return [
-            Share(name, tensor.shape, 0, tensor.numel(), tensor, 0) for name, tensor in parameters.items()
-        ]
+        return [Share(name, tensor.shape, 0, tensor.numel(), tensor, 0) for name, tensor in parameters.items()]
     rank, shares = dist.get_rank(), []
     if stage < 3:
         # Parameters are views of one buffer, which is cut into equal consecutive slices.

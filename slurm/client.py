@@ -82,9 +82,7 @@ def call(*command: str) -> str:
     try:
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     except FileNotFoundError:
-        raise UserError(
-            f"{command[0]} was not found. This works on a login node of a SLURM cluster."
-        ) from None
+        raise UserError(f"{command[0]} was not found. This works on a login node of a SLURM cluster.") from None
     if result.returncode:
         raise Refusal(result.stderr.strip() or f"{command[0]} exited with status {result.returncode}")
     return result.stdout

@@ -38,9 +38,7 @@ class JobSpec:
 
 def render(job: JobSpec, site: Site) -> str:
     if re.search(r'["\\\r\n]', str(job.folder)):
-        raise UserError(
-            f"Slurm cannot log to a path with a double quote, a backslash or a line break: {job.folder}"
-        )
+        raise UserError(f"Slurm cannot log to a path with a double quote, a backslash or a line break: {job.folder}")
     sections = [
         [
             "#!/bin/bash",
@@ -95,10 +93,7 @@ def _options(job: JobSpec, site: Site) -> list[str]:
 def _quoted(option: str) -> str:
     name, equals, value = option.partition("=")
     needs_quotes = (
-        equals
-        and " " not in name
-        and re.search(r"[\s#']", value)
-        and not re.fullmatch(r"""(["']).*\1""", value)
+        equals and " " not in name and re.search(r"[\s#']", value) and not re.fullmatch(r"""(["']).*\1""", value)
     )
     return f'{name}="{value}"' if needs_quotes else option
 

@@ -16,9 +16,7 @@ def _plain_name(name: str) -> str:
 
 def _without_token(text: str) -> str:
     if re.search(r"\bhf_[A-Za-z0-9]{20,}", text):
-        raise ValueError(
-            "a hub token would end up in the job scripts. Remove it: jobs run offline and need none"
-        )
+        raise ValueError("a hub token would end up in the job scripts. Remove it: jobs run offline and need none")
     return text
 
 

@@ -56,9 +56,7 @@ class Cluster:
         ]
 
     def __call__(self, *command, check=True):
-        return subprocess.run(
-            [*self.prefix, *map(str, command)], capture_output=True, text=True, check=check
-        ).stdout
+        return subprocess.run([*self.prefix, *map(str, command)], capture_output=True, text=True, check=check).stdout
 
     def clear(self):
         self("scancel", "--user=root")
@@ -71,9 +69,7 @@ def running_cluster():
     with tempfile.TemporaryDirectory(prefix="slurm-") as name, (Path(name) / "daemons.log").open("w") as log:
         folder = Path(name)
         folder.chmod(0o755)
-        (folder / "slurm.conf").write_text(
-            CONFIGURATION.format(folder=folder, host=socket.gethostname().split(".")[0])
-        )
+        (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder, host=socket.gethostname().split(".")[0]))
         (folder / "munge.key").touch(0o600)
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-1]\n")
@@ -83,9 +79,7 @@ def running_cluster():
         # The namespace lives as long as `cat`. Slurm cannot resolve anything with only 127.0.0.1 in it.
         network = "ip link set lo up && ip address add 127.0.0.2/8 dev lo && echo ready && exec cat"
         processes = [
-            subprocess.Popen(
-                ["unshare", "--net", "sh", "-c", network], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-            )
+            subprocess.Popen(["unshare", "--net", "sh", "-c", network], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         ]
         try:
             assert processes[0].stdout.readline() == b"ready\n"
@@ -100,9 +94,7 @@ def running_cluster():
             start("slurmctld", "-D", "-c")
             start("slurmd", "-D", "-N", "one")
             start("slurmd", "-D", "-N", "two")
-            wait_until(
-                lambda: cluster("sinfo", "-h", "-p", "main", "-o", "%D %t", check=False) == "2 idle\n", 60
-            )
+            wait_until(lambda: cluster("sinfo", "-h", "-p", "main", "-o", "%D %t", check=False) == "2 idle\n", 60)
             yield cluster
         finally:
             for process in reversed(processes):

@@ -26,9 +26,7 @@ def stock_logits(model, batch):
         "token_type_ids": batch.segments,
         "attention_mask": np.ones_like(batch.ids),
     }
-    words, pairs = model(**{name: padded(flat, batch.lengths) for name, flat in inputs.items()}).to_tuple()[
-        :2
-    ]
+    words, pairs = model(**{name: padded(flat, batch.lengths) for name, flat in inputs.items()}).to_tuple()[:2]
     real = padded(np.ones_like(batch.ids), batch.lengths).bool()
     return words[real][batch.masked], pairs
 
@@ -46,11 +44,7 @@ class Lamb:
             first = beta1 * first + (1 - beta1) * parameter.grad
             second = beta2 * second + (1 - beta2) * parameter.grad**2
             self.moments[parameter] = first, second
-            update = (
-                first
-                / (1 - beta1**self.steps)
-                / ((second / (1 - beta2**self.steps)).sqrt() + self.settings.eps)
-            )
+            update = first / (1 - beta1**self.steps) / ((second / (1 - beta2**self.steps)).sqrt() + self.settings.eps)
             if parameter.ndim == 1:
                 ratio = 0.1
             else:
@@ -61,9 +55,7 @@ class Lamb:
 
 class AdamW:
     def __init__(self, parameters, settings):
-        groups = [
-            {"params": [each], "weight_decay": settings.weight_decay * (each.ndim > 1)} for each in parameters
-        ]
+        groups = [{"params": [each], "weight_decay": settings.weight_decay * (each.ndim > 1)} for each in parameters]
         self.optimizer = torch.optim.AdamW(groups, betas=settings.betas, eps=settings.eps)
 
     def step(self, lr):
@@ -75,9 +67,7 @@ class AdamW:
 def train(start, data, settings):
     """The weights after `settings.steps` steps from those in the folder `start`, and each step's figures."""
     model, stream, log = AutoModelForPreTraining.from_pretrained(start).eval(), stream_of(data, settings), []
-    optimizer = {"lamb": Lamb, "adamw": AdamW}[settings.optimizer.name](
-        model.parameters(), settings.optimizer
-    )
+    optimizer = {"lamb": Lamb, "adamw": AdamW}[settings.optimizer.name](model.parameters(), settings.optimizer)
     for step in range(1, settings.steps + 1):
         batch = stream.build(stream.plan(np.arange(settings.batch_size) + (step - 1) * settings.batch_size))
         words, pairs = stock_logits(model, batch)

@@ -30,9 +30,7 @@ def test_a_folder_imports_only_from_lower_floors():
     assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == FLOORS.keys()
     for folder, floor in FLOORS.items():
         for path in (ROOT / folder).rglob("*.py"):
-            others = {name.split(".")[1] for name in imports_of(path) if name.startswith("tuitbert.")} - {
-                folder
-            }
+            others = {name.split(".")[1] for name in imports_of(path) if name.startswith("tuitbert.")} - {folder}
             allowed = set() if folder == "modeling" else {other for other in FLOORS if FLOORS[other] < floor}
             assert others <= allowed, path
 

@@ -37,9 +37,7 @@ class TextEncoder:
         """Each text as a model reads it, and how many were cut to fit."""
         self.backend.enable_truncation(max_length)
         encodings = self.backend.encode_batch_fast(texts)
-        return [encoding.ids for encoding in encodings], sum(
-            bool(encoding.overflowing) for encoding in encodings
-        )
+        return [encoding.ids for encoding in encodings], sum(bool(encoding.overflowing) for encoding in encodings)
 
 
 def continues_word(tokenizer: PreTrainedTokenizerFast) -> list[bool]:

@@ -16,9 +16,7 @@ _ENTITIES = {
 }
 _BLANK = r"&nbsp;|&#160;|[\p{Cc}\x{200B}\x{2800}\x{FFFD}]"
 # Format marks and variation selectors, but not the joiners and tags that hold an emoji together.
-_INVISIBLE = (
-    r"[\x{FE0E}\x{FE0F}\p{Cf}&&[^\x{200D}\x{E0020}-\x{E007F}]]|(?<![\p{So}\p{Sk}\p{Cn}\x{FE0F}])\x{200D}"
-)
+_INVISIBLE = r"[\x{FE0E}\x{FE0F}\p{Cf}&&[^\x{200D}\x{E0020}-\x{E007F}]]|(?<![\p{So}\p{Sk}\p{Cn}\x{FE0F}])\x{200D}"
 _LINK = r"(?i)(?:https?://|\bwww\.|\bpic\.twitter\.com/)[!-~\p{L}]*+"
 _MENTION = r"(?<![\p{L}\p{N}])@[A-Za-z0-9_][\p{L}0-9_]*+"
 # A replacement cannot hold a back-reference, so delete each character that three more of itself follow.

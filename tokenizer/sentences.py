@@ -24,8 +24,7 @@ def split_in_two(text: str) -> tuple[str, str] | None:
     cuts = [
         boundary.end()
         for boundary in _BOUNDARY.finditer(text)
-        if boundary[0].strip() != "."
-        or not _ABBREVIATION.search(text, max(0, boundary.start() - 6), boundary.start())
+        if boundary[0].strip() != "." or not _ABBREVIATION.search(text, max(0, boundary.start() - 6), boundary.start())
     ]
     for cut in sorted(cuts, key=lambda cut: abs(2 * cut - len(text)))[:4]:
         first, second = text[:cut].rstrip(), without_leading_mentions(text[cut:])

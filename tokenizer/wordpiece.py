@@ -42,9 +42,7 @@ def run(settings: TokenizerSettings, context: Context) -> Metrics:
 
     tokenizer = train(batches, settings.vocab_size, settings.lowercase)
     if (size := tokenizer.get_vocab_size()) < settings.vocab_size:
-        warn(
-            f"{context.name}: the corpus has material for {size} of the {settings.vocab_size} pieces asked for."
-        )
+        warn(f"{context.name}: the corpus has material for {size} of the {settings.vocab_size} pieces asked for.")
     # The generic class, because BertTokenizer rebuilds its own normaliser on loading and gives other ids.
     PreTrainedTokenizerFast(
         tokenizer_object=tokenizer,
@@ -110,9 +108,7 @@ def _symbols(batches: Iterable[list[str]], extra: int, lowercase: bool) -> tuple
         if symbol == "\u200d" or clean.normalize_str(symbol).strip() == symbol
     ]
     symbols = sorted(base.union(candidates[:extra]))
-    return [symbol for symbol in symbols if len(symbol) == 1], [
-        symbol for symbol in symbols if len(symbol) > 1
-    ]
+    return [symbol for symbol in symbols if len(symbol) == 1], [symbol for symbol in symbols if len(symbol) > 1]
 
 
 def _statistics(tokenizer: Tokenizer, texts: list[str]) -> Metrics:

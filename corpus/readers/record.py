@@ -47,12 +47,8 @@ Rows = Iterable[Record | Broken]
 @lru_cache(maxsize=256)
 def find_columns(names: tuple[str, ...]) -> dict[str, str]:
     """For each field that is present, which of `names` holds it. Case, accents and separators are ignored."""
-    plain = {
-        re.sub("[^a-z0-9]", "", unicodedata.normalize("NFD", name).lower()): name for name in reversed(names)
-    }
-    matches = {
-        field: [plain[name] for name in usual if name in plain] for field, usual in COLUMN_NAMES.items()
-    }
+    plain = {re.sub("[^a-z0-9]", "", unicodedata.normalize("NFD", name).lower()): name for name in reversed(names)}
+    matches = {field: [plain[name] for name in usual if name in plain] for field, usual in COLUMN_NAMES.items()}
     return {field: found[0] for field, found in matches.items() if found}
 
 

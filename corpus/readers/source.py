@@ -15,9 +15,7 @@ from ...core.errors import UserError
 
 SAMPLE_BYTES = 1 << 22
 _DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-_OTHER_CONTAINERS = re.compile(
-    rb"PK\x03\x04|PAR1|\x28\xb5\x2f\xfd|\xd0\xcf\x11\xe0|%PDF|.{257}ustar", re.DOTALL
-)
+_OTHER_CONTAINERS = re.compile(rb"PK\x03\x04|PAR1|\x28\xb5\x2f\xfd|\xd0\xcf\x11\xe0|%PDF|.{257}ustar", re.DOTALL)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -30,9 +28,7 @@ class Source:
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise self._unreadable(error) from error
         if _OTHER_CONTAINERS.match(sample):
-            raise UserError(
-                f"{path} is an archive or a binary format. Unpack it, or save it as CSV or JSON lines."
-            )
+            raise UserError(f"{path} is an archive or a binary format. Unpack it, or save it as CSV or JSON lines.")
         self.encoding = _encoding(sample)
         lines = io.StringIO(sample.decode(self.encoding, "replace"), newline=None).readlines()
         self.complete = len(sample) < SAMPLE_BYTES

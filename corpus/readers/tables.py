@@ -45,9 +45,7 @@ def find_table(source: Source, named_as_table: bool) -> Table | None:
 
 def _headerless(lines: list[str]) -> Table | None:
     """Tab-separated `id label`, `id text` or `id text label`."""
-    rows = [
-        [cell.strip(' "') for cell in line.strip("\n").split("\t")] for line in lines[:200] if line.strip()
-    ]
+    rows = [[cell.strip(' "') for cell in line.strip("\n").split("\t")] for line in lines[:200] if line.strip()]
     rows = [row for row in rows if len(row) > 1 and _ID.fullmatch(row[0])]
     if 2 * len(rows) <= sum(bool(line.strip()) for line in lines[:200]):
         return None

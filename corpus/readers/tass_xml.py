@@ -23,17 +23,13 @@ def read_tass_xml(source: Source) -> Rows:
             if reason := source.undecodable(line):
                 raise UserError(f"{source.path}, line {number}: {reason}.")
             # Nothing may precede the XML declaration, not even a blank line.
-            parser.feed(
-                "\n" + line if number > 1 and not line.lstrip().startswith("<?xml") else line.lstrip()
-            )
+            parser.feed("\n" + line if number > 1 and not line.lstrip().startswith("<?xml") else line.lstrip())
             for *_, element in parser.read_events():
                 if isinstance(element, Element) and element.tag == "tweet":
                     yield _tweet(number, element)
         parser.close()
     except ParseError as error:
-        raise UserError(
-            f"{source.path}, line {error.position[0]}: broken XML ({ErrorString(error.code)})."
-        ) from error
+        raise UserError(f"{source.path}, line {error.position[0]}: broken XML ({ErrorString(error.code)}).") from error
 
 
 def _tweet(line: int, tweet: Element) -> Record | Broken:
@@ -41,9 +37,7 @@ def _tweet(line: int, tweet: Element) -> Record | Broken:
     if content is None:
         return Broken(line, "the <tweet> that ends here has no <content>")
     # The general corpus also gives a polarity for each entity; the tweet's own has no <entity>.
-    labels = (
-        polarity.findtext("value") for polarity in tweet.iter("polarity") if polarity.find("entity") is None
-    )
+    labels = (polarity.findtext("value") for polarity in tweet.iter("polarity") if polarity.find("entity") is None)
     return record_from(
         line,
         {"id": tweet.findtext("tweetid"), "text": "".join(content.itertext()), "label": next(labels, None)},

@@ -76,9 +76,7 @@ class Classification:
         self.lengths = np.array([len(sequence) for sequence in self.sequences])
         self.targets = torch.tensor([labels.index(label) for label in train["label"]])
         counts = Counter(train["label"])
-        self.weights = np.array(
-            [max(counts.values()) / counts[label] if weighted else 1.0 for label in train["label"]]
-        )
+        self.weights = np.array([max(counts.values()) / counts[label] if weighted else 1.0 for label in train["label"]])
         self.labels, self.dev_labels = labels, dev["label"]
         self.dev_sequences, _ = encoder.sequences(dev["text"], max_length)
 

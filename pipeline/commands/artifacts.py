@@ -58,9 +58,7 @@ def path(ref: RefArgument, store: StoreOption = None) -> None:
 def verify(ref: Annotated[str | None, Argument(help=REF_HELP)] = None, store: StoreOption = None) -> None:
     """Check files against their checksums: one artifact's, or the whole store's."""
     opened = Store(store)
-    chosen = (
-        [opened.resolve(ref)] if ref else [each for name in opened.names() for each in opened.versions(name)]
-    )
+    chosen = [opened.resolve(ref)] if ref else [each for name in opened.names() for each in opened.versions(name)]
     damaged = []
     for found in chosen:
         try:

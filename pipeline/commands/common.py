@@ -15,9 +15,7 @@ StoreOption = Annotated[
 ]
 RecipeArgument = Annotated[str, Argument(help="A recipe file, or the name of a bundled one such as demo.")]
 StagesArgument = Annotated[list[str] | None, Argument(help="Default: every stage.", show_default=False)]
-SetOption = Annotated[
-    list[str] | None, Option("--set", metavar="STAGE.KEY=VALUE", help="Override a setting.")
-]
+SetOption = Annotated[list[str] | None, Option("--set", metavar="STAGE.KEY=VALUE", help="Override a setting.")]
 ConsentOption = Annotated[bool, Option("--yes", help="Allow a long pretraining to be redone.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -40,9 +38,7 @@ def headline(found: Artifact | Checkpoint) -> str:
         case "dataset":
             return ", ".join(f"{split} {counts['all']['rows']:,}" for split, counts in metrics.items())
         case "corpus":
-            return (
-                f"{metrics['tweets']:,} tweets of {metrics['read']:,} read, {metrics['pairs']:,} reply pairs"
-            )
+            return f"{metrics['tweets']:,} tweets of {metrics['read']:,} read, {metrics['pairs']:,} reply pairs"
         case "tokenizer":
             return f"{metrics['vocab_size']:,} pieces, {metrics['pieces_per_word']} a word"
         case "encode":
@@ -50,16 +46,12 @@ def headline(found: Artifact | Checkpoint) -> str:
             return f"{metrics['train']['tokens']:,} tokens; {shares}"
         case "pretrain" if "heldout_masked_loss" in metrics:
             pairs = (
-                f", pair accuracy {metrics['heldout_pair_accuracy']:.1f}"
-                if "heldout_pair_accuracy" in metrics
-                else ""
+                f", pair accuracy {metrics['heldout_pair_accuracy']:.1f}" if "heldout_pair_accuracy" in metrics else ""
             )
             return f"held-out masked loss {metrics['heldout_masked_loss']:.3f}{pairs}"
         case "classify":
             scores = (
-                f"{split} {metrics[split]['all']['macro_f1']:.1f}"
-                for split in ("dev", "test")
-                if split in metrics
+                f"{split} {metrics[split]['all']['macro_f1']:.1f}" for split in ("dev", "test") if split in metrics
             )
             return f"macro-F1: {', '.join(scores)}"
         case _:

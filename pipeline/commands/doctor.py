@@ -23,20 +23,14 @@ CHECKUP_SETTINGS = {"data": "", "steps": 8, "model": {"preset": "tiny"}, "resour
 
 
 def doctor(
-    processes: Annotated[
-        int | None, Option(min=1, help="Outside srun. Default: one per GPU, else 1.")
-    ] = None,
+    processes: Annotated[int | None, Option(min=1, help="Outside srun. Default: one per GPU, else 1.")] = None,
     store: StoreOption = None,
 ) -> None:
     """Check this machine or allocation: versions, devices, the store, an all-reduce and a few training steps."""
     if nodes_in_allocation() > 1 and not tasks_in_step():
-        os.execvp(
-            "srun", ["srun", "--kill-on-bad-exit=1", sys.executable, "-P", "-m", "tuitbert", *sys.argv[1:]]
-        )
+        os.execvp("srun", ["srun", "--kill-on-bad-exit=1", sys.executable, "-P", "-m", "tuitbert", *sys.argv[1:]])
     spread = (
-        nullcontext(as_slurm_task())
-        if tasks_in_step() > 1
-        else on_this_machine(TrainingResources(processes=processes))
+        nullcontext(as_slurm_task()) if tasks_in_step() > 1 else on_this_machine(TrainingResources(processes=processes))
     )
     with spread as placement, StopRequests() as stop:
         # Every task checks the store, since one node may lack the mount.

@@ -28,9 +28,7 @@ def run(
     stages: StagesArgument = None,
     overrides: SetOption = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would run and why.")] = False,
-    force: Annotated[
-        bool, Option("--force", help="Run the named stages from scratch, even if up to date.")
-    ] = False,
+    force: Annotated[bool, Option("--force", help="Run the named stages from scratch, even if up to date.")] = False,
     yes: ConsentOption = False,
     stop_after: Annotated[
         int | None,
@@ -41,9 +39,7 @@ def run(
     """Run stages and what they need. Skips what is up to date and resumes what was interrupted."""
     plan = Plan(Recipe(recipe, overrides or []), Store(store), stages or [], force)
     if not dry_run:
-        print_table(
-            (artifact.ref, headline(artifact)) for artifact in run_plan(plan, yes, stop_after).values()
-        )
+        print_table((artifact.ref, headline(artifact)) for artifact in run_plan(plan, yes, stop_after).values())
         return
     decisions = plan.preview(fetch=False)
     print_table(

@@ -35,9 +35,7 @@ GoldOption = Annotated[
 def peek(
     files: FilesArgument,
     gold: GoldOption = None,
-    everything: Annotated[
-        bool, Option("--all", help="Every record, not just the first of each file.")
-    ] = False,
+    everything: Annotated[bool, Option("--all", help="Every record, not just the first of each file.")] = False,
 ) -> None:
     """Show the records that the readers make of a file, as JSON lines."""
     labels, broken = Gold(gold or []), []
@@ -57,9 +55,7 @@ def peek(
     if everything:
         labels.require_used()
     if broken:
-        raise UserError(
-            f"Lines that could not be read: {len(broken)}. A corpus skips a few; a dataset refuses any."
-        )
+        raise UserError(f"Lines that could not be read: {len(broken)}. A corpus skips a few; a dataset refuses any.")
 
 
 def predict(
@@ -68,9 +64,7 @@ def predict(
         list[Path] | None,
         Argument(exists=True, dir_okay=False, help="Default: one text a line from standard input."),
     ] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", dir_okay=False, help="Write here instead.")
-    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", dir_okay=False, help="Write here instead.")] = None,
     store: StoreOption = None,
 ) -> None:
     """Label texts. Prints JSON lines with id, text, label and scores."""
@@ -85,9 +79,7 @@ def predict(
     records = (record for source in sources for record in _numbered(source))
     with writing(output) if output else nullcontext(sys.stdout) as file:
         while batch := list(islice(records, 1 if not files and sys.stdin.isatty() else TEXTS_AT_ONCE)):
-            for record, scores in zip(
-                batch, classifier.scores([record.text or "" for record in batch]), strict=True
-            ):
+            for record, scores in zip(batch, classifier.scores([record.text or "" for record in batch]), strict=True):
                 line = {"id": record.id, "text": record.text, "label": most_likely(scores), "scores": scores}
                 print(json_line(line), file=file)
             file.flush()
@@ -151,9 +143,7 @@ def _typed_lines() -> Iterator[Record]:
         try:
             yield Record(number, text=line.decode("utf-8-sig").rstrip("\r\n"))
         except UnicodeDecodeError:
-            raise UserError(
-                f"Standard input, line {number}: not UTF-8. Name the file instead of piping it."
-            ) from None
+            raise UserError(f"Standard input, line {number}: not UTF-8. Name the file instead of piping it.") from None
 
 
 def _numbered(records: Iterable[Record]) -> Iterator[Record]:

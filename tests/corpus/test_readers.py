@@ -137,9 +137,7 @@ def test_real_files_have_their_published_counts(name, rows):
 
 @needs_real_data
 def test_real_gold_files_join_by_id():
-    irony = Gold([REAL_DATA / "irosva2019/irosva.es.test.truth.csv"]).texts(
-        REAL_DATA / "irosva2019/irosva.es.test.csv"
-    )
+    irony = Gold([REAL_DATA / "irosva2019/irosva.es.test.truth.csv"]).texts(REAL_DATA / "irosva2019/irosva.es.test.csv")
     assert sorted(record.label for record in irony) == ["0"] * 400 + ["1"] * 200
     gold = Gold([REAL_DATA / "tass2019/es/intertass_es_dev_gold.tsv"])
     assert len(list(gold.texts(REAL_DATA / "tass2019/es/intertass_es_dev.xml"))) == len(gold.labels) == 581

@@ -9,9 +9,7 @@ from tuitbert.core.files import seal
 from tuitbert.corpus import dataset, tweets
 from tuitbert.corpus.settings import CorpusSettings, DatasetSettings
 
-TRAIN = "id,text,label\n" + "".join(
-    f"t{number},texto {number},{'PN'[number % 4 == 0]}\n" for number in range(40)
-)
+TRAIN = "id,text,label\n" + "".join(f"t{number},texto {number},{'PN'[number % 4 == 0]}\n" for number in range(40))
 
 
 def build_dataset(folder, **files):
@@ -27,8 +25,7 @@ def build_corpus(folder, *dumps, **settings):
     context = context_in(folder)
     for number, rows in enumerate(dumps):
         lines = (
-            json.dumps(dict(zip(("id", "text", "in_reply_to"), row, strict=False))) if row else "{roto"
-            for row in rows
+            json.dumps(dict(zip(("id", "text", "in_reply_to"), row, strict=False))) if row else "{roto" for row in rows
         )
         (folder / f"{number}.jsonl").write_text("\n".join(lines))
     metrics = tweets.run(CorpusSettings(files=sorted(map(str, folder.glob("*.jsonl"))), **settings), context)
@@ -39,9 +36,7 @@ def test_dev_is_held_out_by_label_and_gold_joins_by_id(tmp_path):
     output = build_dataset(tmp_path, test="id,text,label\na,uno,?\nb,dos,?\n", gold="id,label\nb,N\na,P\n")
     splits = load_from_disk(output)
     assert sorted(splits["dev"]["label"]) == ["N", "P", "P", "P"]
-    assert sorted([*splits["train"]["id"], *splits["dev"]["id"]]) == sorted(
-        f"t{number}" for number in range(40)
-    )
+    assert sorted([*splits["train"]["id"], *splits["dev"]["id"]]) == sorted(f"t{number}" for number in range(40))
     assert list(splits["test"]["label"]) == ["P", "N"]
 
 
@@ -93,9 +88,7 @@ def test_duplicates_go_and_replies_find_their_parents_across_files(tmp_path):
 
 
 def test_dev_and_test_tweets_stay_out_even_as_parents(tmp_path):
-    labelled = build_dataset(
-        tmp_path / "labelled", dev="id,text,label\n1,Por id,P\n", test="text\nPor el texto.\n"
-    )
+    labelled = build_dataset(tmp_path / "labelled", dev="id,text,label\n1,Por id,P\n", test="text\nPor el texto.\n")
     rows = [("1", "editado"), ("2", "@ana por el TEXTO"), ("3", "respuesta", "2"), ("4", "texto 1")]
     kept, metrics = build_corpus(tmp_path / "corpus", rows, exclude=[str(labelled)])
     assert list(kept) == ["3", "4"]

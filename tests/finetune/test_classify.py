@@ -29,9 +29,7 @@ def test_the_export_is_a_stock_model(built):
 def test_manifest_score_and_predict_agree_on_the_best_epoch(built):
     dev = built.metrics("classifier")["dev"]["all"]
     scored = json.loads(built("score", "classifier", DEMO / "sentiment-dev.tsv", "--json").stdout)
-    predicted = json_lines(
-        built("predict", "classifier", stdin="".join(record.text + "\n" for record in DEV)).stdout
-    )
+    predicted = json_lines(built("predict", "classifier", stdin="".join(record.text + "\n" for record in DEV)).stdout)
     truth = [record.label for record in DEV]
     assert scored == dev
     assert dev["macro_f1"] == pytest.approx(
@@ -65,9 +63,7 @@ def test_an_interrupted_run_ends_as_an_uninterrupted_one(project):
     project.write(run=CLASSIFIER)
     project.run("--set", "run.resources.time_limit=1s", status=75)
     command = project.start("run", "recipe.yaml")
-    assert "resuming from step 1" in wait_until(
-        lambda: (line := command.stderr.readline()).count("resuming") and line
-    )
+    assert "resuming from step 1" in wait_until(lambda: (line := command.stderr.readline()).count("resuming") and line)
     wait_until(lambda: "epoch 2," in command.stderr.readline())
     command.send_signal(signal.SIGKILL)
     command.communicate()

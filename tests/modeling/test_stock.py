@@ -42,12 +42,8 @@ def test_exported_logits_equal_ours(built, tmp_path, architecture):
     batch = stream.build(stream.plan(np.arange(40)))
     firsts = starts_of(batch.lengths)
     wanted = np.union1d(firsts, batch.masked)
-    packed = Packed.build(
-        batch.ids, batch.lengths, torch.device("cpu"), segments=batch.segments, wanted=wanted
-    )
-    ours = model(
-        packed, *(torch.from_numpy(np.searchsorted(wanted, rows)) for rows in (batch.masked, firsts))
-    )
+    packed = Packed.build(batch.ids, batch.lengths, torch.device("cpu"), segments=batch.segments, wanted=wanted)
+    ours = model(packed, *(torch.from_numpy(np.searchsorted(wanted, rows)) for rows in (batch.masked, firsts)))
     torch.testing.assert_close(ours, reference.stock_logits(stock, batch), atol=1e-5, rtol=0)
 
 
@@ -55,14 +51,10 @@ def test_other_architectures_are_not_mistaken_for_ours():
     assert shape_of(RobertaConfig()) is None
 
 
-@pytest.mark.parametrize(
-    ("preset", "millions"), [("bert-base", 110), ("bert-large", 336), ("albert-base", 12)]
-)
+@pytest.mark.parametrize(("preset", "millions"), [("bert-base", 110), ("bert-large", 336), ("albert-base", 12)])
 def test_presets_have_the_published_sizes(preset, millions):
     with torch.device("meta"):
-        model = PretrainingModel(
-            Shape(vocab_size=30522, positions=512, **ModelSettings(preset=preset).sizes())
-        )
+        model = PretrainingModel(Shape(vocab_size=30522, positions=512, **ModelSettings(preset=preset).sizes()))
     assert round(sum(parameter.numel() for parameter in model.parameters()) / 1e6) == millions
 
 

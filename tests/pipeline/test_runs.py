@@ -21,9 +21,7 @@ def test_a_second_run_does_nothing(project):
 
 
 def test_the_plan_says_what_a_change_rebuilds(project):
-    assert (
-        actions(project, "--set", "encoder.resources.processes=3", "--set", "encoder.masking.rate=0.15") == {}
-    )
+    assert actions(project, "--set", "encoder.resources.processes=3", "--set", "encoder.masking.rate=0.15") == {}
     assert actions(project, "--set", "encoder.optimizer.lr=0.02") == {
         "encoder": "run optimizer.lr changed from 0.01 to 0.02",
         "classifier": "pending waits for encoder",
@@ -37,8 +35,7 @@ def test_files_count_by_content_and_an_equal_result_spares_what_follows(project)
     with train.open("a") as file:
         file.write("nuevo\tUn día más\tNEU\n")
     assert (
-        actions(project, "--set", "labelled.train=moved.tsv")["labelled"]
-        == "run input train.all changed (moved.tsv)"
+        actions(project, "--set", "labelled.train=moved.tsv")["labelled"] == "run input train.all changed (moved.tsv)"
     )
 
     # The corpus is read again and comes out the same, so nothing is pretrained again.
@@ -78,9 +75,7 @@ def test_a_long_pretraining_is_not_redone_without_consent(project):
     assert "--set classifier.encoder=encoder@v1" in message
     assert (
         "running"
-        not in project.run(
-            "classifier", "--set", "encoder.steps=0", "--set", "classifier.encoder=encoder@v1"
-        ).stderr
+        not in project.run("classifier", "--set", "encoder.steps=0", "--set", "classifier.encoder=encoder@v1").stderr
     )
     assert "--force was given" in project.run("encoder", "--force", status=2).stderr
     assert "input data changed (tokens@v2)" in project.run("--set", "tokens.heldout=9", status=2).stderr
@@ -118,9 +113,7 @@ def test_a_manifest_is_complete_and_a_group_can_read_everything(built):
         "environment",
     } < manifest.keys()
     assert manifest["inputs"]["data"][0]["artifact"] == "tokens@v1"
-    assert {"model.safetensors", "log.jsonl", "checkpoints/step20/exp_avg.safetensors"} < manifest[
-        "files"
-    ].keys()
+    assert {"model.safetensors", "log.jsonl", "checkpoints/step20/exp_avg.safetensors"} < manifest["files"].keys()
     assert str(built.store.root) not in json.dumps(manifest)
     assert all(path.stat().st_mode & stat.S_IRGRP for path in built.store.root.rglob("*"))
 

@@ -76,9 +76,7 @@ def test_a_step_holds_the_same_sequences_however_it_is_divided(built, strategy):
         return sorted(
             (ids.tolist(), label)
             for batch in batches
-            for ids, label in zip(
-                np.split(batch.ids, starts_of(batch.lengths)[1:]), batch.pair_labels, strict=True
-            )
+            for ids, label in zip(np.split(batch.ids, starts_of(batch.lengths)[1:]), batch.pair_labels, strict=True)
         )
 
     assert sequences(1, 1) == sequences(3, 4)
@@ -134,7 +132,5 @@ def test_long_pairs_are_trimmed_on_both_sides(built):
 )
 def test_schedules(name, expected):
     for warmup in (0.1, 10):
-        rates = [
-            share_of_peak(ScheduleSettings(name=name, warmup=warmup), step, 99) for step in (5, 10, 55, 99)
-        ]
+        rates = [share_of_peak(ScheduleSettings(name=name, warmup=warmup), step, 99) for step in (5, 10, 55, 99)]
         assert rates == pytest.approx(expected, abs=1e-4)

@@ -80,9 +80,7 @@ def test_a_run_resumes_on_other_resources(project):
     project.write(run=ENCODER)
     legs = [(2, 2, 3), (1, 0, 5), (3, 3, 1)]
     for processes, stage, micro_batch in legs:
-        resources = (
-            f"run.resources={{processes: {processes}, zero_stage: {stage}, micro_batch: {micro_batch}}}"
-        )
+        resources = f"run.resources={{processes: {processes}, zero_stage: {stage}, micro_batch: {micro_batch}}}"
         result = project.run("--set", resources, "--stop-after", 7, status=0 if processes == 3 else 75)
         assert processes == 3 or ("hours" in result.stderr and "0.37 epochs" in result.stderr)
     assert largest_difference(project.weights("run"), project.weights("encoder")) < 1e-5

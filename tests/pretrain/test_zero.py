@@ -25,9 +25,7 @@ def case(built, architecture="bert", stage=1, precision="fp32", micro_batch=3, *
         "precision": precision,
         "checkpoint_every": 20,
     }
-    values = merged(
-        ENCODER, data=str(built.path("tokens")), model=ARCHITECTURES[architecture], resources=resources
-    )
+    values = merged(ENCODER, data=str(built.path("tokens")), model=ARCHITECTURES[architecture], resources=resources)
     del values["kind"]
     return merged(values, **changes)
 
@@ -36,9 +34,7 @@ def train(folder, ranks, cases):
     (folder / "cases.json").write_text(json.dumps(cases))
     command = [sys.executable, Path(__file__).with_name("train_cases.py"), folder]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    processes = [
-        subprocess.Popen([*command, str(rank), str(ranks)], env=environment) for rank in range(ranks)
-    ]
+    processes = [subprocess.Popen([*command, str(rank), str(ranks)], env=environment) for rank in range(ranks)]
     try:
         assert [process.wait(timeout=400) for process in processes] == [0] * ranks
     finally:
@@ -64,9 +60,7 @@ def test_lamb_under_zero_is_lamb(built, tmp_path, ranks):
             assert largest_difference(trained[f"{name}-{stage}"], weights) < 1e-5, f"{name} at stage {stage}"
             lines = json_lines((tmp_path / f"{name}-{stage}" / "output" / "log.jsonl").read_text())
             for figure in ("loss", "grad_norm"):
-                assert [line[figure] for line in lines] == pytest.approx(
-                    [step[figure] for step in log], rel=1e-4
-                )
+                assert [line[figure] for line in lines] == pytest.approx([step[figure] for step in log], rel=1e-4)
 
 
 def test_adamw_frozen_heads_and_ranks_without_a_sequence(built, tmp_path):
@@ -79,11 +73,7 @@ def test_adamw_frozen_heads_and_ranks_without_a_sequence(built, tmp_path):
     }
     trained = train(tmp_path, 2, cases)
     assert largest_difference(trained["adamw"], expected(tmp_path, "start", cases["adamw"])[0]) < 1e-5
-    head = {
-        name: trained["no-pairs"].pop(name)
-        for name in trained["start"]
-        if "pooler" in name or "seq_rel" in name
-    }
+    head = {name: trained["no-pairs"].pop(name) for name in trained["start"] if "pooler" in name or "seq_rel" in name}
     assert largest_difference(head, trained["start"]) == 0
     assert largest_difference(trained["no-pairs"], expected(tmp_path, "start", cases["no-pairs"])[0]) < 1e-5
 

@@ -12,9 +12,7 @@ from support import CLASSIFIER, COMMAND, DATA_STAGES, ENCODER, Project, merged, 
 from tuitbert.core.files import read_json, write_json
 from tuitbert.pipeline.jobs import latest_jobs, report
 
-TWO_NODES = merged(
-    ENCODER, steps=150, resources={"nodes": 2, "processes": 2, "zero_stage": 2, "checkpoint_every": 50}
-)
+TWO_NODES = merged(ENCODER, steps=150, resources={"nodes": 2, "processes": 2, "zero_stage": 2, "checkpoint_every": 50})
 QUICK = DATA_STAGES["labelled"]
 
 
@@ -85,10 +83,7 @@ def test_a_whole_recipe_runs_as_it_was_when_submitted(cluster, built, tmp_path):
 
     assert {each["state"] for each in user.status().values()} == {"COMPLETED"}
     assert user.store.resolve("encoder").record["environment"]["processes"] == 2
-    assert (
-        user.store.resolve("encoder").record["fingerprint"]
-        == built.store.resolve("encoder").record["fingerprint"]
-    )
+    assert user.store.resolve("encoder").record["fingerprint"] == built.store.resolve("encoder").record["fingerprint"]
     assert user("logs", "encoder").stdout.startswith("set-up ran\nencoder: running")
     assert not list(tmp_path.rglob("oops"))
     assert not any(b"hf_secret" in path.read_bytes() for path in user.store.root.glob("*/jobs/*/*"))
