@@ -30,6 +30,13 @@ def files_under(folder: Path) -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
+def visible_files(path: Path) -> list[Path]:
+    """The file itself, or those under the folder that are not hidden."""
+    if not path.is_dir():
+        return [path]
+    return [file for name, file in files_under(path).items() if "/." not in f"/{name}"]
+
+
 def seal(folder: Path) -> dict[str, Checksum]:
     """Flush a finished folder to disk and return the checksum of each file."""
     # Some libraries write owner-only files, which would lock the rest of a group out of a shared store.

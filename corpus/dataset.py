@@ -1,8 +1,8 @@
-"""The dataset stage: labelled files to train, dev and test splits."""
+"""The dataset stage: labelled texts, or documents with summaries, to train, dev and test splits."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from datasets import Dataset, Features, Value
@@ -16,34 +16,29 @@ from .gold import Gold
 from .readers import Record
 from .settings import WHOLE_SPLIT, DatasetSettings
 
-FEATURES = Features({column: Value("string") for column in ("id", "text", "label", "variant")})
 
-
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     record: Record
-    path: Path
     variant: str
-
-    @property
-    def place(self) -> str:
-        return f"{self.path}, line {self.record.line}"
 
 
 def run(settings: DatasetSettings, context: Context) -> Metrics:
     gold = Gold(map(Path, settings.gold))
     splits = {name: _read(getattr(settings, name), gold) for name in ("train", "dev", "test")}
     gold.require_used()
-    _check_labels(splits)
+    if not splits["train"]:
+        raise UserError("train lists no file.")
+    target = "summary" if any(record.summary for record, _ in splits["train"]) else "label"
+    _require_targets(splits, target)
+    if target == "label":
+        _check_labels(splits)
     if not splits["dev"]:
         splits["train"], splits["dev"] = _hold_out(splits["train"], settings.dev_share, settings.seed)
     splits = {name: rows for name, rows in splits.items() if rows}
     for name, rows in splits.items():
-        columns = {field: [getattr(row.record, field) for row in rows] for field in ("id", "text", "label")}
-        save(
-            Dataset.from_dict(columns | {"variant": [row.variant for row in rows]}, FEATURES),
-            context.output / name,
-        )
+        columns = {field: [getattr(record, field) for record, _ in rows] for field in ("id", "text", target)}
+        columns["variant"] = [variant for _, variant in rows]
+        save(Dataset.from_dict(columns, Features(dict.fromkeys(columns, Value("string")))), context.output / name)
     write_json(context.output / "dataset_dict.json", {"splits": list(splits)})
     return {name: _counts(rows) for name, rows in splits.items()}
 
@@ -52,34 +47,37 @@ def _read(files: dict[str, list[str]], gold: Gold) -> list[Row]:
     rows = []
     # Sorted, because the fingerprint does not see the order of a mapping.
     for variant, paths in sorted(files.items()):
-        for path in map(Path, paths):
-            if not (records := list(gold.texts(path))):
-                raise UserError(f"{path} holds no records.")
-            rows += [Row(record, path, variant) for record in records]
+        records = [record for path in paths for record in gold.texts(Path(path))]
+        if paths and not records:
+            raise UserError(f"{paths[0]} holds no records.")
+        rows += [Row(record, variant) for record in records]
     return rows
 
 
+def _require_targets(splits: dict[str, list[Row]], target: str) -> None:
+    scored_variants = {variant for record, variant in splits["test"] if getattr(record, target)}
+    for name, rows in splits.items():
+        for record, variant in rows:
+            if getattr(record, target):
+                continue
+            if name != "test":
+                raise UserError(f"{record.place}: this {name} row has no {target}. Add it, or remove the row.")
+            if variant in scored_variants:
+                raise UserError(
+                    f"{record.place}: this test row has no {target}, though others of its variant do. "
+                    "Complete them, or list the files without any under a variant of their own."
+                )
+
+
 def _check_labels(splits: dict[str, list[Row]]) -> None:
-    scored_variants = {row.variant for row in splits["test"] if row.record.label}
     spellings: dict[str, str] = {}
     for name, rows in splits.items():
-        for row in rows:
-            label = row.record.label
-            if label is None:
-                if name != "test":
-                    raise UserError(f"{row.place}: this {name} row has no label. Add it, or a gold file that has it.")
-                if row.variant in scored_variants:
-                    raise UserError(
-                        f"{row.place}: this test row has no label, though others of its variant do. "
-                        "Complete the labels, or list unlabelled files under a variant of their own."
-                    )
-                continue
+        for record, label in ((record, record.label) for record, _ in rows if record.label):
             if name != "train" and label.casefold() not in spellings:
-                raise UserError(
-                    f"{row.place}: the label '{label}' is not in train, which has {sorted(spellings.values())}."
-                )
+                known = sorted(spellings.values())
+                raise UserError(f"{record.place}: the label '{label}' is not in train, which has {known}.")
             if (usual := spellings.setdefault(label.casefold(), label)) != label:
-                raise UserError(f"{row.place}: the label '{label}' is written '{usual}' elsewhere. Use one spelling.")
+                raise UserError(f"{record.place}: '{label}' is written '{usual}' elsewhere. Use one spelling.")
     if len(spellings) < 2:
         raise UserError(f"Train needs at least two different labels, and has {sorted(spellings.values())}.")
 

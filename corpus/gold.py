@@ -8,41 +8,37 @@ from .readers import Record, read_records
 
 
 class Gold:
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self.labels: dict[str, tuple[str, Path]] = {}
-        self.unused: set[Path] = set()
-        for path in paths:
-            self.unused.add(path)
-            for record in read_records(path):
-                if record.id is None or record.label is None:
-                    raise UserError(f"{path}, line {record.line}: a gold file needs an id and a label on every line.")
-                self._agree(path, record)
-                self.labels[record.id] = (record.label, path)
+    def __init__(self, paths: Iterable[Path] = ()) -> None:
+        self.by_id: dict[str | None, Record] = {}
+        for record in (record for path in paths for record in read_records(path)):
+            if record.id is None or record.label is None:
+                raise UserError(f"{record.place}: a gold file needs an id and a label on every line.")
+            self._require_agreement(record, self.by_id.setdefault(record.id, record))
+        self.unused = {record.file for record in self.by_id.values()}
 
     def texts(self, path: Path) -> Iterator[Record]:
         """The records of a file of texts, with the gold label wherever the id has one."""
         for record in read_records(path):
             if record.text is None:
                 raise UserError(
-                    f"{path}, line {record.line}: there is a label but no text. "
+                    f"{record.place}: there is a label but no text. "
                     "A file of labels goes under gold; a column of texts should be named text."
                 )
-            yield self.labelled(path, record)
+            yield self.labelled(record)
 
-    def labelled(self, path: Path, record: Record) -> Record:
-        if record.id in self.labels:
-            self._agree(path, record)
-            record.label, origin = self.labels[record.id]
-            self.unused.discard(origin)
+    def labelled(self, record: Record) -> Record:
+        if gold := self.by_id.get(record.id):
+            self._require_agreement(record, gold)
+            record.label = gold.label
+            self.unused.discard(gold.file)
         return record
 
     def require_used(self) -> None:
         if self.unused:
             raise UserError(f"{min(self.unused)}: none of its ids occurs among the texts. Is it the right gold file?")
 
-    def _agree(self, path: Path, record: Record) -> None:
-        label, origin = self.labels.get(record.id or "", (record.label, path))
-        if record.label not in (None, label):
-            raise UserError(
-                f"{path}, line {record.line}: id {record.id} is labelled '{record.label}' here and '{label}' in {origin}."
-            )
+    @staticmethod
+    def _require_agreement(record: Record, gold: Record) -> None:
+        if record.label not in (None, gold.label):
+            labels = f"'{record.label}' here and '{gold.label}' in {gold.place}"
+            raise UserError(f"{record.place}: id {record.id} is labelled {labels}.")

@@ -23,14 +23,14 @@ Split = Annotated[dict[str, Names], BeforeValidator(_by_variant)]
 
 
 class DatasetSettings(StageSettings):
-    """Reads labelled files into train, dev and test splits."""
+    """Reads labelled texts, or documents with their summaries, into train, dev and test splits."""
 
     train: Annotated[Split, Files()]
-    """A list of files, or a mapping from variant (such as `es`, `mx`) to files."""
+    """A list of files, folders or tar archives, or a mapping from variant (such as `es`, `mx`) to files."""
     dev: Annotated[Split, Files()] = {}
     """Like `train`. Without it, a stratified part of train is held out."""
     test: Annotated[Split, Files()] = {}
-    """Like `train`. A variant without labels gets predictions instead of scores."""
+    """Like `train`. A variant without labels or summaries gets predictions instead of scores."""
     gold: Annotated[Names, Files()] = []
     """Files of labels, joined to every split by id."""
     dev_share: Annotated[float, Field(gt=0, lt=1)] = 0.1

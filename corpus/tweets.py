@@ -24,9 +24,9 @@ SCHEMA = pa.schema([("id", pa.string()), ("text", pa.string()), ("reply_to", pa.
 
 # Two texts are the same tweet if they differ only in case, accents, punctuation, spacing, mentions and links.
 TEXT_KEY = r"""
-CREATE MACRO text_key(text) AS md5_number_lower(nullif(
-    regexp_replace(strip_accents(lower(text)), 'https?://\S*|@\w+|&(amp;|lt;|gt;|quot;|#39;)+|[\pP\pZ\pC<>]', '', 'g'), ''
-))
+CREATE MACRO text_key(text) AS md5_number_lower(nullif(regexp_replace(
+    strip_accents(lower(text)), 'https?://\S*|@\w+|&(amp;|lt;|gt;|quot;|#39;)+|[\pP\pZ\pC<>]', '', 'g'
+), ''))
 """
 SIFT = """
 CREATE TABLE excluded AS SELECT id, text_key(text) AS key FROM held_back;
@@ -113,7 +113,7 @@ def _readable(path: Path, broken: Counter[Path]) -> Iterator[tuple[str | None, s
             continue
         broken[path] += 1
         if broken[path] <= WARNINGS_PER_FILE:
-            warn(f"{path}, line {row.line} is skipped: {row.reason if isinstance(row, Broken) else 'it has no text'}.")
+            warn(f"{row.place} is skipped: {row.reason if isinstance(row, Broken) else 'it has no text'}.")
 
 
 def _held_back(datasets: list[str]) -> pa.Table:

@@ -40,7 +40,7 @@ def rows(model: type[BaseModel], prefix: str = "", described: type[BaseModel] = 
 
 
 def section(title: str, summary: str | None, lines: Iterator[str]) -> str:
-    required_first = sorted(lines, key=lambda line: "| required |" not in line)
+    required_first = sorted(lines, key=lambda line: ("| required |" not in line, "`resources." in line))
     return "\n".join(
         [f"## {title}", "", str(summary), "", "| Key | Default | Meaning |", "|---|---|---|", *required_first, ""]
     )

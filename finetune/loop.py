@@ -24,7 +24,7 @@ class Task(Protocol):
     lengths: Integers  # of each training example
     weights: np.ndarray  # of each in the loss
 
-    def losses(self, network: nn.Module, rows: Integers) -> Tensor:
+    def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
         """The loss of each of these training examples."""
         ...
 
@@ -70,7 +70,7 @@ def fit(
                 torch.manual_seed(int(below(2**63, settings.seed, epoch, state.step)[0]))
                 with accelerator.no_sync(model) if number < len(passes) else nullcontext():
                     with torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.bf16):
-                        losses = task.losses(model, rows)
+                        losses = task.losses(model, rows, epoch)
                     part = losses.float() @ torch.tensor(weights, dtype=torch.float32, device=hardware.device)
                     # The weights already add up to one over all ranks, so undo the averaging between them.
                     accelerator.backward(part * context.ranks)

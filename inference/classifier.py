@@ -16,7 +16,7 @@ class Classifier:
         if not any(name.endswith("ForSequenceClassification") for name in config.architectures or []):
             raise UserError(f"{folder} is not a classifier. Fine-tune it with a classify stage first.")
         stock, tokenizer = load_stock_classifier(folder, config), load_tokenizer(folder)
-        names = dict(config.id2label or {})
+        names = {int(index): name for index, name in (config.id2label or {}).items()}
         self.labels = [names[index] for index in sorted(names)]
         self.encoder = TextEncoder(tokenizer)
         self.max_length = min(tokenizer.model_max_length, longest_input(stock))
@@ -31,8 +31,4 @@ class Classifier:
         return [dict(zip(self.labels, row, strict=True)) for row in rows]
 
     def predict(self, texts: Sequence[str]) -> list[str]:
-        return [most_likely(scores) for scores in self.scores(texts)]
-
-
-def most_likely(scores: dict[str, float]) -> str:
-    return max(scores, key=scores.__getitem__)
+        return [max(scores, key=scores.__getitem__) for scores in self.scores(texts)]

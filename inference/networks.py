@@ -52,7 +52,7 @@ class PackedNetwork(nn.Module):
     def __init__(self, stock: PreTrainedModel, shape: Shape) -> None:
         super().__init__()
         with torch.device("meta"):
-            self.model = ClassificationModel(shape, stock.config.num_labels)
+            self.model = ClassificationModel(shape, len(stock.config.id2label or {}))
         theirs = stock.state_dict(keep_vars=True)
         self.model.load_state_dict(
             {name: theirs[stock_name(name, shape)] for name in self.model.state_dict()}, assign=True

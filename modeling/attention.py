@@ -16,6 +16,14 @@ def attend(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Lay
     return _attend_in_rectangles(query, key, value, queries.padding, keys.padding)
 
 
+def attention_weights(query: Tensor, key: Tensor, layout: Layout) -> Tensor:
+    """The plain kernel, for analysis: [sequences, heads, queries, keys], with zeros wherever there is padding."""
+    padding = layout.rectangle
+    [queries], [keys], [real] = _pad(query, padding), _pad(key, padding), padding.real
+    scores = queries @ keys.transpose(2, 3) / query.shape[-1] ** 0.5
+    return scores.masked_fill(~real[:, None, None, :], -torch.inf).softmax(dim=-1) * real[:, None, :, None]
+
+
 def _suits_flash(query: Tensor) -> bool:
     return (
         query.is_cuda

@@ -4,9 +4,9 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from .attention import attend
+from .attention import attend, attention_weights
 from .dropout import keyed_dropout
-from .packing import Packed
+from .packing import Layout, Packed
 from .shape import Shape
 
 ACTIVATIONS = {"gelu": nn.GELU, "gelu_new": partial(nn.GELU, approximate="tanh"), "relu": nn.ReLU}
@@ -30,10 +30,10 @@ class Layer(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.heads = shape.heads
-        self.query = nn.Linear(shape.hidden, shape.hidden)
-        self.key = nn.Linear(shape.hidden, shape.hidden)
-        self.value = nn.Linear(shape.hidden, shape.hidden)
-        self.mix = nn.Linear(shape.hidden, shape.hidden)
+        self.query = nn.Linear(shape.hidden, shape.attention_width)
+        self.key = nn.Linear(shape.hidden, shape.attention_width)
+        self.value = nn.Linear(shape.hidden, shape.attention_width)
+        self.mix = nn.Linear(shape.attention_width, shape.hidden)
         self.attention_norm = nn.LayerNorm(shape.hidden, shape.norm_eps)
         self.expand = nn.Linear(shape.hidden, shape.feed_forward)
         self.activation = ACTIVATIONS[shape.activation]()
@@ -52,6 +52,11 @@ class Layer(nn.Module):
         states = self.attention_norm(states + keyed_dropout(self.mix(attended.flatten(1)), noise_keys, dropout))
         update = self.contract(self.activation(self.expand(states)))
         return self.output_norm(states + keyed_dropout(update, noise_keys, dropout))
+
+    def attention(self, states: Tensor, layout: Layout) -> Tensor:
+        """The weights with which this layer would attend over `states`; see `attention_weights`."""
+        query, key = (project(states).unflatten(1, (self.heads, -1)) for project in (self.query, self.key))
+        return attention_weights(query, key, layout)
 
 
 class Encoder(nn.Module):

@@ -55,6 +55,16 @@ class Layout:
         return to_device(np.append(0, np.cumsum(self.lengths)).astype(np.int32), self.device)
 
     @cached_property
+    def rectangle(self) -> Padding:
+        """All the sequences padded to the longest."""
+        return Layout(self.lengths, self.device, [0, len(self.lengths)]).padding
+
+    def padded(self, flat: Tensor) -> tuple[Tensor, Tensor]:
+        """[sequences, longest, ...] and which cells of it are real. The others repeat a real one."""
+        [real] = self.rectangle.real
+        return flat.index_select(0, self.rectangle.pad).unflatten(0, real.shape), real
+
+    @cached_property
     def padding(self) -> Padding:
         starts = starts_of(self.lengths)
         rows, real = [], []

@@ -19,6 +19,11 @@ class Shape:
     segments: int = 2
     pad_id: int = 0
     dropout: float = 0.0
+    head_size: int | None = None  # in stock models the heads exactly fill `hidden`
+
+    @property
+    def attention_width(self) -> int:
+        return self.heads * self.head_size if self.head_size else self.hidden
 
     @property
     def factorised(self) -> bool:

@@ -85,7 +85,7 @@ def stock_config(shape: Shape, task: str) -> PreTrainedConfig:
         "architectures": [f"{shape.architecture.title()}For{task}"],
     }
     if shape.architecture == "albert":
-        return AlbertConfig(**values | {"embedding_size": shape.embedding})
+        return AlbertConfig(**values, embedding_size=shape.embedding)
     return BertConfig(**values)
 
 

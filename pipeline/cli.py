@@ -17,7 +17,7 @@ COMMANDS = {
     "Pipeline": (recipes.run, recipes.init, doctor.doctor),
     "SLURM": (cluster.submit, cluster.status, cluster.logs, cluster.cancel),
     "Store": (artifacts.ls, artifacts.show, artifacts.path, artifacts.verify, artifacts.gc),
-    "Texts": (texts.peek, texts.predict, texts.score),
+    "Texts": (texts.peek, texts.predict, texts.summarize, texts.score),
 }
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

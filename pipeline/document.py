@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..core.errors import UserError, suggest
 
-Key = tuple[str | int, ...]
+Key = tuple[str, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -43,7 +43,7 @@ class Document:
         return next(self.places[key[:depth]] for depth in range(len(key), -1, -1) if key[:depth] in self.places)
 
     def error(self, key: Key, problem: str) -> UserError:
-        name = ".".join(str(part) for part in (key[1:] if key[:1] == ("stages",) and key[1:] else key))
+        name = ".".join(key[1:] if key[:1] == ("stages",) and key[1:] else key)
         return UserError(f"{self.place(key)}: {name}: {problem}")
 
     def validate(self, model: type[Model], values: Any, at: Key = ()) -> Model:
@@ -52,7 +52,9 @@ class Document:
         except ValidationError as error:
             # A mistyped key also shows up as a missing one, which would only confuse.
             problems = [each for each in error.errors() if each["type"] == "extra_forbidden"] or error.errors()
-            messages = [str(self.error(at + each["loc"], _explain(model, dict(each)))) for each in problems]
+            messages = [
+                str(self.error((*at, *map(str, each["loc"])), _explain(model, dict(each)))) for each in problems
+            ]
             raise UserError("\n".join(messages)) from None
 
     def _parse(self, source: bytes | str, key: Key, origin: str | None) -> Any:
@@ -70,7 +72,7 @@ class Document:
         if isinstance(node, yaml.ScalarNode):
             return None if node.tag.endswith(":null") else node.value
         if not isinstance(node, yaml.MappingNode):
-            return [self._convert(loader, item, (*key, index), origin) for index, item in enumerate(node.value)]
+            return [self._convert(loader, item, (*key, str(index)), origin) for index, item in enumerate(node.value)]
         values, merged = {}, {}
         for name, value in node.value:
             inner = (*key, str(name.value))

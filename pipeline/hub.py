@@ -12,7 +12,7 @@ _WEIGHTS = (["model*.safetensors"], ["pytorch_model*.bin"])
 def snapshot(model: str, weights: bool) -> Path:
     """The cached folder, which is named after its commit. Works offline once it has been fetched."""
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars  # pyright: ignore[reportPrivateImportUsage]
+    from huggingface_hub.utils import disable_progress_bars
 
     repo, _, revision = model.removeprefix(PREFIX).partition("@")
     disable_progress_bars()
@@ -26,9 +26,8 @@ def snapshot(model: str, weights: bool) -> Path:
                 return folder
     except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
         reason = str(error.__cause__ or error).strip().splitlines()[0]
-        raise UserError(
-            f"{model} could not be fetched ({reason}). Check the name, the network, and `hf auth login` if it is private."
-        ) from error
+        remedy = "Check the name and the network, and run `hf auth login` if it is private."
+        raise UserError(f"{model} could not be fetched ({reason}). {remedy}") from error
     raise UserError(f"{model} has no PyTorch weights.")
 
 

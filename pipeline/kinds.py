@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ..core.settings import StageSettings
 from ..corpus.settings import CorpusSettings, DatasetSettings
 from ..finetune.classify.settings import ClassifySettings
+from ..finetune.summarize.settings import SummarizeSettings
 from ..pretrain.settings import EncodeSettings, PretrainSettings
 from ..tokenizer.settings import TokenizerSettings
 
@@ -24,6 +25,7 @@ KINDS = {
     "encode": Kind(EncodeSettings, "pretrain.encode", revision=1),
     "pretrain": Kind(PretrainSettings, "pretrain.loop", revision=1),
     "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=1),
+    "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=1),
 }
 
 # Not for recipes: what `doctor` runs in place of a stage.

@@ -34,7 +34,7 @@ class Task:
 
     @cached_property
     def inputs(self) -> dict[str, list[dict[str, Any]]]:
-        return {".".join(map(str, key)): [source.record for source in group] for key, group in self.sources.items()}
+        return {".".join(key): [source.record for source in group] for key, group in self.sources.items()}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -184,8 +184,9 @@ class Plan:
         command = " ".join([*(user for user, _ in users), *(f"--set {user}.{key}={pin}" for user, key in users)])
         remedy = f" To keep using it, pin {pin} where it is an input" + (f": run RECIPE {command}" if users else ".")
         return (
-            f"{name} would be pretrained again from the start, though {earlier.ref} took {clock(earlier.record['seconds'])}: "
-            f"{reason}.\nUndo the change, or pass --yes to go ahead.{remedy if pin else ''}"
+            f"{name} would be pretrained again from the start, though {earlier.ref} took "
+            f"{clock(earlier.record['seconds'])}: {reason}.\n"
+            f"Undo the change, or pass --yes to go ahead.{remedy if pin else ''}"
         )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..core.errors import UserError, suggest
+from ..core.files import visible_files
 from ..core.settings import Files, Input, Seed, Settings, StageSettings
 from .document import Document, Key
 from .kinds import KINDS
@@ -70,14 +71,11 @@ class Recipe:
         return self.folder / Path(text).expanduser()
 
     def files(self, stage: Stage, key: Key, pattern: str) -> list[Path]:
-        if self.path(pattern).is_file():
-            return [self.path(pattern)]
         # glob, since pathlib's takes neither absolute patterns nor a folder whose own name holds brackets.
-        matches = glob.glob(str(Path(pattern).expanduser()), root_dir=self.folder, recursive=True)  # noqa: PTH207
-        if files := [path for path in map(self.path, sorted(matches)) if path.is_file()]:
+        matches = glob.iglob(str(Path(pattern).expanduser()), root_dir=self.folder, recursive=True)  # noqa: PTH207
+        paths = map(self.path, [pattern] if self.path(pattern).exists() else sorted(matches))
+        if files := list(dict.fromkeys(file for path in paths for file in visible_files(path))):
             return files
-        if self.path(pattern).is_dir():
-            raise self.error(stage, key, f"{pattern} is a folder. For its files, write {pattern.rstrip('/')}/*")
         raise self.error(stage, key, f"no file matches {pattern}. Paths are relative to {self.folder}.")
 
     def needs(self, stage: Stage) -> set[str]:

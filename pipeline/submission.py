@@ -44,7 +44,8 @@ def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[En
                 if job := queued.get(name):
                     if job.submission["signature"] != _signature(task) or not set(after) <= set(job.upstream):
                         raise UserError(
-                            f"{name} is queued as job {job.id} with other settings or inputs. Run `tuitbert cancel {name}` first."
+                            f"{name} is queued as job {job.id} with other settings or inputs. "
+                            f"Run `tuitbert cancel {name}` first."
                         )
                     entries.append(Entry(name, "already queued", job))
                 else:

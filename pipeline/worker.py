@@ -54,7 +54,8 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
         signal.signal(number, finish_the_step if isinstance(settings.resources, TrainingResources) else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     with suppress(ValueError, OSError):  # every memory-mapped shard holds a descriptor
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     return importlib.import_module(f"..{kind.module}", __package__).run(settings, context)
 
 

@@ -102,7 +102,7 @@ class Stream:
             rows = np.flatnonzero(found == examples)
             draws = below(self.examples.kind_sizes[kinds[rows]], self.seed, Draw.NEGATIVE, attempt, positions[rows])
             others = self.examples.kind_starts[kinds[rows]] + draws
-            for row, other, first in zip(rows, others, self.examples.read(2 * others), strict=True):
+            for row, other, first in zip(rows.tolist(), others, self.examples.read(2 * others), strict=True):
                 if first.tobytes() != firsts[row].tobytes():
                     found[row] = other
         return found

@@ -41,7 +41,7 @@ def run(settings: PretrainSettings, context: Context) -> Metrics:
         "devices": f"{context.ranks} x {name}",
         "bf16": "supported, and the default" if hardware.bf16 else "not native here; the default is fp32",
         "all-reduce": all_reduce,
-        "training": f"{settings.steps} steps of LAMB under ZeRO {settings.resources.zero_stage}: loss {first:.2f} to {last:.2f}",
+        "training": f"{settings.steps} steps of LAMB under ZeRO: loss {first:.2f} to {last:.2f}",
     }
 
 

@@ -136,5 +136,5 @@ def _import_deepspeed(hardware: Hardware) -> Any:
 
     logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
     # We use none of its native ops. Left alone, it probes the compiler and on a CPU builds one, or fails.
-    vars(deepspeed.ops)["__compatible_ops__"] = defaultdict(bool)
+    deepspeed.ops.__dict__["__compatible_ops__"] = defaultdict(bool)
     return deepspeed

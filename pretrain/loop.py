@@ -127,6 +127,6 @@ class Pretraining:
             "skipped_steps": self.state.step - self.engine.optimizer.updates,
             "tokens": self.state.tokens,
             "epochs": round(self._epochs(), 3),
-            "tokens_per_second": round(speed.tokens_per_second),
+            "tokens_per_second": round(speed.tokens_per_second) or None,
             "shares": {kind.name.lower(): round(int(examples.kind_sizes[kind]) / len(examples), 4) for kind in Kind},
         }

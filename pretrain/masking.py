@@ -43,8 +43,8 @@ class Vocabulary:
     @classmethod
     def of(cls, tokenizer: PreTrainedTokenizerFast) -> Self:
         special = np.isin(np.arange(len(tokenizer)), tokenizer.all_special_ids)
-        ids = (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id)
-        return cls(*ids, special, np.array(continues_word(tokenizer)), np.flatnonzero(~special))
+        first, separator, mask = (getattr(tokenizer, f"{role}_token_id") for role in ("cls", "sep", "mask"))
+        return cls(first, separator, mask, special, np.array(continues_word(tokenizer)), np.flatnonzero(~special))
 
 
 def choose_targets(

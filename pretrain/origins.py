@@ -51,7 +51,7 @@ def starting_model(
         Shape(
             vocab_size=len(tokenizer),
             positions=settings.max_length,
-            pad_id=tokenizer.pad_token_id or 0,
+            pad_id=_pad_id(tokenizer),
             dropout=settings.model.dropout,
             **settings.model.sizes(),
         )
@@ -60,6 +60,10 @@ def starting_model(
     frequencies = np.load(Path(settings.data) / "frequencies.npy") + 1
     model.word_bias.data.copy_(torch.from_numpy(np.log(frequencies / frequencies.sum())))
     return model
+
+
+def _pad_id(tokenizer: PreTrainedTokenizerFast) -> int:
+    return tokenizer.get_vocab().get(str(tokenizer.pad_token), 0)
 
 
 def _shape_in(folder: Path, settings: PretrainSettings, key: str) -> Shape:
@@ -81,7 +85,7 @@ def _adapted(folder: Path, settings: PretrainSettings, tokenizer: PreTrainedToke
         old,
         vocab_size=len(tokenizer),
         positions=max(old.positions, settings.max_length),
-        pad_id=tokenizer.pad_token_id or 0,
+        pad_id=_pad_id(tokenizer),
     )
     # Through transformers, which knows the old names of weights and starts afresh any head that is missing.
     weights = AutoModelForPreTraining.from_pretrained(folder, dtype=torch.float32, weights_only=True).state_dict()

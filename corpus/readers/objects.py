@@ -1,4 +1,4 @@
-"""JSON lines, and JSON files that hold a list of objects."""
+"""Files of objects with named fields: JSON lines, JSON and Parquet."""
 
 import json
 from typing import Any
@@ -19,15 +19,25 @@ def read_json_lines(source: Source) -> Rows:
                 yield Broken(number, f"not valid JSON ({getattr(error, 'msg', error)})")
 
 
-def read_json_list(source: Source) -> Rows:
-    document = "".join(source.lines())
-    if reason := source.undecodable(document):
-        raise UserError(f"{source.path}: {reason}.")
+def read_json(source: Source) -> Rows:
     try:
-        items = json.loads(document)
+        items = json.loads(source.text())
     except json.JSONDecodeError as error:
         raise UserError(f"{source.path}, line {error.lineno}: not valid JSON ({error.msg}).") from error
-    return (_from_object(number, item) for number, item in enumerate(items, 1))
+    return (_from_object(number, item) for number, item in enumerate(items if isinstance(items, list) else [items], 1))
+
+
+def read_parquet(source: Source) -> Rows:
+    import pyarrow
+    import pyarrow.parquet
+
+    with source.opened() as file:
+        try:
+            batches = pyarrow.parquet.ParquetFile(file).iter_batches(batch_size=1024)
+            items = (item for batch in batches for item in batch.to_pylist())
+            yield from (_from_object(number, item) for number, item in enumerate(items, 1))
+        except pyarrow.ArrowInvalid as error:
+            raise UserError(f"{source.path} is not a whole Parquet file: {error}") from error
 
 
 def _from_object(line: int, item: Any) -> Record | Broken:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -12,12 +12,13 @@ COLUMN_NAMES = {
     "id": ("idstr", "tweetid", "idtweet", "idtuit", "statusid", "id", "identificador"),
     "text": (
         *("fulltext", "text", "texto", "tweettext", "tweet", "tuit", "rawcontent", "content", "contenido"),
-        *("message", "mensaje", "sentence", "frase"),
+        *("message", "mensaje", "sentence", "frase", "article", "articulo", "document", "documento", "noticia"),
     ),
     "label": (
         *("label", "etiqueta", "class", "clase", "isironic", "polarity", "polaridad"),
         *("sentiment", "sentimiento", "category", "categoria"),
     ),
+    "summary": ("summary", "resumen", "highlights", "abstract"),
     "reply_to": ("replyto", "inreplyto", "inreplytostatusidstr", "inreplytostatusid", "inreplytotweetid"),
 }
 _ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d+")
@@ -25,19 +26,28 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(slots=True)
-class Record:
+class Row:
     line: int
+    file: str = field(default="", kw_only=True)  # set by `read_rows`; may name a member of an archive
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
+@dataclass(slots=True)
+class Record(Row):
     id: str | None = None
     text: str | None = None  # None in a file of labels
     label: str | None = None
     reply_to: str | None = None
+    summary: str | None = None
 
 
 @dataclass(slots=True)
-class Broken:
+class Broken(Row):
     """A line that could not be read. Whoever reads the file decides whether that is fatal."""
 
-    line: int
     reason: str
 
 
@@ -48,23 +58,25 @@ Rows = Iterable[Record | Broken]
 def find_columns(names: tuple[str, ...]) -> dict[str, str]:
     """For each field that is present, which of `names` holds it. Case, accents and separators are ignored."""
     plain = {re.sub("[^a-z0-9]", "", unicodedata.normalize("NFD", name).lower()): name for name in reversed(names)}
-    matches = {field: [plain[name] for name in usual if name in plain] for field, usual in COLUMN_NAMES.items()}
-    return {field: found[0] for field, found in matches.items() if found}
+    matches = {key: [plain[name] for name in usual if name in plain] for key, usual in COLUMN_NAMES.items()}
+    return {key: found[0] for key, found in matches.items() if found}
 
 
 def record_from(line: int, values: Mapping[str, Any]) -> Record | Broken:
     """A record from values keyed by field."""
-    fields: dict[str, str | None] = {}
-    for field, value in values.items():
+    fields: dict[str, Any] = {}
+    for name, value in values.items():
+        if name in ("text", "summary") and isinstance(value, list) and all(isinstance(each, str) for each in value):
+            value = "\n".join(value)  # already split into sentences
         if isinstance(value, list | dict):
-            return Broken(line, f"the {field} is not a single value")
+            return Broken(line, f"the {name} is not a single value")
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
             value = int(value)
         # A tweet cut in the middle of an emoji leaves half a surrogate pair, which UTF-8 cannot hold.
         cell = "" if value is None else _SURROGATE.sub("\ufffd", str(value)).strip()
-        if field in ("id", "reply_to") and _ROUNDED_ID.fullmatch(cell):
+        if name in ("id", "reply_to") and _ROUNDED_ID.fullmatch(cell):
             return Broken(line, f"the id {cell} was rounded, as spreadsheets do; export that column as text")
-        fields[field] = cell if field == "text" else cell or None
+        fields[name] = cell if name == "text" else cell or None
     if label := fields.get("label"):
         fields["label"] = None if label == "?" else unicodedata.normalize("NFC", label)
     return Record(line, **fields)

@@ -6,55 +6,68 @@ import gzip
 import io
 import lzma
 import re
+import tarfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ...core.errors import UserError
 
 SAMPLE_BYTES = 1 << 22
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, UnicodeError, tarfile.TarError)
 _DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-_OTHER_CONTAINERS = re.compile(rb"PK\x03\x04|PAR1|\x28\xb5\x2f\xfd|\xd0\xcf\x11\xe0|%PDF|.{257}ustar", re.DOTALL)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Source:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """A file on disk or, with `content`, a member of an archive that `path` only names."""
+
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        self.path, self.content = path, content
+        with self.opened() as file:
+            self.sample: bytes = file.read(SAMPLE_BYTES)
+
+    @cached_property
+    def encoding(self) -> str:
+        return _encoding(self.sample)
+
+    @cached_property
+    def head(self) -> list[str]:
+        """The whole lines of the sample."""
+        lines = io.StringIO(self.sample.decode(self.encoding, "replace"), newline=None).readlines()
+        return lines if len(self.sample) < SAMPLE_BYTES else lines[:-1] or lines
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        """The bytes, decompressed."""
         try:
-            with self._open() as file:
-                sample = file.read(SAMPLE_BYTES)
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            raise self._unreadable(error) from error
-        if _OTHER_CONTAINERS.match(sample):
-            raise UserError(f"{path} is an archive or a binary format. Unpack it, or save it as CSV or JSON lines.")
-        self.encoding = _encoding(sample)
-        lines = io.StringIO(sample.decode(self.encoding, "replace"), newline=None).readlines()
-        self.complete = len(sample) < SAMPLE_BYTES
-        self.head = lines if self.complete else lines[:-1] or lines
+            with self.path.open("rb") if self.content is None else io.BytesIO(self.content) as raw:
+                magic = raw.read(8)
+                raw.seek(0)
+                opener = next((opener for start, opener in _DECOMPRESSORS.items() if magic.startswith(start)), None)
+                yield opener(raw) if opener else raw
+        except READ_ERRORS as error:
+            raise UserError(f"{self.path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
     def lines(self) -> Iterator[str]:
         """Each line, ending in a plain newline. See `undecodable` for bytes that fit no character."""
-        try:
-            with io.TextIOWrapper(self._open(), self.encoding, "surrogateescape") as file:
-                yield from file
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, UnicodeError) as error:
-            raise self._unreadable(error) from error
+        with self.opened() as file, io.TextIOWrapper(file, self.encoding, "surrogateescape") as text:
+            yield from text
+
+    def text(self) -> str:
+        lines = list(self.lines())
+        for number, line in enumerate(lines, 1):
+            if reason := self.undecodable(line):
+                raise UserError(f"{self.path}, line {number}: {reason}.")
+        return "".join(lines)
 
     def undecodable(self, text: str) -> str | None:
         if _UNDECODED.search(text):
             return f"it is not valid {self.encoding.removesuffix('-sig')}, unlike the file's start; save it as UTF-8"
         return None
-
-    def _open(self) -> Any:
-        with self.path.open("rb") as file:
-            magic = file.read(8)
-        opener = next((opener for start, opener in _DECOMPRESSORS.items() if magic.startswith(start)), open)
-        return opener(self.path, "rb")
-
-    def _unreadable(self, error: Exception) -> UserError:
-        return UserError(f"{self.path} cannot be read: {getattr(error, 'strerror', None) or error}.")
 
 
 def _encoding(sample: bytes) -> str:

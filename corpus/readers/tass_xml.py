@@ -16,12 +16,10 @@ _CDATA_OR_BARE_AMPERSAND = re.compile(
 
 def read_tass_xml(source: Source) -> Rows:
     # Escaping every other ampersand also means that no declared entity is ever expanded.
-    document = _CDATA_OR_BARE_AMPERSAND.sub(lambda match: match[1] or "&amp;", "".join(source.lines()))
+    document = _CDATA_OR_BARE_AMPERSAND.sub(lambda match: match[1] or "&amp;", source.text())
     parser = XMLPullParser()
     try:
         for number, line in enumerate(document.split("\n"), 1):
-            if reason := source.undecodable(line):
-                raise UserError(f"{source.path}, line {number}: {reason}.")
             # Nothing may precede the XML declaration, not even a blank line.
             parser.feed("\n" + line if number > 1 and not line.lstrip().startswith("<?xml") else line.lstrip())
             for *_, element in parser.read_events():

@@ -5,27 +5,24 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from datasets import DatasetDict
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import PreTrainedConfig
 
 from ...core.ranks import joined
 from ...core.stage import Context, Metrics
-from ...corpus.settings import WHOLE_SPLIT
 from ...inference.classifier import Classifier
 from ...inference.metrics import classification_scores
 from ...inference.networks import load_stock_classifier, logits_of, longest_input, network_for
 from ...modeling.packing import Integers
 from ...tokenizer.loading import TextEncoder, load_config, load_tokenizer
 from ..loop import fit
+from ..splits import Columns, load_splits, rows_by_variant, scored_rows
 from .settings import ClassifySettings
-
-Columns = dict[str, list]
 
 
 def run(settings: ClassifySettings, context: Context) -> Metrics:
-    splits = {str(name): split.to_dict() for name, split in DatasetDict.load_from_disk(settings.data).items()}
+    splits = load_splits(settings.data, "label")
     labels = sorted(set(splits["train"]["label"]))
     with joined(context, settings.resources) as hardware:
         torch.manual_seed(settings.seed)
@@ -80,7 +77,7 @@ class Classification:
         self.labels, self.dev_labels = labels, dev["label"]
         self.dev_sequences, _ = encoder.sequences(dev["text"], max_length)
 
-    def losses(self, network: nn.Module, rows: Integers) -> Tensor:
+    def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
         logits = network([self.sequences[row] for row in rows], rows)
         return F.cross_entropy(logits.float(), self.targets[rows].to(logits.device), reduction="none")
 
@@ -92,17 +89,11 @@ class Classification:
 def _report(classifier: Classifier, name: str, split: Columns, folder: Path) -> Metrics:
     """Write each variant's predictions as the shared tasks want them, and score those that have labels."""
     predictions, labels = classifier.predict(split["text"]), split["label"]
-    variants: dict[str, list[int]] = {}
-    for row, variant in enumerate(split["variant"]):
-        variants.setdefault(variant, []).append(row)
     folder.mkdir(exist_ok=True)
-    for variant, rows in variants.items():
+    for variant, rows in rows_by_variant(split).items():
         lines = (f"{split['id'][row] or number}\t{predictions[row]}\n" for number, row in enumerate(rows, 1))
         (folder / f"{name}.{variant}.tsv").write_text("".join(lines), encoding="utf-8")
-    scores = {}
-    for variant, rows in ({WHOLE_SPLIT: range(len(labels))} | variants).items():
-        if labelled := [row for row in rows if labels[row] is not None]:
-            scores[variant] = classification_scores(
-                [predictions[row] for row in labelled], [labels[row] for row in labelled]
-            )
-    return scores
+    return {
+        variant: classification_scores([predictions[row] for row in rows], [labels[row] for row in rows])
+        for variant, rows in scored_rows(split, "label").items()
+    }

@@ -54,5 +54,9 @@ def headline(found: Artifact | Checkpoint) -> str:
                 f"{split} {metrics[split]['all']['macro_f1']:.1f}" for split in ("dev", "test") if split in metrics
             )
             return f"macro-F1: {', '.join(scores)}"
+        case "summarize":
+            dev = metrics["dev"]["all"]
+            model, lead = (f"{each['rouge1']:.1f}/{each['rouge2']:.1f}" for each in (dev, dev["lead"]))
+            return f"dev ROUGE-1/2 {model} with k = {metrics['k']}; lead-{metrics['lead_k']} has {lead}"
         case _:
             return ""

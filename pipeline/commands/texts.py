@@ -3,33 +3,34 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any, Literal, TextIO
 
 from typer import Argument, Option
 
 from ...core.errors import UserError
 from ...core.files import writing
-from ...core.progress import say, warn
+from ...core.progress import warn
 from ...corpus.gold import Gold
 from ...corpus.readers import Broken, Record, read_rows
-from ..inputs import model_source
-from ..store import Store
+from ..models import Model
 from .common import JsonOption, StoreOption, json_line, print_table
 
-if TYPE_CHECKING:
-    from ...inference.classifier import Classifier
-
 PEEKED_RECORDS = 10
-TEXTS_AT_ONCE = 4096
+TWEETS_AT_ONCE, DOCUMENTS_AT_ONCE = 4096, 128
 
-ModelArgument = Annotated[str, Argument(help="A REF, a folder or hub:org/name.")]
-FilesArgument = Annotated[list[Path], Argument(exists=True, dir_okay=False, show_default=False)]
-GoldOption = Annotated[
-    list[Path] | None, Option("--gold", exists=True, dir_okay=False, help="A file of labels to join by id.")
+ModelArgument = Annotated[str, Argument(help="A REF, a folder or hub:org/name. To summarize, also `lead`.")]
+FilesArgument = Annotated[list[Path], Argument(exists=True, show_default=False)]
+InputsArgument = Annotated[
+    list[Path] | None, Argument(exists=True, help="Default: one text a line from standard input.")
 ]
+GoldOption = Annotated[list[Path] | None, Option("--gold", exists=True, help="A file of labels to join by id.")]
+OutputOption = Annotated[Path | None, Option("--output", "-o", dir_okay=False, help="Write here instead.")]
+KOption = Annotated[int | None, Option("-k", min=1, help="Sentences in a summary. Default: the model's; 3 for lead.")]
+LanguageOption = Annotated[Literal["es", "en"], Option(help="For lead; a trained summarizer knows its own.")]
 
 
 def peek(
@@ -44,14 +45,16 @@ def peek(
         for row in read_rows(path):
             if isinstance(row, Broken):
                 broken.append(row)
-                warn(f"{path}, line {row.line}: {row.reason}.")
+                warn(f"{row.place}: {row.reason}.")
             else:
-                yield labels.labelled(path, row)
+                yield labels.labelled(row)
 
     for path in files:
         for record in islice(_numbered(records(path)), None if everything else PEEKED_RECORDS):
-            fields = {name: getattr(record, name) for name in ("id", "text", "label", "reply_to")}
-            print(json_line({name: value for name, value in fields.items() if value is not None}))
+            fields = asdict(record).items()
+            print(
+                json_line({name: value for name, value in fields if value is not None and name not in ("line", "file")})
+            )
     if everything:
         labels.require_used()
     if broken:
@@ -59,83 +62,109 @@ def peek(
 
 
 def predict(
-    model: ModelArgument,
-    files: Annotated[
-        list[Path] | None,
-        Argument(exists=True, dir_okay=False, help="Default: one text a line from standard input."),
-    ] = None,
-    output: Annotated[Path | None, Option("--output", "-o", dir_okay=False, help="Write here instead.")] = None,
-    store: StoreOption = None,
+    model: ModelArgument, files: InputsArgument = None, output: OutputOption = None, store: StoreOption = None
 ) -> None:
     """Label texts. Prints JSON lines with id, text, label and scores."""
-    if output and not output.absolute().parent.is_dir():
-        raise UserError(f"There is no folder {output.parent} to write {output.name} in.")
-    if output and output.exists() and any(output.samefile(path) for path in files or []):
-        raise UserError(f"{output} is also an input, and would be overwritten. Choose another name.")
-    classifier = _classifier(model, store)
-    from ...inference.classifier import most_likely
-
-    sources = [Gold([]).texts(path) for path in files] if files else [_typed_lines()]
-    records = (record for source in sources for record in _numbered(source))
-    with writing(output) if output else nullcontext(sys.stdout) as file:
-        while batch := list(islice(records, 1 if not files and sys.stdin.isatty() else TEXTS_AT_ONCE)):
-            for record, scores in zip(batch, classifier.scores([record.text or "" for record in batch]), strict=True):
-                line = {"id": record.id, "text": record.text, "label": most_likely(scores), "scores": scores}
-                print(json_line(line), file=file)
+    with _destination(output, files) as file:
+        classifier = Model(model, store).classifier()
+        for batch in _batches(files, TWEETS_AT_ONCE):
+            for record, scores in zip(batch, classifier.scores(_texts(batch)), strict=True):
+                label = max(scores, key=scores.__getitem__)
+                print(json_line({"id": record.id, "text": record.text, "label": label, "scores": scores}), file=file)
             file.flush()
-    _mention_cuts(classifier)
+    _mention_cuts(classifier.texts_cut, "texts")
+
+
+def summarize(
+    model: ModelArgument,
+    files: InputsArgument = None,
+    k: KOption = None,
+    language: LanguageOption = "es",
+    output: OutputOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Pick each document's key sentences. Prints JSON lines with id, summary and sentences."""
+    with _destination(output, files) as file:
+        summarizer = Model(model, store).summarizer(language)
+        for batch in _batches(files, DOCUMENTS_AT_ONCE):
+            for record, sentences in zip(batch, summarizer.summarize(_texts(batch), k), strict=True):
+                print(json_line({"id": record.id, "summary": " ".join(sentences), "sentences": sentences}), file=file)
+            file.flush()
+    _mention_cuts(summarizer.texts_cut, "sentences")
 
 
 def score(
     model: ModelArgument,
     files: FilesArgument,
     gold: GoldOption = None,
+    k: KOption = None,
+    language: LanguageOption = "es",
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Score a model on labelled files."""
-    labels = Gold(gold or [])
-    rows = [(path, record) for path in files for record in labels.texts(path)]
+    """Score a classifier on labelled texts, or a summarizer on documents with summaries."""
+    labels, found = Gold(gold or []), Model(model, store)
+    records = [record for path in files for record in labels.texts(path)]
     labels.require_used()
-    if not rows:
+    if not records:
         raise UserError(f"{files[0]} holds no records.")
-    for path, record in rows:
-        if record.label is None:
-            raise UserError(
-                f"{path}, line {record.line}: there is no label to score against. Give the labels with --gold."
-            )
-    classifier = _classifier(model, store)
-    for path, record in rows:
-        if record.label not in classifier.labels:
-            raise UserError(
-                f"{path}, line {record.line}: the label '{record.label}' is not one of the model's, {classifier.labels}."
-            )
-    from ...inference.metrics import classification_scores
-
-    predictions = classifier.predict([record.text or "" for _, record in rows])
-    scores = classification_scores(predictions, [record.label or "" for _, record in rows])
-    _mention_cuts(classifier)
+    scores = _score_summaries(found, records, k, language) if found.summarizes else _score_labels(found, records)
     if as_json:
         print(json.dumps(scores, indent=2, ensure_ascii=False))
         return
-    print_table((name, f"{value:.2f}") for name, value in scores.items() if isinstance(value, float))
-    print()
-    header = ("class", "f1", "precision", "recall", "rows", *(f"as {label}" for label in scores["classes"]))
-    body = (
-        (label, *(round(value, 2) for value in figures.values()), *scores["confusion"][label].values())
-        for label, figures in scores["classes"].items()
+    intervals = {name: f"95%: {low:.2f} to {high:.2f}" for name, (low, high) in scores.get("intervals", {}).items()}
+    print_table(
+        (name, f"{value:.2f}", intervals.get(name, "")) for name, value in scores.items() if isinstance(value, float)
     )
-    print_table([header, *body])
+    if classes := scores.get("classes"):
+        header = ("class", "f1", "precision", "recall", "rows", *(f"as {label}" for label in classes))
+        body = (
+            (label, *(round(value, 2) for value in figures.values()), *scores["confusion"][label].values())
+            for label, figures in classes.items()
+        )
+        print()
+        print_table([header, *body])
 
 
-def _classifier(model: str, store: Path | None) -> "Classifier":
-    source = model_source(Store(store), model, Path.cwd())
-    if source.kind not in (None, "classify"):
-        raise UserError(f"{source.label} is of kind {source.kind}, not a classifier. Name a classify stage.")
-    say(f"Using {source.label}")
-    from ...inference.classifier import Classifier
+def _score_labels(model: Model, records: list[Record]) -> dict[str, Any]:
+    if unlabelled := next((record for record in records if record.label is None), None):
+        raise UserError(f"{unlabelled.place}: there is no label to score against. Give the labels with --gold.")
+    classifier = model.classifier()
+    if stranger := next((record for record in records if record.label not in classifier.labels), None):
+        raise UserError(f"{stranger.place}: the label '{stranger.label}' is not among the model's {classifier.labels}.")
+    from ...inference.metrics import classification_scores
 
-    return Classifier(source.path)
+    predictions = classifier.predict(_texts(records))
+    _mention_cuts(classifier.texts_cut, "texts")
+    return classification_scores(predictions, [record.label or "" for record in records])
+
+
+def _score_summaries(model: Model, records: list[Record], k: int | None, language: LanguageOption) -> dict[str, Any]:
+    if bare := next((record for record in records if record.summary is None), None):
+        raise UserError(f"{bare.place}: there is no summary to score against.")
+    summarizer, documents = model.summarizer(language), _texts(records)
+    from ...inference.rouge import SummaryScores
+
+    chosen = summarizer.summarize(documents, k)
+    _mention_cuts(summarizer.texts_cut, "sentences")
+    return SummaryScores(chosen, [record.summary or "" for record in records], documents, summarizer.language).report()
+
+
+def _destination(output: Path | None, files: list[Path] | None) -> AbstractContextManager[TextIO]:
+    if output is None:
+        return nullcontext(sys.stdout)
+    if not output.absolute().parent.is_dir():
+        raise UserError(f"There is no folder {output.parent} to write {output.name} in.")
+    if output.exists() and any(output.samefile(path) for path in files or []):
+        raise UserError(f"{output} is also an input, and would be overwritten. Choose another name.")
+    return writing(output)
+
+
+def _batches(files: list[Path] | None, size: int) -> Iterator[list[Record]]:
+    sources = [Gold().texts(path) for path in files] if files else [_typed_lines()]
+    records = (record for source in sources for record in _numbered(source))
+    while batch := list(islice(records, 1 if not files and sys.stdin.isatty() else size)):
+        yield batch
 
 
 def _typed_lines() -> Iterator[Record]:
@@ -153,6 +182,10 @@ def _numbered(records: Iterable[Record]) -> Iterator[Record]:
         yield record
 
 
-def _mention_cuts(classifier: "Classifier") -> None:
-    if classifier.texts_cut:
-        warn(f"texts cut to the model's {classifier.max_length} tokens: {classifier.texts_cut}.")
+def _texts(records: list[Record]) -> list[str]:
+    return [record.text or "" for record in records]
+
+
+def _mention_cuts(count: int, what: str) -> None:
+    if count:
+        warn(f"{what} longer than the model reads, and judged by their start: {count}.")

@@ -54,3 +54,15 @@ stages:
     data: demo-irony-data
     encoder: demo-encoder
     epochs: 8
+
+  demo-news-data:
+    kind: dataset
+    train: [demo-data/news.jsonl] # documents with their summaries
+    dev_share: 0.25
+
+  demo-news:
+    kind: summarize
+    data: demo-news-data
+    encoder: demo-encoder
+    method: supervised # or siamese, shte, sha-nn
+    batch_size: 8

@@ -140,4 +140,4 @@ def test_real_gold_files_join_by_id():
     irony = Gold([REAL_DATA / "irosva2019/irosva.es.test.truth.csv"]).texts(REAL_DATA / "irosva2019/irosva.es.test.csv")
     assert sorted(record.label for record in irony) == ["0"] * 400 + ["1"] * 200
     gold = Gold([REAL_DATA / "tass2019/es/intertass_es_dev_gold.tsv"])
-    assert len(list(gold.texts(REAL_DATA / "tass2019/es/intertass_es_dev.xml"))) == len(gold.labels) == 581
+    assert len(list(gold.texts(REAL_DATA / "tass2019/es/intertass_es_dev.xml"))) == len(gold.by_id) == 581

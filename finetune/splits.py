@@ -1,0 +1,30 @@
+"""A dataset artifact as the fine-tuning stages read it."""
+
+from typing import Any
+
+from datasets import DatasetDict
+
+from ..core.errors import UserError
+from ..corpus.settings import WHOLE_SPLIT
+
+Columns = dict[str, list[Any]]
+
+
+def load_splits(folder: str, target: str) -> dict[str, Columns]:
+    splits = {str(name): split[:] for name, split in DatasetDict.load_from_disk(folder).items()}
+    if target not in splits["train"]:
+        raise UserError(f"data: this stage needs a {target} for each text, and that dataset has none.")
+    return splits
+
+
+def rows_by_variant(split: Columns) -> dict[str, list[int]]:
+    variants: dict[str, list[int]] = {}
+    for row, variant in enumerate(split["variant"]):
+        variants.setdefault(variant, []).append(row)
+    return variants
+
+
+def scored_rows(split: Columns, target: str) -> dict[str, list[int]]:
+    """The rows that have a `target`, for the whole split and for each variant that has any."""
+    variants = {variant: rows for variant, rows in rows_by_variant(split).items() if split[target][rows[0]]}
+    return {WHOLE_SPLIT: sorted(row for rows in variants.values() for row in rows), **variants} if variants else {}

@@ -1,0 +1,41 @@
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ...core.settings import Count, Input
+from ..settings import FinetuneSettings
+
+
+class SummarizeSettings(FinetuneSettings):
+    """Learns to pick a document's key sentences from (document, summary) pairs."""
+
+    data: Annotated[str, Input(("dataset",))]
+    """The pairs."""
+    encoder: Annotated[str, Input(("pretrain",), external=True)]
+    """A BERT or ALBERT. `shte` takes only its tokenizer, and `sha-nn` its word vectors too."""
+    method: Literal["supervised", "siamese", "shte", "sha-nn"] = "supervised"
+    """See the page on summarization."""
+    language: Literal["es", "en"] = "es"
+    """For sentence splitting and ROUGE."""
+    k: Count | None = None
+    """Sentences in a summary. Default: whichever of 1 to 5 is best on dev."""
+    block_trigrams: bool = False
+    """Pass over a sentence that shares three consecutive words with one already chosen."""
+    freeze_encoder: bool = True
+    """Train only what sits on the pretrained encoder, which then reads each sentence just once."""
+    positions: Literal["sentences", "words", "both", "none"] = "sentences"
+    """Where sine-cosine positions are added. Only `shte` adds any to words; `sha-nn` has none."""
+    head: Annotated[int, Field(ge=0)] | None = None
+    """For `siamese` and `shte`, the head whose attention ranks sentences, from 0. Default: the mean of all."""
+    window: Count = 40
+    """The most sentences read together. Training uses a document's first window, and summarizing all of them."""
+    max_length: Annotated[int, Field(ge=4)] = 96
+    """A sentence is judged by this many of its tokens, and always output whole."""
+    lr: Annotated[float, Field(gt=0)] | None = None
+    """The peak rate. Default: 0.001, or as for `classify` when the encoder is trained."""
+
+    @model_validator(mode="after")
+    def _head_applies(self) -> Self:
+        if self.head is not None and self.method not in ("siamese", "shte"):
+            raise ValueError(f"head applies to siamese and shte, not {self.method}")
+        return self

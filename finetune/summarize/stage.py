@@ -1,0 +1,119 @@
+"""The summarize stage."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from transformers import AutoModel
+
+from ...core.errors import UserError
+from ...core.progress import say, warn
+from ...core.ranks import joined
+from ...core.stage import Context, Metrics
+from ...inference.overlap import Reference, words_of
+from ...inference.rouge import SummaryScores
+from ...inference.summarizer import Reading, Summarizer
+from ...inference.surface import word_rarity
+from ...modeling.hierarchy import Hierarchy, HierarchyShape, PretrainedWords, TransformerLevel
+from ...modeling.stock import shape_of, stock_name
+from ...tokenizer.documents import split_sentences
+from ...tokenizer.loading import load_config, load_tokenizer
+from ..loop import fit
+from ..splits import Columns, load_splits, rows_by_variant, scored_rows
+from .settings import SummarizeSettings
+from .tasks import PairMatching, Pairs, SentenceLabelling
+
+FRESH_LAYERS_LR = 1e-3
+
+
+def run(settings: SummarizeSettings, context: Context) -> Metrics:
+    splits = load_splits(settings.data, "summary")
+    with joined(context, settings.resources) as hardware:
+        torch.manual_seed(settings.seed)
+        summarizer = _untrained(settings, splits["train"]["text"]).to(hardware.device)
+        pretrained = isinstance(summarizer.model.words, PretrainedWords)
+        frozen = pretrained and settings.freeze_encoder
+        if frozen:
+            summarizer.model.words.requires_grad_(False)
+        if context.leads:
+            say(f"{context.name}: reading {len(splits['train']['text']) + len(splits['dev']['text']):,} documents")
+        train, dev = (Pairs(splits[name], summarizer, frozen) for name in ("train", "dev"))
+        task = (SentenceLabelling if settings.method == "supervised" else PairMatching)(train, dev, settings)
+        hidden = summarizer.model.shape.encoder.hidden
+        lr = settings.peak_lr(hidden) if pretrained and not frozen else settings.lr or FRESH_LAYERS_LR
+        metrics = fit(summarizer, task, lr, settings, context, hardware)
+    if not context.leads:
+        return {}
+    quality = task.quality_by_k()
+    summarizer.reading = replace(summarizer.reading, k=max(quality, key=quality.__getitem__))
+    summarizer.save(context.output)
+    metrics |= {
+        "k": summarizer.reading.k,
+        "lead_k": dev.best_lead(),
+        "sentences_cut": summarizer.texts_cut,
+        "train_documents_beyond_window": sum(len(sentences) > settings.window for sentences in train.sentences),
+    }
+    if isinstance(task, PairMatching):
+        metrics["pair_accuracy"] = task.pair_accuracy()
+
+    # Scored from the saved files, so the figures are those of the model that ships.
+    shipped = Summarizer.load(context.output, hardware.device)
+    for name in sorted(splits.keys() - {"train"}):
+        if scores := _report(shipped, metrics["lead_k"], name, splits[name], context.output / "predictions"):
+            metrics[name] = scores
+    on_dev = metrics["dev"]["all"]
+    if behind := [kind for kind in ("rouge1", "rouge2") if on_dev[kind] <= on_dev["lead"][kind]]:
+        warn(f"{context.name}: on dev it does not beat lead-{metrics['lead_k']} in {' or '.join(behind)}.")
+    return metrics
+
+
+def _untrained(settings: SummarizeSettings, documents: list[str]) -> Summarizer:
+    config = load_config(settings.encoder)
+    if (encoder := shape_of(config)) is None:
+        raise UserError(f"encoder: a summarizer needs a standard BERT or ALBERT, and this is a '{config.model_type}'.")
+    model = Hierarchy(HierarchyShape(settings.method, encoder, settings.positions, settings.head, settings.dropout))
+    if isinstance(level := model.sentences, TransformerLevel) and (settings.head or 0) >= level.shape.heads:
+        raise UserError(f"head: the heads are numbered from 0 to {level.shape.heads - 1}.")
+    stock = AutoModel.from_pretrained(settings.encoder, dtype=torch.float32, weights_only=True).state_dict()
+
+    def pretrained(name: str) -> torch.Tensor:
+        return stock[stock_name(name, encoder).removeprefix(f"{encoder.architecture}.")]
+
+    if isinstance(model.words, PretrainedWords):
+        model.words.load_state_dict({name: pretrained(name) for name in model.words.state_dict()})
+    elif settings.method == "sha-nn":
+        vectors = pretrained("encoder.embeddings.words.weight")
+        model.words.embeddings.requires_grad_(False).weight.copy_((vectors - vectors.mean(dim=0)) / vectors.std())
+    if settings.method == "supervised":
+        model.word_rarity.copy_(torch.from_numpy(word_rarity(documents)))
+    max_length = min(settings.max_length, encoder.positions)
+    reading = Reading(settings.language, settings.window, max_length, settings.block_trigrams)
+    return Summarizer(model, load_tokenizer(settings.encoder), reading)
+
+
+def _report(summarizer: Summarizer, lead_k: int, name: str, split: Columns, folder: Path) -> Metrics:
+    """Write each variant's summaries, and score those with references beside lead and the oracle."""
+    documents, references = split["text"], [summary or "" for summary in split["summary"]]
+    chosen = summarizer.summarize(documents)
+    folder.mkdir(exist_ok=True)
+    for variant, rows in rows_by_variant(split).items():
+        lines = (
+            {"id": split["id"][row] or str(number), "sentences": chosen[row]} for number, row in enumerate(rows, 1)
+        )
+        text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+        (folder / f"{name}.{variant}.jsonl").write_text(text, encoding="utf-8")
+
+    sentences = [split_sentences(document, summarizer.language) for document in documents]
+    oracle = [
+        [each[index] for index in Reference(reference).oracle(list(map(words_of, each)))]
+        for each, reference in zip(sentences, references, strict=True)
+    ]
+    ours, lead, best = (
+        SummaryScores(system, references, documents, summarizer.language)
+        for system in (chosen, [each[:lead_k] for each in sentences], oracle)
+    )
+    return {
+        variant: ours.report(rows) | {"lead": lead.report(rows), "oracle": best.report(rows)}
+        for variant, rows in scored_rows(split, "summary").items()
+    }

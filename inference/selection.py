@@ -1,0 +1,35 @@
+"""From sentence scores to a summary."""
+
+from collections.abc import Sequence
+
+from ..tokenizer.documents import Language, split_sentences
+from .overlap import words_of
+
+SUMMARIZER_TYPE = "tuitbert-summarizer"  # the `model_type` in a summarizer's config.json
+
+
+def select(sentences: Sequence[str], scores: Sequence[float], k: int, block_trigrams: bool = False) -> list[int]:
+    """The best `k` in document order. Blocking passes over a sentence that repeats three words of a chosen one."""
+    chosen, used = [], set()
+    for index in sorted(range(len(sentences)), key=lambda index: -scores[index]):
+        if len(chosen) == k:
+            break
+        words = words_of(sentences[index]) if block_trigrams else []
+        trigrams = set(zip(words, words[1:], words[2:], strict=False))
+        if not trigrams & used:
+            chosen.append(index)
+            used |= trigrams
+    return sorted(chosen)
+
+
+class Lead:
+    """The baseline that every summarizer has to beat: a document's first sentences."""
+
+    k = 3
+    texts_cut = 0
+
+    def __init__(self, language: Language) -> None:
+        self.language: Language = language
+
+    def summarize(self, documents: Sequence[str], k: int | None = None) -> list[list[str]]:
+        return [split_sentences(document, self.language)[: k or self.k] for document in documents]

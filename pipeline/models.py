@@ -1,0 +1,48 @@
+"""A MODEL named on the command line, found quickly and loaded only when needed."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..core.errors import UserError
+from ..core.files import read_json
+from ..core.progress import say
+from ..inference.selection import SUMMARIZER_TYPE, Lead
+from ..tokenizer.documents import Language
+from .inputs import model_source
+from .store import Store
+
+if TYPE_CHECKING:
+    from ..inference.classifier import Classifier
+    from ..inference.summarizer import Summarizer
+
+LEAD = "lead"
+
+
+class Model:
+    def __init__(self, name: str, store: Path | None) -> None:
+        self.source = None if name == LEAD else model_source(Store(store), name, Path.cwd())
+        self.label = self.source.label if self.source else LEAD
+        say(f"Using {self.label}")
+
+    @property
+    def summarizes(self) -> bool:
+        if self.source is None:
+            return True
+        config = self.source.path / "config.json"
+        return config.exists() and read_json(config).get("model_type") == SUMMARIZER_TYPE
+
+    def classifier(self) -> "Classifier":
+        if self.source is None or self.summarizes or self.source.kind not in (None, "classify"):
+            raise UserError(f"{self.label} is not a classifier. Name the result of a classify stage.")
+        from ..inference.classifier import Classifier
+
+        return Classifier(self.source.path)
+
+    def summarizer(self, lead_language: Language) -> "Summarizer | Lead":
+        if self.source is None:
+            return Lead(lead_language)
+        if not self.summarizes:
+            raise UserError(f"{self.label} is not a summarizer. Name the result of a summarize stage, or lead.")
+        from ..inference.summarizer import Summarizer
+
+        return Summarizer.load(self.source.path)

@@ -1,0 +1,102 @@
+import json
+import random
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from support import DEMO, Project, context_in, json_lines, largest_difference, merged
+from tuitbert.corpus.readers import read_records
+from tuitbert.finetune.summarize import stage
+from tuitbert.finetune.summarize.settings import SummarizeSettings
+from tuitbert.finetune.summarize.tasks import Pairs
+from tuitbert.inference.summarizer import Summarizer
+from tuitbert.tokenizer.documents import split_sentences
+
+NEWS = list(read_records(DEMO / "news.jsonl"))
+SENTENCES = [sentence for record in NEWS for sentence in split_sentences(record.text, "es")]
+SUMMARIZER = {"kind": "summarize", "data": "planted", "encoder": "encoder", "batch_size": 8, "epochs": 3, "window": 8}
+
+
+@pytest.fixture(scope="module")
+def trained(built, tmp_path_factory):
+    """On documents whose summary is the sentence with a figure in it, which is never the first."""
+    project = Project(shutil.copytree(built.folder, tmp_path_factory.mktemp("summarize") / "project"))
+    chance, plain = (
+        random.Random(0),
+        [each for each in SENTENCES if not any(map(str.isdigit, each)) and each[0].isalpha()],
+    )
+    for split, count in (("train", 80), ("dev", 20)):
+        with (project.folder / f"{split}.jsonl").open("w") as file:
+            for _ in range(count):
+                sentences, key = chance.sample(plain, 5), chance.randrange(1, 5)
+                sentences[key] = f"En {chance.randrange(1900, 2000)} {sentences[key].lower()}"
+                print(json.dumps({"text": "\n".join(sentences), "summary": sentences[key]}), file=file)
+    data = {"kind": "dataset", "train": "train.jsonl", "dev": "dev.jsonl"}
+    project.write(
+        planted=data, one=SUMMARIZER, two=merged(SUMMARIZER, resources={"processes": 2, "micro_batch": 3})
+    ).run()
+    return project
+
+
+def test_it_learns_what_lead_cannot_and_reports_both(trained):
+    metrics = trained.metrics("one")
+    dev = metrics["dev"]["all"]
+    assert metrics["k"] == 1
+    assert dev["lead"]["rouge2"] < 50 < 85 < dev["rouge2"] <= dev["oracle"]["rouge2"] == 100
+    scored = json.loads(trained("score", "one", "dev.jsonl", "--json").stdout)
+    assert scored | {"lead": dev["lead"], "oracle": dev["oracle"]} == dev
+    assert json.loads(trained("score", "lead", "dev.jsonl", "-k", metrics["lead_k"], "--json").stdout) == dev["lead"]
+
+
+def test_two_processes_give_the_result_of_one(trained):
+    assert largest_difference(trained.weights("two"), trained.weights("one")) < 1e-4
+
+
+def test_empty_short_and_long_documents(trained):
+    key = "En 1984 abrió el mercado del barrio."
+    long = " ".join(["El día empezó con calma en la ciudad."] * 50 + [key, "Muy " + "largo " * 200 + "fue."])
+    result = trained("summarize", "one", "-k", 1, stdin=f"\nSolo una frase.\n{long}\n")
+    assert [line["sentences"] for line in json_lines(result.stdout)] == [[], ["Solo una frase."], [key]]
+    assert "judged by their start: 1" in result.stderr
+
+
+def test_lead_needs_no_model(tmp_path):
+    [line] = json_lines(Project(tmp_path)("summarize", "lead", "-k", 2, stdin="Uno va. Dos van. Tres van.").stdout)
+    assert line == {"id": "1", "summary": "Uno va. Dos van.", "sentences": ["Uno va.", "Dos van."]}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "siamese", "freeze_encoder": False},
+        {"method": "shte", "positions": "both", "head": 1},
+        {"method": "sha-nn", "epochs": 2},
+    ],
+    ids=lambda options: options["method"],
+)
+def test_pair_methods_learn_and_never_attend_to_padding(trained, tmp_path, options):
+    paths = {"data": str(trained.path("planted")), "encoder": str(trained.path("encoder"))}
+    context = context_in(tmp_path)
+    metrics = stage.run(
+        SummarizeSettings(**paths, **{"batch_size": 8, "epochs": 3, "max_length": 16} | options), context
+    )
+    first, *_, last = json_lines((context.output / "log.jsonl").read_text())
+    assert last["loss"] < first["loss"]
+    assert "pair_accuracy" in metrics
+
+    summarizer = Summarizer.load(context.output, torch.device("cpu"))
+    short, long = summarizer.windows(SENTENCES[:3]), summarizer.windows(SENTENCES[3:20])
+    [alone], (_, beside) = summarizer.scores([short]), summarizer.scores([long, short])
+    assert beside == pytest.approx(alone, abs=1e-4)
+    assert sum(alone) == pytest.approx(3, abs=1e-4)
+
+
+def test_negatives_come_from_similar_documents_with_another_summary(trained):
+    texts = [f"Habla de {topic} el número {number}." for topic in ("lluvia", "fútbol") for number in range(12)]
+    summaries = ["repetido", "repetido", *texts[2:]]
+    wrong = Pairs({"text": texts, "summary": summaries}, Summarizer.load(trained.path("one")), False).wrong_summaries()
+    assert (wrong // 12 == np.arange(24)[:, None] // 12).mean() > 0.85
+    assert not {0, 1} & set(wrong[0])
+    assert not (wrong == np.arange(24)[:, None]).any()
