@@ -8,7 +8,7 @@ from ..core.settings import Count, Seed, Share, StageSettings, TrainingResources
 class FinetuneSettings(StageSettings):
     """What every fine-tuning stage has: AdamW with linear warm-up and decay, keeping the best epoch on dev."""
 
-    epochs: Count = 4
+    epochs: Count = 3
     """Passes over train."""
     batch_size: Count = 32
     """Examples per step, over all processes."""

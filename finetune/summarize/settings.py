@@ -31,6 +31,8 @@ class SummarizeSettings(FinetuneSettings):
     """The most sentences read together. Training uses a document's first window, and summarizing all of them."""
     max_length: Annotated[int, Field(ge=4)] = 96
     """A sentence is judged by this many of its tokens, and always output whole."""
+    epochs: Count = 6
+    """Passes over train."""
     lr: Annotated[float, Field(gt=0)] | None = None
     """The peak rate. Default: 0.001, or as for `classify` when the encoder is trained."""
 

@@ -16,7 +16,7 @@ from tuitbert.tokenizer.documents import split_sentences
 
 NEWS = list(read_records(DEMO / "news.jsonl"))
 SENTENCES = [sentence for record in NEWS for sentence in split_sentences(record.text, "es")]
-SUMMARIZER = {"kind": "summarize", "data": "planted", "encoder": "encoder", "batch_size": 8, "epochs": 3, "window": 8}
+SUMMARIZER = {"kind": "summarize", "data": "planted", "encoder": "encoder", "batch_size": 8, "epochs": 12, "window": 8}
 
 
 @pytest.fixture(scope="module")

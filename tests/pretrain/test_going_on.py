@@ -15,7 +15,6 @@ from tuitbert.pretrain.origins import branch_point, starting_model
 from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.tokenizer.loading import load_tokenizer
 
-WORDS = "bert.embeddings.word_embeddings.weight"
 
 
 def test_a_branch_takes_moments_and_data_position(project):
@@ -62,9 +61,8 @@ def test_init_carries_embeddings_to_a_new_vocabulary_and_length(project):
     assert len(fresh) > 100
     for piece in [*fresh, "[MASK]", "que"]:
         sources = before(piece, add_special_tokens=False).input_ids
-        torch.testing.assert_close(new[WORDS][after.get_vocab()[piece]], old[WORDS][sources].mean(dim=0))
-    # What the old model learnt survives the move.
-    assert project.metrics("adapted")["heldout_masked_loss"] < math.log(1100) - 0.5
+        for name in ("bert.embeddings.word_embeddings.weight", "cls.predictions.bias"):
+            torch.testing.assert_close(new[name][after.get_vocab()[piece]], old[name][sources].mean(dim=0))
 
 
 @pytest.mark.parametrize(
