@@ -8,17 +8,24 @@ from .overlap import words_of
 SUMMARIZER_TYPE = "tuitbert-summarizer"  # the `model_type` in a summarizer's config.json
 
 
-def select(sentences: Sequence[str], scores: Sequence[float], k: int, block_trigrams: bool = False) -> list[int]:
-    """The best `k` in document order. Blocking passes over a sentence that repeats three words of a chosen one."""
-    chosen, used = [], set()
+def select(
+    sentences: Sequence[str], scores: Sequence[float], k: int, block_trigrams: bool = False, max_words: int = 0
+) -> list[int]:
+    """The best `k` in document order, or fewer if the next would go over `max_words`; always at least one.
+
+    Blocking passes over a sentence that repeats three consecutive words of a chosen one.
+    """
+    chosen, used, length = [], set(), 0
     for index in sorted(range(len(sentences)), key=lambda index: -scores[index]):
-        if len(chosen) == k:
-            break
-        words = words_of(sentences[index]) if block_trigrams else []
+        words = words_of(sentences[index])
         trigrams = set(zip(words, words[1:], words[2:], strict=False))
-        if not trigrams & used:
-            chosen.append(index)
-            used |= trigrams
+        if block_trigrams and trigrams & used:
+            continue
+        length += len(words)
+        if len(chosen) == k or (chosen and 0 < max_words < length):
+            break
+        chosen.append(index)
+        used |= trigrams
     return sorted(chosen)
 
 

@@ -34,6 +34,7 @@ class Reading:
     max_length: int
     block_trigrams: bool
     k: int = 1
+    max_words: int = 0
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,12 @@ class Summarizer(nn.Module):
         return next(self.parameters()).device
 
     def summarize(self, documents: Sequence[str], k: int | None = None) -> list[list[str]]:
+        """Given `k`, exactly that many sentences where there are so many; otherwise the length chosen in training."""
         split = [split_sentences(document, self.language) for document in documents]
+        rule = (k or self.reading.k, self.reading.block_trigrams, 0 if k else self.reading.max_words)
         scores = self.scores([self.windows(sentences) for sentences in split])
         return [
-            [sentences[index] for index in select(sentences, values, k or self.reading.k, self.reading.block_trigrams)]
+            [sentences[index] for index in select(sentences, values, *rule)]
             for sentences, values in zip(split, scores, strict=True)
         ]
 

@@ -33,9 +33,9 @@ PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 ReturnToService=2
 GresTypes=gpu
-NodeName=DEFAULT NodeHostname={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000 Gres=gpu:2
-NodeName=one Port=17001
-NodeName=two Port=17002
+NodeName=DEFAULT CPUs=4 RealMemory=16000 Gres=gpu:2
+NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 Port=17001
+NodeName=two NodeHostname={host} NodeAddr=127.0.0.1 Port=17002
 PartitionName=main Nodes=ALL Default=YES PriorityTier=1
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
 """
@@ -94,7 +94,13 @@ def running_cluster():
             start("slurmctld", "-D", "-c")
             start("slurmd", "-D", "-N", "one")
             start("slurmd", "-D", "-N", "two")
-            wait_until(lambda: cluster("sinfo", "-h", "-p", "main", "-o", "%D %t", check=False) == "2 idle\n", 60)
+            try:
+                wait_until(
+                    lambda: cluster("sinfo", "-h", "-p", "main", "-o", "%D %t", check=False) == "2 idle\n", 30, 0.2
+                )
+            except AssertionError as error:
+                error.add_note((folder / "daemons.log").read_text()[-3000:])
+                raise
             yield cluster
         finally:
             for process in reversed(processes):

@@ -45,11 +45,12 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
         metrics = fit(summarizer, task, lr, settings, context, hardware)
     if not context.leads:
         return {}
-    quality = task.quality_by_k()
-    summarizer.reading = replace(summarizer.reading, k=max(quality, key=quality.__getitem__))
+    k, max_words = task.best_length()
+    summarizer.reading = replace(summarizer.reading, k=k, max_words=max_words)
     summarizer.save(context.output)
     metrics |= {
-        "k": summarizer.reading.k,
+        "k": k,
+        "max_words": max_words,
         "lead_k": dev.best_lead(),
         "sentences_cut": summarizer.texts_cut,
         "train_documents_beyond_window": sum(len(sentences) > settings.window for sentences in train.sentences),

@@ -20,6 +20,7 @@ from ..splits import Columns
 from .settings import SummarizeSettings
 
 CANDIDATE_KS = range(1, 6)
+CANDIDATE_LENGTHS = (1.5, 2, 2.5, 3, 3.5, 4)  # times the median length of a reference
 NEIGHBOURS = 10
 NEIGHBOURHOOD = 2000  # documents searched together, which keeps the time linear
 
@@ -84,15 +85,25 @@ class Summarization:
         self.lengths = np.array([len(passage.ids) for passage in self.documents])
         self.weights = np.ones(len(self.lengths))
 
-    def quality_by_k(self) -> dict[int, float]:
+    def dev_score(self, network: nn.Module) -> float:
+        return max(self._quality_by_length([self.settings.max_words or 0]).values())
+
+    def best_length(self) -> tuple[int, int]:
+        """The `k` and `max_words` that do best on dev, of those that the settings leave open."""
+        limits = [self.settings.max_words or 0]
+        if self.settings.max_words is None and self.settings.k is None:
+            usual = np.median([reference.unigrams.total() for reference in self.train.references])
+            limits += [round(usual * multiple) for multiple in CANDIDATE_LENGTHS]
+        quality = self._quality_by_length(limits)
+        return max(quality, key=quality.__getitem__)
+
+    def _quality_by_length(self, limits: list[int]) -> dict[tuple[int, int], float]:
         scored = list(zip(self.dev.sentences, self.dev.summarizer.scores(self.dev_windows), strict=True))
         return {
-            k: self.dev.quality([select(*each, k, self.settings.block_trigrams) for each in scored])
+            (k, limit): self.dev.quality([select(*each, k, self.settings.block_trigrams, limit) for each in scored])
             for k in ([self.settings.k] if self.settings.k else CANDIDATE_KS)
+            for limit in limits
         }
-
-    def dev_score(self, network: nn.Module) -> float:
-        return max(self.quality_by_k().values())
 
 
 class SentenceLabelling(Summarization):

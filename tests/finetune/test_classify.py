@@ -41,7 +41,7 @@ def test_manifest_score_and_predict_agree_on_the_best_epoch(built):
         "P": 30,
     }
     epochs = json_lines((built.path("classifier") / "log.jsonl").read_text())
-    assert dev["macro_f1"] == max(epoch["dev_score"] for epoch in epochs)
+    assert dev["macro_f1"] == max(epoch["dev_score"] for epoch in epochs) > 45
 
 
 def test_unlabelled_test_files_get_predictions_and_no_scores(built):
@@ -60,6 +60,7 @@ def test_two_processes_give_the_result_of_one(project):
 
 
 def test_an_interrupted_run_ends_as_an_uninterrupted_one(project):
+    assert project.metrics("classifier")["best_epoch"] > 2, "the interruptions would not reach the shipped weights"
     project.write(run=CLASSIFIER)
     project.run("--set", "run.resources.time_limit=1s", status=75)
     command = project.start("run", "recipe.yaml")

@@ -53,3 +53,4 @@ def test_selection_keeps_document_order_and_can_block_repeats():
     sentences, scores = ["Otra cosa.", "Sube el pan hoy.", "Y sube el pan."], [0.1, 0.5, 0.9]
     assert select(sentences, scores, 2) == [1, 2]
     assert select(sentences, scores, 2, block_trigrams=True) == [0, 2]
+    assert [select(sentences, scores, 3, max_words=limit) for limit in (1, 8, 10)] == [[2], [1, 2], [0, 1, 2]]

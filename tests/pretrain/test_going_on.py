@@ -16,7 +16,6 @@ from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.tokenizer.loading import load_tokenizer
 
 
-
 def test_a_branch_takes_moments_and_data_position(project):
     project.write(
         same=merged(ENCODER, resume_from="encoder@step10"),
