@@ -71,6 +71,11 @@ def _require_targets(splits: dict[str, list[Row]], target: str) -> None:
 
 def _check_labels(splits: dict[str, list[Row]]) -> None:
     spellings: dict[str, str] = {}
+    with_text = {record.label for record, _ in splits["train"] if record.text}
+    if stray := next((record for record, _ in splits["train"] if record.label not in with_text), None):
+        raise UserError(
+            f"{stray.place}: no row labelled '{stray.label}' has a text. Remove it if it is a total or a note."
+        )
     for name, rows in splits.items():
         for record, label in ((record, record.label) for record, _ in rows if record.label):
             if name != "train" and label.casefold() not in spellings:

@@ -22,6 +22,7 @@ COLUMN_NAMES = {
     "reply_to": ("replyto", "inreplyto", "inreplytostatusidstr", "inreplytostatusid", "inreplytotweetid"),
 }
 _ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d+")
+_WHOLE_WITH_POINT = re.compile(r"-?\d+\.0")  # pandas writes a column of integers so once it has a gap
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -70,12 +71,12 @@ def record_from(line: int, values: Mapping[str, Any]) -> Record | Broken:
             value = "\n".join(value)  # already split into sentences
         if isinstance(value, list | dict):
             return Broken(line, f"the {name} is not a single value")
-        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-            value = int(value)
         # A tweet cut in the middle of an emoji leaves half a surrogate pair, which UTF-8 cannot hold.
         cell = "" if value is None else _SURROGATE.sub("\ufffd", str(value)).strip()
         if name in ("id", "reply_to") and _ROUNDED_ID.fullmatch(cell):
             return Broken(line, f"the id {cell} was rounded, as spreadsheets do; export that column as text")
+        if name in ("id", "reply_to", "label") and _WHOLE_WITH_POINT.fullmatch(cell):
+            cell = cell.removesuffix(".0")
         fields[name] = cell if name == "text" else cell or None
     if label := fields.get("label"):
         fields["label"] = None if label == "?" else unicodedata.normalize("NFC", label)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from .record import Broken, Rows, find_columns, record_from
 from .source import Source
@@ -52,14 +52,16 @@ def _headerless(lines: list[str]) -> Table | None:
     width = Counter(map(len, rows)).most_common(1)[0][0]
     rows = [row for row in rows if len(row) == width]
     filled = [column for column in range(1, width) if any(row[column] for row in rows)]
+    # A title has no id and nothing beside it.
+    titles = sum(1 for _ in takewhile(lambda line: "\t" not in line.strip() and not _ID.fullmatch(line.strip()), lines))
     labels = [column for column in filled if all(_LABEL.fullmatch(row[column]) for row in rows)]
     match filled:
         case [only]:
-            return Table("\t", 0, width, {"id": 0, "label" if labels else "text": only})
+            return Table("\t", titles, width, {"id": 0, "label" if labels else "text": only})
         case [text, label] if labels != [text]:
-            return Table("\t", 0, width, {"id": 0, "text": text, "label": label})
+            return Table("\t", titles, width, {"id": 0, "text": text, "label": label})
         case [label, text]:
-            return Table("\t", 0, width, {"id": 0, "text": text, "label": label})
+            return Table("\t", titles, width, {"id": 0, "text": text, "label": label})
     return None
 
 

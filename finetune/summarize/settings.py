@@ -20,7 +20,7 @@ class SummarizeSettings(FinetuneSettings):
     k: Count | None = None
     """The most sentences in a summary. Default: whichever of 1 to 5 is best on dev."""
     max_words: Annotated[int, Field(ge=0)] | None = None
-    """Stop short of `k` sentences rather than exceed this; 0 for no limit. Default: chosen on dev, unless `k` is set."""
+    """Stop short of `k` sentences rather than exceed this; 0 for no limit. Default: chosen on dev along with `k`."""
     block_trigrams: bool = False
     """Pass over a sentence that shares three consecutive words with one already chosen."""
     freeze_encoder: bool = True

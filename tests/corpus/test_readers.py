@@ -48,6 +48,7 @@ SAVED = {
     "spanish.csv": table(header=(" Tweet ID", "Texto", "POLARIDAD ")),
     "quoted.tsv": table(delimiter="\t", quoting=csv.QUOTE_ALL),
     "stray-quotes.tsv": UNQUOTED,
+    "titled.tsv": "Tuits de prueba\t\t\n\n" + UNQUOTED.replace("\n3\t", "\n3.0\t"),
     "tabs-despite-the-name.csv": "ID\tTWEET\tCLASS\n" + UNQUOTED,
     "packed.csv.gz": gzip.compress(table().encode()),
     "packed.bz2": bz2.compress(table().encode(), 1),

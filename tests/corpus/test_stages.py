@@ -53,6 +53,7 @@ def test_dev_is_held_out_by_label_and_gold_joins_by_id(tmp_path):
         ),
         ({"gold": "id,label\nzz,P\n"}, "none of its ids"),
         ({"gold": "id,label\nt1,N\n"}, "labelled 'P' here and 'N' in"),
+        ({"train": TRAIN + "Total,,40\n"}, "line 42: no row labelled '40' has a text"),
         ({"train": "text,label\nhola,P\n"}, "at least two"),
     ],
 )

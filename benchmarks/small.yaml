@@ -1,0 +1,52 @@
+# The run behind docs/results.md, sized for two CPU cores. It expects the data sets in benchmarks/data.
+stages:
+  tass-data:
+    kind: dataset
+    train:
+      es: data/tass2019/es/*_train.xml
+      cr: data/tass2019/cr/*_train.xml
+      pe: data/tass2019/pe/*_train.xml
+      uy: data/tass2019/uy/*_train.xml
+      mx: data/tass2019/mx/*_train.xml
+    dev:
+      es: data/tass2019/es/*_dev.xml
+      cr: data/tass2019/cr/*_dev.xml
+      pe: data/tass2019/pe/*_dev.xml
+      uy: data/tass2019/uy/*_dev.xml
+      mx: data/tass2019/mx/*_dev.xml
+    test: { es: data/tass2019/es/test.csv, cr: data/tass2019/cr/*_test.xml }
+
+  irosva-data:
+    kind: dataset
+    train:
+      es: data/irosva2019/*.es.training.csv
+      mx: data/irosva2019/*.mx.training.csv
+      cu: data/irosva2019/*.cu.training.csv
+    test:
+      es: data/irosva2019/*.es.test.csv
+      mx: data/irosva2019/*.mx.test.csv
+      cu: data/irosva2019/*.cu.test.csv
+    gold: data/irosva2019/*.truth.csv
+
+  news-data:
+    kind: dataset
+    train: data/summarization/es_news_train.tar.gz
+    dev: data/summarization/es_news_dev.tar.gz
+
+  tweets: { kind: corpus, files: data/tweets/*.jsonl.gz, exclude: [tass-data, irosva-data] }
+  vocab: { kind: tokenizer, corpus: tweets, vocab_size: 8192 }
+  tokens: { kind: encode, corpus: tweets, tokenizer: vocab }
+
+  encoder:
+    kind: pretrain
+    data: tokens
+    model: { architecture: bert, layers: 4, hidden: 256, heads: 4 }
+    masking: { rate: 0.25 }
+    optimizer: { lr: 0.012 }
+    batch_size: 128
+    steps: 2000
+    resources: { processes: 2, zero_stage: 2, checkpoint_every: 200, log_every: 20 }
+
+  tass: { kind: classify, data: tass-data, encoder: encoder }
+  irosva: { kind: classify, data: irosva-data, encoder: encoder }
+  news: { kind: summarize, data: news-data, encoder: encoder }
