@@ -33,7 +33,7 @@ ENCODER = {
     "optimizer": {"lr": 0.01, "clip": 0.5},
     "resources": {"log_every": 1, "checkpoint_every": 5},
 }
-CLASSIFIER = {"kind": "classify", "data": "labelled", "encoder": "encoder", "epochs": 5, "lr": 0.003, "batch_size": 12}
+CLASSIFIER = {"kind": "classify", "data": "labelled", "encoder": "encoder", "epochs": 10, "lr": 0.002, "batch_size": 12}
 DATA_STAGES = {
     "labelled": {
         "kind": "dataset",

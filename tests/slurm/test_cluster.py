@@ -98,11 +98,13 @@ def test_warning_preemption_and_cancel_leave_the_weights_identical(cluster, proj
     job = user.job("run").id
 
     user.train_a_little("run")
+    cluster("scontrol", "hold", job)  # takes effect at the requeue, and leaves time to look
     cluster("scancel", "--signal=USR1", job)
-    wait_until(lambda: "Requeued." in user("logs", "run").stdout)
+    wait_until(lambda: user.status()["run"]["state"] == "PENDING")
     status = user.status()
     assert status["after"]["state"] == "PENDING"
     assert status["run"]["step"] == user.steps_logged("run")
+    cluster("scontrol", "release", job)
 
     user.train_a_little("run")
     cluster("sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--output=/dev/null", "--wrap=true")
