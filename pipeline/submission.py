@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -128,10 +129,12 @@ def _pins(task: Task) -> dict[str, str]:
 
 def _signature(task: Task) -> str:
     """Like the fingerprint, but known before the stages that it waits for have run."""
-    files = [source.record["content"] for key, _, _ in task.stage.marked(Files) for source in task.sources[key]]
+    keys = dict.fromkeys(key for key, _, _ in task.stage.marked(Files))
+    files = [source.record["content"] for key in keys for source in task.sources[key]]
     return digest([task.stage.kind, task.stage.settings.model_dump(mode="json", exclude={"resources"}), files])
 
 
+@cache
 def installed_code() -> str:
     """Changes with any edit to the installed package, which the version number need not."""
     package = Path(__file__).parents[1]
