@@ -100,3 +100,8 @@ class TrainingResources(Resources):
 class StageSettings(Settings):
     resources: Resources = Resources()
     """How the result is computed. Changing it never causes a rebuild."""
+
+    @property
+    def parts(self) -> int:
+        """Above 1, `submit` runs the stage's `run_part` as a job array first; `run` does what that left undone."""
+        return 1

@@ -35,8 +35,11 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
     if not splits["dev"]:
         splits["train"], splits["dev"] = _hold_out(splits["train"], settings.dev_share, settings.seed)
     splits = {name: rows for name, rows in splits.items() if rows}
+    if settings.context and not any(record.context for record, _ in splits["train"]):
+        raise UserError("context: no row of train has a second text. Name its column topic, context or parent.")
+    fields = ("id", "text", target, *["context"] * settings.context)
     for name, rows in splits.items():
-        columns = {field: [getattr(record, field) for record, _ in rows] for field in ("id", "text", target)}
+        columns = {field: [getattr(record, field) for record, _ in rows] for field in fields}
         columns["variant"] = [variant for _, variant in rows]
         save(Dataset.from_dict(columns, Features(dict.fromkeys(columns, Value("string")))), context.output / name)
     write_json(context.output / "dataset_dict.json", {"splits": list(splits)})

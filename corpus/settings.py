@@ -33,6 +33,8 @@ class DatasetSettings(StageSettings):
     """Like `train`. A variant without labels or summaries gets predictions instead of scores."""
     gold: Annotated[Names, Files()] = []
     """Files of labels, joined to every split by id."""
+    context: bool = False
+    """Keep each text's `topic`, `context` or `parent` column, for a classifier to read beside it."""
     dev_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     """The part of train to hold out when `dev` is not given."""
     seed: Seed = 0

@@ -23,7 +23,7 @@ class Classifier:
         self.network = network_for(stock).to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.texts_cut = 0
 
-    def scores(self, texts: Sequence[str]) -> list[dict[str, float]]:
+    def scores(self, texts: Sequence[str], contexts: Sequence[str | None] | None = None) -> list[dict[str, float]]:
         """For each text, the probability of each label."""
         sequences, cut = self.encoder.sequences(texts, self.max_length)
         self.texts_cut += cut

@@ -19,6 +19,7 @@ COLUMN_NAMES = {
         *("sentiment", "sentimiento", "category", "categoria"),
     ),
     "summary": ("summary", "resumen", "highlights", "abstract"),
+    "context": ("context", "contexto", "topic", "tema", "textpair", "parent", "parenttext"),
     "reply_to": ("replyto", "inreplyto", "inreplytostatusidstr", "inreplytostatusid", "inreplytotweetid"),
 }
 _ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d+")
@@ -43,6 +44,7 @@ class Record(Row):
     label: str | None = None
     reply_to: str | None = None
     summary: str | None = None
+    context: str | None = None  # a second text, such as a topic or the parent tweet
 
 
 @dataclass(slots=True)
@@ -70,6 +72,8 @@ def record_from(line: int, values: Mapping[str, Any]) -> Record | Broken:
         if name in ("text", "summary") and isinstance(value, list) and all(isinstance(each, str) for each in value):
             value = "\n".join(value)  # already split into sentences
         if isinstance(value, list | dict):
+            if name == "context":
+                continue
             return Broken(line, f"the {name} is not a single value")
         # A tweet cut in the middle of an emoji leaves half a surrogate pair, which UTF-8 cannot hold.
         cell = "" if value is None else _SURROGATE.sub("\ufffd", str(value)).strip()

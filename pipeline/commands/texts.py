@@ -1,15 +1,14 @@
 """Commands that work on files of texts."""
 
-import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal, TextIO
+from typing import Annotated, TextIO
 
-from typer import Argument, Option
+from typer import Option
 
 from ...core.errors import UserError
 from ...core.files import writing
@@ -17,20 +16,21 @@ from ...core.progress import warn
 from ...corpus.gold import Gold
 from ...corpus.readers import Broken, Record, read_rows
 from ..models import Model
-from .common import JsonOption, StoreOption, json_line, print_table
+from .arguments import (
+    FilesArgument,
+    GoldOption,
+    InputsArgument,
+    KOption,
+    LanguageOption,
+    ModelArgument,
+    OutputOption,
+    mention_cuts,
+    texts_of,
+)
+from .common import StoreOption, json_line
 
 PEEKED_RECORDS = 10
 TWEETS_AT_ONCE, DOCUMENTS_AT_ONCE = 4096, 128
-
-ModelArgument = Annotated[str, Argument(help="A REF, a folder or hub:org/name. To summarize, also `lead`.")]
-FilesArgument = Annotated[list[Path], Argument(exists=True, show_default=False)]
-InputsArgument = Annotated[
-    list[Path] | None, Argument(exists=True, help="Default: one text a line from standard input.")
-]
-GoldOption = Annotated[list[Path] | None, Option("--gold", exists=True, help="A file of labels to join by id.")]
-OutputOption = Annotated[Path | None, Option("--output", "-o", dir_okay=False, help="Write here instead.")]
-KOption = Annotated[int | None, Option("-k", min=1, help="Sentences in a summary. Default: the model's; 3 for lead.")]
-LanguageOption = Annotated[Literal["es", "en"], Option(help="For lead; a trained summarizer knows its own.")]
 
 
 def peek(
@@ -53,7 +53,13 @@ def peek(
         for record in islice(_numbered(records(path)), None if everything else PEEKED_RECORDS):
             fields = asdict(record).items()
             print(
-                json_line({name: value for name, value in fields if value is not None and name not in ("line", "file")})
+                json_line(
+                    {
+                        name: value
+                        for name, value in fields
+                        if value is not None and name not in ("line", "file", "context")
+                    }
+                )
             )
     if everything:
         labels.require_used()
@@ -68,11 +74,11 @@ def predict(
     with _destination(output, files) as file:
         classifier = Model(model, store).classifier()
         for batch in _batches(files, TWEETS_AT_ONCE):
-            for record, scores in zip(batch, classifier.scores(_texts(batch)), strict=True):
+            for record, scores in zip(batch, classifier.scores(texts_of(batch)), strict=True):
                 label = max(scores, key=scores.__getitem__)
                 print(json_line({"id": record.id, "text": record.text, "label": label, "scores": scores}), file=file)
             file.flush()
-    _mention_cuts(classifier.texts_cut, "texts")
+    mention_cuts(classifier.texts_cut, "texts")
 
 
 def summarize(
@@ -87,67 +93,10 @@ def summarize(
     with _destination(output, files) as file:
         summarizer = Model(model, store).summarizer(language)
         for batch in _batches(files, DOCUMENTS_AT_ONCE):
-            for record, sentences in zip(batch, summarizer.summarize(_texts(batch), k), strict=True):
+            for record, sentences in zip(batch, summarizer.summarize(texts_of(batch), k), strict=True):
                 print(json_line({"id": record.id, "summary": " ".join(sentences), "sentences": sentences}), file=file)
             file.flush()
-    _mention_cuts(summarizer.texts_cut, "sentences")
-
-
-def score(
-    model: ModelArgument,
-    files: FilesArgument,
-    gold: GoldOption = None,
-    k: KOption = None,
-    language: LanguageOption = "es",
-    as_json: JsonOption = False,
-    store: StoreOption = None,
-) -> None:
-    """Score a classifier on labelled texts, or a summarizer on documents with summaries."""
-    labels, found = Gold(gold or []), Model(model, store)
-    records = [record for path in files for record in labels.texts(path)]
-    labels.require_used()
-    if not records:
-        raise UserError(f"{files[0]} holds no records.")
-    scores = _score_summaries(found, records, k, language) if found.summarizes else _score_labels(found, records)
-    if as_json:
-        print(json.dumps(scores, indent=2, ensure_ascii=False))
-        return
-    intervals = {name: f"95%: {low:.2f} to {high:.2f}" for name, (low, high) in scores.get("intervals", {}).items()}
-    print_table(
-        (name, f"{value:.2f}", intervals.get(name, "")) for name, value in scores.items() if isinstance(value, float)
-    )
-    if classes := scores.get("classes"):
-        header = ("class", "f1", "precision", "recall", "rows", *(f"as {label}" for label in classes))
-        body = (
-            (label, *(round(value, 2) for value in figures.values()), *scores["confusion"][label].values())
-            for label, figures in classes.items()
-        )
-        print()
-        print_table([header, *body])
-
-
-def _score_labels(model: Model, records: list[Record]) -> dict[str, Any]:
-    if unlabelled := next((record for record in records if record.label is None), None):
-        raise UserError(f"{unlabelled.place}: there is no label to score against. Give the labels with --gold.")
-    classifier = model.classifier()
-    if stranger := next((record for record in records if record.label not in classifier.labels), None):
-        raise UserError(f"{stranger.place}: the label '{stranger.label}' is not among the model's {classifier.labels}.")
-    from ...inference.metrics import classification_scores
-
-    predictions = classifier.predict(_texts(records))
-    _mention_cuts(classifier.texts_cut, "texts")
-    return classification_scores(predictions, [record.label or "" for record in records])
-
-
-def _score_summaries(model: Model, records: list[Record], k: int | None, language: LanguageOption) -> dict[str, Any]:
-    if bare := next((record for record in records if record.summary is None), None):
-        raise UserError(f"{bare.place}: there is no summary to score against.")
-    summarizer, documents = model.summarizer(language), _texts(records)
-    from ...inference.rouge import SummaryScores
-
-    chosen = summarizer.summarize(documents, k)
-    _mention_cuts(summarizer.texts_cut, "sentences")
-    return SummaryScores(chosen, [record.summary or "" for record in records], documents, summarizer.language).report()
+    mention_cuts(summarizer.texts_cut, "sentences")
 
 
 def _destination(output: Path | None, files: list[Path] | None) -> AbstractContextManager[TextIO]:
@@ -180,12 +129,3 @@ def _numbered(records: Iterable[Record]) -> Iterator[Record]:
     for number, record in enumerate(records, 1):
         record.id = record.id or str(number)
         yield record
-
-
-def _texts(records: list[Record]) -> list[str]:
-    return [record.text or "" for record in records]
-
-
-def _mention_cuts(count: int, what: str) -> None:
-    if count:
-        warn(f"{what} longer than the model reads, and judged by their start: {count}.")

@@ -1,0 +1,76 @@
+"""Commands that measure models."""
+
+import json
+from typing import Any
+
+from ...core.errors import UserError
+from ...corpus.gold import Gold
+from ...corpus.readers import Record
+from ..models import Model
+from .arguments import (
+    FilesArgument,
+    GoldOption,
+    KOption,
+    LanguageOption,
+    ModelArgument,
+    mention_cuts,
+    texts_of,
+)
+from .common import JsonOption, StoreOption, print_table
+
+
+def score(
+    model: ModelArgument,
+    files: FilesArgument,
+    gold: GoldOption = None,
+    k: KOption = None,
+    language: LanguageOption = "es",
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Score a classifier on labelled texts, or a summarizer on documents with summaries."""
+    labels, found = Gold(gold or []), Model(model, store)
+    records = [record for path in files for record in labels.texts(path)]
+    labels.require_used()
+    if not records:
+        raise UserError(f"{files[0]} holds no records.")
+    scores = _score_summaries(found, records, k, language) if found.summarizes else _score_labels(found, records)
+    if as_json:
+        print(json.dumps(scores, indent=2, ensure_ascii=False))
+        return
+    intervals = {name: f"95%: {low:.2f} to {high:.2f}" for name, (low, high) in scores.get("intervals", {}).items()}
+    print_table(
+        (name, f"{value:.2f}", intervals.get(name, "")) for name, value in scores.items() if isinstance(value, float)
+    )
+    if classes := scores.get("classes"):
+        header = ("class", "f1", "precision", "recall", "rows", *(f"as {label}" for label in classes))
+        body = (
+            (label, *(round(value, 2) for value in figures.values()), *scores["confusion"][label].values())
+            for label, figures in classes.items()
+        )
+        print()
+        print_table([header, *body])
+
+
+def _score_labels(model: Model, records: list[Record]) -> dict[str, Any]:
+    if unlabelled := next((record for record in records if record.label is None), None):
+        raise UserError(f"{unlabelled.place}: there is no label to score against. Give the labels with --gold.")
+    classifier = model.classifier()
+    if stranger := next((record for record in records if record.label not in classifier.labels), None):
+        raise UserError(f"{stranger.place}: the label '{stranger.label}' is not among the model's {classifier.labels}.")
+    from ...inference.metrics import classification_scores
+
+    predictions = classifier.predict(texts_of(records))
+    mention_cuts(classifier.texts_cut, "texts")
+    return classification_scores(predictions, [record.label or "" for record in records])
+
+
+def _score_summaries(model: Model, records: list[Record], k: int | None, language: LanguageOption) -> dict[str, Any]:
+    if bare := next((record for record in records if record.summary is None), None):
+        raise UserError(f"{bare.place}: there is no summary to score against.")
+    summarizer, documents = model.summarizer(language), texts_of(records)
+    from ...inference.rouge import SummaryScores
+
+    chosen = summarizer.summarize(documents, k)
+    mention_cuts(summarizer.texts_cut, "sentences")
+    return SummaryScores(chosen, [record.summary or "" for record in records], documents, summarizer.language).report()
