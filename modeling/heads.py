@@ -39,9 +39,12 @@ class PretrainingModel(TaskModel):
     def forward(self, batch: Packed, masked: Tensor, firsts: Tensor) -> tuple[Tensor, Tensor]:
         """Word logits at `masked` and pair logits at `firsts`, both of which index `batch.wanted`."""
         states = self.encoder(batch)
-        words = self.word_norm(self.word_activation(self.word_transform(states.index_select(0, masked))))
-        word_logits = F.linear(words, self.encoder.embeddings.words.weight, self.word_bias)
+        word_logits = self.word_logits(states.index_select(0, masked))
         return word_logits, self.pair_head(self.pooler(states.index_select(0, firsts)).tanh())
+
+    def word_logits(self, states: Tensor) -> Tensor:
+        words = self.word_norm(self.word_activation(self.word_transform(states)))
+        return F.linear(words, self.encoder.embeddings.words.weight, self.word_bias)
 
 
 class ClassificationModel(TaskModel):

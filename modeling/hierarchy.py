@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .dropout import keyed_dropout
-from .encoder import Encoder, Layer
+from .encoder import Encoder, Layer, sinusoids
 from .packing import Packed
 from .shape import Shape
 
@@ -26,12 +26,7 @@ class HierarchyShape:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "HierarchyShape":
-        return replace(cls(**values), encoder=Shape(**values["encoder"]))
-
-
-def sinusoids(positions: Tensor, width: int) -> Tensor:
-    angles = positions[:, None] / 10_000 ** (torch.arange(0, width, 2, device=positions.device) / width)
-    return torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
+        return replace(cls(**values), encoder=Shape.from_dict(values["encoder"]))
 
 
 def mean_of(states: Tensor, batch: Packed) -> Tensor:
@@ -122,6 +117,7 @@ class Hierarchy(nn.Module):
         super().__init__()
         self.shape, encoder = shape, replace(shape.encoder, dropout=shape.dropout)
         on_words, on_sentences = (shape.positions in (level, "both") for level in ("words", "sentences"))
+        plain = replace(encoder, position_encoding="learned", attention="softmax")
         self.adapter: nn.Module = nn.Identity()
         self.sentences: TransformerLevel | LstmLevel
         match shape.method:
@@ -130,9 +126,7 @@ class Hierarchy(nn.Module):
                 self.sentences = LstmLevel(512, 512, 0.3)
                 self.head = nn.Linear(3 * 512, 1)
             case "shte":
-                level = replace(
-                    encoder, layers=2, hidden=128, heads=3, head_size=64, feed_forward=128, activation="relu"
-                )
+                level = replace(plain, layers=2, hidden=128, heads=3, head_size=64, feed_forward=128, activation="relu")
                 self.words = ShallowWords(encoder.vocab_size, 128, TransformerLevel(level, on_words, "max"))
                 self.sentences = TransformerLevel(level, on_sentences, "max", shape.head)
                 self.head = nn.Sequential(
@@ -140,10 +134,10 @@ class Hierarchy(nn.Module):
                 )
             case "siamese":
                 self.words = PretrainedWords(encoder)
-                self.sentences = TransformerLevel(replace(encoder, layers=1), on_sentences, "mean", shape.head)
+                self.sentences = TransformerLevel(replace(plain, layers=1), on_sentences, "mean", shape.head)
             case "supervised":
                 self.words = PretrainedWords(encoder)
-                level = replace(encoder, layers=1, hidden=64, heads=4, feed_forward=128)
+                level = replace(plain, layers=1, hidden=64, heads=4, feed_forward=128)
                 self.adapter = nn.Linear(encoder.hidden, 64)
                 nn.init.zeros_(self.adapter.weight)
                 self.surface = nn.Sequential(nn.Linear(SURFACE_FEATURES, 128), nn.GELU(), nn.Linear(128, 64))

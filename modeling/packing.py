@@ -1,7 +1,7 @@
 """Sequences laid end to end, without padding. Indices are built on the host, so a GPU never waits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from .probe import Probe
 
 Integers = NDArray[np.int64]
 
@@ -101,6 +103,10 @@ class Packed:
     layout: Layout
     wanted: Tensor  # the rows whose final states are read
     wanted_layout: Layout
+    probe: Probe = field(default_factory=Probe)
+
+    def wanting_all(self) -> Self:
+        return replace(self, wanted=torch.arange(len(self.ids), device=self.ids.device), wanted_layout=self.layout)
 
     @classmethod
     def build(

@@ -1,7 +1,16 @@
 """The sizes and options that define an encoder."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
+
+
+@dataclass(frozen=True)
+class MemoryShape:
+    layers: tuple[int, ...]  # the depths, from 0, whose feed-forward it replaces
+    keys: int  # in each half; the table has this many squared rows
+    heads: int
+    nearest: int
+    width: int  # of a query
 
 
 @dataclass(frozen=True)
@@ -13,13 +22,23 @@ class Shape:
     hidden: int
     heads: int
     feed_forward: int
-    embedding: int  # equals `hidden` in a BERT
+    embedding: int  # equals `hidden` in a stock BERT
     activation: str = "gelu"
     norm_eps: float = 1e-12
     segments: int = 2
     pad_id: int = 0
     dropout: float = 0.0
     head_size: int | None = None  # in stock models the heads exactly fill `hidden`
+    position_encoding: Literal["learned", "sinusoidal", "relative", "none"] = "learned"
+    attention: Literal["softmax", "sparsemax", "entmax"] = "softmax"
+    share_layers: bool | None = None  # None: as the architecture does
+    memory: MemoryShape | None = None
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Self:
+        if memory := values.get("memory"):
+            values = values | {"memory": MemoryShape(**memory | {"layers": tuple(memory["layers"])})}
+        return cls(**values)
 
     @property
     def attention_width(self) -> int:
@@ -27,8 +46,25 @@ class Shape:
 
     @property
     def factorised(self) -> bool:
-        return self.architecture == "albert"
+        return self.architecture == "albert" or self.embedding != self.hidden
 
     @property
-    def distinct_layers(self) -> int:
-        return 1 if self.architecture == "albert" else self.layers
+    def shared(self) -> bool:
+        return self.architecture == "albert" if self.share_layers is None else self.share_layers
+
+    @property
+    def memory_layers(self) -> tuple[int, ...]:
+        return self.memory.layers if self.memory else ()
+
+    @property
+    def layer_at_depth(self) -> list[int]:
+        """Which layer's weights serve each depth. A layer with a memory is never shared."""
+        owners = [depth if not self.shared or depth in self.memory_layers else -1 for depth in range(self.layers)]
+        return [list(dict.fromkeys(owners)).index(owner) for owner in owners]
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether the BERT or ALBERT of `transformers` computes the same."""
+        options = (self.position_encoding, self.attention, self.memory, self.head_size)
+        albert = self.architecture == "albert"
+        return options == ("learned", "softmax", None, None) and self.shared == self.factorised == albert

@@ -1,4 +1,7 @@
-"""Translation to and from stock `transformers` BERT and ALBERT, the form in which weights are stored."""
+"""Translation to and from stock `transformers` BERT and ALBERT, the form in which weights are stored.
+
+A shape that neither can compute keeps our own names, and is configured by a `TuitbertConfig`.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +11,7 @@ from transformers import AlbertConfig, BertConfig, PreTrainedConfig
 
 from .encoder import ACTIVATIONS
 from .heads import TaskModel
+from .portable import TuitbertConfig
 from .shape import Shape
 
 # Our module: (BERT's, ALBERT's).
@@ -57,6 +61,8 @@ _CONFIG_KEYS = {
 
 
 def stock_name(name: str, shape: Shape) -> str:
+    if not shape.is_stock:
+        return name
     column = int(shape.architecture == "albert")
     if name == "word_bias":
         return _WORD_BIAS[column]
@@ -79,6 +85,8 @@ def load_stock(model: TaskModel, weights: Mapping[str, Tensor]) -> None:
 
 def stock_config(shape: Shape, task: str) -> PreTrainedConfig:
     """The configuration of the stock class for `task`, such as "PreTraining"."""
+    if not shape.is_stock:
+        return TuitbertConfig.of(shape)
     values: dict[str, Any] = {theirs: getattr(shape, ours) for ours, theirs in _CONFIG_KEYS.items()}
     values |= {
         "attention_probs_dropout_prob": 0.0,
@@ -90,7 +98,10 @@ def stock_config(shape: Shape, task: str) -> PreTrainedConfig:
 
 
 def shape_of(config: PreTrainedConfig) -> Shape | None:
-    """The shape of a stock model, or None if our encoder does not compute what it does."""
+    """The shape of a model's encoder, or None if ours does not compute what it does."""
+    if isinstance(config, TuitbertConfig):
+        values = config.encoder or (config.classifier or {}).get("body")
+        return Shape.from_dict(values) if values else None
     if (
         config.model_type not in ("bert", "albert")
         or config.hidden_act not in ACTIVATIONS

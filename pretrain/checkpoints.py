@@ -1,4 +1,4 @@
-"""Saving and restoring a run. A checkpoint is a stock transformers folder, plus moments and counters."""
+"""Saving and restoring a run. A checkpoint is a transformers folder, plus moments and counters."""
 
 import json
 import math
@@ -20,6 +20,7 @@ from ..core.files import discard, empty_folder, link_or_copy, read_json, rename_
 from ..core.progress import warn
 from ..core.ranks import from_leader, wait_for_all
 from ..core.stage import Context
+from ..inference.folders import save_config
 from ..modeling.stock import stock_config
 from .engine import MOMENTS, Engine
 from .kept import (
@@ -95,7 +96,7 @@ class Checkpoints:
         for part in ("weights", *MOMENTS):
             path = folder / f"{'model' if part == 'weights' else part}.safetensors"
             _stream_safetensors(path, engine.shapes(part), engine.whole_tensors(part), state.step)
-        stock_config(engine.shape, "PreTraining").save_pretrained(folder)
+        save_config(stock_config(engine.shape, "PreTraining"), folder)
         self.tokenizer.model_max_length = engine.shape.positions
         self.tokenizer.save_pretrained(folder)
         write_json(folder / STATE, asdict(state) | {"updates": engine.optimizer.updates})

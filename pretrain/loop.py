@@ -18,6 +18,7 @@ from .origins import branch_point, starting_model
 from .schedules import share_of_peak
 from .settings import PretrainSettings
 from .speed import Speed
+from .usage import memory_usage
 
 
 def run(settings: PretrainSettings, context: Context) -> Metrics:
@@ -101,9 +102,10 @@ class Pretraining:
         if not (size := len(self.heldout.examples)):
             return {}
         batches = self.heldout.share(0, size, self.context.rank, self.context.ranks, self.engine.passes_for(size))
-        outcome = self.engine.evaluate(batches)
+        with memory_usage(self.engine.deepspeed.module) as usage:
+            outcome = self.engine.evaluate(batches)
         pairs = {"heldout_pair_accuracy": 100 * outcome.pair_accuracy} if outcome.counts.pairs else {}
-        return {"heldout_masked_loss": outcome.masked_loss, **pairs}
+        return {"heldout_masked_loss": outcome.masked_loss, **pairs, **usage}
 
     def _final_position(self) -> int:
         return self.state.position + (self.settings.steps - self.state.step) * self.settings.batch_size

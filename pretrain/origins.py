@@ -10,10 +10,12 @@ from torch import Tensor
 from transformers import AutoModelForPreTraining, PreTrainedTokenizerFast
 
 from ..core.errors import UserError
+from ..inference.folders import load_config
 from ..modeling.heads import PretrainingModel
 from ..modeling.shape import Shape
 from ..modeling.stock import load_stock, shape_of, stock_name
-from ..tokenizer.loading import TextEncoder, load_config, load_tokenizer
+from ..tokenizer.encoding import TextEncoder
+from ..tokenizer.loading import load_tokenizer
 from .kept import INDEX, checkpoint_damage, kept_checkpoints
 from .settings import PretrainSettings
 
@@ -47,15 +49,7 @@ def starting_model(
         return model
     if settings.init:
         return _adapted(Path(settings.init), settings, tokenizer)
-    model = PretrainingModel(
-        Shape(
-            vocab_size=len(tokenizer),
-            positions=settings.max_length,
-            pad_id=_pad_id(tokenizer),
-            dropout=settings.model.dropout,
-            **settings.model.sizes(),
-        )
-    )
+    model = PretrainingModel(settings.model.shape(len(tokenizer), settings.max_length, _pad_id(tokenizer)))
     # Starting from the unigram distribution spares the first few hundred steps the job of learning it.
     frequencies = np.load(Path(settings.data) / "frequencies.npy") + 1
     model.word_bias.data.copy_(torch.from_numpy(np.log(frequencies / frequencies.sum())))
@@ -68,11 +62,12 @@ def _pad_id(tokenizer: PreTrainedTokenizerFast) -> int:
 
 def _shape_in(folder: Path, settings: PretrainSettings, key: str) -> Shape:
     config = load_config(folder)
-    shape = shape_of(config)
+    shape = None if getattr(config, "classifier", None) else shape_of(config)
     if shape is None or shape.segments < 2 or not getattr(config, "tie_word_embeddings", True):
         raise UserError(f"{key}: {folder} holds a '{config.model_type}' model that is not a standard BERT or ALBERT.")
-    for size, value in settings.model.chosen().items():
-        if getattr(shape, size) != value:
+    stated = settings.model.shape(shape.vocab_size, shape.positions)
+    for size in settings.model.chosen():
+        if getattr(shape, size) != (value := getattr(stated, size)):
             raise UserError(
                 f"model.{size} is {value}, but {key} has {getattr(shape, size)}. Leave the sizes out of model."
             )
@@ -87,14 +82,18 @@ def _adapted(folder: Path, settings: PretrainSettings, tokenizer: PreTrainedToke
         positions=max(old.positions, settings.max_length),
         pad_id=_pad_id(tokenizer),
     )
-    # Through transformers, which knows the old names of weights and starts afresh any head that is missing.
-    weights = AutoModelForPreTraining.from_pretrained(folder, dtype=torch.float32, weights_only=True).state_dict()
+    if old.is_stock:
+        # Through transformers, which knows the old names of weights and starts afresh any head that is missing.
+        weights = AutoModelForPreTraining.from_pretrained(folder, dtype=torch.float32, weights_only=True).state_dict()
+    else:
+        weights = load_file(folder / "model.safetensors")
     sources = _old_pieces(tokenizer, load_tokenizer(folder))
     for name in ("encoder.embeddings.words.weight", "word_bias"):
         weights[stock_name(name, shape)] = _averaged(weights[stock_name(name, shape)], sources)
-    # Repeating the learnt positions keeps neighbours alike, which random ones would not.
-    positions = stock_name("encoder.embeddings.positions.weight", shape)
-    weights[positions] = weights[positions][torch.arange(shape.positions) % old.positions]
+    if shape.position_encoding == "learned":
+        # Repeating the learnt positions keeps neighbours alike, which random ones would not.
+        positions = stock_name("encoder.embeddings.positions.weight", shape)
+        weights[positions] = weights[positions][torch.arange(shape.positions) % old.positions]
     model = PretrainingModel(shape)
     load_stock(model, weights)
     return model

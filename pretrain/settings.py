@@ -3,7 +3,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from ..core.errors import suggest
-from ..core.settings import Count, Input, Seed, Settings, Share, StageSettings, TrainingResources
+from ..core.settings import Count, Files, Input, Names, Seed, Settings, Share, StageSettings, TrainingResources
+from ..modeling.shape import Shape
 
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {"layers": 2, "hidden": 128},
@@ -31,6 +32,53 @@ class EncodeSettings(StageSettings):
     """Tweets kept out of training to measure it, in whole threads. Never more than a twentieth of the corpus."""
 
 
+VECTORS_FILE = "vectors.safetensors"
+
+
+class VectorsSettings(StageSettings):
+    """Word vectors for the shallow classifiers: trained on a corpus with gensim, or read from a file."""
+
+    corpus: Annotated[str | None, Input(("corpus",))] = None
+    """The tweets to train on."""
+    file: Annotated[Names, Field(max_length=1), Files()] = []
+    """Instead of `corpus`: a word2vec file, text or binary, or a GloVe file."""
+    method: Literal["skip-gram", "fasttext"] = "skip-gram"
+    """fastText builds a word's vector from its character n-grams too, which helps rare spellings."""
+    width: Count = 300
+    """Of a vector."""
+    window: Count = 5
+    """Words on each side that a word predicts."""
+    min_count: Count = 3
+    """Rarer words get no vector."""
+    vocab_size: Count = 200_000
+    """The most words to keep, commonest first."""
+    epochs: Count = 10
+    """Passes over the corpus."""
+    threads: Count = 1
+    """More are faster, but their updates race, so the vectors then differ from run to run."""
+    seed: Seed = 0
+    """Decides the starting vectors and the sampling."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.corpus) == bool(self.file):
+            raise ValueError("give either corpus or file")
+        return self
+
+
+class MemorySettings(Settings):
+    layers: list[Annotated[int, Field(ge=0)]] = []
+    """The layers, from 0, whose feed-forward is replaced by a product-key memory."""
+    keys: Count = 256
+    """Half-keys on each side. The table has this many squared rows."""
+    heads: Count = 4
+    """Queries for each token."""
+    nearest: Count = 32
+    """Rows that each query reads."""
+    width: Annotated[int, Field(ge=4, multiple_of=2)] = 512
+    """Of a query."""
+
+
 class ModelSettings(Settings):
     preset: str | None = None
     """One of tiny, mini, small, medium, bert-base, bert-large, albert-base, albert-large, twilbert-base and
@@ -46,13 +94,26 @@ class ModelSettings(Settings):
     feed_forward: Count | None = None
     """Default: four times `hidden`."""
     embedding: Count | None = None
-    """Width of ALBERT's embeddings. Default: 128, or `hidden` if that is less."""
+    """Width of the embeddings; below `hidden` they are factorised. Default: `hidden`, and in ALBERT at most 128."""
+    share_layers: bool | None = None
+    """One layer's weights serve every depth. Default: only in ALBERT."""
+    position_encoding: Literal["learned", "sinusoidal", "relative", "none"] | None = None
+    """Default: learned."""
+    attention: Literal["softmax", "sparsemax", "entmax"] | None = None
+    """The last two give irrelevant words exactly zero; entmax has α = 1.5. Default: softmax."""
+    memory: MemorySettings = MemorySettings()
+    """Product-key memory."""
     dropout: Share = 0.0
     """On hidden states. Attention weights are never dropped."""
 
     def chosen(self) -> dict[str, Any]:
         """The sizes that the recipe states, itself or through the preset."""
-        return PRESETS.get(self.preset or "", {}) | self.model_dump(exclude_none=True, exclude={"preset", "dropout"})
+        others = {"preset", "dropout"} if self.memory.layers else {"preset", "dropout", "memory"}
+        return PRESETS.get(self.preset or "", {}) | self.model_dump(exclude_none=True, exclude=others)
+
+    def shape(self, vocab_size: int, positions: int, pad_id: int = 0) -> Shape:
+        given = {"vocab_size": vocab_size, "positions": positions, "pad_id": pad_id, "dropout": self.dropout}
+        return Shape.from_dict(self.sizes() | given)
 
     def sizes(self) -> dict[str, Any]:
         chosen = self.chosen()
@@ -73,8 +134,12 @@ class ModelSettings(Settings):
         sizes = self.sizes()
         if sizes["hidden"] % sizes["heads"]:
             raise ValueError(f"hidden ({sizes['hidden']}) must be a multiple of heads ({sizes['heads']})")
-        if sizes["architecture"] == "bert" and sizes["embedding"] != sizes["hidden"]:
-            raise ValueError("embedding can differ from hidden only with architecture: albert")
+        if max(self.memory.layers, default=0) >= sizes["layers"]:
+            raise ValueError(f"memory.layers counts from 0, so the last layer is {sizes['layers'] - 1}")
+        if self.memory.nearest > self.memory.keys:
+            raise ValueError(f"memory.nearest ({self.memory.nearest}) cannot exceed memory.keys ({self.memory.keys})")
+        if not self.memory.layers and self.memory != MemorySettings():
+            raise ValueError("memory.layers must name the layers that have a memory")
         return self
 
 
