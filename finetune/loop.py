@@ -3,6 +3,8 @@
 import json
 import math
 from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -17,7 +19,7 @@ from ..core.ranks import Hardware, from_leader, summed, wait_for_all
 from ..core.stage import Context, Metrics
 from ..modeling.packing import Integers
 from .settings import FinetuneSettings
-from .snapshot import Snapshot
+from .snapshot import Snapshot, trainable
 
 
 class Task(Protocol):
@@ -33,10 +35,20 @@ class Task(Protocol):
         ...
 
 
+@dataclass(frozen=True)
+class Tuning:
+    peak_lr: float
+    snapshot: Path
+    output: Path  # gets log.jsonl
+    rate_factors: dict[str, float] = field(default_factory=dict)  # by parameter; 1 if absent
+    averaging: float = 0.0  # above 0, a moving average of the weights is what gets scored and kept
+    keeps_last: bool = False  # the last epoch instead of the best
+
+
 def fit(
     network: nn.Module,
     task: Task,
-    peak_lr: float,
+    tuning: Tuning,
     settings: FinetuneSettings,
     context: Context,
     hardware: Hardware,
@@ -44,9 +56,8 @@ def fit(
     """Train `network`, and leave it with the weights of its best epoch."""
     accelerator = Accelerator(cpu=hardware.device.type == "cpu")
     model = accelerator.prepare(network)
-    optimizer = _adamw(network, settings.weight_decay)
-    saved_at = context.work / "snapshot.safetensors"
-    state = Snapshot.restore(saved_at, network, optimizer)
+    optimizer = _adamw(network, settings.weight_decay, tuning.rate_factors)
+    state = Snapshot.restore(tuning.snapshot, network, optimizer)
     if state.step and context.leads:
         say(f"{context.name}: resuming from step {state.step}")
     size = len(task.lengths)
@@ -60,9 +71,9 @@ def fit(
             state.step += 1
             places = np.arange(start, min(start + settings.batch_size, size))
             batch = shuffled(places, size, below(2**63, settings.seed, epoch))
-            lr = peak_lr * min(state.step / warmup, (steps + 1 - state.step) / (steps + 1 - warmup))
+            lr = tuning.peak_lr * min(state.step / warmup, (steps + 1 - state.step) / (steps + 1 - warmup))
             for group in optimizer.param_groups:
-                group["lr"] = lr
+                group["lr"] = lr * group["factor"]
 
             model.train()
             loss, passes = 0.0, _passes(batch, task, context, hardware)
@@ -80,32 +91,36 @@ def fit(
                 raise Failure(f"The gradient is not finite at step {state.step}. Lower lr.")
             optimizer.step()
             optimizer.zero_grad()
+            if tuning.averaging:
+                state.average_in(network, tuning.averaging)
 
             loss, stop_requests = summed([loss, context.should_stop])
             state.epoch_loss += loss / per_epoch
             progress.update(state.step, f"epoch {epoch + 1}, loss {loss:.3f}")
             if epoch_over := state.step % per_epoch == 0:
-                _close_epoch(state, network, from_leader(task.dev_score(network) if context.leads else 0.0), context)
+                _close_epoch(state, network, task, tuning, context)
             stopping = stop_requests > 0 and state.step < steps
             if epoch_over or stopping:
                 if context.leads:
-                    state.save(saved_at, network, optimizer)
+                    state.save(tuning.snapshot, network, optimizer)
                 wait_for_all()
             if stopping:
                 raise Stopped(f"saved at step {state.step} of {steps}.")
 
-    for name, parameter in network.named_parameters():
+    for name, parameter in trainable(network).items():
         parameter.data.copy_(state.best_weights[name])
     if context.leads:
-        (context.output / "log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in state.history))
-    return {"best_epoch": max(state.history, key=lambda entry: entry["dev_score"])["epoch"], "lr": peak_lr}
+        (tuning.output / "log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in state.history))
+    kept = state.history[-1] if tuning.keeps_last else max(state.history, key=lambda entry: entry["dev_score"])
+    return {"best_epoch": kept["epoch"], "lr": tuning.peak_lr}
 
 
-def _adamw(network: nn.Module, weight_decay: float) -> torch.optim.AdamW:
-    matrices = [parameter for parameter in network.parameters() if parameter.ndim > 1]
-    vectors = [parameter for parameter in network.parameters() if parameter.ndim <= 1]
-    groups = [{"params": matrices, "weight_decay": weight_decay}, {"params": vectors, "weight_decay": 0.0}]
-    return torch.optim.AdamW(groups, eps=1e-6, fused=True)
+def _adamw(network: nn.Module, weight_decay: float, factors: dict[str, float]) -> torch.optim.AdamW:
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    for name, parameter in trainable(network).items():
+        groups.setdefault((factors.get(name, 1.0), weight_decay * (parameter.ndim > 1)), []).append(parameter)
+    described = [{"params": each, "factor": factor, "weight_decay": decay} for (factor, decay), each in groups.items()]
+    return torch.optim.AdamW(described, eps=1e-6, fused=True)
 
 
 def _passes(batch: Integers, task: Task, context: Context, hardware: Hardware) -> list[tuple[Integers, np.ndarray]]:
@@ -120,9 +135,11 @@ def _passes(batch: Integers, task: Task, context: Context, hardware: Hardware) -
     ]
 
 
-def _close_epoch(state: Snapshot, network: nn.Module, score: float, context: Context) -> None:
-    if all(score > entry["dev_score"] for entry in state.history):
-        state.best_weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in network.named_parameters()}
+def _close_epoch(state: Snapshot, network: nn.Module, task: Task, tuning: Tuning, context: Context) -> None:
+    with state.averaged(network):
+        score = from_leader(task.dev_score(network) if context.leads else 0.0)
+        if tuning.keeps_last or all(score > entry["dev_score"] for entry in state.history):
+            state.best_weights = {name: each.detach().to("cpu", copy=True) for name, each in trainable(network).items()}
     epoch = len(state.history) + 1
     state.history.append({"epoch": epoch, "step": state.step, "loss": state.epoch_loss, "dev_score": score})
     if context.leads:

@@ -1,6 +1,8 @@
 """The state of a fine-tuning run, in one file that is replaced whole."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,16 +16,41 @@ from ..core.progress import warn
 from ..core.stage import Metrics
 
 
+def trainable(network: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+
+
 @dataclass
 class Snapshot:
     step: int = 0
     epoch_loss: float = 0.0
     history: list[Metrics] = field(default_factory=list)  # one entry for each finished epoch
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    average: dict[str, Tensor] = field(default_factory=dict)
+
+    def average_in(self, network: nn.Module, decay: float) -> None:
+        # Corrected as Adam's moments are, so that the starting weights have no part in it.
+        share = (1 - decay) / (1 - decay**self.step)
+        for name, parameter in trainable(network).items():
+            if name not in self.average:
+                self.average[name] = parameter.detach().clone()
+            self.average[name].lerp_(parameter.detach(), share)
+
+    @contextmanager
+    def averaged(self, network: nn.Module) -> Iterator[None]:
+        """For the while, the network has the moving average of its weights, if one is kept."""
+        parameters = trainable(network)
+        own = {name: parameters[name].detach().clone() for name in self.average}
+        for name, tensor in self.average.items():
+            parameters[name].data.copy_(tensor)
+        yield
+        for name, tensor in own.items():
+            parameters[name].data.copy_(tensor)
 
     def save(self, path: Path, network: nn.Module, optimizer: Optimizer) -> None:
         tensors = {f"best/{name}": tensor for name, tensor in self.best_weights.items()}
-        for name, parameter in network.named_parameters():
+        tensors |= {f"average/{name}": tensor for name, tensor in self.average.items()}
+        for name, parameter in trainable(network).items():
             tensors[f"weights/{name}"] = parameter.detach().contiguous()
             tensors |= {f"{part}/{name}": value for part, value in optimizer.state.get(parameter, {}).items()}
         counters = {"step": self.step, "epoch_loss": self.epoch_loss, "history": self.history}
@@ -51,9 +78,13 @@ class Snapshot:
             parameters = dict(network.named_parameters())
             for key in file.keys():  # noqa: SIM118 (not a dict)
                 (part, name), tensor = key.split("/", 1), file.get_tensor(key)
+                # Release 0.1 named another architecture's parameters without the first part.
+                name = name if name in parameters else f"model.{name}"
                 parameter = parameters[name]
                 if part == "best":
                     snapshot.best_weights[name] = tensor.clone()
+                elif part == "average":
+                    snapshot.average[name] = tensor.to(parameter.device, copy=True)
                 elif part == "weights":
                     parameter.data.copy_(tensor)
                 else:

@@ -1,34 +1,66 @@
-"""A trained classifier: raw texts in, probabilities out."""
+"""A trained classifier of any method: raw texts in, probabilities out."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
 
 from ..core.errors import UserError
-from ..tokenizer.loading import TextEncoder, load_config, load_tokenizer
-from .networks import load_stock_classifier, logits_of, longest_input, network_for
+from .formats import AVERAGE, TFIDF, config_of, model_type, role_of
+
+Contexts = Sequence[str | None] | None
+Floats = NDArray[np.float64]
 
 
-class Classifier:
-    def __init__(self, folder: Path, device: torch.device | None = None) -> None:
-        config = load_config(folder)
-        if not any(name.endswith("ForSequenceClassification") for name in config.architectures or []):
-            raise UserError(f"{folder} is not a classifier. Fine-tune it with a classify stage first.")
-        stock, tokenizer = load_stock_classifier(folder, config), load_tokenizer(folder)
-        names = {int(index): name for index, name in (config.id2label or {}).items()}
-        self.labels = [names[index] for index in sorted(names)]
-        self.encoder = TextEncoder(tokenizer)
-        self.max_length = min(tokenizer.model_max_length, longest_input(stock))
-        self.network = network_for(stock).to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        self.texts_cut = 0
+class Classifier(ABC):
+    labels: list[str]
+    reads_context: bool  # whether it was trained with a second text; if not, any is ignored
+    texts_cut: int = 0
 
-    def scores(self, texts: Sequence[str], contexts: Sequence[str | None] | None = None) -> list[dict[str, float]]:
+    @abstractmethod
+    def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
+        """[texts, labels]."""
+
+    def scores(self, texts: Sequence[str], contexts: Contexts = None) -> list[dict[str, float]]:
         """For each text, the probability of each label."""
-        sequences, cut = self.encoder.sequences(texts, self.max_length)
-        self.texts_cut += cut
-        rows = logits_of(self.network, sequences).softmax(dim=1).tolist()
+        rows = softmax(self.logits(texts, contexts), axis=1).tolist() if texts else []
         return [dict(zip(self.labels, row, strict=True)) for row in rows]
 
-    def predict(self, texts: Sequence[str]) -> list[str]:
-        return [max(scores, key=scores.__getitem__) for scores in self.scores(texts)]
+    def predict(self, texts: Sequence[str], contexts: Contexts = None) -> list[str]:
+        return [max(scores, key=scores.__getitem__) for scores in self.scores(texts, contexts)]
+
+
+class AverageClassifier(Classifier):
+    """The weighted mean of its members' probabilities, and then a bias for each class."""
+
+    def __init__(self, folder: Path, device: str | None) -> None:
+        config = config_of(folder)
+        self.weights, self.bias = config["weights"], np.array(config["bias"])
+        self.members = [load_classifier(folder / "members" / str(each), device) for each in range(len(self.weights))]
+        self.labels, self.reads_context = config["labels"], any(member.reads_context for member in self.members)
+
+    def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
+        opinions = [
+            softmax(member.logits(texts, contexts), axis=1)[:, list(map(member.labels.index, self.labels))]
+            for member in self.members
+        ]
+        self.texts_cut = max(member.texts_cut for member in self.members)
+        return np.log(np.average(opinions, axis=0, weights=self.weights) + 1e-30) + self.bias
+
+
+def load_classifier(folder: Path, device: str | None = None) -> Classifier:
+    """Imports only what the method needs."""
+    if role_of(folder) != "classifier":
+        raise UserError(f"{folder} is not a classifier. Fine-tune it with a classify stage first.")
+    if model_type(folder) == AVERAGE:
+        return AverageClassifier(folder, device)
+    if model_type(folder) == TFIDF:
+        from .tfidf import TfidfClassifier
+
+        return TfidfClassifier.load(folder)
+    from .neural import NeuralClassifier
+
+    return NeuralClassifier(folder, device)

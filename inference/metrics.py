@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import evaluate
+import numpy as np
 from datasets import Features, Value
 from sklearn.metrics import accuracy_score, confusion_matrix, precision_recall_fscore_support
+
+from .confusion import interval, resampled, score
 
 
 class ClassificationScores(evaluate.Metric):
@@ -21,13 +24,17 @@ class ClassificationScores(evaluate.Metric):
         labels = sorted({*predictions, *references})
         table: Any = precision_recall_fscore_support(references, predictions, labels=labels, zero_division=0)  # pyright: ignore[reportArgumentType]
         precision, recall, f1, support = table
-        confusion = confusion_matrix(references, predictions, labels=labels).tolist()
+        matrix = confusion_matrix(references, predictions, labels=labels)
+        samples = resampled(matrix, np.random.default_rng(0))
         return {
             "macro_f1": _percent(f1.mean()),
+            # TASS's official figure: the F1 of macro precision and macro recall.
+            "harmonic_f1": _percent(score(matrix, "harmonic_f1", labels) / 100),
             "macro_precision": _percent(precision.mean()),
             "macro_recall": _percent(recall.mean()),
             "accuracy": _percent(accuracy_score(references, predictions)),
             "rows": len(references),
+            "intervals": {name: interval(score(samples, name, labels)) for name in ("macro_f1", "accuracy")},
             "classes": {
                 label: {
                     "f1": _percent(f1[index]),
@@ -39,7 +46,7 @@ class ClassificationScores(evaluate.Metric):
             },
             # From the true label to the count of each predicted one.
             "confusion": {
-                label: dict(zip(labels, row, strict=True)) for label, row in zip(labels, confusion, strict=True)
+                label: dict(zip(labels, row, strict=True)) for label, row in zip(labels, matrix.tolist(), strict=True)
             },
         }
 

@@ -1,28 +1,38 @@
-"""A stock sequence classifier behind one call: token ids in, logits out."""
+"""Any neural sequence classifier behind one call: tokens in, logits out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
 
 from ..core.errors import UserError
 from ..core.keyed import below
-from ..modeling.dropout import keyed_dropout
+from ..modeling.foreign import ForeignClassifier
 from ..modeling.heads import ClassificationModel
-from ..modeling.packing import Integers, Packed, offsets_within, to_device
+from ..modeling.packing import Integers, Packed, offsets_within
+from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
+from ..modeling.probe import Probe
 from ..modeling.shape import Shape
 from ..modeling.stock import shape_of, stock_name
+from ..tokenizer.encoding import Tokens
+from .formats import WEIGHTS
 
-Sequences = Sequence[Sequence[int]]
+# On a CPU, few enough for a layer's activations to stay in the cache.
+TOKENS_AT_ONCE = {"cpu": 1536, "cuda": 32_768}
 
 
-def load_stock_classifier(folder: str | Path, config: PreTrainedConfig) -> PreTrainedModel:
+def load_classifier_model(folder: str | Path, config: PreTrainedConfig) -> PreTrainedModel:
+    if isinstance(config, TuitbertConfig):
+        with torch.device("meta") if not (config.classifier or {}).get("foreign") else torch.device("cpu"):
+            ours = TuitbertForSequenceClassification(config)
+        ours.model.load_state_dict(load_file(Path(folder) / WEIGHTS), assign=True)
+        return ours
     try:
         return AutoModelForSequenceClassification.from_pretrained(
             folder, config=config, dtype=torch.float32, weights_only=True, ignore_mismatched_sizes=True
@@ -31,76 +41,63 @@ def load_stock_classifier(folder: str | Path, config: PreTrainedConfig) -> PreTr
         raise UserError(f"{folder} holds no encoder that transformers can classify with: {error}") from error
 
 
-def longest_input(stock: PreTrainedModel) -> int:
+def longest_input(model: PreTrainedModel) -> int:
+    if isinstance(model, TuitbertForSequenceClassification):
+        body = model.model.shape.body
+        return body.positions if body else longest_input(model.model.encoder.stock)
     # RoBERTa and its kin number positions from just after the padding id.
-    padding_id = getattr(getattr(stock.base_model, "embeddings", None), "padding_idx", None)
-    return getattr(stock.config, "max_position_embeddings", 512) - (0 if padding_id is None else padding_id + 1)
+    padding_id = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", None)
+    return getattr(model.config, "max_position_embeddings", 512) - (0 if padding_id is None else padding_id + 1)
 
 
-def network_for(stock: PreTrainedModel, dropout: float = 0.0) -> nn.Module:
-    """A module with the very parameters of `stock`, so training it trains the model that is saved.
+def pack(sequences: Sequence[Tokens], device: torch.device, keys: Integers | None = None) -> Packed:
+    """`keys` has one number for each sequence, which decides its dropout."""
+    ids, segments = (np.fromiter(chain.from_iterable(column), np.int64) for column in zip(*sequences, strict=True))
+    lengths = np.array([len(sequence.ids) for sequence in sequences])
+    noise_keys = None if keys is None else below(2**31, np.repeat(keys, lengths), offsets_within(lengths))
+    return Packed.build(ids, lengths, device, segments=segments, noise_keys=noise_keys)
 
-    It is called with sequences and, in training, one number for each that decides its dropout.
+
+def batches_by_length(sequences: Sequence[Tokens], device: torch.device) -> Iterator[Integers]:
+    lengths = np.array([len(sequence.ids) for sequence in sequences], np.int64)
+    order = np.argsort(-lengths, kind="stable")
+    numbers = np.cumsum(lengths[order]) // TOKENS_AT_ONCE.get(device.type, TOKENS_AT_ONCE["cpu"])
+    yield from filter(len, np.split(order, np.flatnonzero(np.diff(numbers)) + 1))
+
+
+class Network(nn.Module):
+    """Has the very parameters of the `transformers` model, so training it trains the model that is saved.
+
+    `shape` is None for an architecture that runs through its own code, which a `Probe` cannot reach.
     """
-    shape = shape_of(stock.config)
-    return PackedNetwork(stock, replace(shape, dropout=dropout)) if shape else PaddedNetwork(stock, dropout)
 
-
-class PackedNetwork(nn.Module):
-    """BERT and ALBERT, through our encoder."""
-
-    def __init__(self, stock: PreTrainedModel, shape: Shape) -> None:
+    def __init__(self, pretrained: PreTrainedModel, dropout: float = 0.0) -> None:
         super().__init__()
-        with torch.device("meta"):
-            self.model = ClassificationModel(shape, len(stock.config.id2label or {}))
-        theirs = stock.state_dict(keep_vars=True)
-        self.model.load_state_dict(
-            {name: theirs[stock_name(name, shape)] for name in self.model.state_dict()}, assign=True
-        )
+        self.classes = pretrained.config.num_labels
+        self.shape: Shape | None = shape_of(pretrained.config)
+        if isinstance(pretrained, TuitbertForSequenceClassification):
+            self.model, self.shape = pretrained.model, pretrained.model.shape.body
+        elif self.shape:
+            with torch.device("meta"):
+                self.model = ClassificationModel(replace(self.shape, dropout=dropout), self.classes)
+            theirs = pretrained.state_dict(keep_vars=True)
+            shared = {name: theirs[stock_name(name, self.shape)] for name in self.model.state_dict()}
+            self.model.load_state_dict(shared, assign=True)
+        else:
+            self.model = ForeignClassifier(pretrained, dropout)
 
-    def forward(self, sequences: Sequences, keys: Integers | None = None) -> Tensor:
-        ids = np.fromiter(chain.from_iterable(sequences), np.int64)
-        lengths = np.array([len(sequence) for sequence in sequences])
-        noise_keys = None if keys is None else below(2**31, np.repeat(keys, lengths), offsets_within(lengths))
-        return self.model(Packed.build(ids, lengths, self.model.pooler.weight.device, noise_keys=noise_keys))
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
+    def forward(self, sequences: Sequence[Tokens], keys: Integers | None = None, probe: Probe | None = None) -> Tensor:
+        return self.model(replace(pack(sequences, self.device, keys), probe=probe or Probe()))
 
-class PaddedNetwork(nn.Module):
-    """Any other architecture, through its own code."""
-
-    def __init__(self, stock: PreTrainedModel, dropout: float) -> None:
-        super().__init__()
-        self.stock, self.dropout = stock, dropout
-        self.noise_keys: Tensor | None = None
-        for module in stock.modules():
-            if isinstance(module, nn.Dropout) and module.p > 0:
-                module.p = 0.0
-                module.register_forward_hook(self._drop)
-
-    def forward(self, sequences: Sequences, keys: Integers | None = None) -> Tensor:
-        lengths, device = np.array([len(sequence) for sequence in sequences]), self.stock.device
-        columns = np.arange(lengths.max())
-        real = columns < lengths[:, None]
-        ids = np.full(real.shape, self.stock.config.pad_token_id or 0)
-        ids[real] = list(chain.from_iterable(sequences))
-        self.noise_keys = None if keys is None else to_device(below(2**31, keys[:, None], columns), device)
-        return self.stock(
-            input_ids=to_device(ids, device), attention_mask=to_device(real.astype(np.int64), device)
-        ).logits
-
-    def _drop(self, _module: nn.Module, _inputs: Any, states: Tensor) -> Tensor:
-        if self.training and self.noise_keys is not None:
-            for keys in (self.noise_keys, self.noise_keys[:, 0]):
-                if states.shape[:-1] == keys.shape:
-                    return keyed_dropout(states, keys, self.dropout)
-        return states
-
-
-@torch.no_grad()
-def logits_of(network: nn.Module, sequences: Sequences, batch_size: int = 64) -> Tensor:
-    """On the CPU and in the order given, computed in batches of similar length."""
-    network.eval()
-    order = np.argsort([-len(sequence) for sequence in sequences], kind="stable")
-    batches = np.split(order, range(batch_size, len(order), batch_size))
-    logits = torch.cat([network([sequences[row] for row in rows]) for rows in batches])
-    return logits.float().cpu()[np.argsort(order)]
+    @torch.no_grad()
+    def logits(self, sequences: Sequence[Tokens], probe: Probe | None = None) -> Tensor:
+        """On the CPU and in the order given."""
+        self.eval()
+        logits = torch.empty(len(sequences), self.classes, device=self.device)
+        for rows in batches_by_length(sequences, self.device):
+            logits[rows] = self([sequences[row] for row in rows], probe=probe).float()
+        return logits.cpu()

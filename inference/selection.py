@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from ..tokenizer.documents import Language, split_sentences
 from .overlap import words_of
 
-SUMMARIZER_TYPE = "tuitbert-summarizer"  # the `model_type` in a summarizer's config.json
-
 
 def select(
     sentences: Sequence[str], scores: Sequence[float], k: int, block_trigrams: bool = False, max_words: int = 0

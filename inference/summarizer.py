@@ -1,24 +1,21 @@
 """A trained summarizer: raw documents in, their key sentences out."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from transformers import PreTrainedTokenizerFast
 
-from ..core.files import read_json, write_json
 from ..core.keyed import below
-from ..modeling.hierarchy import Hierarchy, HierarchyShape
+from ..modeling.hierarchy import Hierarchy
 from ..modeling.packing import Integers, Packed, offsets_within, to_device
 from ..tokenizer.documents import Language, split_sentences
-from ..tokenizer.loading import TextEncoder, load_tokenizer
-from .selection import SUMMARIZER_TYPE, select
+from ..tokenizer.encoding import TextEncoder
+from .selection import select
 from .surface import surface_features
 
 SENTENCES_AT_ONCE = 128
@@ -53,21 +50,6 @@ class Summarizer(nn.Module):
         self.encoder = TextEncoder(tokenizer)
         self.texts_cut = 0
 
-    @classmethod
-    def load(cls, folder: Path, device: torch.device | None = None) -> Self:
-        config = read_json(folder / "config.json")
-        model = Hierarchy(HierarchyShape.from_dict(config["shape"]))
-        model.load_state_dict(load_file(folder / "model.safetensors"))
-        summarizer = cls(model, load_tokenizer(folder), Reading(**config["reading"]))
-        return summarizer.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
-
-    def save(self, folder: Path) -> None:
-        config = {"model_type": SUMMARIZER_TYPE, "shape": asdict(self.model.shape), "reading": asdict(self.reading)}
-        write_json(folder / "config.json", config)
-        weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.model.state_dict().items()}
-        save_file(weights, folder / "model.safetensors", {"format": "pt"})
-        self.tokenizer.save_pretrained(folder)
-
     @property
     def language(self) -> Language:
         return self.reading.language
@@ -90,7 +72,8 @@ class Summarizer(nn.Module):
         """A long document is read in consecutive windows, and all its sentences compete."""
         if not sentences:
             return []
-        ids, cut = self.encoder.sequences(sentences, self.reading.max_length)
+        tokens, cut = self.encoder.sequences(sentences, self.reading.max_length)
+        ids = [each.ids for each in tokens]
         self.texts_cut += cut
         supervised = self.model.shape.method == "supervised"
         surface = surface_features(sentences, self.model.word_rarity.cpu().numpy()) if supervised else None

@@ -6,7 +6,7 @@ from ..core.settings import StageSettings
 from ..corpus.settings import CorpusSettings, DatasetSettings
 from ..finetune.classify.settings import ClassifySettings
 from ..finetune.summarize.settings import SummarizeSettings
-from ..pretrain.settings import EncodeSettings, PretrainSettings
+from ..pretrain.settings import EncodeSettings, PretrainSettings, VectorsSettings
 from ..tokenizer.settings import TokenizerSettings
 
 
@@ -23,6 +23,7 @@ KINDS = {
     "corpus": Kind(CorpusSettings, "corpus.tweets", revision=1),
     "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=1),
     "encode": Kind(EncodeSettings, "pretrain.encode", revision=1),
+    "vectors": Kind(VectorsSettings, "pretrain.vectors", revision=1),
     "pretrain": Kind(PretrainSettings, "pretrain.loop", revision=1),
     "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=1),
     "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=1),

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import UserError
-from ..core.files import read_json
 from ..core.progress import say
-from ..inference.selection import SUMMARIZER_TYPE, Lead
+from ..inference.formats import role_of
+from ..inference.selection import Lead
 from ..tokenizer.documents import Language
 from .inputs import model_source
 from .store import Store
@@ -26,23 +26,20 @@ class Model:
 
     @property
     def summarizes(self) -> bool:
-        if self.source is None:
-            return True
-        config = self.source.path / "config.json"
-        return config.exists() and read_json(config).get("model_type") == SUMMARIZER_TYPE
+        return self.source is None or role_of(self.source.path) == "summarizer"
 
     def classifier(self) -> "Classifier":
         if self.source is None or self.summarizes or self.source.kind not in (None, "classify"):
             raise UserError(f"{self.label} is not a classifier. Name the result of a classify stage.")
-        from ..inference.classifier import Classifier
+        from ..inference.classifier import load_classifier
 
-        return Classifier(self.source.path)
+        return load_classifier(self.source.path)
 
     def summarizer(self, lead_language: Language) -> "Summarizer | Lead":
         if self.source is None:
             return Lead(lead_language)
         if not self.summarizes:
             raise UserError(f"{self.label} is not a summarizer. Name the result of a summarize stage, or lead.")
-        from ..inference.summarizer import Summarizer
+        from ..inference.summarizer_folder import load_summarizer
 
-        return Summarizer.load(self.source.path)
+        return load_summarizer(self.source.path)

@@ -1,12 +1,11 @@
-"""Opening a transformers folder, ours or anyone's, and encoding text the way our own commands do."""
+"""Opening the tokenizer of a transformers folder, ours or anyone's."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from tokenizers import Tokenizer
-from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerFast
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from ..core.errors import UserError
+from .encoding import TextEncoder as TextEncoder
 
 
 def load_tokenizer(folder: str | Path) -> PreTrainedTokenizerFast:
@@ -20,26 +19,6 @@ def load_tokenizer(folder: str | Path) -> PreTrainedTokenizerFast:
     return tokenizer
 
 
-class TextEncoder:
-    """Raw text to ids. A "[MASK]" or "[SEP]" that someone typed is only text."""
-
-    def __init__(self, tokenizer: PreTrainedTokenizerFast) -> None:
-        self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-        self.backend.encode_special_tokens = True
-        self.backend.no_padding()
-
-    def pieces(self, texts: Sequence[str]) -> list[list[int]]:
-        """Each whole text, without special tokens."""
-        self.backend.no_truncation()
-        return [encoding.ids for encoding in self.backend.encode_batch_fast(texts, add_special_tokens=False)]
-
-    def sequences(self, texts: Sequence[str], max_length: int) -> tuple[list[list[int]], int]:
-        """Each text as a model reads it, and how many were cut to fit."""
-        self.backend.enable_truncation(max_length)
-        encodings = self.backend.encode_batch_fast(texts)
-        return [encoding.ids for encoding in encodings], sum(bool(encoding.overflowing) for encoding in encodings)
-
-
 def continues_word(tokenizer: PreTrainedTokenizerFast) -> list[bool]:
     """For each id, whether its piece continues the word before it."""
     pieces = [piece or "" for piece in tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))]
@@ -47,10 +26,3 @@ def continues_word(tokenizer: PreTrainedTokenizerFast) -> list[bool]:
         return [piece.startswith(prefix) for piece in pieces]
     # SentencePiece and byte-level vocabularies mark the start of a word instead.
     return [not piece.startswith(("▁", "Ġ")) for piece in pieces]
-
-
-def load_config(folder: str | Path) -> PreTrainedConfig:
-    try:
-        return AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise UserError(f"{folder} holds no model that transformers can load: {error}") from error

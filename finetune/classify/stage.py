@@ -1,99 +1,94 @@
-"""The classify stage."""
+"""The classify stage: train every trial and seed, choose on dev, and only then look at test."""
 
-from collections import Counter
-from pathlib import Path
+import shutil
+from itertools import product
+from statistics import fmean
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
-from transformers import PreTrainedConfig
-
-from ...core.ranks import joined
+from ...core.files import link_or_copy
+from ...core.progress import say
 from ...core.stage import Context, Metrics
-from ...inference.classifier import Classifier
-from ...inference.metrics import classification_scores
-from ...inference.networks import load_stock_classifier, logits_of, longest_input, network_for
-from ...modeling.packing import Integers
-from ...tokenizer.loading import TextEncoder, load_config, load_tokenizer
-from ..loop import fit
-from ..splits import Columns, load_splits, rows_by_variant, scored_rows
+from ...inference.classifier import load_classifier
+from ..splits import Columns, rows_by_variant
+from .examples import train_and_dev
+from .leaks import leaks
+from .results import PREDICTIONS, baselines, evaluate, spread
+from .runs import Finished, runs_of
+from .search import expected_best, trials_of
 from .settings import ClassifySettings
 
 
+def run_part(settings: ClassifySettings, context: Context, part: int, parts: int) -> None:
+    with runs_of(settings, context) as runs:
+        for (number, changes), seed in list(product(enumerate(trials_of(settings)), _seeds(settings)))[part::parts]:
+            runs.trial(number, changes, seed)
+
+
 def run(settings: ClassifySettings, context: Context) -> Metrics:
-    splits = load_splits(settings.data, "label")
-    labels = sorted(set(splits["train"]["label"]))
-    with joined(context, settings.resources) as hardware:
-        torch.manual_seed(settings.seed)
-        tokenizer = load_tokenizer(settings.encoder)
-        stock = load_stock_classifier(settings.encoder, _config(settings.encoder, labels))
-        max_length = min(settings.max_length, longest_input(stock))
-        task = Classification(splits, labels, TextEncoder(tokenizer), max_length, settings.class_weights)
-        network = network_for(stock, settings.dropout)
-        metrics = fit(network, task, settings.peak_lr(stock.config.hidden_size), settings, context, hardware)
+    with runs_of(settings, context) as runs:
+        splits, trials = runs.splits, trials_of(settings)
+        metrics: Metrics = {"leaks": leaks(splits, context)} if context.leads else {}
+        finished = [[runs.trial(*trial, seed) for seed in _seeds(settings)] for trial in enumerate(trials)]
+        means = [round(fmean(each.facts["dev_score"] for each in seeds), 4) for seeds in finished]
+        best_trial = means.index(max(means))
+        chosen = max(finished[best_trial], key=lambda each: each.facts["dev_score"])
+        shipped = runs.refit(chosen) if settings.refit else chosen
+        alone = {
+            variant: runs.train(f"only-{variant}", chosen.settings.changed(train_on=[variant], select_on=[]))
+            for variant in (settings.train_on or rows_by_variant(splits["train"]) if settings.transfer else [])
+        }
     if not context.leads:
         return {}
-    stock.save_pretrained(context.output)
-    # Saved with the tokenizer, so that stock transformers reads a text exactly as training did.
-    tokenizer.model_max_length = max_length
-    tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
-    tokenizer.save_pretrained(context.output)
-
-    # Scored from the saved files, so the figures are those of the model that ships.
-    shipped = Classifier(context.output, hardware.device)
-    for name in sorted(splits.keys() - {"train"}):
-        if scores := _report(shipped, name, splits[name], context.output / "predictions"):
-            metrics[name] = scores
-    return metrics | {"labels": labels, "texts_cut": task.texts_cut + shipped.texts_cut}
-
-
-def _config(folder: str, labels: list[str]) -> PreTrainedConfig:
-    config = load_config(folder)
-    config.id2label = dict(enumerate(labels))
-    config.label2id = {label: index for index, label in enumerate(labels)}
-    config.problem_type = "single_label_classification"
-    for key in ("attention_probs_dropout_prob", "attention_dropout"):
-        if hasattr(config, key):
-            setattr(config, key, 0.0)
-    return config
+    shutil.copytree(shipped.folder, context.output, copy_function=link_or_copy, dirs_exist_ok=True)
+    metrics = chosen.facts | _shipped_scores(chosen, shipped, splits, context) | metrics
+    if settings.seeds > 1:
+        metrics["seeds"] = _over_seeds(finished[best_trial], chosen, metrics, splits)
+    if settings.search:
+        metrics["search"] = {
+            "bounds": settings.model_dump(mode="json")["search"],
+            "trials": [{"settings": changes, "dev_score": mean} for changes, mean in zip(trials, means, strict=True)],
+            "chosen": trials[best_trial],
+            "expected_best": expected_best(means),
+        }
+    if alone:
+        metrics["transfer"] = _transfer(alone, "test" if "test" in metrics else "dev", splits)
+    return metrics
 
 
-class Classification:
-    def __init__(
-        self,
-        splits: dict[str, Columns],
-        labels: list[str],
-        encoder: TextEncoder,
-        max_length: int,
-        weighted: bool,
-    ) -> None:
-        train, dev = splits["train"], splits["dev"]
-        self.sequences, self.texts_cut = encoder.sequences(train["text"], max_length)
-        self.lengths = np.array([len(sequence) for sequence in self.sequences])
-        self.targets = torch.tensor([labels.index(label) for label in train["label"]])
-        counts = Counter(train["label"])
-        self.weights = np.array([max(counts.values()) / counts[label] if weighted else 1.0 for label in train["label"]])
-        self.labels, self.dev_labels = labels, dev["label"]
-        self.dev_sequences, _ = encoder.sequences(dev["text"], max_length)
-
-    def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
-        logits = network([self.sequences[row] for row in rows], rows)
-        return F.cross_entropy(logits.float(), self.targets[rows].to(logits.device), reduction="none")
-
-    def dev_score(self, network: nn.Module) -> float:
-        chosen = logits_of(network, self.dev_sequences).argmax(dim=1).tolist()
-        return classification_scores([self.labels[index] for index in chosen], self.dev_labels)["macro_f1"]
+def _seeds(settings: ClassifySettings) -> list[int]:
+    return [(settings.seed + offset) % 2**32 for offset in range(settings.seeds)]
 
 
-def _report(classifier: Classifier, name: str, split: Columns, folder: Path) -> Metrics:
-    """Write each variant's predictions as the shared tasks want them, and score those that have labels."""
-    predictions, labels = classifier.predict(split["text"]), split["label"]
-    folder.mkdir(exist_ok=True)
-    for variant, rows in rows_by_variant(split).items():
-        lines = (f"{split['id'][row] or number}\t{predictions[row]}\n" for number, row in enumerate(rows, 1))
-        (folder / f"{name}.{variant}.tsv").write_text("".join(lines), encoding="utf-8")
+def _shipped_scores(chosen: Finished, shipped: Finished, splits: dict[str, Columns], context: Context) -> Metrics:
+    """A refitted model has learnt dev, so dev is scored by the model that it repeats."""
+    say(f"{context.name}: scoring the model and the baselines")
+    folder, refitted = context.output / PREDICTIONS, shipped is not chosen
+    classifier = load_classifier(context.output)
+    models = {"dev": load_classifier(chosen.folder) if refitted else classifier, "test": classifier}
+    train = train_and_dev(splits, chosen.settings, refit=False)[0]
+    training = {"dev": train, "test": train_and_dev(splits, chosen.settings, refit=True)[0] if refitted else train}
+    names = [name for name in models if name in splits]
     return {
-        variant: classification_scores([predictions[row] for row in rows], [labels[row] for row in rows])
-        for variant, rows in scored_rows(split, "label").items()
+        **{name: scores for name in names if (scores := evaluate(models[name], name, splits[name], folder))},
+        "baselines": baselines(splits, {name: training[name] for name in names}, folder),
+        "labels": classifier.labels,
+        "texts_cut": shipped.facts.get("texts_cut", 0) + classifier.texts_cut,
+        **({"dev_is_before_refit": True} if refitted else {}),
     }
+
+
+def _over_seeds(seeds: list[Finished], chosen: Finished, known: Metrics, splits: dict[str, Columns]) -> Metrics:
+    names, scores = [name for name in ("dev", "test") if name in known], []
+    for each in seeds:
+        if each is chosen and not each.settings.refit:
+            scores.append(known)
+        else:
+            classifier = load_classifier(each.folder)
+            scores.append({name: evaluate(classifier, name, splits[name]) for name in names})
+    spreads = {name: spread([each[name] for each in scores]) for name in names}
+    return {"seeds": [each.settings.seed for each in seeds], "chosen": chosen.settings.seed, **spreads}
+
+
+def _transfer(alone: dict[str, Finished], name: str, splits: dict[str, Columns]) -> Metrics:
+    scores = {variant: evaluate(load_classifier(each.folder), name, splits[name]) for variant, each in alone.items()}
+    table = {source: {target: each["macro_f1"] for target, each in row.items()} for source, row in scores.items()}
+    return {"split": name, "macro_f1": table}

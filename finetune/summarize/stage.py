@@ -5,21 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from transformers import AutoModel
 
 from ...core.errors import UserError
 from ...core.progress import say, warn
 from ...core.ranks import joined
 from ...core.stage import Context, Metrics
+from ...inference.folders import encoder_weights, load_config
 from ...inference.overlap import Reference, words_of
 from ...inference.rouge import SummaryScores
 from ...inference.summarizer import Reading, Summarizer
+from ...inference.summarizer_folder import load_summarizer, save_summarizer
 from ...inference.surface import word_rarity
 from ...modeling.hierarchy import Hierarchy, HierarchyShape, PretrainedWords, TransformerLevel
-from ...modeling.stock import shape_of, stock_name
+from ...modeling.stock import shape_of
 from ...tokenizer.documents import split_sentences
-from ...tokenizer.loading import load_config, load_tokenizer
-from ..loop import fit
+from ...tokenizer.loading import load_tokenizer
+from ..loop import Tuning, fit
 from ..splits import Columns, load_splits, rows_by_variant, scored_rows
 from .settings import SummarizeSettings
 from .tasks import PairMatching, Pairs, SentenceLabelling
@@ -42,12 +43,19 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
         task = (SentenceLabelling if settings.method == "supervised" else PairMatching)(train, dev, settings)
         hidden = summarizer.model.shape.encoder.hidden
         lr = settings.peak_lr(hidden) if pretrained and not frozen else settings.lr or FRESH_LAYERS_LR
-        metrics = fit(summarizer, task, lr, settings, context, hardware)
+        metrics = fit(
+            summarizer,
+            task,
+            Tuning(lr, context.work / "snapshot.safetensors", context.output),
+            settings,
+            context,
+            hardware,
+        )
     if not context.leads:
         return {}
     k, max_words = task.best_length()
     summarizer.reading = replace(summarizer.reading, k=k, max_words=max_words)
-    summarizer.save(context.output)
+    save_summarizer(summarizer, context.output)
     metrics |= {
         "k": k,
         "max_words": max_words,
@@ -59,7 +67,7 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
         metrics["pair_accuracy"] = task.pair_accuracy()
 
     # Scored from the saved files, so the figures are those of the model that ships.
-    shipped = Summarizer.load(context.output, hardware.device)
+    shipped = load_summarizer(context.output, str(hardware.device))
     for name in sorted(splits.keys() - {"train"}):
         if scores := _report(shipped, metrics["lead_k"], name, splits[name], context.output / "predictions"):
             metrics[name] = scores
@@ -76,15 +84,10 @@ def _untrained(settings: SummarizeSettings, documents: list[str]) -> Summarizer:
     model = Hierarchy(HierarchyShape(settings.method, encoder, settings.positions, settings.head, settings.dropout))
     if isinstance(level := model.sentences, TransformerLevel) and (settings.head or 0) >= level.shape.heads:
         raise UserError(f"head: the heads are numbered from 0 to {level.shape.heads - 1}.")
-    stock = AutoModel.from_pretrained(settings.encoder, dtype=torch.float32, weights_only=True).state_dict()
-
-    def pretrained(name: str) -> torch.Tensor:
-        return stock[stock_name(name, encoder).removeprefix(f"{encoder.architecture}.")]
-
     if isinstance(model.words, PretrainedWords):
-        model.words.load_state_dict({name: pretrained(name) for name in model.words.state_dict()})
+        model.words.encoder.load_state_dict(encoder_weights(settings.encoder, encoder))
     elif settings.method == "sha-nn":
-        vectors = pretrained("encoder.embeddings.words.weight")
+        vectors = encoder_weights(settings.encoder, encoder)["embeddings.words.weight"]
         model.words.embeddings.requires_grad_(False).weight.copy_((vectors - vectors.mean(dim=0)) / vectors.std())
     if settings.method == "supervised":
         model.word_rarity.copy_(torch.from_numpy(word_rarity(documents)))

@@ -44,15 +44,15 @@ def headline(found: Artifact | Checkpoint) -> str:
         case "encode":
             shares = ", ".join(f"{share:.0%} {kind}" for kind, share in metrics["train"]["shares"].items())
             return f"{metrics['train']['tokens']:,} tokens; {shares}"
+        case "vectors":
+            return f"{metrics['words']:,} words of width {metrics['width']}"
         case "pretrain" if "heldout_masked_loss" in metrics:
             pairs = (
                 f", pair accuracy {metrics['heldout_pair_accuracy']:.1f}" if "heldout_pair_accuracy" in metrics else ""
             )
             return f"held-out masked loss {metrics['heldout_masked_loss']:.3f}{pairs}"
         case "classify":
-            scores = (
-                f"{split} {metrics[split]['all']['macro_f1']:.1f}" for split in ("dev", "test") if split in metrics
-            )
+            scores = (_beside_baselines(metrics, split) for split in ("dev", "test") if split in metrics)
             return f"macro-F1: {', '.join(scores)}"
         case "summarize":
             dev = metrics["dev"]["all"]
@@ -60,3 +60,10 @@ def headline(found: Artifact | Checkpoint) -> str:
             return f"dev ROUGE-1/2 {model} with k = {metrics['k']}; lead-{metrics['lead_k']} has {lead}"
         case _:
             return ""
+
+
+def _beside_baselines(metrics: dict[str, Any], split: str) -> str:
+    notes = [f"{name} {each[split]['all']['macro_f1']:.1f}" for name, each in metrics.get("baselines", {}).items()]
+    if seeds := metrics.get("seeds"):
+        notes.insert(0, "seeds {mean:.1f} ± {std:.1f}".format(**seeds[split]["all"]))
+    return f"{split} {metrics[split]['all']['macro_f1']:.1f}" + (f" ({'; '.join(notes)})" if notes else "")

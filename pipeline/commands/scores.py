@@ -60,7 +60,7 @@ def _score_labels(model: Model, records: list[Record]) -> dict[str, Any]:
         raise UserError(f"{stranger.place}: the label '{stranger.label}' is not among the model's {classifier.labels}.")
     from ...inference.metrics import classification_scores
 
-    predictions = classifier.predict(texts_of(records))
+    predictions = classifier.predict(texts_of(records), [record.context for record in records])
     mention_cuts(classifier.texts_cut, "texts")
     return classification_scores(predictions, [record.label or "" for record in records])
 

@@ -9,7 +9,7 @@ from transformers import AutoModel, RobertaConfig, RobertaTokenizer, pipeline
 
 from support import CLASSIFIER, DEMO, json_lines, largest_difference, merged, wait_until
 from tuitbert.corpus.readers import read_records
-from tuitbert.inference.classifier import Classifier
+from tuitbert.inference.classifier import load_classifier
 
 DEV = list(read_records(DEMO / "sentiment-dev.tsv"))
 AWKWARD = ["jajaja qué día 😂 @ana", "[MASK] y [SEP]", "", "largo " * 300]
@@ -18,7 +18,7 @@ AWKWARD = ["jajaja qué día 😂 @ana", "[MASK] y [SEP]", "", "largo " * 300]
 def assert_stock_pipeline_agrees(folder):
     texts = [*AWKWARD, *(record.text for record in DEV[:10])]
     stock = pipeline("text-classification", str(folder), top_k=None, truncation=True, device="cpu")(texts)
-    for theirs, ours in zip(stock, Classifier(folder, torch.device("cpu")).scores(texts), strict=True):
+    for theirs, ours in zip(stock, load_classifier(folder, "cpu").scores(texts), strict=True):
         assert {each["label"]: each["score"] for each in theirs} == pytest.approx(ours, abs=1e-5)
 
 

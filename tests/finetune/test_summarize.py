@@ -4,14 +4,13 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 
 from support import DEMO, Project, context_in, json_lines, largest_difference, merged
 from tuitbert.corpus.readers import read_records
 from tuitbert.finetune.summarize import stage
 from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.finetune.summarize.tasks import Pairs
-from tuitbert.inference.summarizer import Summarizer
+from tuitbert.inference.summarizer_folder import load_summarizer
 from tuitbert.tokenizer.documents import split_sentences
 
 NEWS = list(read_records(DEMO / "news.jsonl"))
@@ -86,7 +85,7 @@ def test_pair_methods_learn_and_never_attend_to_padding(trained, tmp_path, optio
     assert last["loss"] < first["loss"]
     assert "pair_accuracy" in metrics
 
-    summarizer = Summarizer.load(context.output, torch.device("cpu"))
+    summarizer = load_summarizer(context.output, "cpu")
     short, long = summarizer.windows(SENTENCES[:3]), summarizer.windows(SENTENCES[3:20])
     [alone], (_, beside) = summarizer.scores([short]), summarizer.scores([long, short])
     assert beside == pytest.approx(alone, abs=1e-4)
@@ -96,7 +95,7 @@ def test_pair_methods_learn_and_never_attend_to_padding(trained, tmp_path, optio
 def test_negatives_come_from_similar_documents_with_another_summary(trained):
     texts = [f"Habla de {topic} el número {number}." for topic in ("lluvia", "fútbol") for number in range(12)]
     summaries = ["repetido", "repetido", *texts[2:]]
-    wrong = Pairs({"text": texts, "summary": summaries}, Summarizer.load(trained.path("one")), False).wrong_summaries()
+    wrong = Pairs({"text": texts, "summary": summaries}, load_summarizer(trained.path("one")), False).wrong_summaries()
     assert (wrong // 12 == np.arange(24)[:, None] // 12).mean() > 0.85
     assert not {0, 1} & set(wrong[0])
     assert not (wrong == np.arange(24)[:, None]).any()

@@ -10,7 +10,8 @@ from tuitbert.pretrain.batches import NO_LABEL
 from tuitbert.pretrain.examples import Examples, Kind
 from tuitbert.pretrain.schedules import share_of_peak
 from tuitbert.pretrain.settings import EncodeSettings, PretrainSettings, ScheduleSettings
-from tuitbert.tokenizer.loading import TextEncoder, load_tokenizer
+from tuitbert.tokenizer.encoding import TextEncoder
+from tuitbert.tokenizer.loading import load_tokenizer
 
 
 def stream_with(built, **settings):

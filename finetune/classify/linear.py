@@ -1,0 +1,39 @@
+"""The method `tfidf`, which is also every run's baseline."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.svm import LinearSVC
+
+from ...core.errors import UserError
+from ...inference.tfidf import VIEWS, TfidfClassifier, read, weighted
+from .examples import Examples
+
+# Turns the SVM's margins, which end at ±1, into logits. It changes no prediction.
+SHARPNESS = 2.5
+NEVER = -1e4
+
+
+def train_tfidf(train: Examples, cost: float = 0.1, balanced: bool = True) -> TfidfClassifier:
+    documents = read(train.texts, train.contexts)
+    counts, vocabularies, idf = {}, {}, {}
+    for view, (_, fewest, features) in VIEWS.items():
+        counter: Any = CountVectorizer(analyzer=features, min_df=fewest)  # pyright: ignore[reportArgumentType]
+        try:
+            counts[view] = counter.fit_transform(documents)
+        except ValueError:  # the view has no feature, as when there is no context
+            continue
+        vocabularies[view] = counter.get_feature_names_out().tolist()
+        idf[view] = 1 + np.log((1 + len(documents)) / (1 + np.bincount(counts[view].indices)))
+    if not counts or len(set(train.targets)) < 2:
+        raise UserError("The texts to train on need some words, and at least two different labels.")
+    svm: Any = LinearSVC(C=cost, class_weight="balanced" if balanced else None, random_state=0)
+    svm.fit(weighted(counts, idf), train.targets)
+    # With two classes the library keeps only the second one's margin.
+    scale = SHARPNESS * (np.array([-1.0, 1.0]) if len(svm.classes_) == 2 else np.ones(len(svm.classes_)))
+    weight, bias = np.zeros((len(train.labels), svm.coef_.shape[1])), np.full(len(train.labels), NEVER)
+    weight[svm.classes_], bias[svm.classes_] = scale[:, None] * svm.coef_, scale * svm.intercept_
+    return TfidfClassifier(
+        train.labels, train.contexts is not None, vocabularies, {"weight": weight, "bias": bias, **idf}
+    )

@@ -1,0 +1,37 @@
+"""One vector for each text: the mean of an encoder's final states."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ..core.errors import UserError
+from ..modeling.classifiers import PooledClassifier
+from ..modeling.hierarchy import mean_of
+from ..tokenizer.encoding import TextEncoder
+from ..tokenizer.loading import load_tokenizer
+from .encoders import classifier_on
+from .formats import AVERAGE, SUMMARIZER, TFIDF, model_type
+from .networks import batches_by_length, longest_input, pack
+from .neural import chosen_device
+
+
+class Embedder:
+    def __init__(self, folder: Path, device: str | None = None) -> None:
+        if model_type(folder) in (SUMMARIZER, TFIDF, AVERAGE):
+            raise UserError(f"{folder} has no single encoder. Name an encoder, or a classifier fine-tuned from one.")
+        model, tokenizer = classifier_on(folder, labels=["", " "]), load_tokenizer(folder)
+        self.model: PooledClassifier = model.model.to(chosen_device(device)).eval()
+        self.encoder, self.max_length = TextEncoder(tokenizer), min(tokenizer.model_max_length, longest_input(model))
+
+    @torch.no_grad()
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        sequences, _ = self.encoder.sequences(texts, self.max_length)
+        weight = self.model.classifier.weight
+        vectors = weight.new_empty(len(texts), weight.shape[1])
+        for rows in batches_by_length(sequences, weight.device):
+            batch = pack([sequences[row] for row in rows], weight.device)
+            vectors[rows] = mean_of(self.model.encoder(batch.wanting_all()), batch)
+        return vectors.cpu().numpy()

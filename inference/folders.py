@@ -1,0 +1,71 @@
+"""Reading and writing `transformers` folders. Ours are read with the installed classes, never with copied code."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedTokenizerFast
+
+from ..core.errors import UserError
+from ..modeling.encoder import Encoder
+from ..modeling.portable import TuitbertConfig
+from ..modeling.shape import Shape
+from ..modeling.stock import stock_name
+from .formats import CONFIG, WEIGHTS, model_type
+
+PACKAGE = Path(__file__).parents[1]
+_RELATIVE_IMPORT = re.compile(r"^from \.(\.\w+\.)?(\w+) import", re.MULTILINE)
+
+
+def load_config(folder: str | Path) -> PreTrainedConfig:
+    try:
+        if model_type(Path(folder)) == TuitbertConfig.model_type:
+            return TuitbertConfig.from_json_file(Path(folder) / CONFIG)
+        return AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise UserError(f"{folder} holds no model that transformers can load: {error}") from error
+
+
+def encoder_weights(folder: str | Path, shape: Shape) -> dict[str, Tensor]:
+    """What an `Encoder` of this shape loads, from a pretrained model or a classifier."""
+    with torch.device("meta"):
+        names = list(Encoder(shape).state_dict())
+    if model_type(Path(folder)) == TuitbertConfig.model_type:
+        weights = load_file(Path(folder) / WEIGHTS)
+        return {name: weights[f"encoder.{name}"] for name in names}
+    weights = AutoModel.from_pretrained(folder, dtype=torch.float32, weights_only=True).state_dict()
+    return {name: weights[stock_name(f"encoder.{name}", shape).partition(".")[2]] for name in names}
+
+
+def save_weights(model: nn.Module | Mapping[str, Tensor], folder: Path) -> None:
+    tensors = model.state_dict() if isinstance(model, nn.Module) else model
+    copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    save_file(copies, folder / WEIGHTS, {"format": "pt"})
+
+
+def save_config(config: PreTrainedConfig, folder: Path) -> None:
+    config.save_pretrained(folder)
+    if isinstance(config, TuitbertConfig):
+        copy_code("modeling/portable.py", folder)
+
+
+def save_tokenizer(tokenizer: PreTrainedTokenizerFast, max_length: int, folder: Path) -> None:
+    """With the settings that make stock transformers read a text exactly as training did."""
+    tokenizer.model_max_length = max_length
+    tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
+    tokenizer.save_pretrained(folder)
+
+
+def copy_code(module: str, folder: Path) -> None:
+    """Copy a module and all that it imports. transformers wants them side by side, so imports lose their folder."""
+    waiting, copied = [PACKAGE / module], set()
+    while waiting:
+        if (path := waiting.pop()) not in copied:
+            copied.add(path)
+            source = path.read_text("utf-8")
+            (folder / path.name).write_text(_RELATIVE_IMPORT.sub(r"from .\2 import", source), "utf-8")
+            for package, name in _RELATIVE_IMPORT.findall(source):
+                waiting.append((PACKAGE / package.strip(".") if package else path.parent) / f"{name}.py")

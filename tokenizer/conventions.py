@@ -1,0 +1,81 @@
+"""The cleaning that other tweet encoders expect of their callers, as steps inside their tokenizers."""
+
+import json
+import re
+from pathlib import Path
+
+from emoji import EMOJI_DATA, config
+from tokenizers import Regex, Tokenizer, normalizers
+from transformers import PreTrainedTokenizerFast
+
+from ..core.progress import say
+
+_MENTION, _LINK = r"@[A-Za-z0-9_]{1,15}", r"(?i)https?://\S+"
+_SKIN_OR_STYLE = "[\ufe0f\U0001f3fb-\U0001f3ff]"
+# Where a word of a hashtag begins. \K leaves what precedes it out of the match, and \G goes on from the last one.
+_CAPITAL_IN_HASHTAG = r"(?:#|\G(?!\A))\w*?[\p{Ll}\d]\K(?=\p{Lu})"
+
+Steps = list[tuple[str, str]]
+
+
+def _robertuito() -> Steps:
+    config.load_language("es")
+    names = {
+        re.sub(_SKIN_OR_STYLE, "", symbol): data["es"]
+        for symbol, data in reversed(EMOJI_DATA.items())
+        if "es" in data and "tono_de_piel" not in data["es"]
+    }
+    return [
+        (_MENTION, "@usuario"),
+        (_LINK, "url"),
+        (_CAPITAL_IN_HASHTAG, " "),
+        (r"#(?=\w)", "hashtag "),
+        (r"(.)(?=\1\1\1)", ""),
+        (r"(?i)\b(?=[aj]*?jaj)[aj]{4,}+\b", "jaja"),
+        (f"{_SKIN_OR_STYLE}|❤", ""),
+        ("€", "$"),
+        # The longest first, so that a family is not named by its members.
+        *(
+            (re.escape(symbol), f" emoji {names[symbol].strip(':').replace('_', ' ')} emoji ")
+            for symbol in sorted(names, key=lambda symbol: (-len(symbol), symbol))
+        ),
+        (r"\s+", " "),
+    ]
+
+
+def _cardiffnlp() -> Steps:
+    return [(_MENTION, "@user"), (_LINK, "http")]
+
+
+# For each: the hub names that it suits, its steps, and the words that those leave in place of others.
+CONVENTIONS = {
+    "robertuito": ("robertuito", _robertuito, ("@usuario", "url", "hashtag", "emoji")),
+    "cardiffnlp": ("cardiffnlp--.*twitter", _cardiffnlp, ("@user", "http")),
+}
+_APPLIED = "tweet_conventions"
+
+
+def with_conventions(tokenizer: PreTrainedTokenizerFast, name: str, folder: Path) -> PreTrainedTokenizerFast:
+    if name == "auto":
+        # The hub's cache names a model in the folder two above its files.
+        known_as = f"{folder.parent.parent.name if folder.parent.name == 'snapshots' else folder.name}".lower()
+        name = next((each for each, (pattern, *_) in CONVENTIONS.items() if re.search(pattern, known_as)), "none")
+    if name == "none" or tokenizer.init_kwargs.get(_APPLIED):
+        return tokenizer
+    say(f"Adding the {name} conventions to the tokenizer")
+    _, steps, placeholders = CONVENTIONS[name]
+    description = json.loads(tokenizer.backend_tokenizer.to_str())
+    # Placeholders now appear during normalisation, so they must be looked for after it.
+    for token in description["added_tokens"]:
+        if token["content"] in placeholders:
+            token |= {"normalized": True, "special": False}
+    cleaning = normalizers.Sequence([normalizers.Replace(Regex(pattern), text) for pattern, text in steps()])
+    ours, theirs = json.loads(cleaning.__getstate__())["normalizers"], description["normalizer"]
+    description["normalizer"] = {"type": "Sequence", "normalizers": [*ours, *filter(None, [theirs])]}
+    roles = {role: token for role, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
+    # The generic class, because a model's own would rebuild its normaliser on loading.
+    return PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer.from_str(json.dumps(description)),
+        model_input_names=tokenizer.model_input_names,
+        **roles | {_APPLIED: name},
+    )

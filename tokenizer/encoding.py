@@ -1,0 +1,35 @@
+"""Raw text to ids, the way all our commands do it. A "[MASK]" or "[SEP]" that someone typed is only text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tokenizers import Tokenizer
+from transformers import PreTrainedTokenizerFast
+
+
+class Tokens(NamedTuple):
+    ids: list[int]
+    segments: list[int]
+
+
+class TextEncoder:
+    def __init__(self, tokenizer: PreTrainedTokenizerFast) -> None:
+        self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self.backend.encode_special_tokens = True
+        self.backend.no_padding()
+        self.marks_segments = "token_type_ids" in tokenizer.model_input_names
+
+    def pieces(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each whole text, without special tokens."""
+        self.backend.no_truncation()
+        return [encoding.ids for encoding in self.backend.encode_batch_fast(texts, add_special_tokens=False)]
+
+    def sequences(
+        self, texts: Sequence[str], max_length: int, contexts: Sequence[str | None] | None = None
+    ) -> tuple[list[Tokens], int]:
+        """Each text as a model reads it, followed by its context if it has one, and how many were cut to fit."""
+        self.backend.enable_truncation(max_length)
+        pairs = zip(texts, contexts or [None] * len(texts), strict=True)
+        encodings = self.backend.encode_batch_fast([(text, context) if context else text for text, context in pairs])
+        tokens = [Tokens(each.ids, each.type_ids if self.marks_segments else [0] * len(each)) for each in encodings]
+        return tokens, sum(bool(encoding.overflowing) for encoding in encodings)
