@@ -1,3 +1,20 @@
 """From raw Spanish tweets to pretrained and fine-tuned BERT models."""
 
+from typing import TYPE_CHECKING, Any
+
+from .core.errors import Failure, Stopped, UserError
+
+if TYPE_CHECKING:
+    from .pipeline.api import Model, Prediction, Result, Summary, load, run
+
 __version__ = "0.1.0"
+__all__ = ["Failure", "Model", "Prediction", "Result", "Stopped", "Summary", "UserError", "load", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that a worker which needs one stage does not import the whole pipeline.
+    if name not in __all__:
+        raise AttributeError(f"module 'tuitbert' has no attribute '{name}'")
+    from .pipeline import api
+
+    return getattr(api, name)

@@ -26,6 +26,10 @@ class Hardware:
     bf16: bool
     micro_batch: int
 
+    @property
+    def name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
+
 
 @contextmanager
 def joined(context: Context, resources: TrainingResources) -> Iterator[Hardware]:

@@ -112,7 +112,7 @@ def fit(
     if context.leads:
         (tuning.output / "log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in state.history))
     kept = state.history[-1] if tuning.keeps_last else max(state.history, key=lambda entry: entry["dev_score"])
-    return {"best_epoch": kept["epoch"], "lr": tuning.peak_lr}
+    return {"best_epoch": kept["epoch"], "lr": tuning.peak_lr, "device": hardware.name}
 
 
 def _adamw(network: nn.Module, weight_decay: float, factors: dict[str, float]) -> torch.optim.AdamW:

@@ -13,7 +13,7 @@ from .formats import CONFIG, SUMMARIZER, WEIGHTS, config_of
 from .neural import chosen_device
 from .summarizer import Reading, Summarizer
 
-TASK = "extractive-summarization"
+_TASK = "extractive-summarization"
 _MODULE = "portable_summarizer"
 
 
@@ -37,7 +37,7 @@ def attach_code(folder: Path) -> None:
     entries = {
         "architectures": ["TuitbertSummarizer"],
         "auto_map": {"AutoConfig": f"{_MODULE}.SummarizerConfig", "AutoModel": f"{_MODULE}.TuitbertSummarizer"},
-        "custom_pipelines": {TASK: {"impl": f"{_MODULE}.SummaryPipeline", "pt": ["AutoModel"], "type": "text"}},
+        "custom_pipelines": {_TASK: {"impl": f"{_MODULE}.SummaryPipeline", "pt": ["AutoModel"], "type": "text"}},
     }
     write_json(folder / CONFIG, config_of(folder) | entries)
     copy_code(f"inference/{_MODULE}.py", folder)

@@ -10,7 +10,7 @@ import typer
 from .. import __version__
 from ..core.errors import Failure, Stopped, lack_of_space
 from ..core.progress import say
-from .commands import artifacts, cluster, doctor, recipes, scores, texts
+from .commands import artifacts, cluster, compare, doctor, publish, recipes, scores, texts
 from .launch import WORKER_ENVIRONMENT
 
 COMMANDS = {
@@ -18,6 +18,7 @@ COMMANDS = {
     "SLURM": (cluster.submit, cluster.status, cluster.logs, cluster.cancel),
     "Store": (artifacts.ls, artifacts.show, artifacts.path, artifacts.verify, artifacts.gc),
     "Texts": (texts.peek, texts.predict, texts.summarize, scores.score),
+    "Models": (compare.compare, publish.publish),
 }
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

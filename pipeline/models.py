@@ -13,13 +13,15 @@ from .store import Store
 
 if TYPE_CHECKING:
     from ..inference.classifier import Classifier
+    from ..inference.embedder import Embedder
     from ..inference.summarizer import Summarizer
 
 LEAD = "lead"
 
 
 class Model:
-    def __init__(self, name: str, store: Path | None) -> None:
+    def __init__(self, name: str, store: Path | None, device: str | None = None) -> None:
+        self.device = device
         self.source = None if name == LEAD else model_source(Store(store), name, Path.cwd())
         self.label = self.source.label if self.source else LEAD
         say(f"Using {self.label}")
@@ -33,7 +35,7 @@ class Model:
             raise UserError(f"{self.label} is not a classifier. Name the result of a classify stage.")
         from ..inference.classifier import load_classifier
 
-        return load_classifier(self.source.path)
+        return load_classifier(self.source.path, self.device)
 
     def summarizer(self, lead_language: Language) -> "Summarizer | Lead":
         if self.source is None:
@@ -42,4 +44,11 @@ class Model:
             raise UserError(f"{self.label} is not a summarizer. Name the result of a summarize stage, or lead.")
         from ..inference.summarizer_folder import load_summarizer
 
-        return load_summarizer(self.source.path)
+        return load_summarizer(self.source.path, self.device)
+
+    def embedder(self) -> "Embedder":
+        if self.source is None or role_of(self.source.path) is None:
+            raise UserError(f"{self.label} has no encoder. Name a pretrained one, or a classifier fine-tuned from one.")
+        from ..inference.embedder import Embedder
+
+        return Embedder(self.source.path, self.device)

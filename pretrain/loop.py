@@ -125,6 +125,7 @@ class Pretraining:
         examples = self.stream.examples
         return {
             "parameters": self.engine.parameter_count,
+            "device": self.engine.hardware.name,
             "steps": self.state.step,
             "skipped_steps": self.state.step - self.engine.optimizer.updates,
             "tokens": self.state.tokens,

@@ -1,7 +1,9 @@
 """Helpers shared by the tests."""
 
+import importlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -12,6 +14,7 @@ import yaml
 from safetensors.torch import load_file
 
 from tuitbert.core.stage import Context
+from tuitbert.pipeline.kinds import KINDS
 from tuitbert.pipeline.recipe import BUNDLED
 from tuitbert.pipeline.store import Store
 
@@ -120,3 +123,23 @@ def wait_until(condition, seconds=180, pause=0.01):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(pause)
     return result
+
+
+def run_stage(folder, built, kind, **changes):
+    """Run a stage in this process, on `built`'s artifacts unless told otherwise, and return its metrics."""
+    usual = {
+        "dataset": DATA_STAGES["labelled"],
+        "vectors": {"corpus": str(built.path("tweets")), "width": 24, "min_count": 1, "epochs": 30},
+        "pretrain": ENCODER | {"data": str(built.path("tokens"))},
+        "classify": {"data": str(built.path("labelled"))},
+    }
+    values = merged(usual.get(kind, {}), **changes)
+    values.pop("kind", None)
+    shutil.rmtree(folder / "output", ignore_errors=True)
+    module = importlib.import_module(f"tuitbert.{KINDS[kind].module}")
+    return module.run(KINDS[kind].settings(**values), context_in(folder))
+
+
+def trained(folder, built, kind, **changes):
+    run_stage(folder, built, kind, **changes)
+    return folder / "output"

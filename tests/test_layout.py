@@ -13,7 +13,7 @@ from support import ROOT, Project
 
 FLOORS = {
     **{"core": 0, "modeling": 1, "tokenizer": 1, "corpus": 2, "inference": 2},
-    **{"pretrain": 3, "finetune": 4, "slurm": 5, "pipeline": 6},
+    **{"pretrain": 3, "finetune": 4, "publish": 5, "slurm": 5, "pipeline": 6},
 }
 
 
@@ -52,7 +52,7 @@ def test_the_wheel_is_complete_and_runs_outside_the_checkout(tmp_path):
     source.mkdir()
     for folder in FLOORS:
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("__init__.py", "__main__.py", "pyproject.toml", "README.md"):
+    for name in ("__init__.py", "__main__.py", "py.typed", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     files = (path.relative_to(source) for path in source.rglob("*") if path.is_file())
     expected = {f"tuitbert/{path}" for path in files} - {"tuitbert/pyproject.toml", "tuitbert/README.md"}

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 import reference
-from support import ENCODER, json_lines, largest_difference, merged
+from support import ENCODER, json_lines, largest_difference, merged, run_stage
 from tuitbert.pretrain.settings import PretrainSettings
 
 ARCHITECTURES = {"bert": {}, "albert": {"architecture": "albert", "embedding": 13}}
@@ -91,3 +91,38 @@ def test_bf16_follows_fp32(built, tmp_path, ranks):
 
     for name in cases:
         assert 1e-4 < distance(trained[name]) / distance(trained["start"]) < 0.05
+
+
+def test_research_options_train_alike_at_every_stage_and_resume(built, tmp_path):
+    memory = {"layers": [1], "keys": 7, "nearest": 3, "width": 6, "heads": 2}
+    models = {
+        "first": {
+            "position_encoding": "relative",
+            "attention": "entmax",
+            "memory": memory,
+            "share_layers": True,
+            "layers": 3,
+        },
+        "second": {"position_encoding": "sinusoidal", "attention": "sparsemax", "embedding": 9},
+        "third": {"position_encoding": "none"},
+    }
+    cases = {}
+    for name, model in models.items():
+        common = {"model": model, "steps": 4, "micro_batch": 6}
+        cases |= {
+            f"{name}-{stage}": case(built, stage=stage, resources={"checkpoint_every": 2}, **common) for stage in (2, 3)
+        }
+        cases[f"{name}-resumed"] = case(
+            built, stage=2, resume_from=str(tmp_path / f"{name}-2/checkpoints/step2"), **common
+        )
+    weights = train(tmp_path, 2, cases)
+    for name, model in models.items():
+        metrics = run_stage(tmp_path / name, built, "pretrain", model=model, steps=4, resources={"zero_stage": 0})
+        alone = load_file(tmp_path / name / "output" / "model.safetensors")
+        assert largest_difference(weights[f"{name}-2"], alone) < 1e-5
+        assert largest_difference(weights[f"{name}-3"], alone) < 1e-5
+        assert largest_difference(weights[f"{name}-resumed"], weights[f"{name}-2"]) == 0
+        assert largest_difference(load_file(tmp_path / f"{name}-2/checkpoints/step2/model.safetensors"), alone) > 1e-4
+        last = json_lines((tmp_path / f"{name}-3" / "output" / "log.jsonl").read_text())[-1]
+        assert last.get("heldout_memory_kl") == pytest.approx(metrics.get("heldout_memory_kl"), rel=1e-3)
+        assert (0 < last.get("heldout_memory_usage", 0) <= 100) == ("memory" in model)

@@ -1,0 +1,57 @@
+# The best classifiers that two CPU cores train in under an hour. docs/results.md has their scores.
+stages:
+  tass-data: # the official dev split is scored as test; a part held out of train does the choosing
+    kind: dataset
+    train:
+      es: ../../shared/data/tass2019/es/*_train.xml
+      cr: ../../shared/data/tass2019/cr/*_train.xml
+      pe: ../../shared/data/tass2019/pe/*_train.xml
+      uy: ../../shared/data/tass2019/uy/*_train.xml
+      mx: ../../shared/data/tass2019/mx/*_train.xml
+    test:
+      es: ../../shared/data/tass2019/es/*_dev.xml
+      cr: ../../shared/data/tass2019/cr/*_dev.xml
+      pe: ../../shared/data/tass2019/pe/*_dev.xml
+      uy: ../../shared/data/tass2019/uy/*_dev.xml
+      mx: ../../shared/data/tass2019/mx/*_dev.xml
+
+  irosva-data:
+    kind: dataset
+    train:
+      es: ../../shared/data/irosva2019/*.es.training.csv
+      mx: ../../shared/data/irosva2019/*.mx.training.csv
+      cu: ../../shared/data/irosva2019/*.cu.training.csv
+    test:
+      es: ../../shared/data/irosva2019/*.es.test.csv
+      mx: ../../shared/data/irosva2019/*.mx.test.csv
+      cu: ../../shared/data/irosva2019/*.cu.test.csv
+    gold: ../../shared/data/irosva2019/*.truth.csv
+    context: true # the topic
+
+  tass-minilm:
+    kind: classify
+    data: tass-data
+    encoder: hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    pooling: mean
+    frozen_layers: 0 # the embeddings are four fifths of the weights, and few of their rows ever occur
+    lr: 0.00006
+    weight_averaging: 0.98
+  tass-tfidf: { kind: classify, data: tass-data, method: tfidf }
+  tass: { kind: classify, data: tass-data, method: average, members: [tass-minilm, tass-tfidf], member_weights: [3, 2] }
+
+  irosva-minilm:
+    kind: classify
+    data: irosva-data
+    encoder: hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    pooling: mean
+    frozen_layers: 0
+    lr: 0.0001
+    weight_averaging: 0.99
+    max_length: 96
+  irosva-tfidf: { kind: classify, data: irosva-data, method: tfidf }
+  irosva:
+    kind: classify
+    data: irosva-data
+    method: average
+    members: [irosva-minilm, irosva-tfidf]
+    member_weights: [3, 2]

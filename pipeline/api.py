@@ -1,0 +1,120 @@
+"""The Python interface, which `tuitbert` exports. docs/python.md describes it."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import UserError
+from . import models
+from .plan import Plan
+from .recipe import Recipe
+from .runner import run_plan
+from .store import Store
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from ..inference.classifier import Classifier
+    from ..inference.embedder import Embedder
+    from ..inference.selection import Lead
+    from ..inference.summarizer import Summarizer
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Summary:
+    summary: str
+    sentences: list[str]
+
+
+@dataclass(frozen=True)
+class Result:
+    ref: str
+    path: Path
+    metrics: dict[str, Any]
+
+
+class Model:
+    """Made by `load`. The weights are read at the first call that needs them."""
+
+    def __init__(self, found: models.Model) -> None:
+        self._found = found
+
+    def __repr__(self) -> str:
+        return f"<tuitbert.Model {self._found.label}>"
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self._classifier.labels)
+
+    def predict(self, texts: str | Iterable[str], contexts: str | Iterable[str] | None = None) -> list[Prediction]:
+        """`contexts`, one for each text, are for a classifier that was trained with them."""
+        texts, contexts = _listed(texts), None if contexts is None else _listed(contexts)
+        if contexts is not None and len(contexts) != len(texts):
+            raise UserError(f"There are {len(texts)} texts and {len(contexts)} contexts. Give one for each, or ''.")
+        return [Prediction(max(each, key=each.__getitem__), each) for each in self._classifier.scores(texts, contexts)]
+
+    def summarize(self, documents: str | Iterable[str], k: int | None = None) -> list[Summary]:
+        """With `k`, that many sentences; otherwise the length that was chosen in training."""
+        if k is not None and k < 1:
+            raise UserError(f"k must be at least 1, and is {k}.")
+        return [Summary(" ".join(each), each) for each in self._summarizer.summarize(_listed(documents), k)]
+
+    def embed(self, texts: str | Iterable[str]) -> "NDArray[np.float32]":
+        """[texts, width]: the mean of the encoder's final states."""
+        return self._embedder.embed(_listed(texts))
+
+    @cached_property
+    def _classifier(self) -> "Classifier":
+        return self._found.classifier()
+
+    @cached_property
+    def _summarizer(self) -> "Summarizer | Lead":
+        return self._found.summarizer("es")
+
+    @cached_property
+    def _embedder(self) -> "Embedder":
+        return self._found.embedder()
+
+
+def load(model: Location, *, store: Location | None = None, device: str | None = None) -> Model:
+    """A REF, a folder or `hub:org/name`. By default on a GPU if there is one."""
+    name = model if isinstance(model, str) else str(Path(model).absolute())
+    return Model(models.Model(name, Path(store) if store else None, device))
+
+
+def run(
+    recipe: Location,
+    *stages: str,
+    overrides: Mapping[str, Any] | None = None,
+    store: Location | None = None,
+    force: bool = False,
+    yes: bool = False,
+) -> dict[str, Result]:
+    """As `tuitbert run`. `overrides` maps `"stage.key"` to a value."""
+    changes = [
+        f"{key}={json.dumps(value, ensure_ascii=False, default=os.fspath)}" for key, value in (overrides or {}).items()
+    ]
+    plan = Plan(Recipe(os.fspath(recipe), changes), Store(Path(store) if store else None), stages, force)
+    return {name: Result(each.ref, each.folder, each.record["metrics"]) for name, each in run_plan(plan, yes).items()}
+
+
+def _listed(texts: str | Iterable[str]) -> list[str]:
+    listed = [texts] if isinstance(texts, str) else list(texts)
+    for place, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise UserError(f"Item {place} is {text!r}, which is not a text. Write a missing one as ''.")
+    # Half an emoji, as a cut tweet may end in, has no UTF-8.
+    return [text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for text in listed]

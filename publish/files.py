@@ -1,0 +1,66 @@
+"""Choosing the files that go up. They are listed by name, so predictions, logs and manifests never do."""
+
+import re
+import shutil
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import UserError
+from ..core.files import read_json, write_json
+from ..inference.formats import AVERAGE, CONFIG, SUMMARIZER, TFIDF, Role, config_of, role_of
+
+WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
+TOKENIZER_FILES = (
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.txt", "vocab.json", "merges.txt", "*.model"),
+)
+# transformers notes in its settings where it loaded things from.
+_PROVENANCE = re.compile(r"_?name_or_path|is_local|local_files_only|cache_dir|token|use_auth_token|\w+_(file|path)")
+_REFUSALS = {
+    TFIDF: "a tfidf classifier is not a transformers model, and its n-grams would quote the training texts",
+    AVERAGE: "an average has no single tokenizer, so transformers cannot load it. Publish its members one by one",
+}
+
+
+def is_model_file(name: str) -> bool:
+    return "/" not in name and any(fnmatch(name, pattern) for pattern in (*WEIGHT_FILES, *TOKENIZER_FILES))
+
+
+def publishable_role(folder: Path, label: str) -> Role:
+    config, role = config_of(folder), role_of(folder)
+    if role is None:
+        raise UserError(f"{label} is not a model. Name a classifier, a summarizer or a pretrained encoder.")
+    if reason := _REFUSALS.get(config.get("model_type", "")):
+        raise UserError(f"{label} cannot be published: {reason}.")
+    if not any(folder.glob("model*.safetensors")):
+        raise UserError(f"{label} cannot be published: its weights are not safetensors. Save it with save_pretrained.")
+    return role
+
+
+def gather(source: Path, target: Path, trusts_code: bool) -> None:
+    """A stored model takes the code that trained it. Any other folder's code is replaced by the installed one."""
+    for path in source.iterdir():
+        if path.name in (CONFIG, "tokenizer_config.json"):
+            write_json(target / path.name, _scrubbed(read_json(path)))
+        elif is_model_file(path.name):
+            (target / path.name).symlink_to(path.resolve())
+        elif trusts_code and path.suffix == ".py":
+            shutil.copyfile(path, target / path.name)
+    if any(target.glob("*.py")):
+        return
+    from ..inference.folders import copy_code
+    from ..inference.summarizer_folder import attach_code
+
+    if (kind := config_of(target).get("model_type")) == SUMMARIZER:
+        attach_code(target)
+    elif kind == "tuitbert":
+        copy_code("modeling/portable.py", target)
+
+
+def _scrubbed(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _scrubbed(value) if isinstance(value, dict) and key != "label2id" else value
+        for key, value in settings.items()
+        if not _PROVENANCE.fullmatch(key)
+    }

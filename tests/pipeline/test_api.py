@@ -1,0 +1,48 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModel, AutoTokenizer
+
+import tuitbert
+from support import DATA_STAGES, ROOT, Project
+
+TEXTS = ["qué buen día 😍", "", "no me gusta nada de nada @ana"]
+
+
+def test_run_builds_reuses_and_overrides(tmp_path):
+    project = Project(tmp_path).write(labelled=DATA_STAGES["labelled"], other=DATA_STAGES["labelled"])
+    arguments, store = (tmp_path / "recipe.yaml", "labelled"), project.store.root
+    first = tuitbert.run(*arguments, store=store)
+    assert first == tuitbert.run(*arguments, store=store)
+    assert first == {"labelled": tuitbert.Result("labelled@v1", project.path("labelled"), project.metrics("labelled"))}
+    changed = tuitbert.run(*arguments, overrides={"labelled.dev": [], "labelled.dev_share": 0.5}, store=store)
+    assert changed["labelled"].metrics["dev"] != first["labelled"].metrics["dev"]
+    with pytest.raises(tuitbert.UserError, match="dev_shar"):
+        tuitbert.run(*arguments, overrides={"labelled.dev_shar": 0.5}, store=store)
+
+
+def test_embeddings_are_the_stock_models_mean_states(built):
+    stock, tokenizer = (each.from_pretrained(built.path("encoder")) for each in (AutoModel, AutoTokenizer))
+    with torch.no_grad():
+        expected = [stock(**tokenizer(text, return_tensors="pt"))[0][0].mean(dim=0) for text in TEXTS]
+    np.testing.assert_allclose(tuitbert.load("encoder", store=built.store.root).embed(TEXTS), expected, atol=1e-5)
+
+
+def test_any_iterable_of_texts_and_clear_mistakes(built):
+    model = tuitbert.load("classifier", store=built.store.root)
+    assert [each.label for each in model.predict(iter(TEXTS))] == [model.predict(text)[0].label for text in TEXTS]
+    assert (model.labels, model.predict([]), model.embed([]).shape) == (["N", "NEU", "P"], [], (0, 34))
+    assert model.predict("roto \ud83d") == model.predict("roto")
+    assert tuitbert.load("lead").summarize("Uno va. Dos van.", k=1) == [tuitbert.Summary("Uno va.", ["Uno va."])]
+    with pytest.raises(tuitbert.UserError, match="Item 1 is nan"):
+        model.predict(["hola", float("nan")])
+    with pytest.raises(tuitbert.UserError, match="not a summarizer"):
+        model.summarize("hola")
+
+
+def test_the_page_names_everything_that_is_public():
+    page = (ROOT / "docs/python.md").read_text()
+    public = [*tuitbert.__all__, *(name for name in vars(tuitbert.Model) if not name.startswith("_"))]
+    assert [name for name in public if not re.search(rf"[`.]{name}\b", page)] == []

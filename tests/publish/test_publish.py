@@ -1,0 +1,120 @@
+"""From a store to a stranger's `pipeline` call."""
+
+import getpass
+import json
+import re
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+from huggingface_hub import ModelCard
+from markdown_it import MarkdownIt
+from safetensors.torch import load_file, save_file
+
+import tuitbert
+from hub import TOKEN
+from support import DEMO, ROOT, trained
+from tuitbert.core.errors import Failure, UserError
+from tuitbert.core.files import read_json, write_json
+from tuitbert.corpus.readers import read_records
+from tuitbert.pipeline.commands.publish import publish
+from tuitbert.publish.card import Card
+from tuitbert.publish.check import check
+from tuitbert.publish.usage import DOCUMENT, TWEET
+
+
+def printed_by_snippets(hub, folder):
+    """What each repository's card prints, in one process that cannot import tuitbert."""
+    cards = {name: repository.files()["README.md"].decode() for name, repository in hub.repositories.items()}
+    snippets = [re.search(r"```python\n(.*?)```", card, re.DOTALL)[1] for card in cards.values()]
+    prelude = "import json, sys; sys.modules['tuitbert'] = None; print = lambda value: sys.stdout.write(json.dumps(value) + '\\n')"
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", "\n".join([prelude, *snippets])], capture_output=True, cwd=folder
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return dict(zip(cards, map(json.loads, done.stdout.splitlines()), strict=True))
+
+
+def test_a_stranger_gets_what_the_author_measured(built, hub, tmp_path):
+    options = {"position_encoding": "relative", "attention": "entmax", "embedding": 10, "share_layers": True}
+    memory = {"layers": [1], "keys": 8, "nearest": 3, "width": 8}
+    research = trained(tmp_path / "research", built, "pretrain", steps=2, model=options | {"memory": memory})
+    tuned = trained(tmp_path / "tuned", built, "classify", encoder=str(research), pooling="label", epochs=1)
+    pairs = trained(tmp_path / "pairs", built, "dataset", train=[str(DEMO / "news.jsonl")], dev=[], test=[])
+    news = trained(tmp_path / "news", built, "summarize", data=str(pairs), encoder=str(research), epochs=1)
+    (tmp_path / "notes.md").write_text("Hecho en **Valencia** {{ 7 * 7 }}", "cp1252")
+    publish("classifier", "lab/tass", licence="mit", notes=tmp_path / "notes.md", store=built.store.root)
+    for name, model in {"encoder": "encoder", "research": research, "tuned": tuned, "news": news}.items():
+        publish(str(model), f"lab/{name}", store=built.store.root)
+
+    printed = printed_by_snippets(hub, tmp_path)
+    for name, model in {"tass": built.path("classifier"), "tuned": tuned}.items():
+        [ours], [theirs] = tuitbert.load(model).predict(TWEET), printed[f"lab/{name}"]
+        assert (theirs["label"], theirs["score"]) == (ours.label, pytest.approx(ours.scores[ours.label], abs=1e-5))
+    assert printed["lab/news"]["sentences"] == tuitbert.load(news).summarize(DOCUMENT)[0].sentences
+    assert len(printed["lab/encoder"]) == len(printed["lab/research"]) == 5
+
+    stock = {"README.md", "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
+    assert hub.repositories["lab/tass"].files().keys() == hub.repositories["lab/encoder"].files().keys() == stock
+    assert hub.repositories["lab/tuned"].files()["encoder.py"] == (ROOT / "modeling/encoder.py").read_bytes()
+    fingerprint = built.store.resolve("classifier").record["fingerprint"]
+    assert hub.repositories["lab/tass"].refs.keys() == {"main", "v1", f"fingerprint-{fingerprint[:12]}"}
+
+    secrets = [TOKEN, str(built.folder), str(tmp_path), str(ROOT), f"{getpass.getuser()}@", f'"{socket.gethostname()}"']
+    secrets += [record.text for record in read_records(DEMO / "sentiment-dev.tsv")]
+    uploaded = b"".join(content for each in hub.repositories.values() for content in each.files().values())
+    assert [secret for secret in secrets if secret.encode() in uploaded] == []
+
+    card = ModelCard(hub.repositories["lab/tass"].files()["README.md"].decode())
+    metrics = built.metrics("classifier")
+    assert (card.data.language, card.data.license, card.data.pipeline_tag) == ("es", "mit", "text-classification")
+    assert card.data.eval_results[0].metric_value == round(metrics["dev"]["all"]["macro_f1"], 2)
+    assert f"| {metrics['baselines']['tfidf']['dev']['all']['macro_f1']:.1f} |" in card.text
+    assert "Hecho en **Valencia** {{ 7 * 7 }}" in card.text
+
+
+def test_a_dry_run_shows_the_card_and_sends_nothing(built, hub, capsys, monkeypatch):
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(UserError, match="hf auth login"):
+        publish("encoder@step20", "lab/encoder", store=built.store.root)
+    publish("encoder@step20", "lab/encoder", dry_run=True, store=built.store.root)
+    assert re.search(r"model\.safetensors .*pipeline_tag: fill-mask", capsys.readouterr().out, re.DOTALL)
+    assert hub.requests == []
+
+
+def test_the_check_notices_other_outputs(built, tmp_path):
+    staged = shutil.copytree(built.path("classifier"), tmp_path / "staged")
+    weights = load_file(staged / "model.safetensors")
+    weights["classifier.bias"][0] += 0.01
+    save_file(weights, staged / "model.safetensors", {"format": "pt"})
+    with pytest.raises(UserError, match="differ from ours"):
+        check(built.path("classifier"), staged, "classifier")
+
+
+def test_what_cannot_be_published_is_refused_with_the_reason(project, hub, tmp_path):
+    linear = trained(tmp_path / "linear", project, "classify", method="tfidf")
+    with (project.path("classifier") / "tokenizer.json").open("a") as file:
+        file.write(" ")
+    cases = [(linear, "lab/x", "n-grams"), ("tweets", "lab/x", "not a model"), ("classifier", "lab/x", "damaged")]
+    for model, repository, reason in [*cases, ("encoder", "a b/c", "cannot name"), ("encoder", "x", "its owner")]:
+        with pytest.raises(Failure, match=reason):
+            publish(str(model), repository, store=project.store.root)
+    assert hub.requests == []
+
+
+def test_labels_stay_text_in_the_card(built, tmp_path):
+    labels = ["<script>x</script>", "a | b\n---\nlicense: evil", "*[c](http://d)* `{{ e }}` &amp; _f_"]
+    folder = shutil.copytree(built.path("classifier"), tmp_path / "model")
+    write_json(folder / "config.json", read_json(folder / "config.json") | {"id2label": dict(enumerate(labels))})
+    manifest = read_json(folder / "manifest.json")
+    manifest["settings"]["select_by"] = f"f1:{labels[1]}"
+    manifest["inputs"]["encoder"] = [{"hub": "org/base@main"}]
+    card = ModelCard(str(Card(folder, "classifier", "lab/model", [manifest], "mit", "")))
+    assert (card.data.license, card.data.base_model) == ("mit", "org/base")
+    lines = [token.children for token in MarkdownIt().enable("table").parse(card.text) if token.type == "inline"]
+    assert {child.type for child in lines[1]} == {"text", "softbreak"}
+    plain = ["".join(child.content for child in line) for line in lines]
+    assert all(label.replace("\n", " ") in plain[1] for label in labels)
+    assert any("select_by = f1:a | b --- license: evil" in cell for cell in plain)
