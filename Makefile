@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint gpu-check
 
 install: .venv/installed
 
@@ -16,6 +16,13 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2
+
+# On a machine without a network, name the installation that it has: make gpu-check BIN=/path/to/bin
+# TOKENS may be the folder of an encode artifact; without it the benchmark runs on random tokens.
+gpu-check:
+	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU")'
+	HF_HUB_OFFLINE=1 timeout 180 $(BIN)/python benchmarks/throughput.py $(TOKENS) --compile --rounds 3
+	HF_HUB_OFFLINE=1 timeout 280 $(BIN)/python -m pytest -m gpu --verbose
 
 lint: install
 	$(BIN)/ruff check .

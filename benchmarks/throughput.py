@@ -2,106 +2,73 @@
 
     python benchmarks/throughput.py "$(tuitbert path tokens)" --preset mini
 
-Ours is the stage's own step: reading and masking the data, DeepSpeed and LAMB. The peers get their batches
-ready-made and use fused AdamW without DeepSpeed. The contestants take turns, so that drift hits all alike.
+Ours is the stage's own loop: reading and masking the data, DeepSpeed, LAMB and a log line at every step. Only its
+checkpoints are left out. The contestants take turns, so that drift hits all alike.
 """
 
 import argparse
-import os
-import statistics
-import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from statistics import median
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
-from transformers import BertForPreTraining
+from peers import Contestant, peers
+from timing import as_a_worker, machine, ratio, seconds_of
+from tokenizers import Tokenizer, models
+from transformers import PreTrainedTokenizerFast
 
+from tuitbert.core.errors import Stopped
+from tuitbert.core.files import write_json
 from tuitbert.core.ranks import Hardware, joined
 from tuitbert.core.stage import Context
 from tuitbert.modeling.shape import Shape
-from tuitbert.modeling.stock import stock_config
-from tuitbert.pipeline.launch import WORKER_ENVIRONMENT
-from tuitbert.pretrain.batches import NO_LABEL, Batch, Stream
-from tuitbert.pretrain.engine import Engine
-from tuitbert.pretrain.examples import Examples
-from tuitbert.pretrain.masking import Vocabulary
-from tuitbert.pretrain.origins import starting_model
+from tuitbert.pretrain import loop
+from tuitbert.pretrain.batches import Batch, prefetched
+from tuitbert.pretrain.examples import write_shard
 from tuitbert.pretrain.settings import PretrainSettings
-from tuitbert.tokenizer.loading import load_tokenizer
-
-# Given the positions at which some steps start, get ready and return the part to be timed.
-Contestant = Callable[[range], Callable[[], None]]
+from tuitbert.tokenizer.wordpiece import SPECIAL
 
 
-def ours(engine: Engine, stream: Stream) -> Contestant:
-    def prepare(starts: range) -> Callable[[], None]:
+class Ours:
+    def __init__(self, training: loop.Pretraining) -> None:
+        self.training, self.waiting, self.optimizing = training, 0.0, 0.0
+        training.checkpoints.save = lambda *_: None
+
+    def __call__(self, starts: range) -> Callable[[], None]:
         def train() -> None:
-            for batches in stream.steps(starts, 0, 1, engine.passes):
-                engine.train_step(batches, lr=1e-4, dropout_seed=0)
+            self.training.state.position, self.training.context.pilot_steps = starts.start, len(starts)
+            with suppress(Stopped), patch.object(loop, "prefetched", self._timed_batches):
+                self.training.train()
 
         return train
 
-    return prepare
+    def _timed_batches(self, prepare: Any, starts: range) -> Iterator[Any]:
+        batches = prefetched(prepare, starts)
+        yield next(batches)  # a real run waits for a first batch only once
+        while True:
+            began, batch = time.perf_counter(), next(batches)
+            self.waiting += time.perf_counter() - began
+            yield batch
 
-
-def stock_bert(shape: Shape, stream: Stream, hardware: Hardware, micro_batch: int, grouped: bool) -> Contestant:
-    model = BertForPreTraining(stock_config(shape, "PreTraining")).to(hardware.device).train()
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
-
-    def passes(start: int, size: int) -> list[dict[str, torch.Tensor]]:
-        sequences = stream.plan(np.arange(start, start + size))
-        order = np.argsort(sequences.lengths) if grouped else np.arange(size)
-        parts = np.split(order, range(micro_batch, size, micro_batch))
-        return [padded(stream.build(sequences.take(rows)), hardware.device) for rows in parts]
-
-    def prepare(starts: range) -> Callable[[], None]:
-        steps = [passes(start, starts.step) for start in starts]
-
-        def train() -> None:
-            for step in steps:
-                for inputs in step:
-                    with torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.bf16):
-                        loss = model(**inputs).loss / len(step)
-                    loss.backward()
-                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-                optimizer.step()
-                optimizer.zero_grad()
-
-        return train
-
-    return prepare
-
-
-def padded(batch: Batch, device: torch.device) -> dict[str, torch.Tensor]:
-    real = np.arange(batch.lengths.max()) < batch.lengths[:, None]
-    labels = np.full(len(batch.ids), NO_LABEL)
-    labels[batch.masked] = batch.targets
-    # The stock loss is NaN for a pass without a pair, so single tweets count as true pairs here.
-    arrays = {"attention_mask": real.astype(np.int64), "next_sentence_label": batch.pair_labels.clip(min=0)}
-    flat = {"input_ids": (batch.ids, 0), "token_type_ids": (batch.segments, 0), "labels": (labels, NO_LABEL)}
-    for name, (values, filler) in flat.items():
-        arrays[name] = np.full(real.shape, filler)
-        arrays[name][real] = values
-    return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
-
-
-def seconds_of(work: Callable[[], object], device: torch.device) -> float:
-    torch.get_device_module(device).synchronize()
-    began = time.perf_counter()
-    work()
-    torch.get_device_module(device).synchronize()
-    return time.perf_counter() - began
+    def optimizer_seconds(self, starts: range) -> float:
+        """For one step. Measured apart, since on a GPU it means waiting for the device."""
+        optimizer, taken = self.training.engine.optimizer, []
+        step = optimizer.step
+        with patch.object(optimizer, "step", lambda: taken.append(seconds_of(step))):
+            self(starts)()
+        return median(taken)
 
 
 def matrix_peak(hardware: Hardware) -> float:
-    size, dtype = (
-        8192 if hardware.device.type == "cuda" else 2048,
-        torch.bfloat16 if hardware.bf16 else torch.float32,
-    )
+    size, dtype = 8192 if hardware.device.type == "cuda" else 2048, torch.bfloat16 if hardware.bf16 else torch.float32
     matrix = torch.randn(size, size, device=hardware.device, dtype=dtype)
-    return 2 * size**3 / min(seconds_of(lambda: matrix @ matrix, hardware.device) for _ in range(4))
+    return 2 * size**3 / min(seconds_of(lambda: matrix @ matrix) for _ in range(4))
 
 
 def useful_flops(shape: Shape, batch: Batch) -> float:
@@ -114,59 +81,85 @@ def useful_flops(shape: Shape, batch: Batch) -> float:
     return 6 * (layers + masked * shape.embedding * (hidden + shape.vocab_size))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="the folder of an encode artifact")
-    parser.add_argument("--preset", default="mini")
-    parser.add_argument("--batch-size", type=int, default=128)
-    parser.add_argument("--micro-batch", type=int, help="ours; default as in the stage")
-    parser.add_argument("--peer-micro-batch", type=int, default=32)
-    parser.add_argument("--zero-stage", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--steps", type=int, default=3, help="in each round")
-    options = parser.parse_args()
-    settings = PretrainSettings(
-        data=str(options.data),
-        steps=1,
-        batch_size=options.batch_size,
-        model={"preset": options.preset},
-        resources={"micro_batch": options.micro_batch, "zero_stage": options.zero_stage},
-    )
-    tokenizer = load_tokenizer(options.data)
-    stream = Stream(Examples(options.data / "train"), Vocabulary.of(tokenizer), settings, seed=0)
+def synthetic_tokens(folder: Path, vocab_size: int = 30_000, examples: int = 200_000) -> Path:
+    """Random ids in runs as long as tweets', for a machine that has no data."""
+    generator, pieces = np.random.default_rng(0), [*SPECIAL.values(), *map(str, range(vocab_size - len(SPECIAL)))]
+    vocabulary = models.WordPiece({piece: index for index, piece in enumerate(pieces)}, unk_token="[UNK]")
+    PreTrainedTokenizerFast(tokenizer_object=Tokenizer(vocabulary), **SPECIAL).save_pretrained(folder)
+    np.save(folder / "frequencies.npy", np.ones(vocab_size))
+    lengths = generator.gamma(1.6, 9.0, 2 * examples).astype(np.int64) + 1
+    for split in (folder / "train", folder / "heldout"):
+        split.mkdir()
+        write_shard(split, 0, generator.integers(len(SPECIAL), vocab_size, lengths.sum(), np.uint16), lengths)
+        write_json(split / "index.json", [[examples, 0, 0]])
+    return folder
 
-    with joined(Context("benchmark", Path(), Path()), settings.resources) as hardware:
-        engine = Engine(starting_model(settings, tokenizer, None), settings, hardware)
-        peer = (engine.shape, stream, hardware, options.peer_micro_batch)
-        contestants = {
-            "BertForPreTraining, dynamic padding": stock_bert(*peer, grouped=False),
-            "BertForPreTraining, length-grouped": stock_bert(*peer, grouped=True),
-            "tuitbert": ours(engine, stream),
-        }
+
+def race(settings: PretrainSettings, context: Context, options: argparse.Namespace) -> None:
+    with joined(context, settings.resources) as hardware:
+        ours = Ours(training := loop.Pretraining(settings, context, hardware))
+        shape, stream, span = training.engine.shape, training.stream, options.steps * settings.batch_size
+        rivals = peers(shape, stream, hardware, options.peer_micro_batch)
+        contestants: dict[str, Contestant] = {**rivals, "tuitbert": ours}
+        for prepare in contestants.values():
+            prepare(range(0, options.warm_up * settings.batch_size, settings.batch_size))()
         speeds: dict[str, list[float]] = {name: [] for name in contestants}
-        shares, span = [], options.steps * options.batch_size
-        for first in range(0, (options.rounds + 1) * span, span):
-            whole = stream.build(stream.plan(np.arange(first, first + span)))
+        rates, peaks, ours.waiting, our_seconds = [], [], 0.0, 0.0
+        for first in range(span, (options.rounds + 1) * span, span):
+            starts, whole = (
+                range(first, first + span, settings.batch_size),
+                stream.build(stream.plan(np.arange(first, first + span))),
+            )
             for name, prepare in contestants.items():
-                took = seconds_of(prepare(range(first, first + span, options.batch_size)), hardware.device)
-                speeds[name].append(len(whole.ids) / took)
-            shares.append((useful_flops(engine.shape, whole) / took, matrix_peak(hardware)))
+                speeds[name].append(len(whole.ids) / (took := seconds_of(prepare(starts))))
+            rates.append(useful_flops(shape, whole) / took)
+            peaks.append(matrix_peak(hardware))
+            our_seconds += took
+        waiting = ours.waiting / our_seconds
+        optimizing = ours.optimizer_seconds(starts[:2]) * options.rounds * options.steps / our_seconds
+    began = time.perf_counter()
+    prepared = sum(
+        len(batch.ids) for start in range(0, 20 * 2048, 2048) for batch in stream.share(start, 2048, 0, 1, 4)
+    )
+    loader = prepared / (time.perf_counter() - began)
 
-    where = torch.cuda.get_device_name() if hardware.device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
-    precision = "bf16" if hardware.bf16 else "fp32"
-    print(f"{options.preset}, vocabulary {len(tokenizer)}, batch {options.batch_size}, {precision}, {where}")
-    # The first round only warms up.
-    baseline = next(iter(speeds.values()))[1:]
-    for name, (_, *measured) in speeds.items():
-        ratios = [speed / base for speed, base in zip(measured, baseline, strict=True)]
-        spread = f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"{name:38}{statistics.median(measured):12,.0f} tokens/s  {spread}")
-    useful, peak = statistics.median(rate for rate, _ in shares[1:]), max(peak for _, peak in shares)
-    print(f"tuitbert does {useful / 1e9:,.0f} useful GFLOP/s, {useful / peak:.0%} of the best matrix product")
+    data, precision = "real tweets" if options.data else "random tokens", "bf16" if hardware.bf16 else "fp32"
+    print(f"{options.preset}, {shape.vocab_size} pieces, batch {settings.batch_size}, {data}, {precision}, {machine()}")
+    for name, measured in speeds.items():
+        against = f"tuitbert is {ratio(speeds['tuitbert'], measured)}" if name in rivals else ""
+        print(f"{name:42}{median(measured):10,.0f} tokens/s  {against}")
+    print(f"{median(rates) / 1e9:,.0f} useful GFLOP/s: {median(rates) / max(peaks):.0%} of the best matrix product")
+    print(f"Of a step, {waiting:.1%} waits for data and {optimizing:.1%} is the optimizer")
+    print(f"One loader prepares {loader:,.0f} tokens/s in batches of 2,048")
+
+
+def main() -> None:
+    gpu = torch.cuda.is_available()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, nargs="?", help="an encode artifact's folder; default: random tokens")
+    parser.add_argument("--preset", default="bert-base" if gpu else "mini")
+    parser.add_argument("--heads", type=int, help="default: the preset's")
+    parser.add_argument("--batch-size", type=int, default=2048 if gpu else 128)
+    parser.add_argument("--micro-batch", type=int, help="ours; default as in the stage")
+    parser.add_argument("--peer-micro-batch", type=int, default=256 if gpu else 16)
+    parser.add_argument("--zero-stage", type=int, default=1)
+    parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--warm-up", type=int, default=3 if gpu else 1, help="steps")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--steps", type=int, default=5 if gpu else 3, help="in each round")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as work:
+        resources = {key: getattr(options, key) for key in ("micro_batch", "zero_stage", "compile")}
+        settings = PretrainSettings(
+            data=str(options.data or synthetic_tokens(Path(work))),
+            steps=100_000,
+            batch_size=options.batch_size,
+            model={"preset": options.preset, "heads": options.heads},
+            resources=resources | {"log_every": 1},
+        )
+        race(settings, Context("benchmark", Path(work), Path(work)), options)
 
 
 if __name__ == "__main__":
-    # The allocator reads its settings at start-up. Every contestant gets the ones that our workers have.
-    if WORKER_ENVIRONMENT.keys() - os.environ.keys():
-        os.execve(sys.executable, sys.orig_argv, WORKER_ENVIRONMENT | os.environ)
+    as_a_worker()
     main()

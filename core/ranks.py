@@ -54,12 +54,16 @@ def joined(context: Context, resources: TrainingResources) -> Iterator[Hardware]
         world_size=context.ranks,
         timeout=COLLECTIVE_TIMEOUT,
     )
-    yield Hardware(
-        device,
-        bf16=resources.precision == "bf16" if resources.precision else native_bf16,
-        micro_batch=resources.micro_batch or (512 if gpus else 64),
-    )
-    # Not on failure: tearing down a group whose other ranks are mid-collective can hang.
+    bf16 = resources.precision == "bf16" if resources.precision else native_bf16
+    # Whatever autocast leaves in fp32 runs on the tensor cores too, unless fp32 was asked for.
+    torch.backends.cuda.matmul.allow_tf32 = bool(gpus) and resources.precision != "fp32"
+    try:
+        yield Hardware(device, bf16, micro_batch=resources.micro_batch or (512 if gpus else 64))
+    except BaseException:
+        # Only when alone: tearing down a group whose other ranks are mid-collective can hang.
+        if context.ranks == 1:
+            dist.destroy_process_group()
+        raise
     wait_for_all()
     dist.destroy_process_group()
 

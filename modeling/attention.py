@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from .packing import Layout, Padding
+from .kernels import fastest_kernel
+from .packing import Layout
 from .shape import Shape
 
 # Relative positions tell distances apart up to this one (Shaw et al., 2018).
@@ -26,30 +26,17 @@ class Attention(nn.Module):
         self, query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout, places: Tensor
     ) -> Tensor:
         """`places` holds each query's position in its sequence."""
-        fused = self.kind == "softmax" and self.distances is None
-        if fused and _suits_flash(query):
-            return _flash(query, key, value, queries, keys)
-        rectangles = zip(
-            _pad(query, queries.padding), *(_pad(each, keys.padding) for each in (key, value)), strict=True
-        )
-        if fused:
-            attended = [
-                F.scaled_dot_product_attention(q, k, v, attn_mask=real[:, None, None])
-                for (q, k, v), real in zip(rectangles, keys.padding.real, strict=True)
-            ]
-        else:
-            extras = zip(keys.padding.real, _pad(places[:, None, None], queries.padding), strict=True)
-            attended = [
-                self._weigh(q, k, *extra).to(v.dtype) @ v for (q, k, v), extra in zip(rectangles, extras, strict=True)
-            ]
-        return torch.cat([each.transpose(1, 2).flatten(0, 1) for each in attended]).index_select(
-            0, queries.padding.unpad
-        )
+        fusible = self.kind == "softmax" and self.distances is None
+        if fusible and (kernel := fastest_kernel(query.device, query.dtype, query.shape[-1])):
+            return kernel(query, key, value, queries, keys)
+        asking = map(queries.padding.by_head, (query, places[:, None, None]))
+        parts = zip(*asking, *map(keys.padding.by_head, (key, value)), keys.padding.real, strict=True)
+        return queries.padding.flat([self._weigh(q, k, real, at).to(v.dtype) @ v for q, at, k, v, real in parts])
 
     def weights(self, query: Tensor, key: Tensor, layout: Layout) -> Tensor:
         """[sequences, heads, queries, keys], with zeros wherever there is padding."""
         padding = layout.rectangle
-        [queries], [keys], [real] = _pad(query, padding), _pad(key, padding), padding.real
+        [queries], [keys], [real] = padding.by_head(query), padding.by_head(key), padding.real
         places = torch.arange(layout.longest, device=query.device)[:, None]
         return self._weigh(queries, keys, real, places) * real[:, None, :, None]
 
@@ -71,26 +58,3 @@ def _sparse(scores: Tensor, kind: str) -> Tensor:
     weights = (sparsemax if kind == "sparsemax" else entmax15)(scores, dim=-1)
     assert isinstance(weights, Tensor)
     return weights
-
-
-def _suits_flash(query: Tensor) -> bool:
-    return (
-        query.is_cuda
-        and query.dtype == torch.bfloat16
-        and query.shape[-1] % 8 == 0
-        and query.shape[-1] <= 256
-        and torch.cuda.get_device_capability(query.device) >= (8, 0)
-    )
-
-
-def _flash(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout) -> Tensor:
-    from torch.nn.attention.varlen import varlen_attn
-
-    attended = varlen_attn(query, key, value, queries.boundaries, keys.boundaries, queries.longest, keys.longest)
-    assert isinstance(attended, Tensor)
-    return attended
-
-
-def _pad(flat: Tensor, padding: Padding) -> list[Tensor]:
-    cells = flat.index_select(0, padding.pad).split([real.numel() for real in padding.real])
-    return [part.unflatten(0, real.shape).transpose(1, 2) for part, real in zip(cells, padding.real, strict=True)]

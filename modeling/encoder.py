@@ -1,10 +1,13 @@
 """The encoder: BERT or ALBERT arithmetic and its research options, on real tokens only."""
 
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from .attention import Attention
 from .dropout import keyed_dropout
@@ -73,7 +76,11 @@ class Layer(nn.Module):
         attended = self.attend(self.query(states).unflatten(1, by_head), key, value, queries, batch.layout, positions)
         if on is not None:
             attended = attended * on[:, None]
-        states = self.attention_norm(states + keyed_dropout(self.mix(attended.flatten(1)), noise_keys, dropout))
+        return self.update(states, attended.flatten(1), noise_keys, dropout)
+
+    def update(self, states: Tensor, attended: Tensor, noise_keys: Tensor, dropout: float) -> Tensor:
+        """All that treats each token alone, which is the part worth compiling."""
+        states = self.attention_norm(states + keyed_dropout(self.mix(attended), noise_keys, dropout))
         update = self.memory(states) if self.memory else self.contract(self.activation(self.expand(states)))
         return self.output_norm(states + keyed_dropout(update, noise_keys, dropout))
 
@@ -86,6 +93,7 @@ class Layer(nn.Module):
 class Layers(nn.ModuleList):
     def __init__(self, shape: Shape) -> None:
         self.at_depth = shape.layer_at_depth
+        self.recomputes = False  # keep only each layer's input, and redo the layer in the backward pass
         first_depths = [self.at_depth.index(layer) for layer in sorted(set(self.at_depth))]
         super().__init__(Layer(shape, depth in shape.memory_layers) for depth in first_depths)
 
@@ -100,15 +108,16 @@ class Layers(nn.ModuleList):
             if probe.records:
                 probe.attention.append(layer.attention(states, batch.layout).detach())
             if depth not in probe.layers_off:
-                states = layer(states, batch, dropout, last, None if probe.heads_on is None else probe.heads_on[depth])
+                run: Any = (
+                    partial(checkpoint, layer, use_reentrant=False) if self.recomputes and self.training else layer
+                )
+                states = run(states, batch, dropout, last, None if probe.heads_on is None else probe.heads_on[depth])
             elif last:
                 states = states.index_select(0, batch.wanted)
             yield states
 
     def last(self, states: Tensor, batch: Packed, dropout: float) -> Tensor:
-        for states in self.through(states, batch, dropout):  # noqa: B007, B020
-            pass
-        return states
+        return deque(self.through(states, batch, dropout), maxlen=1).pop()
 
 
 class Encoder(nn.Module):

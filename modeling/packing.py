@@ -38,6 +38,15 @@ class Padding:
     unpad: Tensor  # the cell of each flat row
     real: list[Tensor]  # for each rectangle, [sequences, width]: which cells hold a token
 
+    def by_head(self, flat: Tensor) -> list[Tensor]:
+        """From [tokens, heads, size] to each rectangle's [sequences, heads, width, size]."""
+        cells = flat.index_select(0, self.pad).split([real.numel() for real in self.real])
+        return [part.unflatten(0, real.shape).transpose(1, 2) for part, real in zip(cells, self.real, strict=True)]
+
+    def flat(self, rectangles: list[Tensor]) -> Tensor:
+        """The reverse of `by_head`."""
+        return torch.cat([each.transpose(1, 2).flatten(0, 1) for each in rectangles]).index_select(0, self.unpad)
+
 
 class Layout:
     """Where each sequence lies in a flat tensor. Sequences sorted by length waste least on padding."""

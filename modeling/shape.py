@@ -3,6 +3,21 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+# Our name for a size, and its name in the configuration of a stock BERT or ALBERT.
+STOCK_KEYS = {
+    "vocab_size": "vocab_size",
+    "positions": "max_position_embeddings",
+    "layers": "num_hidden_layers",
+    "hidden": "hidden_size",
+    "heads": "num_attention_heads",
+    "feed_forward": "intermediate_size",
+    "activation": "hidden_act",
+    "norm_eps": "layer_norm_eps",
+    "segments": "type_vocab_size",
+    "pad_id": "pad_token_id",
+    "dropout": "hidden_dropout_prob",
+}
+
 
 @dataclass(frozen=True)
 class MemoryShape:

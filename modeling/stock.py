@@ -12,7 +12,7 @@ from transformers import AlbertConfig, BertConfig, PreTrainedConfig
 from .encoder import ACTIVATIONS
 from .heads import TaskModel
 from .portable import TuitbertConfig
-from .shape import Shape
+from .shape import STOCK_KEYS, Shape
 
 # Our module: (BERT's, ALBERT's).
 _MODULES = {
@@ -45,19 +45,6 @@ _WITHIN_LAYER = {
     "contract": ("output.dense", "ffn_output"),
     "output_norm": ("output.LayerNorm", "full_layer_layer_norm"),
 }
-_CONFIG_KEYS = {
-    "vocab_size": "vocab_size",
-    "positions": "max_position_embeddings",
-    "layers": "num_hidden_layers",
-    "hidden": "hidden_size",
-    "heads": "num_attention_heads",
-    "feed_forward": "intermediate_size",
-    "activation": "hidden_act",
-    "norm_eps": "layer_norm_eps",
-    "segments": "type_vocab_size",
-    "pad_id": "pad_token_id",
-    "dropout": "hidden_dropout_prob",
-}
 
 
 def stock_name(name: str, shape: Shape) -> str:
@@ -87,7 +74,7 @@ def stock_config(shape: Shape, task: str) -> PreTrainedConfig:
     """The configuration of the stock class for `task`, such as "PreTraining"."""
     if not shape.is_stock:
         return TuitbertConfig.of(shape)
-    values: dict[str, Any] = {theirs: getattr(shape, ours) for ours, theirs in _CONFIG_KEYS.items()}
+    values: dict[str, Any] = {theirs: getattr(shape, ours) for ours, theirs in STOCK_KEYS.items()}
     values |= {
         "attention_probs_dropout_prob": 0.0,
         "architectures": [f"{shape.architecture.title()}For{task}"],
@@ -114,5 +101,5 @@ def shape_of(config: PreTrainedConfig) -> Shape | None:
     return Shape(
         architecture="albert" if albert else "bert",
         embedding=config.embedding_size if albert else config.hidden_size,
-        **{ours: getattr(config, theirs) for ours, theirs in _CONFIG_KEYS.items()},
+        **{ours: getattr(config, theirs) for ours, theirs in STOCK_KEYS.items()},
     )

@@ -1,9 +1,10 @@
 """The stream of training sequences. The one at each position depends on the seed and that position alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from ..modeling.packing import Integers, offsets_within, starts_of
 from .examples import Examples, Kind
 from .masking import Draw, Vocabulary, choose_targets, corrupt
 from .settings import PretrainSettings
+
+T = TypeVar("T")
 
 NO_LABEL = -100
 NEGATIVE_ATTEMPTS = 4
@@ -29,6 +32,15 @@ class Batch:
     masked: Integers  # the rows to predict
     targets: Integers  # their true ids
     pair_labels: Integers  # as in stock BERT and ALBERT, 0 is a true pair in its true order
+
+
+def random_batch(vocab_size: int, sequences: int, length: int) -> Batch:
+    """For checking a machine."""
+    ids = np.random.default_rng(0).integers(vocab_size, size=sequences * length)
+    masked = np.flatnonzero(np.arange(len(ids)) % length % 4 == 1)
+    return Batch(
+        ids, np.zeros_like(ids), ids, np.full(sequences, length), masked, ids[masked], np.arange(sequences) % 2
+    )
 
 
 @dataclass(frozen=True)
@@ -51,14 +63,6 @@ class Sequences:
 class Stream:
     def __init__(self, examples: Examples, vocabulary: Vocabulary, settings: PretrainSettings, seed: int) -> None:
         self.examples, self.vocabulary, self.settings, self.seed = examples, vocabulary, settings, seed
-
-    def steps(self, starts: range, rank: int, ranks: int, passes: int) -> Iterator[list[Batch]]:
-        """This rank's `share` of the step at each start, prepared while the step before it runs."""
-        with ThreadPoolExecutor(1) as pool:
-            shares = (pool.submit(self.share, start, starts.step, rank, ranks, passes) for start in starts)
-            for ready, _upcoming in pairwise(chain(shares, [None])):
-                assert ready is not None
-                yield ready.result()
 
     def share(self, start: int, size: int, rank: int, ranks: int, passes: int) -> list[Batch]:
         """One rank's forward passes over the `size` positions from `start`.
@@ -129,3 +133,11 @@ class Stream:
         """Nothing to learn from. ZeRO needs every rank to make the same number of passes."""
         zero, nothing = np.zeros(1, np.int64), np.zeros(0, np.int64)
         return Batch(zero + self.vocabulary.cls, zero, zero, zero + 1, nothing, nothing, zero + NO_LABEL)
+
+
+def prefetched(prepare: Callable[[int], T], starts: range) -> Iterator[T]:
+    """The step at each start, prepared while the step before it runs."""
+    with ThreadPoolExecutor(1) as pool:
+        for ready, _upcoming in pairwise(chain((pool.submit(prepare, start) for start in starts), [None])):
+            assert ready is not None
+            yield ready.result()

@@ -2,7 +2,6 @@
 
 import time
 
-import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -10,8 +9,7 @@ from ..core.errors import Failure
 from ..core.ranks import joined
 from ..core.stage import Context, Metrics
 from ..modeling.heads import PretrainingModel
-from ..modeling.shape import Shape
-from .batches import Batch
+from .batches import random_batch
 from .engine import Engine
 from .settings import PretrainSettings
 
@@ -24,12 +22,10 @@ def run(settings: PretrainSettings, context: Context) -> Metrics:
         device = hardware.device
         all_reduce = _check_all_reduce(device, context)
         torch.manual_seed(settings.seed)
-        model = PretrainingModel(Shape(vocab_size=VOCABULARY, positions=LENGTH, **settings.model.sizes()))
+        model = PretrainingModel(settings.model.shape(VOCABULARY, LENGTH))
         engine = Engine(model, settings.model_copy(update={"batch_size": SEQUENCES * context.ranks}), hardware)
-        ids = np.random.default_rng(0).integers(VOCABULARY, size=SEQUENCES * LENGTH)
-        masked, lengths = np.arange(1, len(ids), 4), np.full(SEQUENCES, LENGTH)
-        batch = Batch(ids, np.zeros_like(ids), ids, lengths, masked, ids[masked], np.arange(SEQUENCES) % 2)
-        first, *_, last = (engine.train_step([batch], lr=0.01, dropout_seed=0).loss for _ in range(settings.steps))
+        passes = engine.inputs([random_batch(VOCABULARY, SEQUENCES, LENGTH)])
+        first, *_, last = (engine.train_step(passes, lr=0.01, dropout_seed=0).loss for _ in range(settings.steps))
     if not last < first:
         raise Failure(f"Training does not learn here: the loss went from {first:.3f} to {last:.3f}.")
     if device.type == "cuda":

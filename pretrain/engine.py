@@ -17,9 +17,10 @@ from ..core.ranks import Hardware, summed
 from ..modeling.heads import PretrainingModel
 from ..modeling.stock import stock_parameters
 from .batches import Batch
-from .objective import Counts, Objective
+from .compiling import compile_checked
+from .objective import Counts, Inputs, Objective
 from .optimizer import ShardedOptimizer
-from .settings import PretrainSettings
+from .settings import PretrainResources, PretrainSettings
 from .shares import find_shares, verify_shares
 
 Moment = Literal["exp_avg", "exp_avg_sq"]
@@ -33,6 +34,7 @@ class Outcome:
     masked_loss: float
     pair_loss: float
     pair_accuracy: float
+    grad_norm: float
 
     @property
     def loss(self) -> float:
@@ -50,11 +52,14 @@ class Engine:
         self.frozen = {name: tensor for name, tensor in originals.items() if name not in trained}
         self.parameter_count = sum(tensor.numel() for tensor in originals.values())
 
+        objective = Objective(model, hardware).to(hardware.device)
+        self.compiled = settings.resources.compile and compile_checked(objective)
+        model.encoder.layers.recomputes = settings.resources.activation_checkpointing
         self.optimizer = ShardedOptimizer(trained.values(), settings.optimizer)
         self.deepspeed, zero, *_ = _import_deepspeed(hardware).initialize(
-            model=Objective(model, hardware).to(hardware.device),
+            model=objective,
             optimizer=self.optimizer,
-            config=_deepspeed_config(stage, self.passes, self.parameter_count),
+            config=_deepspeed_config(settings.resources, hardware, self.passes, self.parameter_count),
         )
         shares = find_shares(zero, stage, trained)
         verify_shares(shares, originals, divided=stage > 0)
@@ -63,27 +68,29 @@ class Engine:
     def passes_for(self, sequences: int) -> int:
         return math.ceil(math.ceil(sequences / self.ranks) / self.hardware.micro_batch)
 
-    def train_step(self, batches: list[Batch], lr: float, dropout_seed: int) -> Outcome:
-        """One update from this rank's `self.passes` batches."""
-        counts, parts = Counts.over_ranks(batches), []
-        # At stage 3 DeepSpeed does not call the optimizer at all after a gradient that is not finite.
-        self.optimizer.lr, self.optimizer.grad_norm = lr, math.nan
-        for batch in batches:
+    def inputs(self, batches: list[Batch]) -> list[Inputs]:
+        return [Inputs.of(batch, self.hardware.device) for batch in batches]
+
+    def train_step(self, passes: list[Inputs], lr: float, dropout_seed: int) -> Outcome:
+        """One update from this rank's `self.passes` batches. The host waits for the device once, at the end."""
+        counts, parts = Counts.over_ranks([each.batch for each in passes]), []
+        self.optimizer.expect_step(lr)
+        for inputs in passes:
             torch.manual_seed(dropout_seed)
-            part = self.deepspeed(batch, counts)
+            part = self.deepspeed(inputs, counts)
             # The parts are already divided by the global counts, so undo DeepSpeed's averaging over ranks.
             self.deepspeed.backward(part[:2].sum() * self.ranks, scale_wrt_gas=False)
             self.deepspeed.step()
             parts.append(part.detach())
-        return _outcome(counts, parts)
+        return _outcome(counts, parts, self.optimizer.grad_norm.item())
 
     @torch.no_grad()
-    def evaluate(self, batches: list[Batch]) -> Outcome:
-        counts = Counts.over_ranks(batches)
+    def evaluate(self, passes: list[Inputs]) -> Outcome:
+        counts = Counts.over_ranks([each.batch for each in passes])
         self.deepspeed.eval()
-        parts = [self.deepspeed(batch, counts) for batch in batches]
+        parts = [self.deepspeed(inputs, counts) for inputs in passes]
         self.deepspeed.train()
-        return _outcome(counts, parts)
+        return _outcome(counts, parts, math.nan)
 
     def shapes(self, part: Moment | Literal["weights"]) -> dict[str, torch.Size]:
         frozen = self.frozen if part == "weights" else {}
@@ -104,15 +111,21 @@ class Engine:
                 own.copy_(share.cut(whole))
 
 
-def _outcome(counts: Counts, parts: list[Tensor]) -> Outcome:
-    return Outcome(counts, *summed(torch.stack(parts).sum(dim=0).tolist()))
+def _outcome(counts: Counts, parts: list[Tensor], grad_norm: float) -> Outcome:
+    masked_loss, pair_loss, pair_accuracy = summed(torch.stack(parts).sum(dim=0).tolist())
+    return Outcome(counts, masked_loss, pair_loss, pair_accuracy, grad_norm)
 
 
-def _deepspeed_config(stage: int, passes: int, parameters: int) -> dict[str, Any]:
+def _deepspeed_config(resources: PretrainResources, hardware: Hardware, passes: int, parameters: int) -> dict[str, Any]:
+    stage, on_gpu = resources.zero_stage, hardware.device.type == "cuda"
     # The default buckets take gigabytes whatever the size of the model.
     bucket = min(LARGEST_BUCKET, 8 * math.ceil(parameters / 8))
     zero: dict[str, Any] = {"stage": stage, "reduce_bucket_size": bucket, "allgather_bucket_size": bucket}
-    if stage in (1, 2):
+    # Gradients travel on a stream of their own while the backward pass goes on.
+    zero["overlap_comm"] = on_gpu and dist.get_world_size() > 1
+    if resources.offload_optimizer:
+        zero["offload_optimizer"] = {"device": "cpu", "pin_memory": on_gpu}
+    elif stage in (1, 2):
         zero["compute_grad_norm"] = False
     if stage == 3:
         zero |= {
@@ -126,6 +139,7 @@ def _deepspeed_config(stage: int, passes: int, parameters: int) -> dict[str, Any
         "gradient_clipping": 0.0,
         "zero_optimization": zero,
         "zero_allow_untested_optimizer": True,
+        "zero_force_ds_cpu_optimizer": False,
     }
 
 

@@ -8,12 +8,13 @@ from ..core.progress import StepProgress, clock, say
 from ..core.ranks import Hardware, joined, summed
 from ..core.stage import Context, Metrics
 from ..tokenizer.loading import load_tokenizer
-from .batches import Stream
+from .batches import Stream, prefetched
 from .checkpoints import Checkpoints, TrainingState, restore
 from .engine import Engine
 from .examples import Examples, Kind
 from .journal import Journal, note_health
 from .masking import Draw, Vocabulary
+from .objective import Inputs
 from .origins import branch_point, starting_model
 from .schedules import share_of_peak
 from .settings import PretrainSettings
@@ -57,18 +58,17 @@ class Pretraining:
         starts = range(state.position, self._final_position(), settings.batch_size)
         journal, speed, heldout = Journal(context, state), Speed(), None
         with journal, StepProgress(context, state.step, settings.steps) as progress:
-            for batches in self.stream.steps(starts, context.rank, context.ranks, engine.passes):
+            for passes in prefetched(self._inputs_at, starts):
                 state.step += 1
                 lr = settings.optimizer.peak_lr * share_of_peak(settings.schedule, state.step, settings.steps)
-                outcome = engine.train_step(batches, lr, int(below(2**63, settings.seed, Draw.DROPOUT, state.step)[0]))
+                outcome = engine.train_step(passes, lr, int(below(2**63, settings.seed, Draw.DROPOUT, state.step)[0]))
                 state.position += settings.batch_size
                 state.tokens += outcome.counts.tokens
                 speed.add(outcome.counts.tokens)
                 progress.update(state.step, f"loss {outcome.loss:.3f}, {speed.tokens_per_second:,.0f} tokens/s")
 
                 last = state.step == settings.steps
-                grad_norm = engine.optimizer.grad_norm
-                notable: Metrics = note_health(state, outcome.loss, grad_norm)
+                notable: Metrics = note_health(state, outcome.loss, outcome.grad_norm)
                 if last or state.step % (resources.eval_every or settings.milestone_every) == 0:
                     notable |= (heldout := self._measure_heldout())
                 if notable or last or state.step % resources.log_every == 0:
@@ -77,7 +77,7 @@ class Pretraining:
                         "masked_loss": outcome.masked_loss,
                         "pair_loss": outcome.pair_loss,
                     }
-                    journal.write(state, losses | {"lr": lr, "grad_norm": grad_norm} | notable)
+                    journal.write(state, losses | {"lr": lr, "grad_norm": outcome.grad_norm} | notable)
 
                 # A signal may reach one rank only, and all must stop at the same step.
                 piloted = state.step - first_step == context.pilot_steps
@@ -98,12 +98,16 @@ class Pretraining:
             journal.export()
         return metrics
 
+    def _inputs_at(self, start: int) -> list[Inputs]:
+        rank, ranks = self.context.rank, self.context.ranks
+        return self.engine.inputs(self.stream.share(start, self.settings.batch_size, rank, ranks, self.engine.passes))
+
     def _measure_heldout(self) -> Metrics:
         if not (size := len(self.heldout.examples)):
             return {}
         batches = self.heldout.share(0, size, self.context.rank, self.context.ranks, self.engine.passes_for(size))
         with memory_usage(self.engine.deepspeed.module) as usage:
-            outcome = self.engine.evaluate(batches)
+            outcome = self.engine.evaluate(self.engine.inputs(batches))
         pairs = {"heldout_pair_accuracy": 100 * outcome.pair_accuracy} if outcome.counts.pairs else {}
         return {"heldout_masked_loss": outcome.masked_loss, **pairs, **usage}
 

@@ -28,30 +28,48 @@ class Counts:
         return cls(*map(int, summed(np.sum(own, axis=0).tolist())))
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """A batch on its way to the device. Built by the loader's thread, from pinned memory, a step ahead."""
+
+    batch: Batch
+    packed: Packed
+    masked: Tensor  # these two index `packed.wanted`
+    firsts: Tensor
+    targets: Tensor
+    pair_labels: Tensor
+
+    @classmethod
+    def of(cls, batch: Batch, device: torch.device) -> Self:
+        firsts = starts_of(batch.lengths)
+        wanted = np.sort(np.concatenate([firsts, batch.masked]))
+        packed = Packed.build(
+            batch.ids, batch.lengths, device, segments=batch.segments, noise_keys=batch.noise_keys, wanted=wanted
+        )
+        arrays = (
+            np.searchsorted(wanted, batch.masked),
+            np.searchsorted(wanted, firsts),
+            batch.targets,
+            batch.pair_labels,
+        )
+        return cls(batch, packed, *(to_device(array, device) for array in arrays))
+
+
 class Objective(nn.Module):
     def __init__(self, model: PretrainingModel, hardware: Hardware) -> None:
         super().__init__()
         self.model, self.hardware = model, hardware
 
-    def forward(self, batch: Batch, counts: Counts) -> Tensor:
+    def forward(self, inputs: Inputs, counts: Counts) -> Tensor:
         """This pass's part of the step's masked loss, pair loss and pair accuracy."""
-        device, firsts = self.hardware.device, starts_of(batch.lengths)
-        wanted = np.sort(np.concatenate([firsts, batch.masked]))
-        packed = Packed.build(
-            batch.ids,
-            batch.lengths,
-            device,
-            segments=batch.segments,
-            noise_keys=batch.noise_keys,
-            wanted=wanted,
-        )
-        masked_rows, first_rows = (to_device(np.searchsorted(wanted, rows), device) for rows in (batch.masked, firsts))
-        targets, pair_labels = to_device(batch.targets, device), to_device(batch.pair_labels, device)
         # Both heads always run, even with nothing to predict: ZeRO hangs if ranks use different parameters.
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.hardware.bf16):
-            word_logits, pair_logits = self.model(packed, masked_rows, first_rows)
-        masked_loss = F.cross_entropy(word_logits.float(), targets, reduction="sum")
-        pair_loss = F.cross_entropy(pair_logits.float(), pair_labels, reduction="sum", ignore_index=NO_LABEL)
-        correct = (pair_logits.argmax(dim=1) == pair_labels).sum()
-        pairs = max(counts.pairs, 1)
+        with torch.autocast(self.hardware.device.type, torch.bfloat16, enabled=self.hardware.bf16):
+            word_logits, pair_logits = self.model(inputs.packed, inputs.masked, inputs.firsts)
+        pair_loss = F.cross_entropy(pair_logits.float(), inputs.pair_labels, reduction="sum", ignore_index=NO_LABEL)
+        correct, pairs = (pair_logits.argmax(dim=1) == inputs.pair_labels).sum(), max(counts.pairs, 1)
+        masked_loss = self.masked_loss(word_logits, inputs.targets)
         return torch.stack([masked_loss / max(counts.masked, 1), pair_loss / pairs, correct / pairs])
+
+    def masked_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Compiled, this never makes an fp32 copy of the logits."""
+        return F.cross_entropy(logits.float(), targets, reduction="sum")

@@ -26,18 +26,32 @@ class ShardedOptimizer(torch.optim.Optimizer):
         # One group, so that DeepSpeed makes one flat slice and calls `step` once.
         super().__init__(parameters, {"lr": settings.peak_lr})
         self.settings = settings
-        self.lr = settings.peak_lr
-        self.updates = 0
-        self.grad_norm = math.nan
         self.shares: list[Share] = []
 
     def bind(self, shares: list[Share], divided: bool) -> None:
         """`divided` says whether other ranks hold the rest of each tensor, or a copy of it."""
-        self.shares, self.divided = shares, divided
+        self.shares, self.divided, device = shares, divided, shares[0].holder.device
         self.exp_avg = [torch.zeros_like(share.weights()) for share in shares]
         self.exp_avg_sq = [torch.zeros_like(share.weights()) for share in shares]
         self.owned = [index for index, share in enumerate(shares) if share.length]
-        self.is_matrix = [len(share.shape) > 1 for share in shares]
+        self._owned = torch.tensor(self.owned, device=device)
+        self._is_matrix = torch.tensor([len(share.shape) > 1 for share in shares], device=device)
+        self._decays = [-self.settings.weight_decay * (len(shares[index].shape) > 1) for index in self.owned]
+        # On the device, like everything that a step decides, so that the host never waits for it.
+        self._updates, self.grad_norm = torch.zeros((), device=device), torch.zeros((), device=device)
+
+    @property
+    def updates(self) -> int:
+        """Steps that changed the weights."""
+        return int(self._updates)
+
+    @updates.setter
+    def updates(self, count: int) -> None:
+        self._updates.fill_(count)
+
+    def expect_step(self, lr: float) -> None:
+        # At stage 3 DeepSpeed does not call the optimizer at all after a gradient that is not finite.
+        self.lr, self.grad_norm = lr, torch.full_like(self.grad_norm, math.nan)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -46,50 +60,52 @@ class ShardedOptimizer(torch.optim.Optimizer):
         settings, (beta1, beta2) = self.settings, self.settings.betas
         weights = [self.shares[index].weights() for index in self.owned]
         gradients = [self.shares[index].gradient() for index in self.owned]
-        exp_avg = [self.exp_avg[index] for index in self.owned]
-        exp_avg_sq = [self.exp_avg_sq[index] for index in self.owned]
+        exp_avg, exp_avg_sq = ([each[index] for index in self.owned] for each in (self.exp_avg, self.exp_avg_sq))
 
-        self.grad_norm = math.hypot(*self._norms(gradients)[0])
-        if not math.isfinite(self.grad_norm):
-            return
-        if 0 < settings.clip < self.grad_norm:
-            torch._foreach_mul_(gradients, settings.clip / (self.grad_norm + 1e-6))
+        self.grad_norm = self._norms(gradients).norm().float()
+        sound = self.grad_norm.isfinite()
+        self._updates += sound
+        # Adam's fused kernel, at rate 1 on a copy that holds the decay, leaves the whole direction in that copy.
+        directions = list(torch._foreach_mul(weights, self._decays))
+        torch._fused_adam_(
+            directions,
+            gradients,
+            exp_avg,
+            exp_avg_sq,
+            max_exp_avg_sqs=[],
+            state_steps=[self._updates] * len(weights),
+            lr=1.0,
+            beta1=beta1,
+            beta2=beta2,
+            eps=settings.eps,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+            grad_scale=((self.grad_norm + 1e-6) / settings.clip).clamp(min=1) if settings.clip else None,
+            found_inf=(~sound).float(),
+        )
+        ratios = (
+            self._trust_ratios(weights, directions) if settings.name == "lamb" else torch.ones_like(self._is_matrix)
+        )
+        torch._foreach_addcmul_(weights, directions, (self.lr * ratios * sound).float()[self._owned].unbind())
 
-        self.updates += 1
-        torch._foreach_lerp_(exp_avg, gradients, 1 - beta1)
-        torch._foreach_mul_(exp_avg_sq, beta2)
-        torch._foreach_addcmul_(exp_avg_sq, gradients, gradients, 1 - beta2)
+    def _trust_ratios(self, weights: list[Tensor], directions: list[Tensor]) -> Tensor:
+        weight, direction = self._norms(weights, directions)
+        ratios = torch.where((weight > 0) & (direction > 0), weight / direction, 1.0)
+        return torch.where(self._is_matrix, ratios, VECTOR_RATIO)
 
-        # Adam's direction, m̂ / (√v̂ + ε), is built in the gradient's memory, which is no longer needed.
-        updates, root_correction = gradients, math.sqrt(1 - beta2**self.updates)
-        torch._foreach_copy_(updates, exp_avg_sq)
-        torch._foreach_sqrt_(updates)
-        torch._foreach_add_(updates, settings.eps * root_correction)
-        torch._foreach_reciprocal_(updates)
-        torch._foreach_mul_(updates, exp_avg)
-        torch._foreach_mul_(updates, root_correction / (1 - beta1**self.updates))
-        if matrices := [slot for slot, index in enumerate(self.owned) if self.is_matrix[index]]:
-            decayed = [weights[slot] for slot in matrices]
-            torch._foreach_add_([updates[slot] for slot in matrices], decayed, alpha=settings.weight_decay)
-
-        ratios = self._trust_ratios(weights, updates) if settings.name == "lamb" else [1.0] * len(self.shares)
-        torch._foreach_mul_(updates, [self.lr * ratios[index] for index in self.owned])
-        torch._foreach_sub_(weights, updates)
-
-    def _trust_ratios(self, weights: list[Tensor], updates: list[Tensor]) -> list[float]:
-        return [
-            (weight / update if weight and update else 1.0) if is_matrix else VECTOR_RATIO
-            for is_matrix, weight, update in zip(self.is_matrix, *self._norms(weights, updates), strict=True)
-        ]
-
-    def _norms(self, *quantities: list[Tensor]) -> list[list[float]]:
+    def _norms(self, *quantities: list[Tensor]) -> Tensor:
         """For each quantity, given as this rank's parts, the norm of every whole tensor."""
-        device = self.exp_avg[0].device
-        # A CPU adds a long fp32 vector carelessly enough to show; a GPU's tree of sums is accurate, and faster.
-        dtype = torch.float64 if device.type == "cpu" else None
-        squares = torch.zeros(len(quantities), len(self.shares), dtype=torch.float64, device=device)
-        for row, parts in zip(squares, quantities, strict=True):
-            row[self.owned] = torch.stack(torch._foreach_norm(parts, 2, dtype=dtype)).double().square()
+        squares = self._updates.new_zeros(len(quantities), len(self.shares), dtype=torch.float64)
+        squares.index_copy_(1, self._owned, torch.stack(list(map(_squares, quantities))))
         if self.divided:
             dist.all_reduce(squares)
-        return squares.sqrt().tolist()
+        return squares.sqrt()
+
+
+def _squares(parts: list[Tensor]) -> Tensor:
+    if parts[0].is_cuda:
+        return torch.stack(torch._foreach_norm(parts)).double().square()
+    # A CPU adds a long fp32 vector carelessly enough to show, and converting it is slow, so it gets short ones.
+    sums = (torch.stack([piece @ piece for piece in part.split(1 << 17)]).sum(dtype=torch.float64) for part in parts)
+    return torch.stack(list(sums))

@@ -181,6 +181,12 @@ class ScheduleSettings(Settings):
 class PretrainResources(TrainingResources):
     zero_stage: Annotated[int, Field(ge=0, le=3)] = 1
     """DeepSpeed divides the moments between processes at 1, the gradients too at 2, and the weights too at 3."""
+    compile: bool = False
+    """Fuse each layer's small operations, and the loss, with `torch.compile`. Needs a C++ compiler; not at stage 3."""
+    activation_checkpointing: bool = False
+    """Keep only each layer's input, and compute the layer again in the backward pass."""
+    offload_optimizer: bool = False
+    """Keep the moments in the host's memory, and update there. From stage 2."""
     checkpoint_every: Count = 1000
     """Steps between checkpoints."""
     keep_last: Annotated[int, Field(ge=2)] = 3
@@ -191,6 +197,14 @@ class PretrainResources(TrainingResources):
     """Steps between lines of log.jsonl."""
     eval_every: Count | None = None
     """Steps between held-out measurements. Default: at each milestone."""
+
+    @model_validator(mode="after")
+    def _suits_the_stage(self) -> Self:
+        if self.compile and self.zero_stage == 3:
+            raise ValueError("compile cannot see the weights that zero_stage 3 gathers layer by layer; use stage 2")
+        if self.offload_optimizer and self.zero_stage < 2:
+            raise ValueError("offload_optimizer needs zero_stage 2 or 3")
+        return self
 
 
 class PretrainSettings(StageSettings):

@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+import torch
 from filelock import FileLock
 from hypothesis import settings
 
@@ -14,6 +15,7 @@ settings.load_profile("seeded")
 def pytest_configure():
     # One thread everywhere: results are then comparable bit for bit, and parallel tests do not fight for cores.
     os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)

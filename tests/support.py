@@ -136,6 +136,8 @@ def run_stage(folder, built, kind, **changes):
     values = merged(usual.get(kind, {}), **changes)
     values.pop("kind", None)
     shutil.rmtree(folder / "output", ignore_errors=True)
+    if groups := sys.modules.get("deepspeed.utils.groups"):
+        groups._WORLD_GROUP = None  # DeepSpeed would keep the process group of an earlier run
     module = importlib.import_module(f"tuitbert.{KINDS[kind].module}")
     return module.run(KINDS[kind].settings(**values), context_in(folder))
 

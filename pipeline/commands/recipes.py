@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from ...core.errors import UserError, suggest
 from ...core.progress import say, warn
+from ..forecast import forecast
 from ..plan import Plan
 from ..recipe import BUNDLED, Recipe, bundled_names
 from ..runner import run_plan
@@ -51,6 +52,8 @@ def run(
         for each in decisions
     )
     for decision in decisions:
+        if line := forecast(decision.task, plan):
+            say(line)
         if decision.objection and not yes:
             warn(decision.objection)
 

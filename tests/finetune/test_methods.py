@@ -196,9 +196,10 @@ def test_variants_refit_and_transfer_and_test_labels_choose_nothing(built, tmp_p
 
     chosen = {"search": {"cost": [0.001, 1]}, "tune_bias": True}
     flipped = tmp_path / "flipped.jsonl"
-    records = read_records(DEMO / "irony-mx.csv")
+    records = list(read_records(DEMO / "irony-mx.csv"))
+    labels = {each.label for each in records}
     flipped.write_text(
-        "".join(json.dumps({"text": each.text, "label": 1 - int(each.label)}) + "\n" for each in records)
+        "".join(json.dumps({"text": each.text, "label": min(labels - {each.label})}) + "\n" for each in records)
     )
     assert result("true", **chosen)[1] == result("flipped", flipped, **chosen)[1]
 

@@ -124,5 +124,5 @@ def test_research_options_train_alike_at_every_stage_and_resume(built, tmp_path)
         assert largest_difference(weights[f"{name}-resumed"], weights[f"{name}-2"]) == 0
         assert largest_difference(load_file(tmp_path / f"{name}-2/checkpoints/step2/model.safetensors"), alone) > 1e-4
         last = json_lines((tmp_path / f"{name}-3" / "output" / "log.jsonl").read_text())[-1]
-        assert last.get("heldout_memory_kl") == pytest.approx(metrics.get("heldout_memory_kl"), rel=1e-3)
+        assert last.get("heldout_memory_kl", 0) == pytest.approx(metrics.get("heldout_memory_kl", 0), rel=1e-3)
         assert (0 < last.get("heldout_memory_usage", 0) <= 100) == ("memory" in model)

@@ -29,7 +29,7 @@ def printed_by_snippets(hub, folder):
     """What each repository's card prints, in one process that cannot import tuitbert."""
     cards = {name: repository.files()["README.md"].decode() for name, repository in hub.repositories.items()}
     snippets = [re.search(r"```python\n(.*?)```", card, re.DOTALL)[1] for card in cards.values()]
-    prelude = "import json, sys; sys.modules['tuitbert'] = None; print = lambda value: sys.stdout.write(json.dumps(value) + '\\n')"
+    prelude = "import json, sys; sys.modules['tuitbert'] = None; show = print; print = lambda it: show(json.dumps(it))"
     done = subprocess.run(
         [sys.executable, "-P", "-c", "\n".join([prelude, *snippets])], capture_output=True, cwd=folder
     )
