@@ -66,3 +66,12 @@ stages:
     encoder: demo-encoder
     method: supervised # or siamese, shte, sha-nn
     batch_size: 8
+
+  demo-explain:
+    kind: explain
+    classifier: demo-sentiment
+    data: demo-sentiment-data # only its dev split is read
+    lexicons: # optional
+      polarity: demo-data/lexicon-polarity.tsv
+      shifters: demo-data/lexicon-shifters.txt
+      intensifiers: demo-data/lexicon-intensifiers.txt

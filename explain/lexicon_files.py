@@ -1,0 +1,115 @@
+"""Reading a lexicon: a list of terms, a table of terms with polarities or weights, or ML-SentiCon's XML."""
+
+import csv
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from ..core.errors import UserError
+from ..corpus.readers.source import Source
+
+_POLARITIES = {
+    **dict.fromkeys(("positive", "positivo", "positiva", "pos", "p", "+"), "positive"),
+    **dict.fromkeys(("negative", "negativo", "negativa", "neg", "n", "-"), "negative"),
+    **dict.fromkeys(("neutral", "neutro", "neutra", "neu", "none", "both"), "neutral"),
+}
+_HEADINGS = {"word", "words", "term", "lemma", "palabra", "palabras", "término", "termino", "lema"}
+_NUMBER = re.compile(r"[-+−]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
+
+
+class Entry(NamedTuple):
+    term: str
+    polarity: str | None = None  # positive, negative or neutral
+    weight: float | None = None
+    line: int | None = None
+
+
+def read_entries(path: Path) -> list[Entry]:
+    text = Source(path).text()
+    if "\0" in text:
+        raise UserError(f"{path} is not a text file. Save the lexicon as CSV.")
+    is_xml = re.match(r"\s*<[?!\w]", text) and text.rstrip().endswith(">")
+    if not (entries := _from_xml(path, text) if is_xml else _from_lines(text)):
+        raise UserError(f"{path} holds no words. A lexicon has one term a line, or is ML-SentiCon's XML.")
+    return entries
+
+
+def _from_xml(path: Path, text: str) -> list[Entry]:
+    try:
+        root = ElementTree.fromstring(text.lstrip())
+    except ElementTree.ParseError as error:
+        raise UserError(f"{path} is broken XML: {error}.") from None
+    return [
+        Entry(term, polarity)
+        for polarity in ("positive", "negative")
+        for lemma in root.iterfind(f".//{{*}}{polarity}/{{*}}lemma")
+        if (term := (lemma.text or "").strip())
+    ]
+
+
+def _from_lines(text: str) -> list[Entry]:
+    rows = _rows(text)
+    columns = range(max(map(len, rows.values()), default=0))
+    rows = {line: cells + [""] * (len(columns) - len(cells)) for line, cells in rows.items()}
+
+    def mostly(test: Callable[[str], object]) -> list[int]:
+        return [column for column in columns if 2 * sum(bool(test(row[column])) for row in rows.values()) >= len(rows)]
+
+    polarities, weights = mostly(_polarity), mostly(_NUMBER.fullmatch)
+    terms = mostly(lambda cell: cell and not _NUMBER.fullmatch(cell))
+    if not terms:
+        return []
+    term = min(terms, key=lambda column: column in polarities)
+    # Numbers before the term usually count the rows.
+    polarity, weight = (
+        min(set(found) - {term}, key=lambda column: (column < term, column), default=None)
+        for found in (polarities, weights)
+    )
+    # Beside a weight, a lone letter is a part of speech.
+    if polarity is not None and weight is not None and term < weight:
+        polarity = polarity if any(_polarity(row[polarity]) == "positive" for row in rows.values()) else None
+    entries = [
+        Entry(
+            row[term],
+            None if polarity is None else _polarity(row[polarity]),
+            None if weight is None else _weight(row[weight]),
+            line,
+        )
+        for line, row in rows.items()
+        if row[term]
+    ]
+    return entries[_heading_lines(entries) :]
+
+
+def _rows(text: str) -> dict[int, list[str]]:
+    """The cells of each line that is neither blank nor a comment, by its number."""
+    numbered = enumerate(text.split("\n"), 1)
+    lines = {number: line for number, line in numbered if line.strip(" \t,;") and not line.lstrip('" ').startswith("#")}
+    frequent = (mark for mark in "\t;|," if 2 * sum(mark in line for line in lines.values()) >= len(lines))
+    delimiter = next(frequent, "\t")
+    return {number: _cells(line, delimiter) for number, line in lines.items()}
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    # Published lexicons have stray rows with spaces in place of the tab.
+    parts = cells[0].rsplit(maxsplit=1)
+    if len(parts) == 2 and not any(cells[1:]) and (_polarity(parts[1]) or _NUMBER.fullmatch(parts[1])):
+        return parts
+    return cells
+
+
+def _heading_lines(entries: list[Entry]) -> int:
+    """A table starts at its first row with a value, and a plain list after the name of its column."""
+    valued = (index for index, entry in enumerate(entries) if entry.polarity or entry.weight is not None)
+    return next(valued, int(entries[0].term.lower() in _HEADINGS))
+
+
+def _polarity(cell: str) -> str | None:
+    return _POLARITIES.get(cell.lower())
+
+
+def _weight(cell: str) -> float | None:
+    return float(cell.replace(",", ".").replace("−", "-")) if _NUMBER.fullmatch(cell) else None

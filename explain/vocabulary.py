@@ -1,0 +1,104 @@
+"""Figures for each word over all its occurrences, and for the groups of words in a lexicon."""
+
+import csv
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.stage import Metrics
+from .heads import Head
+from .lexicon import GROUPS, POLAR, Lexicon
+from .relevance import Explanation
+from .words import Word
+
+OTHER = "other"
+# A head's threshold for the polarity ratio is this quantile of what its words receive.
+THRESHOLD_QUANTILE = 0.9
+# A mean over fewer occurrences than this is too noisy to rank.
+FEWEST_OCCURRENCES = 3
+LISTED_WORDS = 10
+
+
+class Means:
+    """The mean of a figure, or of an array of them, for each word."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.sums: dict[str, NDArray] = {}
+
+    def add(self, form: str, value: NDArray) -> None:
+        self.counts[form] += 1
+        self.sums[form] = self.sums.get(form, 0.0) + value
+
+    @property
+    def forms(self) -> list[str]:
+        """The commonest first."""
+        return sorted(self.counts, key=lambda form: (-self.counts[form], form))
+
+    def mean(self, form: str) -> NDArray:
+        return self.sums[form] / self.counts[form]
+
+    def table(self) -> NDArray:
+        return np.array([self.mean(form) for form in self.forms])
+
+    def highest(self, index: tuple[int, ...] = ()) -> list[str]:
+        frequent = [form for form in self.forms if self.counts[form] >= FEWEST_OCCURRENCES]
+        return sorted(frequent, key=lambda form: -self.sums[form][index] / self.counts[form])[:LISTED_WORDS]
+
+
+class Received:
+    """The attention that each word receives in each head."""
+
+    def __init__(self, lexicon: Lexicon) -> None:
+        self.lexicon, self.words = lexicon, Means()
+        self.groups: defaultdict[str, Means] = defaultdict(Means)
+
+    def add(self, words: Sequence[Word], received: NDArray) -> None:
+        forms = [word.form for word in words]
+        for index, (form, groups) in enumerate(zip(forms, self.lexicon.groups(forms), strict=True)):
+            for means in (self.words, *(self.groups[group] for group in groups or [OTHER])):
+                means.add(form, received[..., index].astype(np.float64))
+
+    def by_group(self) -> dict[str, NDArray]:
+        """[layers, heads] for each group that occurs: the mean over its distinct words."""
+        return {group: self.groups[group].table().mean(axis=0) for group in (*GROUPS, OTHER) if group in self.groups}
+
+    def coverage(self) -> Metrics:
+        return {
+            group: {"terms": size, "words": len(counts), "occurrences": counts.total()}
+            for group in GROUPS
+            if (size := self.lexicon.size(group))
+            for counts in [self.groups.get(group, Means()).counts]
+        }
+
+    def polar(self) -> NDArray[np.bool_]:
+        """For each word, whether it is a positive or negative term by itself."""
+        return np.array([bool(self.lexicon.groups([form])[0] & POLAR) for form in self.words.forms])
+
+    def polarity_ratio(self) -> NDArray:
+        """[layers, heads]: of the words that pass the head's threshold, the percentage that are polar."""
+        table = self.words.table()
+        passing = table > np.quantile(table, THRESHOLD_QUANTILE, axis=0)
+        return 100 * passing[self.polar()].sum(axis=0) / np.maximum(1, passing.sum(axis=0))
+
+    def write(self, path: Path, heads: Sequence[Head]) -> None:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            table = csv.writer(file, delimiter="\t", lineterminator="\n")
+            table.writerow(["word", "occurrences", *map(str, heads)])
+            for form in self.words.forms:
+                means = (f"{mean:.5f}" for mean in self.words.mean(form).ravel())
+                table.writerow([form, self.words.counts[form], *means])
+
+
+def cue_words(explanations: Sequence[Explanation], label: str) -> dict[str, list[str]]:
+    """By method, the words most relevant in the texts that were given this label."""
+    by_method: defaultdict[str, Means] = defaultdict(Means)
+    for each in (each for each in explanations if each.label == label):
+        for method, shares in each.relevance.items():
+            # Against an even share, or the words of short texts would always win.
+            for word, share in zip(each.words, shares * len(shares), strict=True):
+                by_method[method].add(word.form, share)
+    return {method: means.highest() for method, means in by_method.items()}
