@@ -1,0 +1,86 @@
+"""The texts that the page quotes. All are from dev, so that reading the page spends no test set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from datasets import DatasetDict
+
+from ...explain.settings import TEXTS_FILE
+from ...finetune.splits import Columns, rows_by_variant
+from .runs import Run
+
+ERRORS, SUMMARIES, EXPLAINED = 12, 4, 12
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Error:
+    text: str
+    variant: str
+    truth: str
+    predicted: str
+    confidence: float | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    reference: str
+    stretches: list[tuple[str, bool]]  # the document, and whether each part of it was chosen
+
+
+def errors(run: Run) -> list[Error]:
+    """The most confident. An older classifier kept no probabilities, and gets a spread of its errors instead."""
+    dev, file = _dev(run), run.folder / "predictions" / "dev.probabilities.npy"
+    confidences = np.load(file).max(axis=1).tolist() if file.exists() else [None] * len(dev["text"])
+    wrong = [
+        Error(dev["text"][row] or "", variant, dev["label"][row], predicted, confidences[row])
+        for variant, rows in rows_by_variant(dev).items()
+        for row, predicted in zip(rows, _predicted_labels(run, variant), strict=True)
+        if predicted != dev["label"][row]
+    ]
+    if not file.exists():
+        return _spread(wrong, ERRORS)
+    return sorted(wrong, key=lambda error: -(error.confidence or 0))[:ERRORS]
+
+
+def summaries(run: Run) -> list[Summary]:
+    dev = _dev(run)
+    predictions = [
+        pair
+        for variant, rows in rows_by_variant(dev).items()
+        for pair in zip(rows, run.lines(f"predictions/dev.{variant}.jsonl"), strict=True)
+    ]
+    return [
+        Summary(chosen["id"], dev["summary"][row], list(_marked(dev["text"][row] or "", chosen["sentences"])))
+        for row, chosen in _spread(predictions, SUMMARIES)
+    ]
+
+
+def explained(run: Run) -> list[dict[str, Any]]:
+    """The first of the stage's random sample, so that they are typical and not the best."""
+    return run.lines(TEXTS_FILE)[:EXPLAINED]
+
+
+def _dev(run: Run) -> Columns:
+    return DatasetDict.load_from_disk(run.data.folder)["dev"][:]
+
+
+def _predicted_labels(run: Run, variant: str) -> list[str]:
+    lines = (run.folder / "predictions" / f"dev.{variant}.tsv").read_bytes().decode().split("\n")[:-1]
+    return [line.rpartition("\t")[2] for line in lines]
+
+
+def _marked(document: str, sentences: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    """The sentences are verbatim and in the document's order."""
+    for sentence in sentences:
+        before, found, document = document.partition(sentence)
+        yield before, False
+        yield found, True
+    yield document, False
+
+
+def _spread(items: Sequence[Item], count: int) -> list[Item]:
+    return list(items[:: max(1, len(items) // count)][:count])

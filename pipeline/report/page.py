@@ -1,0 +1,75 @@
+"""Filling the templates: one for the page, and one for each kind of run."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from ... import __version__
+from ...core.progress import clock, warn
+from ...explain.printable import printable
+from ...explain.shading import methods_of, stretches
+from ..commands.common import headline
+from ..store import Store
+from . import curves, examples, scores
+from .charts import Scale
+from .heat import HeadMaps
+from .lineage import lineage
+from .runs import UNREADABLE, Run, runs_in
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def render(store: Store) -> str:
+    runs, problems = runs_in(store)
+    for problem in problems:
+        warn(printable(problem))
+    page = _environment().get_template("page.html")
+    about = {"store": store.root.name, "now": datetime.now(UTC), "version": __version__}
+    # Over the whole page, so that no template can forget it. The markup itself has no such character.
+    return printable(page.render(runs=runs, problems=problems, **about))
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"clock": clock, "figure": _figure, "words": _words, "yaml": _yaml}
+    helpers: dict[str, Any] = {
+        **{"curves": curves, "examples": examples, "scores": scores, "lineage": lineage},
+        **{"HeadMaps": HeadMaps, "Scale": Scale, "methods_of": methods_of, "stretches": stretches},
+        **{"headline": headline, "or_notice": _or_notice},
+    }
+    environment.globals |= helpers
+    return environment
+
+
+def _or_notice(run: Run, caller: Callable[[], str]) -> str:
+    """For a `call` block. A file that cannot be read costs the page that block and no more."""
+    try:
+        return caller()
+    except UNREADABLE as error:
+        warn(printable(f"part of {run.title} is left out. {error}"))
+        return Markup('<p class="notice">Part of this is left out. {}</p>').format(error)
+
+
+def _figure(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "–" if value is None else str(value)
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _words(key: str) -> str:
+    return key.replace("_", " ").replace("heldout", "held-out")
+
+
+def _yaml(value: Any) -> str:
+    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)

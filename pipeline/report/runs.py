@@ -1,0 +1,128 @@
+"""The runs that the page shows, finished or not, and the files of theirs that it reads."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import Failure
+from ...core.files import read_json
+from ...core.progress import PROGRESS_FILE
+from ..kinds import KINDS
+from ..store import Artifact, Checkpoint, Store, Work
+
+# What reading a file raises when it is damaged, or when a run in progress has just removed it.
+UNREADABLE = (Failure, OSError, ValueError)
+
+
+@dataclass(eq=False)
+class Run:
+    stored: Artifact | Work
+    record: dict[str, Any]
+    sources: dict[str, "Run"] = field(default_factory=dict)  # by the REF that its manifest gives
+
+    @property
+    def finished(self) -> bool:
+        return isinstance(self.stored, Artifact)
+
+    @property
+    def title(self) -> str:
+        return self.stored.ref if self.finished else self.stored.name
+
+    @property
+    def anchor(self) -> str:
+        return f"{self.stored.name}@{self.folder.name}"
+
+    @property
+    def folder(self) -> Path:
+        return self.stored.folder
+
+    @property
+    def kind(self) -> str:
+        return self.record["kind"]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return self.record.get("metrics", {})
+
+    @property
+    def inputs(self) -> list[dict[str, Any]]:
+        return [each for group in self.record["inputs"].values() for each in group]
+
+    @property
+    def data(self) -> "Run":
+        ref = self.record["inputs"]["data"][0]["artifact"]
+        if ref not in self.sources:
+            raise Failure(f"Its dataset, {ref}, is not in this store.")
+        return self.sources[ref]
+
+    @cached_property
+    def log(self) -> list[dict[str, Any]]:
+        return self.lines("log.jsonl")
+
+    def lines(self, name: str) -> list[dict[str, Any]]:
+        """Those of a JSON-lines file that are whole: a run may be writing the last."""
+        entries = []
+        with suppress(FileNotFoundError), (self.folder / name).open("rb") as file:
+            for line in file:
+                with suppress(ValueError):
+                    entries.append(json.loads(line))
+        return entries
+
+    def read(self, name: str) -> Any:
+        return read_json(self.folder / name)
+
+    @property
+    def progress(self) -> dict[str, int] | None:
+        return self.read(PROGRESS_FILE) if (self.folder / PROGRESS_FILE).exists() else None
+
+    @property
+    def finished_parts(self) -> dict[str, dict[str, Any]]:
+        """The trials and seeds that an unfinished classifier has behind it."""
+        return {path.parent.name: read_json(path) for path in sorted(self.folder.glob("*/result.json"))}
+
+    @property
+    def last_active(self) -> datetime:
+        # The runner keeps rewriting its record. Trying its lock instead could make a starting run fail.
+        assert isinstance(self.stored, Work)
+        return datetime.fromtimestamp(self.stored.record_file.stat().st_mtime, UTC)
+
+
+def runs_in(store: Store) -> tuple[list[Run], list[str]]:
+    """Each current version and unfinished run, with all that they were made from; and what could not be read."""
+    runs: dict[Path, Run] = {}
+    problems: list[str] = []
+
+    def visit(stored: Artifact | Work) -> Run:
+        if stored.folder not in runs:
+            run = runs[stored.folder] = Run(stored, stored.record)
+            for each in run.inputs:
+                if source := _source(store, each):
+                    run.sources[each["artifact"]] = visit(source)
+        return runs[stored.folder]
+
+    for name in store.names():
+        for stored in filter(None, [store.current(name), *store.unfinished(name)]):
+            try:
+                visit(stored)
+            except UNREADABLE as error:
+                problems.append(f"{stored.ref} is left out. {error}")
+    order = {kind: place for place, kind in enumerate(KINDS)}
+    return sorted(runs.values(), key=lambda run: (order.get(run.kind, len(order)), run.anchor)), problems
+
+
+def _source(store: Store, used: dict[str, Any]) -> Artifact | Work | None:
+    """The run that made an input. A checkpoint's may have finished since, or another taken over its name."""
+    with suppress(*UNREADABLE):
+        if "artifact" not in used:
+            return None
+        name, _, version = used["artifact"].partition("@")
+        if version.startswith("step"):
+            return next((run for run in store.runs(name) if run.record["fingerprint"] == used["fingerprint"]), None)
+        found = store.resolve(used["artifact"])
+        run = found.run if isinstance(found, Checkpoint) else found
+        return run if run.record["fingerprint"] == used["fingerprint"] else None
+    return None

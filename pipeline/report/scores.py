@@ -1,0 +1,76 @@
+"""A model's scores beside those of its baselines, as the rows of one plot."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...corpus.settings import WHOLE_SPLIT
+from ...inference.confusion import interval, resampled, score
+from .charts import Scale
+from .runs import Run
+
+SPLITS = ("dev", "test")
+MODEL = "model"
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float
+    interval: list[float] | None
+
+
+@dataclass(frozen=True)
+class Row:
+    run: Run
+    split: str
+    variant: str
+    texts: int
+    systems: dict[str, Score]
+
+
+@dataclass(frozen=True)
+class Plot:
+    rows: list[Row]
+
+    @property
+    def systems(self) -> list[str]:
+        return list(dict.fromkeys(system for row in self.rows for system in row.systems))
+
+    @property
+    def scale(self) -> Scale:
+        scores = (each for row in self.rows for each in row.systems.values())
+        return Scale.over(value for each in scores for value in each.interval or [each.value])
+
+
+def by_variant(run: Run, metric: str) -> Plot:
+    return Plot(
+        [
+            Row(run, split, variant, figures["rows"], _systems(run, split, variant, metric))
+            for split in SPLITS
+            for variant, figures in run.metrics.get(split, {}).items()
+        ]
+    )
+
+
+def by_run(runs: Iterable[Run], metric: str) -> Plot:
+    return Plot([row for run in runs for row in by_variant(run, metric).rows if row.variant == WHOLE_SPLIT])
+
+
+def _systems(run: Run, split: str, variant: str, metric: str) -> dict[str, Score]:
+    own = run.metrics[split][variant]
+    if run.kind == "summarize":
+        others = {"lead": own.get("lead"), "oracle": own.get("oracle")}
+    else:
+        others = {name: each.get(split, {}).get(variant) for name, each in run.metrics.get("baselines", {}).items()}
+    systems = {MODEL: own} | others
+    return {name: Score(each[metric], _interval(each, metric)) for name, each in systems.items() if each}
+
+
+def _interval(figures: dict[str, Any], metric: str) -> list[float] | None:
+    if "intervals" in figures or "confusion" not in figures:
+        return figures.get("intervals", {}).get(metric)
+    # Older classifiers recorded none, but their confusion matrix is all that the bootstrap needs.
+    matrix = np.array([list(row.values()) for row in figures["confusion"].values()])
+    return interval(score(resampled(matrix, np.random.default_rng(0)), metric, list(figures["confusion"])))
