@@ -23,7 +23,7 @@ class Outcome:
     macro_f1: float
     loss: float
     f1: NDArray  # of each class
-    # Counted from probabilities, so it moves even when no prediction changes.
+    # Counted from probabilities, so it tells heads apart even when no prediction changes.
     soft_f1: NDArray
 
 

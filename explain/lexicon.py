@@ -55,15 +55,15 @@ def _grouped(entries: list[Entry], kind: LexiconKind, path: Path) -> Iterator[tu
     # Weights that are never below zero measure strength, not polarity.
     signed = min(weights, default=0) < 0
     for term, polarity, weight, line in entries:
-        if polarity is None and signed and weight is not None:
+        if signed and weight is not None:
             polarity = "positive" if weight > 0 else "negative" if weight < 0 else "neutral"
         if kind in ("shifters", "intensifiers"):
             # SO-CAL lists downtoners, such as "apenas", as intensifiers of negative weight.
             yield term, "shifters" if (weight or 0) < 0 else kind
         elif polarity is None and kind == "polarity":
             raise UserError(
-                f"{path}, line {line}: {term!r} has no polarity. Write positive, negative or a signed number after "
-                "each term, or list the file under lexicons.positive or lexicons.negative."
+                f"{path}, line {line}: {term!r} has no polarity. Follow each term with positive or negative, or with a "
+                "number that is like -0.5 for the negative ones; or list the file under positive or negative instead."
             )
         elif polarity != "neutral":
             yield term, polarity or kind

@@ -67,9 +67,6 @@ def _from_lines(text: str) -> list[Entry]:
         min(set(found) - {term}, key=lambda column: (column < term, column), default=None)
         for found in (polarities, weights)
     )
-    # Beside a weight, a lone letter is a part of speech.
-    if polarity is not None and weight is not None and term < weight:
-        polarity = polarity if any(_polarity(row[polarity]) == "positive" for row in rows.values()) else None
     entries = [
         Entry(
             row[term],
@@ -89,22 +86,27 @@ def _rows(text: str) -> dict[int, list[str]]:
     lines = {number: line for number, line in numbered if line.strip(" \t,;") and not line.lstrip('" ').startswith("#")}
     frequent = (mark for mark in "\t;|," if 2 * sum(mark in line for line in lines.values()) >= len(lines))
     delimiter = next(frequent, "\t")
-    return {number: _cells(line, delimiter) for number, line in lines.items()}
+    rows = {
+        number: [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+        for number, line in lines.items()
+    }
+    # Published tables have rows with spaces in place of the tab. In a plain list, "pensamiento positivo" is one term.
+    spaced = {number: _split_at_space(cells) for number, cells in rows.items()}
+    return spaced if 2 * sum(any(cells[1:]) for cells in spaced.values()) > len(rows) else rows
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-    # Published lexicons have stray rows with spaces in place of the tab.
+def _split_at_space(cells: list[str]) -> list[str]:
     parts = cells[0].rsplit(maxsplit=1)
-    if len(parts) == 2 and not any(cells[1:]) and (_polarity(parts[1]) or _NUMBER.fullmatch(parts[1])):
-        return parts
-    return cells
+    ends_in_value = len(parts) == 2 and (_polarity(parts[1]) or _NUMBER.fullmatch(parts[1]))
+    return parts if ends_in_value and not any(cells[1:]) else cells
 
 
 def _heading_lines(entries: list[Entry]) -> int:
-    """A table starts at its first row with a value, and a plain list after the name of its column."""
+    """The terms start after the name of their column or, failing that, at the first row with a value."""
     valued = (index for index, entry in enumerate(entries) if entry.polarity or entry.weight is not None)
-    return next(valued, int(entries[0].term.lower() in _HEADINGS))
+    first = next(valued, None)
+    above = enumerate(entries[: 1 if first is None else first], 1)
+    return next((count for count, entry in above if entry.term.lower() in _HEADINGS), first or 0)
 
 
 def _polarity(cell: str) -> str | None:

@@ -55,9 +55,10 @@ def explanation(
 ) -> Explanation:
     """`class_heads` has the heads that carry each label. Where those give the words nothing, all heads stand in."""
     carriers = class_heads[int(reading.probabilities.argmax())] if class_heads else []
-    relevance = {"attention": reading.received.sum(axis=(0, 1)), "gradient": reading.gradient}
+    relevance = {"attention": reading.received.sum(axis=(0, 1))}
     if class_heads:
         relevance["class_attention"] = _mean_over(carriers, reading.received)
+    relevance["gradient"] = reading.gradient
     return Explanation(
         text.raw,
         dict(zip(labels, reading.probabilities.tolist(), strict=True)),

@@ -59,8 +59,9 @@ def search(ablation: Ablation, heads: Sequence[Head], budget: int) -> list[Searc
 
 def _screened(ablation: Ablation, heads: Sequence[Head], budget: int) -> list[list[Head]]:
     """For each class, the heads that it misses most when off alone; as many as the budget can combine."""
+    alone = {head: ablation.without_heads([head]) for head in heads}
     rankings = [
-        sorted(heads, key=lambda head: ablation.without_heads([head]).soft_f1[index])
+        sorted(heads, key=lambda head: (alone[head].f1[index], alone[head].soft_f1[index]))
         for index in range(len(ablation.labels))
     ]
 

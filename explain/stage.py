@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import UserError
-from ..core.files import write_json
+from ..core.files import read_json, write_json
 from ..core.progress import StepProgress, say, warn
 from ..core.stage import Context, Metrics
 from ..inference.classifier import load_classifier
@@ -75,6 +75,8 @@ def _with_heads(folder: Path) -> NeuralClassifier:
             "classifier: this stage looks inside the attention of a BERT, an ALBERT or te, and this model is none of "
             "them. `tuitbert explain` can still rank the words of a text, by leaving each out."
         )
+    if (folder / "manifest.json").exists() and read_json(folder / "manifest.json")["settings"].get("refit"):
+        warn("the classifier was refitted on dev, so it is explained on texts that it has learnt.")
     classifier.network.requires_grad_(False)
     return classifier
 
@@ -111,7 +113,7 @@ def _head_figures(heads: Sequence[Head], ablation: Ablation, received: Received)
             "off": _scores(ablation.without_heads([head]), ablation.labels),
             "received": {group: round(float(means[head]), 6) for group, means in groups.items()},
             "polarity_ratio": None if ratio is None else round(float(ratio[head]), 2),
-            "words": received.words.highest(head),
+            "words": received.per_piece.highest(head),
         }
         for head in heads
     }

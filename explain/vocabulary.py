@@ -50,28 +50,32 @@ class Means:
 
 
 class Received:
-    """The attention that each word receives in each head."""
+    """The attention that each word receives in each head.
+
+    Words are compared by what each of their pieces receives, or a head that attends evenly would favour long ones.
+    """
 
     def __init__(self, lexicon: Lexicon) -> None:
-        self.lexicon, self.words = lexicon, Means()
+        self.lexicon, self.words, self.per_piece = lexicon, Means(), Means()
         self.groups: defaultdict[str, Means] = defaultdict(Means)
 
     def add(self, words: Sequence[Word], received: NDArray) -> None:
         forms = [word.form for word in words]
         for index, (form, groups) in enumerate(zip(forms, self.lexicon.groups(forms), strict=True)):
-            for means in (self.words, *(self.groups[group] for group in groups or [OTHER])):
-                means.add(form, received[..., index].astype(np.float64))
+            whole = received[..., index].astype(np.float64)
+            self.words.add(form, whole)
+            for means in (self.per_piece, *(self.groups[group] for group in groups or [OTHER])):
+                means.add(form, whole / len(words[index].pieces))
 
     def by_group(self) -> dict[str, NDArray]:
         """[layers, heads] for each group that occurs: the mean over its distinct words."""
         return {group: self.groups[group].table().mean(axis=0) for group in (*GROUPS, OTHER) if group in self.groups}
 
     def coverage(self) -> Metrics:
+        found = {group: self.groups.get(group, Means()).counts for group in GROUPS if self.lexicon.size(group)}
         return {
-            group: {"terms": size, "words": len(counts), "occurrences": counts.total()}
-            for group in GROUPS
-            if (size := self.lexicon.size(group))
-            for counts in [self.groups.get(group, Means()).counts]
+            group: {"terms": self.lexicon.size(group), "words": len(counts), "occurrences": counts.total()}
+            for group, counts in found.items()
         }
 
     def polar(self) -> NDArray[np.bool_]:
@@ -80,7 +84,7 @@ class Received:
 
     def polarity_ratio(self) -> NDArray:
         """[layers, heads]: of the words that pass the head's threshold, the percentage that are polar."""
-        table = self.words.table()
+        table = self.per_piece.table()
         passing = table > np.quantile(table, THRESHOLD_QUANTILE, axis=0)
         return 100 * passing[self.polar()].sum(axis=0) / np.maximum(1, passing.sum(axis=0))
 

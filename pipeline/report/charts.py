@@ -37,7 +37,7 @@ class Scale:
     @staticmethod
     def label(tick: float) -> str:
         size, unit = next(((size, unit) for size, unit in ((1e6, "M"), (1e3, "k")) if abs(tick) >= size), (1, ""))
-        return f"{round(tick / size, 12):g}{unit}"
+        return f"{round(tick / size, 12):.10g}{unit}"
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """The texts that the page quotes. All are from dev, so that reading the page spends no test set."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from datasets import DatasetDict
@@ -12,6 +13,9 @@ from ...finetune.splits import Columns, rows_by_variant
 from .runs import Run
 
 ERRORS, SUMMARIES, EXPLAINED = 12, 4, 12
+CONTEXT_WORDS = 30  # shown on each side of a chosen sentence
+
+Role = Literal["chosen", "shown", "folded"]
 Item = TypeVar("Item")
 
 
@@ -26,9 +30,8 @@ class Error:
 
 @dataclass(frozen=True)
 class Summary:
-    id: str
     reference: str
-    stretches: list[tuple[str, bool]]  # the document, and whether each part of it was chosen
+    passages: list[tuple[Role, str]]  # together, the document
 
 
 def errors(run: Run) -> list[Error]:
@@ -54,7 +57,7 @@ def summaries(run: Run) -> list[Summary]:
         for pair in zip(rows, run.lines(f"predictions/dev.{variant}.jsonl"), strict=True)
     ]
     return [
-        Summary(chosen["id"], dev["summary"][row], list(_marked(dev["text"][row] or "", chosen["sentences"])))
+        Summary(dev["summary"][row], list(_marked(dev["text"][row] or "", chosen["sentences"])))
         for row, chosen in _spread(predictions, SUMMARIES)
     ]
 
@@ -73,13 +76,21 @@ def _predicted_labels(run: Run, variant: str) -> list[str]:
     return [line.rpartition("\t")[2] for line in lines]
 
 
-def _marked(document: str, sentences: Sequence[str]) -> Iterator[tuple[str, bool]]:
+def _marked(document: str, sentences: Sequence[str]) -> Iterator[tuple[Role, str]]:
     """The sentences are verbatim and in the document's order."""
     for sentence in sentences:
         before, found, document = document.partition(sentence)
-        yield before, False
-        yield found, True
-    yield document, False
+        yield from _folded(before)
+        yield "chosen", found
+    yield from _folded(document)
+
+
+def _folded(passage: str) -> list[tuple[Role, str]]:
+    spaces = [match.start() for match in re.finditer(r"\s+", passage)]
+    if len(spaces) <= 3 * CONTEXT_WORDS:
+        return [("shown", passage)]
+    start, end = spaces[CONTEXT_WORDS], spaces[-CONTEXT_WORDS]
+    return [("shown", passage[:start]), ("folded", passage[start:end]), ("shown", passage[end:])]
 
 
 def _spread(items: Sequence[Item], count: int) -> list[Item]:

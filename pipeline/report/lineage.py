@@ -7,8 +7,8 @@ from statistics import fmean
 
 from .runs import Run
 
-BOX_HEIGHT, GAP, ROW_GAP, PADDING = 42, 30, 10, 20
-LETTER_WIDTH = 6.9
+BOX_HEIGHT, GAP, ROW_GAP, PADDING = 42, 26, 10, 18
+LETTER_WIDTH = 7.25  # of the monospaced font in the boxes
 
 
 @dataclass(eq=False)

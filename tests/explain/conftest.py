@@ -1,0 +1,21 @@
+import pytest
+import torch
+from transformers import AlbertConfig, AutoModelForSequenceClassification, BertConfig
+
+from tuitbert.inference.encoders import label_names
+from tuitbert.inference.folders import save_tokenizer
+from tuitbert.tokenizer.loading import load_tokenizer
+
+
+@pytest.fixture(scope="session")
+def stock_folders(built, tmp_path_factory):
+    """Classifiers as the hub holds them, with twelve heads and weights large enough for each to matter."""
+    tokenizer, folders = load_tokenizer(built.path("vocab")), {}
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 48}
+    for config in (BertConfig(**sizes), AlbertConfig(embedding_size=16, **sizes)):
+        config.update({"vocab_size": len(tokenizer), "initializer_range": 0.2, **label_names(["N", "NEU", "P"])})
+        folder = folders[config.model_type] = tmp_path_factory.mktemp(config.model_type)
+        torch.manual_seed(0)
+        AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+        save_tokenizer(tokenizer, 48, folder)
+    return folders

@@ -1,0 +1,261 @@
+"""The report, as headless Chromium shows it."""
+
+import csv
+import importlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+
+from support import CLASSIFIER, DEMO, Project, json_lines, merged
+from tuitbert.core.files import read_json, write_json
+from tuitbert.core.stage import Context
+from tuitbert.corpus.readers import read_records
+from tuitbert.inference.classifier import load_classifier
+from tuitbert.pipeline import runner
+from tuitbert.pipeline.kinds import KINDS
+from tuitbert.pipeline.plan import Plan
+from tuitbert.pipeline.recipe import Recipe
+from tuitbert.pipeline.report.charts import MOST_POINTS, Scale, chart
+from tuitbert.pipeline.report.page import render
+
+HOSTILE = "<script>document.title='run'</script> \"><img src=x onerror=alert(1)> {{ 7*7 }} \x1b[31m\u202e"
+AS_SHOWN = HOSTILE.replace("\x1b", r"\u001b").replace("\u202e", r"\u202e")
+LABELS = {"N": "<b>N</b>\x1b[0m", "NEU": '"><i>\u2066', "P": "items"}
+
+
+def in_this_process(job, *_):
+    """In place of `launch`, whose workers would each spend seconds on importing torch."""
+    kind, context = KINDS[job["kind"]], job["context"]
+    module = importlib.import_module(f"tuitbert.{kind.module}")
+    folders = Path(context["work"]), Path(context["output"])
+    return module.run(kind.settings(**job["settings"]), Context(context["name"], *folders))
+
+
+def hostile_copy(source, target):
+    rows = [(each.id, f"{each.text} {HOSTILE}", LABELS[each.label]) for each in read_records(source)]
+    with target.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("id", "text", "label"), *rows[:40]])
+    return str(target)
+
+
+@pytest.fixture(scope="module")
+def complete(built, tmp_path_factory):
+    """The built project with every other kind of result, some of it on hostile texts and labels."""
+    project = Project(shutil.copytree(built.folder, tmp_path_factory.mktemp("report") / "project"))
+    one, two = (
+        hostile_copy(DEMO / f"sentiment-{name}.tsv", project.folder / f"{name}.csv") for name in ("train", "dev")
+    )
+    options = {"epochs": 1, "seeds": 2, "search": {"lr": [0.001, 0.003]}, "transfer": True}
+    lexicons = {"polarity": str(DEMO / "lexicon-polarity.tsv"), "shifters": str(DEMO / "lexicon-shifters.txt")}
+    project.write(
+        hostile={"kind": "dataset", "train": {"a": one, "b": one}, "dev": {"a": two, "b": one}, "test": [two]},
+        searched=merged(CLASSIFIER, data="hostile", **options),
+        why={"kind": "explain", "classifier": "searched", "data": "hostile", "rows": 20, "lexicons": lexicons},
+        articles={"kind": "dataset", "train": [str(DEMO / "news.jsonl")]},
+        news={"kind": "summarize", "data": "articles", "encoder": "encoder@step20", "epochs": 1},
+        words={"kind": "vectors", "corpus": "tweets", "width": 8, "epochs": 1},
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runner, "launch", in_this_process)
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        runner.run_plan(Plan(Recipe(project.folder / "recipe.yaml"), project.store))
+    return project
+
+
+@pytest.fixture(scope="module")
+def browser():
+    driver = shutil.which("chromedriver")
+    if not driver and os.environ.get("CI") != "true":
+        pytest.skip("Chromium is not installed")
+    assert driver, "install chromium and chromium-driver"
+    options = webdriver.ChromeOptions()
+    for argument in ("--headless=new", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1300,900"):
+        options.add_argument(argument)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield chrome
+
+
+class Page:
+    def __init__(self, browser, project):
+        self.browser, file = browser, project.folder / "page.html"
+        file.write_text(render(project.store), "utf-8")
+        browser.get(file.as_uri())
+
+    def each(self, selector, expression="e.innerText"):
+        script = f"return [...document.querySelectorAll(arguments[0])].map(e => {expression})"
+        return self.browser.execute_script(script, selector)
+
+    def rows(self, table):
+        """Without the heading."""
+        return self.each(f"{table} tr:has(td)", "[...e.cells].map(cell => cell.innerText.trim())")
+
+
+def within(ref):
+    return f'[id="{ref}"]'
+
+
+@pytest.fixture
+def page(browser, complete):
+    return Page(browser, complete)
+
+
+def test_the_command_writes_one_file_without_torch(complete):
+    result = complete("report", environment={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.stdout == "report.html\n"
+    assert "warning" not in result.stderr.replace("warnings", "")
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "jinja2" in imported
+    assert not imported & {"torch", "transformers"}
+    assert "why@v1" in (complete.folder / "report.html").read_text("utf-8")
+
+
+def test_mistakes(built, tmp_path):
+    assert "is empty" in built("report", "--store", tmp_path, status=2).stderr
+    assert "no folder" in built("report", "-o", tmp_path / "missing/page.html", status=2).stderr
+
+
+def test_the_page_is_whole_and_keeps_text_as_text(complete, page):
+    refs = [complete.store.current(name).ref for name in complete.store.names()]
+    assert sorted(page.each("section", "e.id")) == sorted(["overview", *refs])
+    assert all(page.each("[href]", "!!document.getElementById(e.getAttribute('href').slice(1))"))
+    assert page.each("script, link, [src], [onerror], bdi *") == []
+    assert page.browser.get_log("browser") == []
+    assert page.each("html", "e.scrollWidth - e.clientWidth") == [0]
+    [everything] = page.each("body", "e.textContent")
+    assert not set(everything) & set("\x1b\u202e\u2066")
+    assert "left out" not in everything
+    for table in (f"{within('searched@v1')} .errors", ".tweets"):
+        assert {row[0].endswith(AS_SHOWN) for row in page.rows(table)} == {True}
+    assert {r"<b>N</b>\u001b[0m", r'"><i>\u2066', "items"} <= set(page.each(".label"))
+
+
+def test_the_lineage_has_a_line_for_each_input_and_its_names_fit(complete, page):
+    boxes = dict(page.each(".lineage a", "[e.getAttribute('href'), e.querySelector('rect').getBBox()]"))
+    lines = page.each(".lineage path", "[0, e.getTotalLength()].map(at => e.getPointAtLength(at)).map(p => [p.x, p.y])")
+    lines = [tuple((round(x), round(y)) for x, y in ends) for ends in lines]
+    entries = {(round(box["x"]), round(box["y"] + box["height"] / 2)): name for name, box in boxes.items()}
+
+    def reached(point):
+        return {entries[point]} if point in entries else set().union(*(reached(b) for a, b in lines if a == point))
+
+    def users(name):
+        box = boxes[name]
+        return reached((round(box["x"] + box["width"]), round(box["y"] + box["height"] / 2)))
+
+    assert users("#labelled@v1") == {"#tweets@v1", "#classifier@v1"}
+    assert users("#encoder@v1") == {"#classifier@v1", "#searched@v1", "#news@v1"}
+    assert users("#hostile@v1") == {"#searched@v1", "#why@v1"}
+    assert all(page.each(".lineage a", "e.getBBox().width == e.querySelector('rect').getBBox().width"))
+
+
+def test_a_classifier_s_figures_are_those_of_its_manifest_and_model(complete, page):
+    metrics, section = complete.metrics("classifier"), within("classifier@v1")
+    dev = metrics["dev"]["all"]
+    baselines = [f"{metrics['baselines'][name]['dev']['all']['macro_f1']:.1f}" for name in ("tfidf", "majority")]
+    own = "{:.1f} {:.1f} to {:.1f}".format(dev["macro_f1"], *dev["intervals"]["macro_f1"])
+    assert page.rows(f"{section} .scores") == [["dev", "all", "75", own, *baselines, ""]]
+    matrix = [[label, *map(str, row.values())] for label, row in dev["confusion"].items()]
+    assert [row[:4] for row in page.rows(f"{section} .confusion")] == matrix
+
+    records = list(read_records(DEMO / "sentiment-dev.tsv"))
+    scored = zip(records, load_classifier(complete.path("classifier")).scores([r.text for r in records]), strict=True)
+    wrong = [(max(scores.values()), each.text) for each, scores in scored if scores[each.label] < max(scores.values())]
+    assert [row[0] for row in page.rows(f"{section} .errors")] == [text for _, text in sorted(wrong)[::-1][:12]]
+
+    search = complete.metrics("searched")["search"]
+    assert [row[-1] for row in page.rows(".search")[1:]] == [f"{each['dev_score']:.2f}" for each in search["trials"]]
+    assert {"Seeds", "Transfer between variants"} <= set(page.each(f"{within('searched@v1')} h3"))
+    assert "Expected best dev score" in page.each("figcaption")
+
+
+def test_words_are_shaded_by_the_chosen_method_and_summaries_are_marked(complete, page):
+    words = json_lines((complete.path("why") / "texts.jsonl").read_text("utf-8"))[0]["words"]
+    for method in ("attention", "class_attention", "gradient"):
+        page.browser.find_element(By.CSS_SELECTOR, f'.switch [value="{method}"]').click()
+        shades = page.each(
+            ".tweets tr:nth-child(2) .heat", "e.checkVisibility() && getComputedStyle(e).backgroundColor"
+        )
+        opacities = [float(shade.rstrip(")").split(",")[3]) for shade in shades if shade]
+        largest = max(word[method] for word in words)
+        assert opacities == pytest.approx([0.85 * word[method] / largest for word in words], abs=0.02)
+
+    heads = read_json(complete.path("why") / "heads.json")
+    lost = [heads["intact"]["macro_f1"] - head["off"]["macro_f1"] for head in heads["heads"].values()]
+    cells = page.each(".heads td")[: len(lost)]
+    assert [float(cell.replace("−", "-")) for cell in cells] == pytest.approx(lost, abs=0.051)
+
+    chosen = json_lines((complete.path("news") / "predictions/dev.all.jsonl").read_text("utf-8"))
+    marked = page.each(".document", "[...e.querySelectorAll('mark')].map(mark => mark.textContent)")
+    assert marked == [each["sentences"] for each in chosen[:4]]
+    documents = {each["text"] for each in json_lines((DEMO / "news.jsonl").read_text("utf-8"))}
+    assert set(page.each(".document", "e.textContent")) <= documents
+
+
+def test_a_run_in_progress_shows_its_curves_so_far(browser, project):
+    project.write(unfinished=merged(project.store.current("encoder").record["settings"], kind="pretrain", steps=99))
+    [decision] = Plan(Recipe(project.folder / "recipe.yaml"), project.store).preview(fetch=True)
+    log = (project.path("encoder") / "log.jsonl").read_text().splitlines()
+
+    def interrupted(job, *_):
+        work = Path(job["context"]["work"])
+        skipped = json.dumps({"step": 8, "masked_loss": None, "heldout_memory_usage": 5, "skipped": True})
+        (work / "log.jsonl").write_text("\n".join([*log[:7], skipped, log[8][:30]]))
+        write_json(work / "progress.json", {"step": 8, "first_step": 0, "steps": 99, "seconds_left": 90})
+        raise InterruptedError
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(runner, "launch", interrupted)
+        runner.carry_out(decision, project.store, None, None)
+    page, section = Page(browser, project), '[id^="unfinished@"]'
+    assert "at step 8 of 99, with about 1m 30s left" in page.each(f"{section} .notice")[0]
+    assert page.each(f"{section} [aria-label='Tokens per second'] polyline", "e.points.length") == [7]
+    assert page.each(".lineage .unfinished text", "e.textContent") == ["unfinished", "pretrain, unfinished"]
+
+
+def edit_metrics(project, name, edit):
+    manifest = read_json(file := project.path(name) / "manifest.json")
+    edit(manifest["metrics"])
+    write_json(file, manifest)
+
+
+def test_older_newer_and_damaged_artifacts(browser, project):
+    def as_released(metrics):
+        del metrics["baselines"], metrics["leaks"], metrics["labels"], metrics["dev"]["all"]["intervals"]
+
+    before = Page(browser, project).rows("#overview .scores")[0]
+    edit_metrics(project, "classifier", as_released)
+    (project.path("classifier") / "predictions/dev.probabilities.npy").unlink()
+    edit_metrics(project, "tweets", lambda metrics: metrics.update(some_new_reason=1234))
+    (project.path("vocab") / "manifest.json").write_text("{")
+    page = Page(browser, project)
+    assert page.rows("#overview .scores")[0][:4] == before[:4]
+    assert page.rows(".errors")
+    assert page.rows(within("tweets@v1"))[0][:2] == ["dropped: some new reason", "1,234"]
+    assert page.each("#overview .notice")[0].startswith("vocab@v1 is left out")
+
+    shutil.rmtree(project.path("labelled"))
+    page = Page(browser, project)
+    assert "labelled@v1, is not in this store" in page.each(f"{within('classifier@v1')} .notice")[0]
+    assert page.rows(".confusion")
+
+
+@given(st.lists(st.integers(-99_999, 99_999), min_size=1), st.integers(-9, 6), st.booleans())
+def test_an_axis_holds_its_values_under_a_few_distinct_labels(digits, power, whole):
+    values = [each * 10.0**power for each in digits]
+    scale = Scale.over(values, whole)
+    assert all(0 <= scale.at(value) <= 100 for value in values)
+    assert 2 <= len(set(map(scale.label, scale.ticks))) == len(scale.ticks) <= 7
+
+
+def test_a_long_log_is_averaged():
+    [points] = chart("", [{"step": n, "loss": 2 * n} for n in range(100_000)], "step", {"": "loss"}).series.values()
+    assert 0.9 * MOST_POINTS < len(points) <= MOST_POINTS
+    assert all(loss == 2 * step for step, loss in points)
