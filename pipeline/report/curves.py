@@ -1,5 +1,11 @@
 """Which curves a run's log gives."""
 
+import json
+from contextlib import suppress
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
 from .charts import Chart, chart
 from .runs import Run
 
@@ -17,9 +23,18 @@ BY_EPOCH = {"Training loss": {"train": "loss"}, "Dev score": {"dev": "dev_score"
 
 def curves(run: Run) -> list[Chart]:
     across, wanted = ("step", BY_STEP) if run.kind == "pretrain" else ("epoch", BY_EPOCH)
-    charts = filter(None, (chart(title, run.log, across, keys) for title, keys in wanted.items()))
-    # One measurement makes no curve, unless it is all that a young run has.
-    return [each for each in charts if len(run.log) == 1 or max(map(len, each.series.values())) > 1]
+    log = run.lines("log.jsonl") or _epochs_so_far(run)
+    charts = filter(None, (chart(title, log, across, keys) for title, keys in wanted.items()))
+    # One measurement makes no curve, but of a run in progress it is news.
+    return [each for each in charts if not run.finished or max(map(len, each.series.values())) > 1]
+
+
+def _epochs_so_far(run: Run) -> list[dict[str, Any]]:
+    """Until it ends, a fine-tuning run keeps its log in the header of its snapshot."""
+    for snapshot in sorted(run.folder.rglob("snapshot.safetensors"), reverse=True):
+        with suppress(OSError, SafetensorError), safe_open(snapshot, "numpy") as file:
+            return json.loads(file.metadata()["counters"])["history"]
+    return []
 
 
 def expected_best(run: Run) -> Chart | None:

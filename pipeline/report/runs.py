@@ -4,7 +4,6 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -59,10 +58,6 @@ class Run:
             raise Failure(f"Its dataset, {ref}, is not in this store.")
         return self.sources[ref]
 
-    @cached_property
-    def log(self) -> list[dict[str, Any]]:
-        return self.lines("log.jsonl")
-
     def lines(self, name: str) -> list[dict[str, Any]]:
         """Those of a JSON-lines file that are whole: a run may be writing the last."""
         entries = []
@@ -77,7 +72,9 @@ class Run:
 
     @property
     def progress(self) -> dict[str, int] | None:
-        return self.read(PROGRESS_FILE) if (self.folder / PROGRESS_FILE).exists() else None
+        with suppress(*UNREADABLE):
+            return self.read(PROGRESS_FILE)
+        return None
 
     @property
     def finished_parts(self) -> dict[str, dict[str, Any]]:

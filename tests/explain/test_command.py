@@ -6,12 +6,8 @@ import re
 import pytest
 from typer.testing import CliRunner
 
-from support import DEMO, context_in, json_lines
+from support import DEMO, json_lines, trained
 from tuitbert.core.errors import UserError
-from tuitbert.corpus import dataset
-from tuitbert.corpus.settings import DatasetSettings
-from tuitbert.finetune.summarize import stage as summarize
-from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.inference.classifier import load_classifier
 from tuitbert.inference.summarizer_folder import load_summarizer
 from tuitbert.pipeline.cli import app
@@ -52,15 +48,16 @@ def test_the_terminal_gets_our_colours_and_none_of_the_text_s_escapes(explain):
 
 
 def test_a_summarizer_scores_each_sentence(built, explain, tmp_path):
-    dataset.run(DatasetSettings(train=[str(DEMO / "news.jsonl")]), data := context_in(tmp_path / "data"))
-    settings = SummarizeSettings(data=str(data.output), encoder=str(built.path("encoder")), epochs=1, k=2)
-    summarize.run(settings, model := context_in(tmp_path / "model"))
+    data = trained(tmp_path / "data", built, "dataset", train=[str(DEMO / "news.jsonl")], dev=[], test=[])
+    model = trained(
+        tmp_path / "model", built, "summarize", data=str(data), encoder=str(built.path("encoder")), epochs=1
+    )
     document = json_lines((DEMO / "news.jsonl").read_text("utf-8"))[0]["text"]
-    sentences = json.loads(explain(model.output, "-", "--json", input=document))["sentences"]
+    sentences = json.loads(explain(model, "-", "--json", input=document))["sentences"]
     chosen = [each["sentence"] for each in sentences if each["chosen"]]
-    assert [chosen] == load_summarizer(model.output).summarize([document])
+    assert [chosen] == load_summarizer(model).summarize([document])
     assert max(sentences, key=lambda each: each["score"])["chosen"]
-    lines = explain(model.output, document).splitlines()
+    lines = explain(model, document).splitlines()
     assert [line.split(maxsplit=2)[2] for line in lines if line.startswith("*")] == chosen
     assert len(lines) == len(sentences) > len(chosen)
 

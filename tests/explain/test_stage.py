@@ -1,39 +1,26 @@
 import csv
 import random
-import shutil
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.torch import load_file, save_file
 
-from support import DEMO, context_in, json_lines
+from support import DEMO, context_in, json_lines, trained
 from tuitbert.core.errors import UserError
 from tuitbert.core.files import files_under, read_json
-from tuitbert.corpus import dataset
-from tuitbert.corpus.settings import DatasetSettings
 from tuitbert.explain import stage
 from tuitbert.explain.relevance import explain_text
 from tuitbert.explain.settings import ExplainSettings
-from tuitbert.finetune.classify import stage as classify
-from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.inference.classifier import load_classifier
-from tuitbert.pretrain import vectors
-from tuitbert.pretrain.settings import VectorsSettings
 
 CUE, CARRIER = "mango", 5
 FILLERS = ["de", "la", "que", "el", "en", "un", "por", "con", "para", "hoy", "casa", "día", "calle", "agua", "tarde"]
 
 
-def build(module, settings, folder):
-    context = context_in(folder)
-    return str(context.output), module.run(settings, context)
-
-
 @pytest.fixture(scope="module")
 def planted(built, tmp_path_factory):
-    """Texts whose label is whether they hold the cue, and two classifiers that have learnt that."""
+    """Texts whose label is whether they hold the cue, and classifiers trained on them."""
     folder, generator = tmp_path_factory.mktemp("planted"), random.Random(0)
     rows = []
     for number in range(240):
@@ -41,13 +28,15 @@ def planted(built, tmp_path_factory):
         if number % 2:
             words[generator.randrange(8)] = CUE
         rows.append(f"{number}\t{' '.join(words)}\t{'yes' if number % 2 else 'no'}\n")
-    (folder / "rows.tsv").write_text("".join(rows), "utf-8")
+    (folder / "train.tsv").write_text("".join(rows[:180]), "utf-8")
+    (folder / "dev.tsv").write_text("".join(rows[180:]), "utf-8")
     table = (f"{word} {' '.join(str(generator.gauss(0, 1)) for _ in range(16))}\n" for word in [*FILLERS, CUE])
     (folder / "vectors.txt").write_text("".join(table), "utf-8")
     (folder / "cue.txt").write_text(CUE)
 
-    data, _ = build(dataset, DatasetSettings(train=[str(folder / "rows.tsv")], dev_share=0.25), folder / "data")
-    words, _ = build(vectors, VectorsSettings(file=str(folder / "vectors.txt")), folder / "vectors")
+    splits = {split: [str(folder / f"{split}.tsv")] for split in ("train", "dev")}
+    data = str(trained(folder / "data", built, "dataset", **splits))
+    words = str(trained(folder / "vectors", built, "vectors", corpus=None, file=str(folder / "vectors.txt")))
     methods = {
         "encoder": {"encoder": str(built.path("encoder")), "epochs": 8, "lr": 0.003},
         "te": {"vectors": words, "epochs": 5, "lr": 0.003, "dropout": 0.0},
@@ -55,14 +44,14 @@ def planted(built, tmp_path_factory):
         "tfidf": {},
     }
     models = {
-        method: build(classify, ClassifySettings(data=data, method=method, **options), folder / method)[0]
+        method: trained(folder / method, built, "classify", data=data, method=method, **options)
         for method, options in methods.items()
     }
-    return models | {"data": data, "cue": str(folder / "cue.txt")}
+    return models | {"data": data, "vectors": words, "cue": str(folder / "cue.txt")}
 
 
 def explained(folder, classifier, data, **options):
-    _, metrics = build(stage, ExplainSettings(classifier=str(classifier), data=str(data), **options), folder)
+    metrics = stage.run(ExplainSettings(classifier=str(classifier), data=str(data), **options), context_in(folder))
     return metrics, read_json(folder / "output/heads.json"), json_lines((folder / "output/texts.jsonl").read_text())
 
 
@@ -83,8 +72,10 @@ def test_a_planted_cue_is_found(planted, tmp_path, method):
     assert (keenest["polarity_ratio"], metrics["polarity_ratio"]["all_words"]) == (50, 100 / 16)
 
 
-def test_the_only_head_that_reaches_the_prediction_carries_every_class(planted, tmp_path):
-    folder = shutil.copytree(planted["te"], tmp_path / "te")
+def test_the_only_head_that_reaches_the_prediction_carries_every_class(built, planted, tmp_path):
+    # Pooled at the first token, which learns of the words through attention alone.
+    options = {"data": planted["data"], "vectors": planted["vectors"], "epochs": 5, "lr": 0.003, "dropout": 0.0}
+    folder = trained(tmp_path / "te", built, "classify", method="te", pooling="first", **options)
     weights = load_file(file := folder / "model.safetensors")
     by_head = weights["encoder.layers.0.mix.weight"].unflatten(1, (8, 64))
     by_head[:, np.arange(8) != CARRIER] = 0
@@ -140,7 +131,7 @@ def test_the_figures_are_those_of_the_classifier_and_come_out_the_same_twice(bui
 def test_a_model_without_heads_is_refused_and_explained_by_omission(planted, tmp_path, method):
     with pytest.raises(UserError, match="BERT, an ALBERT or te"):
         explained(tmp_path, planted[method], planted["data"])
-    classifier = load_classifier(Path(planted[method]))
+    classifier = load_classifier(planted[method])
     found = explain_text(classifier, f"hoy {CUE} tarde")
     whole, *others = classifier.scores([f"hoy {CUE} tarde", f"{CUE} tarde", "hoy tarde", f"hoy {CUE}"])
     drops = np.array([whole[found.label] - scores[found.label] for scores in others])

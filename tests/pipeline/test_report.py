@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ from hypothesis import strategies as st
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
-from support import CLASSIFIER, DEMO, Project, json_lines, merged
+from support import CLASSIFIER, DEMO, ENCODER, Project, json_lines, merged
+from tuitbert.core.errors import Stopped
 from tuitbert.core.files import read_json, write_json
 from tuitbert.core.stage import Context
 from tuitbert.corpus.readers import read_records
@@ -30,12 +32,19 @@ AS_SHOWN = HOSTILE.replace("\x1b", r"\u001b").replace("\u202e", r"\u202e")
 LABELS = {"N": "<b>N</b>\x1b[0m", "NEU": '"><i>\u2066', "P": "items"}
 
 
-def in_this_process(job, *_):
+def in_this_process(job, *_, signalled=False):
     """In place of `launch`, whose workers would each spend seconds on importing torch."""
     kind, context = KINDS[job["kind"]], job["context"]
     module = importlib.import_module(f"tuitbert.{kind.module}")
     folders = Path(context["work"]), Path(context["output"])
-    return module.run(kind.settings(**job["settings"]), Context(context["name"], *folders))
+    return module.run(kind.settings(**job["settings"]), Context(context["name"], *folders, signalled=signalled))
+
+
+def run(project, launch):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runner, "launch", launch)
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        runner.run_plan(Plan(Recipe(project.folder / "recipe.yaml"), project.store))
 
 
 def hostile_copy(source, target):
@@ -62,10 +71,7 @@ def complete(built, tmp_path_factory):
         news={"kind": "summarize", "data": "articles", "encoder": "encoder@step20", "epochs": 1},
         words={"kind": "vectors", "corpus": "tweets", "width": 8, "epochs": 1},
     )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runner, "launch", in_this_process)
-        patch.setenv("CUDA_VISIBLE_DEVICES", "")
-        runner.run_plan(Plan(Recipe(project.folder / "recipe.yaml"), project.store))
+    run(project, in_this_process)
     return project
 
 
@@ -199,25 +205,31 @@ def test_words_are_shaded_by_the_chosen_method_and_summaries_are_marked(complete
     assert set(page.each(".document", "e.textContent")) <= documents
 
 
-def test_a_run_in_progress_shows_its_curves_so_far(browser, project):
-    project.write(unfinished=merged(project.store.current("encoder").record["settings"], kind="pretrain", steps=99))
-    [decision] = Plan(Recipe(project.folder / "recipe.yaml"), project.store).preview(fetch=True)
+def test_a_pretraining_in_progress_shows_its_curves_so_far(browser, project):
     log = (project.path("encoder") / "log.jsonl").read_text().splitlines()
 
-    def interrupted(job, *_):
+    def halfway(job, *_):
         work = Path(job["context"]["work"])
         skipped = json.dumps({"step": 8, "masked_loss": None, "heldout_memory_usage": 5, "skipped": True})
         (work / "log.jsonl").write_text("\n".join([*log[:7], skipped, log[8][:30]]))
         write_json(work / "progress.json", {"step": 8, "first_step": 0, "steps": 99, "seconds_left": 90})
-        raise InterruptedError
+        raise Stopped
 
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(InterruptedError):
-        patch.setattr(runner, "launch", interrupted)
-        runner.carry_out(decision, project.store, None, None)
-    page, section = Page(browser, project), '[id^="unfinished@"]'
+    with pytest.raises(Stopped):
+        run(project.write(longer=merged(ENCODER, steps=99)), halfway)
+    page, section = Page(browser, project), '[id^="longer@"]'
     assert "at step 8 of 99, with about 1m 30s left" in page.each(f"{section} .notice")[0]
     assert page.each(f"{section} [aria-label='Tokens per second'] polyline", "e.points.length") == [7]
-    assert page.each(".lineage .unfinished text", "e.textContent") == ["unfinished", "pretrain, unfinished"]
+    assert page.each(f"{section} [aria-label^='Memory'] title", "e.textContent") == ["5"]
+    assert page.each(".lineage .unfinished text", "e.textContent") == ["longer", "pretrain, unfinished"]
+
+
+def test_an_interrupted_fine_tuning_shows_its_finished_epochs(browser, project):
+    with pytest.raises(Stopped):
+        run(project.write(again=merged(CLASSIFIER, batch_size=300)), partial(in_this_process, signalled=True))
+    page, section = Page(browser, project), '[id^="again@"]'
+    assert "at step 1 of 10" in page.each(f"{section} .notice")[0]
+    assert page.each(f"{section} polyline", "e.points.length") == [1, 1]
 
 
 def edit_metrics(project, name, edit):
