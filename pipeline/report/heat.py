@@ -38,6 +38,11 @@ class HeadMaps:
             marks[title] = carriers
         return self._grids(lost, marks=marks)
 
+    def loss(self) -> list[Grid]:
+        """In a large model few heads change any prediction, but each moves the loss."""
+        intact = self.figures["intact"]["loss"]
+        return self._grids({"Loss × 100": self._each(lambda head: 100 * (head["off"]["loss"] - intact))})
+
     def lexicon_groups(self) -> list[Grid]:
         """What each group's words receive, as a multiple of what the other words do."""
         groups = next(iter(self.heads.values()))["received"]

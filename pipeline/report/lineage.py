@@ -53,7 +53,7 @@ def _nodes(runs: Sequence[Run]) -> list[Node]:
         for used in run.inputs:
             if source := run.sources.get(used.get("artifact", "")):
                 node.parents.append(ours[source])
-            for key, kind in (("hub", "hub model"), ("folder", "folder"), ("artifact", "not in this store")):
+            for key, kind in (("hub", "from the hub"), ("folder", "folder"), ("artifact", "not in this store")):
                 if key in used and not source:
                     node.parents.append(outside.setdefault(used[key], Node(used[key].rpartition("/")[2], kind)))
     return [*ours.values(), *outside.values()]

@@ -127,11 +127,12 @@ def test_the_figures_are_those_of_the_classifier_and_come_out_the_same_twice(bui
     assert int(table["la"]["occurrences"]) == sum(w["word"].lower() == "la" for text in texts for w in text["words"])
 
 
-@pytest.mark.parametrize("method", ["dan", "tfidf"])
-def test_a_model_without_heads_is_refused_and_explained_by_omission(planted, tmp_path, method):
+@pytest.mark.parametrize("method", ["dan", "tfidf", "roberta"])
+def test_other_models_are_refused_and_explained_by_omission(planted, stock_folders, tmp_path, method):
+    folder = (planted | stock_folders)[method]
     with pytest.raises(UserError, match="BERT, an ALBERT or te"):
-        explained(tmp_path, planted[method], planted["data"])
-    classifier = load_classifier(planted[method])
+        explained(tmp_path, folder, planted["data"])
+    classifier = load_classifier(folder)
     found = explain_text(classifier, f"hoy {CUE} tarde")
     whole, *others = classifier.scores([f"hoy {CUE} tarde", f"{CUE} tarde", "hoy tarde", f"hoy {CUE}"])
     drops = np.array([whole[found.label] - scores[found.label] for scores in others])
