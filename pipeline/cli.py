@@ -10,14 +10,14 @@ import typer
 from .. import __version__
 from ..core.errors import Failure, Stopped, lack_of_space
 from ..core.progress import say
-from .commands import artifacts, cluster, compare, doctor, publish, recipes, scores, texts
+from .commands import artifacts, cluster, compare, doctor, explain, publish, recipes, report, scores, texts
 from .launch import WORKER_ENVIRONMENT
 
 COMMANDS = {
     "Pipeline": (recipes.run, recipes.init, doctor.doctor),
     "SLURM": (cluster.submit, cluster.status, cluster.logs, cluster.cancel),
-    "Store": (artifacts.ls, artifacts.show, artifacts.path, artifacts.verify, artifacts.gc),
-    "Texts": (texts.peek, texts.predict, texts.summarize, scores.score),
+    "Store": (artifacts.ls, artifacts.show, artifacts.path, artifacts.verify, artifacts.gc, report.report),
+    "Texts": (texts.peek, texts.predict, texts.summarize, explain.explain, scores.score),
     "Models": (compare.compare, publish.publish),
 }
 

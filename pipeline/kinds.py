@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..core.settings import StageSettings
 from ..corpus.settings import CorpusSettings, DatasetSettings
+from ..explain.settings import ExplainSettings
 from ..finetune.classify.settings import ClassifySettings
 from ..finetune.summarize.settings import SummarizeSettings
 from ..pretrain.settings import EncodeSettings, PretrainSettings, VectorsSettings
@@ -27,6 +28,7 @@ KINDS = {
     "pretrain": Kind(PretrainSettings, "pretrain.loop", revision=1),
     "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=1),
     "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=1),
+    "explain": Kind(ExplainSettings, "explain.stage", revision=1),
 }
 
 # Not for recipes: what `doctor` runs in place of a stage.

@@ -13,7 +13,7 @@ from support import ROOT, Project
 
 FLOORS = {
     **{"core": 0, "modeling": 1, "tokenizer": 1, "corpus": 2, "inference": 2},
-    **{"pretrain": 3, "finetune": 4, "publish": 5, "slurm": 5, "pipeline": 6},
+    **{"pretrain": 3, "finetune": 4, "explain": 5, "publish": 5, "slurm": 5, "pipeline": 6},
 }
 
 
