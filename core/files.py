@@ -80,21 +80,25 @@ def rename_durably(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[TextIO]:
-    """A text file that replaces `path` once it is complete, and otherwise leaves no trace."""
+def drafting(path: Path) -> Iterator[Path]:
+    """Where to write a file that replaces `path` once it is complete, and otherwise leaves no trace."""
     if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-        with path.open("w", encoding="utf-8") as file:
-            yield file
+        yield path
         return
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
-        with draft.open("w", encoding="utf-8") as file:
-            yield file
+        yield draft
         sync(draft)
         rename_durably(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[TextIO]:
+    with drafting(path) as draft, draft.open("w", encoding="utf-8") as file:
+        yield file
 
 
 def write_json(path: Path, value: Any) -> None:

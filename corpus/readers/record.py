@@ -1,27 +1,13 @@
-"""What every reader yields, and the column names that they all recognise."""
+"""What every reader yields."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
-# For each field, its usual names, best first.
-COLUMN_NAMES = {
-    "id": ("idstr", "tweetid", "idtweet", "idtuit", "statusid", "id", "identificador"),
-    "text": (
-        *("fulltext", "text", "texto", "tweettext", "tweet", "tuit", "rawcontent", "content", "contenido"),
-        *("message", "mensaje", "sentence", "frase", "article", "articulo", "document", "documento", "noticia"),
-    ),
-    "label": (
-        *("label", "etiqueta", "class", "clase", "isironic", "polarity", "polaridad"),
-        *("sentiment", "sentimiento", "category", "categoria"),
-    ),
-    "summary": ("summary", "resumen", "highlights", "abstract"),
-    "context": ("context", "contexto", "topic", "tema", "textpair", "parent", "parenttext"),
-    "reply_to": ("replyto", "inreplyto", "inreplytostatusidstr", "inreplytostatusid", "inreplytotweetid"),
-}
+from .layout import ONE_LABEL
+
 _ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d+")
 _WHOLE_WITH_POINT = re.compile(r"-?\d+\.0")  # pandas writes a column of integers so once it has a gap
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -45,6 +31,12 @@ class Record(Row):
     reply_to: str | None = None
     summary: str | None = None
     context: str | None = None  # a second text, such as a topic or the parent tweet
+    # What a corpus filters by, as the source spells it. Read only on request, and never stored.
+    language: str | None = None
+    author: str | None = None
+    date: str | None = None
+    retweet: str | None = None
+    parent: "Record | None" = None  # the tweet replied to, where the source sends it along
 
 
 @dataclass(slots=True)
@@ -57,31 +49,44 @@ class Broken(Row):
 Rows = Iterable[Record | Broken]
 
 
-@lru_cache(maxsize=256)
-def find_columns(names: tuple[str, ...]) -> dict[str, str]:
-    """For each field that is present, which of `names` holds it. Case, accents and separators are ignored."""
-    plain = {re.sub("[^a-z0-9]", "", unicodedata.normalize("NFD", name).lower()): name for name in reversed(names)}
-    matches = {key: [plain[name] for name in usual if name in plain] for key, usual in COLUMN_NAMES.items()}
-    return {key: found[0] for key, found in matches.items() if found}
-
-
 def record_from(line: int, values: Mapping[str, Any]) -> Record | Broken:
     """A record from values keyed by field."""
     fields: dict[str, Any] = {}
     for name, value in values.items():
-        if name in ("text", "summary") and isinstance(value, list) and all(isinstance(each, str) for each in value):
-            value = "\n".join(value)  # already split into sentences
-        if isinstance(value, list | dict):
-            if name == "context":
-                continue
-            return Broken(line, f"the {name} is not a single value")
-        # A tweet cut in the middle of an emoji leaves half a surrogate pair, which UTF-8 cannot hold.
-        cell = "" if value is None else _SURROGATE.sub("\ufffd", str(value)).strip()
-        if name in ("id", "reply_to") and _ROUNDED_ID.fullmatch(cell):
-            return Broken(line, f"the id {cell} was rounded, as spreadsheets do; export that column as text")
-        if name in ("id", "reply_to", "label") and _WHOLE_WITH_POINT.fullmatch(cell):
-            cell = cell.removesuffix(".0")
+        if type(value) is not str:
+            value = _as_text(name, value)
+            if value is None:
+                advice = f". {ONE_LABEL}" if name == "label" else ""
+                return Broken(line, f"the {name} is not a single value{advice}")
+        cell = value.strip()
+        if not cell.isascii():
+            cell = _whole_characters(cell)
+        if name in ("id", "reply_to", "label") and not cell.isdecimal():
+            if name != "label" and _ROUNDED_ID.fullmatch(cell):
+                remedy = f"export that column as text, or leave it out with an empty `{name}` under columns"
+                return Broken(line, f"the id {cell} was rounded, as spreadsheets do; {remedy}")
+            if _WHOLE_WITH_POINT.fullmatch(cell):
+                cell = cell.removesuffix(".0")
+            elif name == "reply_to" and cell.startswith(("[", "@")):  # twint lists the users replied to there
+                cell = ""
         fields[name] = cell if name == "text" else cell or None
     if label := fields.get("label"):
         fields["label"] = None if label == "?" else unicodedata.normalize("NFC", label)
     return Record(line, **fields)
+
+
+def _as_text(name: str, value: Any) -> str | None:
+    if not isinstance(value, list | dict):
+        return "" if value is None else str(value)
+    if name in ("text", "summary") and isinstance(value, list) and all(isinstance(each, str) for each in value):
+        return "\n".join(value)  # already split into sentences
+    return None if name in ("id", "text", "summary", "label") else ""
+
+
+def _whole_characters(text: str) -> str:
+    """A tweet cut in the middle of an emoji leaves half a surrogate pair, which UTF-8 cannot hold."""
+    try:
+        text.encode()  # several times quicker than searching
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text

@@ -1,82 +1,123 @@
-"""A file as lines of text, however it was compressed and encoded."""
+"""The content of one file, as bytes or as text in whatever encoding it was saved."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
 import re
-import tarfile
-import zlib
-from collections.abc import Iterator
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ...core.errors import UserError
+from . import limits
 
 SAMPLE_BYTES = 1 << 22
-READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, UnicodeError, tarfile.TarError)
-_DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class Source:
-    """A file on disk or, with `content`, a member of an archive that `path` only names."""
+class Stream(io.RawIOBase):
+    """A binary file whose bytes come from a function."""
 
-    def __init__(self, path: Path, content: bytes | None = None) -> None:
-        self.path, self.content = path, content
-        with self.opened() as file:
-            self.sample: bytes = file.read(SAMPLE_BYTES)
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._read = read
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = self._read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+
+class Source:
+    """Can be read through once, since it may be the member of an archive, which `path` then only names."""
+
+    def __init__(self, path: Path, read: Callable[[int], bytes], on_disk: bool = False) -> None:
+        self.path, self.on_disk = path, on_disk
+        self._rest = io.BufferedReader(Stream(read))
+        self.sample = self._rest.read(SAMPLE_BYTES)
+
+    @property
+    def suffixes(self) -> set[str]:
+        return {suffix.lower() for suffix in self.path.suffixes}
 
     @cached_property
     def encoding(self) -> str:
         return _encoding(self.sample)
 
     @cached_property
+    def start(self) -> str:
+        """The sample as text."""
+        return self.sample.decode(self.encoding, "replace")
+
+    @cached_property
     def head(self) -> list[str]:
         """The whole lines of the sample."""
-        lines = io.StringIO(self.sample.decode(self.encoding, "replace"), newline=None).readlines()
+        lines = io.StringIO(self.start, newline=None).readlines()
         return lines if len(self.sample) < SAMPLE_BYTES else lines[:-1] or lines
 
+    def binary(self) -> IO[bytes]:
+        sample = io.BytesIO(self.sample)
+        return io.BufferedReader(Stream(lambda size: sample.read(size) or self._rest.read(size)), 1 << 16)
+
     @contextmanager
-    def opened(self) -> Iterator[Any]:
-        """The bytes, decompressed."""
-        try:
-            with self.path.open("rb") if self.content is None else io.BytesIO(self.content) as raw:
-                magic = raw.read(8)
-                raw.seek(0)
-                opener = next((opener for start, opener in _DECOMPRESSORS.items() if magic.startswith(start)), None)
-                yield opener(raw) if opener else raw
-        except READ_ERRORS as error:
-            raise UserError(f"{self.path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+    def seekable(self) -> Iterator[IO[bytes]]:
+        """For the formats that keep their index at the end."""
+        with self.path.open("rb") if self.on_disk else tempfile.TemporaryFile() as file:
+            if not self.on_disk:
+                shutil.copyfileobj(self.binary(), file)
+                file.seek(0)
+            yield file
 
-    def lines(self) -> Iterator[str]:
-        """Each line, ending in a plain newline. See `undecodable` for bytes that fit no character."""
-        with self.opened() as file, io.TextIOWrapper(file, self.encoding, "surrogateescape") as text:
-            yield from text
+    def chunks(self) -> Iterator[str]:
+        text = io.TextIOWrapper(self.binary(), self.encoding, self._errors)
+        with self._decoding():
+            yield from iter(lambda: text.read(1 << 20), "")
 
-    def text(self) -> str:
-        lines = list(self.lines())
-        for number, line in enumerate(lines, 1):
-            if reason := self.undecodable(line):
-                raise UserError(f"{self.path}, line {number}: {reason}.")
-        return "".join(lines)
+    def lines(self, newline: str | None = None) -> Iterator[str]:
+        """Each line, by default ending in a plain newline. See `undecodable` for bytes that fit no character."""
+        text = io.TextIOWrapper(self.binary(), self.encoding, self._errors, newline)
+        with self._decoding():
+            for number, line in enumerate(iter(lambda: text.readline(limits.RECORD_SIZE + 1), ""), 1):
+                if len(line) > limits.RECORD_SIZE:
+                    raise self.refusal(number, f"{limits.TOO_LONG}. Save one record on each line")
+                yield line
 
     def undecodable(self, text: str) -> str | None:
-        if _UNDECODED.search(text):
+        if not text.isascii() and _UNDECODED.search(text):
             return f"it is not valid {self.encoding.removesuffix('-sig')}, unlike the file's start; save it as UTF-8"
         return None
+
+    def refusal(self, line: int, reason: str) -> UserError:
+        return UserError(f"{self.path}, line {line}: {reason}.")
+
+    @property
+    def _errors(self) -> str:
+        return "surrogatepass" if self.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise UserError(f"{self.path} cannot be read: {error}. Save it as UTF-8.") from error
 
 
 def _encoding(sample: bytes) -> str:
     """A rule rather than a statistical detector, which can take a file full of emoji for a legacy encoding."""
+    if sample.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
     if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     if sample.count(0) > len(sample) / 4:
         return "utf-16-le" if sample[1::2].count(0) > sample[::2].count(0) else "utf-16-be"
-    text = sample.decode("utf-8", "surrogateescape")
-    invalid = len(_UNDECODED.findall(text))
-    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
-    return "cp1252" if 2 * invalid > beyond_ascii else "utf-8-sig"
+    valid = sample.decode("utf-8", "ignore")
+    invalid = len(sample) - len(valid.encode())
+    beyond_ascii = len(valid) - len(valid.encode("ascii", "ignore"))
+    # The sample may end inside its only accented letter.
+    cut_short = len(sample) == SAMPLE_BYTES and sample[:-3].isascii()
+    return "cp1252" if invalid > beyond_ascii and not cut_short else "utf-8-sig"

@@ -2,90 +2,108 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, takewhile
 
-from .record import Broken, Rows, find_columns, record_from
+from . import limits
+from .grid import JUDGED_LINES, TITLE_LINES, Grid, Lines, Table, headed_table, headerless_table
+from .layout import Layout
+from .record import Broken
 from .source import Source
 
-TITLE_LINES = 20
+DELIMITERS = "\t,;|"
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
-_ID = re.compile(r"[\w.,+-]*\d[\w.,+-]*")
-_LABEL = re.compile(r"\S{0,30}")
 
-csv.field_size_limit(1 << 24)
+csv.field_size_limit(limits.RECORD_SIZE)
 
 
-@dataclass(frozen=True)
-class Table:
+@dataclass
+class DelimitedGrid(Grid):
+    source: Source
     delimiter: str
-    skipped_lines: int  # the header and any title above it
-    width: int
-    columns: dict[str, int]
+    quoted: bool
 
 
-def find_table(source: Source, named_as_table: bool) -> Table | None:
-    """Unless the file's name says that it is a table, a header takes two known names: prose has commas too."""
-    for index, line in enumerate(source.head[:TITLE_LINES]):
-        for delimiter in sorted("\t,;|", key=line.count, reverse=True):
-            names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            found = find_columns(tuple(names))
-            enough = len(found) >= (1 if named_as_table and index == 0 else 2)
-            if enough and ("text" in found or {"id", "label"} <= found.keys()):
-                return Table(
-                    delimiter,
-                    index + 1,
-                    len(names),
-                    {field: names.index(name) for field, name in found.items()},
-                )
-    return _headerless(source.head)
-
-
-def _headerless(lines: list[str]) -> Table | None:
-    """Tab-separated `id label`, `id text` or `id text label`."""
-    rows = [[cell.strip(' "') for cell in line.strip("\n").split("\t")] for line in lines[:200] if line.strip()]
-    rows = [row for row in rows if len(row) > 1 and _ID.fullmatch(row[0])]
-    if 2 * len(rows) <= sum(bool(line.strip()) for line in lines[:200]):
+def delimited_grid(source: Source, layout: Layout, newline: str | None = None) -> DelimitedGrid | None:
+    if not (found := _find_table(source, layout)):
         return None
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    rows = [row for row in rows if len(row) == width]
-    filled = [column for column in range(1, width) if any(row[column] for row in rows)]
-    # A title has no id and nothing beside it.
-    titles = sum(1 for _ in takewhile(lambda line: "\t" not in line.strip() and not _ID.fullmatch(line.strip()), lines))
-    labels = [column for column in filled if all(_LABEL.fullmatch(row[column]) for row in rows)]
-    match filled:
-        case [only]:
-            return Table("\t", titles, width, {"id": 0, "label" if labels else "text": only})
-        case [text, label] if labels != [text]:
-            return Table("\t", titles, width, {"id": 0, "text": text, "label": label})
-        case [label, text]:
-            return Table("\t", titles, width, {"id": 0, "text": text, "label": label})
+    delimiter, table = found
+    quoted = delimiter != "\t" or _tsv_is_quoted(source.head[table.skipped_lines :], table.width)
+    return DelimitedGrid(table, _lines(source, table, delimiter, quoted, newline), layout, source, delimiter, quoted)
+
+
+def named_as_table(source: Source) -> bool:
+    return bool({".csv", ".tsv"} & source.suffixes)
+
+
+def _find_table(source: Source, layout: Layout) -> tuple[str, Table] | None:
+    """Unless the file's name or the user says that it is a table, a header takes two known names: prose has commas."""
+    head, is_table = source.head[:JUDGED_LINES], named_as_table(source) or "text" in layout.named
+    if positions := layout.positions:
+        delimiter = max(DELIMITERS, key=lambda each: sum(each in line for line in head))
+        widths = (len(_cells(line, delimiter)) for line in head if line.strip())
+        return delimiter, Table(0, max(next(widths, 0), 1 + max(positions.values())), positions)
+    candidates = [
+        (number, delimiter, _cells(line, delimiter))
+        for number, line in enumerate(head[:TITLE_LINES], 1)
+        for delimiter in _likely_delimiters(line, head)
+    ]
+    for number, delimiter, names in candidates:
+        if table := headed_table(number, names, layout, fewest=1 if is_table and number == 1 else 2):
+            return delimiter, table
+    for delimiter in DELIMITERS if is_table else "\t":
+        if delimiter == "\t":
+            rows = [[cell.strip(' "') for cell in line.strip("\n").split("\t")] for line in head]
+        else:
+            rows = [[cell.strip() for cell in _cells(line, delimiter)] for line in head]
+        if table := headerless_table(rows):
+            return delimiter, table
+    for number, delimiter, names in candidates if is_table else []:
+        if table := headed_table(number, names, layout, fewest=1):
+            return delimiter, table
     return None
 
 
-def read_table(source: Source, table: Table) -> Rows:
-    quoted = table.delimiter != "\t" or _tsv_is_quoted(source.head[table.skipped_lines :], table.width)
-    lines = islice(source.lines(), table.skipped_lines, None)
-    for offset, cells in _split(lines, table.delimiter, quoted):
+def _likely_delimiters(line: str, head: list[str]) -> list[str]:
+    if present := [delimiter for delimiter in DELIMITERS if delimiter in line]:
+        return sorted(present, key=line.count, reverse=True)
+    # A single column has no delimiter. It is a quoted CSV if it parses as one, and otherwise a text on each line.
+    is_csv = all(isinstance(cells, list) and len(cells) < 2 for _, cells in list(_split(head, ",", quoted=True))[:-1])
+    return ["," if is_csv and any(each.startswith('"') and "," in each for each in head) else "\t"]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _lines(source: Source, table: Table, delimiter: str, quoted: bool, newline: str | None) -> Lines:
+    lines, last_needed = source.lines(newline), max(table.columns.values())
+    # One at a time, so that a stray quote in a title cannot swallow the table.
+    for number, line in zip(range(1, table.skipped_lines + 1), lines, strict=False):
+        yield number, _cells(line, delimiter)
+    padded = bool(re.search(f'{re.escape(delimiter)} +"(?!")', source.start))
+    for offset, cells in _split(lines, delimiter, quoted, padded):
         line = table.skipped_lines + offset
         if isinstance(cells, csv.Error):
-            yield Broken(line, f"a quotation mark is out of place ({cells})")
+            cause = limits.TOO_LONG if "field limit" in str(cells) else f"a quotation mark is out of place ({cells})"
+            yield line, Broken(line, cause)
         elif not (joined := "".join(cells)).strip():
-            continue
+            yield line, cells
         elif reason := source.undecodable(joined):
-            yield Broken(line, reason)
-        elif len(cells) <= max(table.columns.values()) or "".join(cells[table.width :]).strip():
-            yield Broken(line, f"found {len(cells)} columns instead of {table.width}")
+            yield line, Broken(line, reason)
+        elif len(cells) <= last_needed or "".join(cells[table.width :]).strip():
+            remedy = f"put quotes around a text that holds {delimiter!r} or a line break"
+            yield line, Broken(line, f"found {len(cells)} columns instead of {table.width}; {remedy}")
         else:
-            yield record_from(line, {field: cells[column] for field, column in table.columns.items()})
+            yield line, cells
 
 
-def _split(lines: Iterable[str], delimiter: str, quoted: bool) -> Iterator[tuple[int, list[str] | csv.Error]]:
+def _split(
+    lines: Iterable[str], delimiter: str, quoted: bool, padded: bool = True
+) -> Iterator[tuple[int, list[str] | csv.Error]]:
     """Each row with the number of its first line."""
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=padded)
     while True:
         line = reader.line_num + 1
         try:

@@ -1,42 +1,73 @@
-"""The XML of the TASS workshops: InterTASS, and the general corpus."""
+"""The XML of the TASS workshops: InterTASS, the general and politics corpora, Social-TV and STOMPOL."""
 
 import re
+from collections.abc import Iterator
+from typing import Any
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 from xml.parsers.expat import ErrorString
 
 from ...core.errors import UserError
+from . import limits
+from .layout import Layout
 from .record import Broken, Record, Rows, record_from
 from .source import Source
 
 # One of the official files has a bare ampersand. Inside CDATA it is legal and must stay as it is.
 _CDATA_OR_BARE_AMPERSAND = re.compile(
-    r"(<!\[CDATA\[.*?\]\]>)|&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[\da-fA-F]+);)", re.DOTALL
+    r"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[\da-fA-F]+);)", re.DOTALL
 )
+_CDATA = "<![CDATA["
+_TAGS = {"id": "tweetid", "language": "lang", "author": "user", "date": "date"}
 
 
-def read_tass_xml(source: Source) -> Rows:
-    # Escaping every other ampersand also means that no declared entity is ever expanded.
-    document = _CDATA_OR_BARE_AMPERSAND.sub(lambda match: match[1] or "&amp;", source.text())
-    parser = XMLPullParser()
+def read_tass_xml(source: Source, layout: Layout) -> Rows:
+    parser: Any = XMLPullParser(("start", "end"))
+    ancestors: list[Element] = []
+    size, tweets, last = 0, 0, None
     try:
-        for number, line in enumerate(document.split("\n"), 1):
+        for number, line in enumerate(_escaped_lines(source), 1):
             # Nothing may precede the XML declaration, not even a blank line.
             parser.feed("\n" + line if number > 1 and not line.lstrip().startswith("<?xml") else line.lstrip())
-            for *_, element in parser.read_events():
-                if isinstance(element, Element) and element.tag == "tweet":
-                    yield _tweet(number, element)
+            if (size := size + len(line)) > limits.RECORD_SIZE:
+                raise source.refusal(number, limits.TOO_LONG)
+            for event, last in parser.read_events():
+                if event == "start":
+                    ancestors.append(last)
+                    if len(ancestors) > limits.NESTING:
+                        raise source.refusal(number, limits.TOO_DEEP)
+                elif ancestors.pop().tag == "tweet":
+                    yield _tweet(number, last, layout)
+                    size, tweets = 0, tweets + 1
+                    if ancestors:
+                        ancestors[-1].remove(last)
         parser.close()
     except ParseError as error:
-        raise UserError(f"{source.path}, line {error.position[0]}: broken XML ({ErrorString(error.code)}).") from error
+        raise source.refusal(error.position[0], f"broken XML ({ErrorString(error.code)})") from error
+    if not tweets and last is not None and last.tag != "tweets":
+        raise UserError(f"{source.path} is XML without any <tweet>. Of XML, only the TASS layouts are read.")
 
 
-def _tweet(line: int, tweet: Element) -> Record | Broken:
-    content = tweet.find("content")
-    if content is None:
+def _escaped_lines(source: Source) -> Iterator[str]:
+    """Escaping every other ampersand also means that no declared entity is ever expanded."""
+    carried = ""  # reopens a CDATA section that began on an earlier line
+    for number, line in enumerate(source.lines(), 1):
+        if reason := source.undecodable(line):
+            raise source.refusal(number, reason)
+        text = carried + line.removesuffix("\n")
+        yield _CDATA_OR_BARE_AMPERSAND.sub(lambda match: match[1] or "&amp;", text).removeprefix(carried)
+        carried = _CDATA if text.rfind(_CDATA) > text.rfind("]]>") else ""
+
+
+def _tweet(line: int, tweet: Element, layout: Layout) -> Record | Broken:
+    values = {field: tweet.findtext(tag) for field, tag in _TAGS.items()}
+    if (content := tweet.find("content")) is not None:
+        # The general corpus also gives a polarity for each entity; the tweet's own has no <entity>.
+        own = (polarity.findtext("value") for polarity in tweet.iter("polarity") if polarity.find("entity") is None)
+        values |= {"text": "".join(content.itertext()), "label": next(own, None)}
+    elif "id" in tweet.attrib:
+        # Social-TV and STOMPOL mark aspects inside the text. Where those disagree, the tweet has several labels.
+        polarities = {aspect.get("polarity", "") for aspect in tweet.iter("sentiment")} - {""}
+        values |= {"id": tweet.get("id"), "text": "".join(tweet.itertext()), "label": "|".join(sorted(polarities))}
+    else:
         return Broken(line, "the <tweet> that ends here has no <content>")
-    # The general corpus also gives a polarity for each entity; the tweet's own has no <entity>.
-    labels = (polarity.findtext("value") for polarity in tweet.iter("polarity") if polarity.find("entity") is None)
-    return record_from(
-        line,
-        {"id": tweet.findtext("tweetid"), "text": "".join(content.itertext()), "label": next(labels, None)},
-    )
+    return record_from(line, {field: value for field, value in values.items() if layout.wants(field)})

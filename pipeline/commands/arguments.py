@@ -5,18 +5,37 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from ...core.errors import UserError, suggest
 from ...core.progress import warn
-from ...corpus.readers import Record
+from ...corpus.readers import Layout, Record
+from ...corpus.readers.layout import USUAL_NAMES
 
 ModelArgument = Annotated[str, Argument(help="A REF, a folder or hub:org/name. To summarize, also `lead`.")]
 FilesArgument = Annotated[list[Path], Argument(exists=True, show_default=False)]
 InputsArgument = Annotated[
     list[Path] | None, Argument(exists=True, help="Default: one text a line from standard input.")
 ]
-GoldOption = Annotated[list[Path] | None, Option("--gold", exists=True, help="A file of labels to join by id.")]
+GoldOption = Annotated[
+    list[Path] | None, Option("--gold", exists=True, help="A file of labels to join by id or by line.")
+]
 OutputOption = Annotated[Path | None, Option("--output", "-o", dir_okay=False, help="Write here instead.")]
 KOption = Annotated[int | None, Option("-k", min=1, help="Sentences in a summary. Default: the model's; 3 for lead.")]
 LanguageOption = Annotated[Literal["es", "en"], Option(help="For lead; a trained summarizer knows its own.")]
+ColumnOption = Annotated[
+    list[str] | None,
+    Option("--column", metavar="FIELD=NAME", help="The column of a field, such as text=opinion. Empty: there is none."),
+]
+SheetOption = Annotated[str | None, Option(metavar="NAME", help="Of a workbook. Default: the first with a table.")]
+
+
+def layout_from(columns: list[str] | None, sheet: str | None) -> Layout:
+    named: dict[str, list[str]] = {}
+    for choice in columns or []:
+        field, equals, name = choice.partition("=")
+        if not equals or field not in USUAL_NAMES:
+            raise UserError(f"--column {choice}: write it as FIELD=NAME. {suggest(field, USUAL_NAMES)}")
+        named.setdefault(field, []).extend([name] if name else [])
+    return Layout(named, sheet)
 
 
 def texts_of(records: list[Record]) -> list[str]:

@@ -3,10 +3,9 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated, Literal, TextIO
 
 from typer import Option
 
@@ -14,9 +13,12 @@ from ...core.errors import UserError
 from ...core.files import writing
 from ...core.progress import warn
 from ...corpus.gold import Gold
-from ...corpus.readers import Broken, Record, read_rows
+from ...corpus.labelling import Labeller, Scores, best, sheet_from
+from ...corpus.readers import Broken, Layout, Record
+from ...corpus.spreadsheets import write_csv, write_xlsx
 from ..models import Model
 from .arguments import (
+    ColumnOption,
     FilesArgument,
     GoldOption,
     InputsArgument,
@@ -24,60 +26,85 @@ from .arguments import (
     LanguageOption,
     ModelArgument,
     OutputOption,
+    SheetOption,
+    layout_from,
     mention_cuts,
     texts_of,
 )
 from .common import StoreOption, json_line
 
 PEEKED_RECORDS = 10
+PEEKED_FIELDS = ("id", "text", "label", "reply_to", "summary")
 TWEETS_AT_ONCE, DOCUMENTS_AT_ONCE = 4096, 128
+
+FormatOption = Annotated[
+    Literal["jsonl", "tsv", "csv", "xlsx"] | None,
+    Option("--format", help="Default: the suffix of the output file, else jsonl. tsv has only the id and the label."),
+]
 
 
 def peek(
     files: FilesArgument,
     gold: GoldOption = None,
     everything: Annotated[bool, Option("--all", help="Every record, not just the first of each file.")] = False,
+    columns: ColumnOption = None,
+    sheet: SheetOption = None,
 ) -> None:
     """Show the records that the readers make of a file, as JSON lines."""
-    labels, broken = Gold(gold or []), []
+    labels, broken = Gold(gold or [], layout_from(columns, sheet)), 0
 
     def records(path: Path) -> Iterator[Record]:
-        for row in read_rows(path):
+        nonlocal broken
+        for row in labels.rows(path):
             if isinstance(row, Broken):
-                broken.append(row)
+                broken += 1
                 warn(f"{row.place}: {row.reason}.")
             else:
-                yield labels.labelled(row)
+                yield row
 
     for path in files:
         for record in islice(_numbered(records(path)), None if everything else PEEKED_RECORDS):
-            fields = asdict(record).items()
-            print(
-                json_line(
-                    {
-                        name: value
-                        for name, value in fields
-                        if value is not None and name not in ("line", "file", "context")
-                    }
-                )
-            )
+            print(json_line({name: value for name in PEEKED_FIELDS if (value := getattr(record, name)) is not None}))
     if everything:
         labels.require_used()
     if broken:
-        raise UserError(f"Lines that could not be read: {len(broken)}. A corpus skips a few; a dataset refuses any.")
+        raise UserError(f"Lines that could not be read: {broken}. A corpus skips a few; a dataset refuses any.")
 
 
 def predict(
-    model: ModelArgument, files: InputsArgument = None, output: OutputOption = None, store: StoreOption = None
+    model: ModelArgument,
+    files: InputsArgument = None,
+    output: OutputOption = None,
+    form: FormatOption = None,
+    columns: ColumnOption = None,
+    sheet: SheetOption = None,
+    store: StoreOption = None,
 ) -> None:
-    """Label texts. Prints JSON lines with id, text, label and scores."""
-    with _destination(output, files) as file:
-        classifier = Model(model, store).classifier()
-        for batch in _batches(files, TWEETS_AT_ONCE):
-            for record, scores in zip(batch, classifier.scores(texts_of(batch)), strict=True):
-                label = max(scores, key=scores.__getitem__)
-                print(json_line({"id": record.id, "text": record.text, "label": label, "scores": scores}), file=file)
-            file.flush()
+    """Label texts, as JSON lines with id, text, label and scores, as TSV, or in a copy of a spreadsheet."""
+    _check_destination(output, files)
+    chosen = form or _format_of(output)
+    if chosen == "xlsx" and output is None:
+        raise UserError("A workbook cannot go to standard output. Name a file with -o.")
+    layout = layout_from(columns, sheet).only("id", "text", "context")
+    classifier = Model(model, store).classifier()
+
+    def score(records: list[Record]) -> list[Scores]:
+        return classifier.scores(texts_of(records), [record.context for record in records])
+
+    labeller = Labeller(classifier.labels, score, TWEETS_AT_ONCE)
+    batches = _batches(files, layout, TWEETS_AT_ONCE)
+    if chosen in ("csv", "xlsx"):
+        with sheet_from(files or [], layout, batches, labeller) as labelled:
+            if chosen == "xlsx" and output:
+                write_xlsx(labelled, output)
+            else:
+                write_csv(labelled, output)
+    else:
+        line = _task_line if chosen == "tsv" else _full_line
+        with _destination(output) as file:
+            for batch in batches:
+                file.writelines(f"{line(record, scores)}\n" for record, scores in zip(batch, score(batch), strict=True))
+                file.flush()
     mention_cuts(classifier.texts_cut, "texts")
 
 
@@ -87,30 +114,53 @@ def summarize(
     k: KOption = None,
     language: LanguageOption = "es",
     output: OutputOption = None,
+    columns: ColumnOption = None,
+    sheet: SheetOption = None,
     store: StoreOption = None,
 ) -> None:
     """Pick each document's key sentences. Prints JSON lines with id, summary and sentences."""
-    with _destination(output, files) as file:
+    _check_destination(output, files)
+    layout = layout_from(columns, sheet).only("id", "text")
+    with _destination(output) as file:
         summarizer = Model(model, store).summarizer(language)
-        for batch in _batches(files, DOCUMENTS_AT_ONCE):
+        for batch in _batches(files, layout, DOCUMENTS_AT_ONCE):
             for record, sentences in zip(batch, summarizer.summarize(texts_of(batch), k), strict=True):
                 print(json_line({"id": record.id, "summary": " ".join(sentences), "sentences": sentences}), file=file)
             file.flush()
     mention_cuts(summarizer.texts_cut, "sentences")
 
 
-def _destination(output: Path | None, files: list[Path] | None) -> AbstractContextManager[TextIO]:
-    if output is None:
-        return nullcontext(sys.stdout)
-    if not output.absolute().parent.is_dir():
+def _format_of(output: Path | None) -> str:
+    suffix = output.suffix.lower().removeprefix(".") if output else ""
+    if suffix in ("xls", "xlsm", "ods"):
+        raise UserError(f"{output} cannot be written in that format. Name it .xlsx or .csv.")
+    return suffix if suffix in ("tsv", "csv", "xlsx") else "jsonl"
+
+
+def _full_line(record: Record, scores: Scores) -> str:
+    return json_line({"id": record.id, "text": record.text, "label": best(scores), "scores": scores})
+
+
+def _task_line(record: Record, scores: Scores) -> str:
+    cells = [record.id or "", best(scores)]
+    if any(mark in cell for cell in cells for mark in "\t\r\n"):
+        raise UserError(f"{record.place}: a TSV cannot hold a tab or a line break in {cells}. Use --format jsonl.")
+    return "\t".join(cells)
+
+
+def _check_destination(output: Path | None, files: list[Path] | None) -> None:
+    if output and not output.absolute().parent.is_dir():
         raise UserError(f"There is no folder {output.parent} to write {output.name} in.")
-    if output.exists() and any(output.samefile(path) for path in files or []):
+    if output and output.exists() and any(output.samefile(path) for path in files or []):
         raise UserError(f"{output} is also an input, and would be overwritten. Choose another name.")
-    return writing(output)
 
 
-def _batches(files: list[Path] | None, size: int) -> Iterator[list[Record]]:
-    sources = [Gold().texts(path) for path in files] if files else [_typed_lines()]
+def _destination(output: Path | None) -> AbstractContextManager[TextIO]:
+    return writing(output) if output else nullcontext(sys.stdout)
+
+
+def _batches(files: list[Path] | None, layout: Layout, size: int) -> Iterator[list[Record]]:
+    sources = [Gold(layout=layout).texts(path) for path in files] if files else [_typed_lines()]
     records = (record for source in sources for record in _numbered(source))
     while batch := list(islice(records, 1 if not files and sys.stdin.isatty() else size)):
         yield batch

@@ -1,0 +1,142 @@
+"""Finding the files inside folders, archives and compression. Nothing is unpacked: a member's path is only a name."""
+
+import bz2
+import gzip
+import lzma
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from ...core.errors import UserError, lack_of_space
+from ...core.files import visible_files
+from . import limits
+from .source import Source
+
+ZIP = b"PK\x03\x04"
+# zipfile raises RuntimeError for a password and for a method that it lacks.
+_READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
+_OWN_TWEETS = re.compile(r"(^|/)data/(tweets?(-part\d+)?|js/tweets/\d{4}_\d\d)\.js$")
+_NOT_DATA = re.compile(r"(^|/)(\.[^/]*$|__MACOSX/|(readme|licen[cs]e|l[eé]eme)(\.\w+)?$)", re.IGNORECASE)
+
+
+def _zstd(file: IO[bytes]) -> Any:
+    import pyarrow  # unlike the zstandard package, it notices a file that was cut short
+
+    return pyarrow.CompressedInputStream(file, "zstd")
+
+
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18": _zstd,
+}
+
+
+def data_files(path: Path) -> list[Path]:
+    """The file itself, or those of the folder that hold records."""
+    files = visible_files(path)
+    return [Path(name) for name in _own_tweets([file.as_posix() for file in files])] or files
+
+
+def sources_in(file: Path) -> Iterator[Source]:
+    """Each must be read before the next is asked for."""
+    with _reading(file):
+        raw = file.open("rb")
+    with raw:
+        yield from Unpacking(file, raw).sources()
+
+
+def _own_tweets(names: Sequence[str]) -> list[str]:
+    """Of a personal archive, which also holds private messages, likes and pictures."""
+    return [name for name in names if _OWN_TWEETS.search(name)]
+
+
+class Unpacking:
+    def __init__(self, file: Path, raw: IO[bytes]) -> None:
+        self.file, self.raw = file, raw
+        self.packed = file.stat().st_size if file.is_file() else float("inf")  # a pipe has no size
+        self.unpacked = [0] * limits.PACKING  # bytes, by layer
+
+    def sources(self) -> Iterator[Source]:
+        return self._within(Source(self.file, self.raw.read, on_disk=self.file.is_file()), 0)
+
+    def _within(self, source: Source, layer: int) -> Iterator[Source]:
+        members = self._members(source)
+        if members is None:
+            yield source
+            return
+        if layer == limits.PACKING:
+            raise UserError(f"{source.path} is packed in more than the limit of {layer} layers. Unpack it first.")
+        with _reading(source.path):
+            for path, stream in members:
+                yield from self._within(Source(path, self._metered(path, stream, layer)), layer + 1)
+
+    def _members(self, source: Source) -> Iterator[tuple[Path, IO[bytes]]] | None:
+        if source.sample[257:262] == b"ustar":
+            return _tar_members(source)
+        if source.sample.startswith(ZIP) and not is_workbook(source):
+            return _zip_members(source)
+        for magic, decompress in _DECOMPRESSORS.items():
+            if re.match(magic, source.sample):
+                return iter([(source.path, decompress(source.binary()))])
+        return None
+
+    def _metered(self, path: Path, stream: IO[bytes], layer: int) -> Callable[[int], bytes]:
+        def read(size: int) -> bytes:
+            with _reading(path):
+                chunk = stream.read(size)
+            self.unpacked[layer] += len(chunk)
+            require_sane_ratio(self.file, self.packed, self.unpacked[layer])
+            return chunk
+
+        return read
+
+
+def require_sane_ratio(path: Path, packed: float, unpacked: int) -> None:
+    if unpacked > max(limits.RATIO_FROM_BYTES, limits.RATIO * packed):
+        raise UserError(
+            f"{path} unpacks to more than the limit of {limits.RATIO} times its size. If it is sound, unpack it first."
+        )
+
+
+def is_workbook(source: Source) -> bool:
+    """Judged by the name of the zip's first member, which follows a header of 30 bytes."""
+    office = re.match(rb"\[Content_Types\]\.xml|_rels/|docProps/|xl/", source.sample[30:60])
+    return source.sample.startswith(ZIP) and bool(office)
+
+
+def _tar_members(source: Source) -> Iterator[tuple[Path, IO[bytes]]]:
+    with tarfile.open(fileobj=source.binary(), mode="r|") as archive:
+        for member in archive:
+            if member.isfile() and not _NOT_DATA.search(member.name) and (content := archive.extractfile(member)):
+                yield source.path / member.name.lstrip("/"), content
+
+
+def _zip_members(source: Source) -> Iterator[tuple[Path, IO[bytes]]]:
+    with source.seekable() as file, zipfile.ZipFile(file) as archive:
+        members = [each for each in archive.infolist() if not each.is_dir() and not _NOT_DATA.search(each.filename)]
+        names = [member.filename for member in members]
+        if "mimetype" in names:
+            raise UserError(f"{source.path} is an OpenDocument file. Save it as xlsx or CSV.")
+        chosen = set(_own_tweets(names) or names)
+        for member in members:
+            if member.filename in chosen:
+                with archive.open(member) as content:
+                    yield source.path / member.filename.lstrip("/"), content
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _READ_ERRORS as error:
+        if lack_of_space(error):
+            raise
+        remedy = "" if getattr(error, "errno", None) else " If it is damaged or cut short, copy it again."
+        raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.{remedy}") from error

@@ -1,0 +1,123 @@
+"""Excel workbooks."""
+
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO, Any
+
+from ...core.errors import UserError, suggest
+from ...core.progress import warn
+from .grid import JUDGED_LINES, TITLE_LINES, Grid, Lines, Table, headed_table, headerless_table
+from .layout import Layout, listed
+from .packing import require_sane_ratio
+from .source import Source
+
+_ESCAPE = re.compile("_x(00[01][0-9A-F])_")  # how Excel stores a carriage return or another control character
+
+
+@dataclass
+class SheetGrid(Grid):
+    archive: zipfile.ZipFile
+    member: str  # the sheet's name within it
+
+
+@contextmanager
+def sheet_grid(source: Source, layout: Layout) -> Iterator[SheetGrid]:
+    """The sheet that the user names, or else the first visible one with a table."""
+    with source.seekable() as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which are not read
+        with _parsing(source):
+            sheets = _sheets(source, file, layout)
+            heads = [[_words(row) for row in islice(_values(sheet), JUDGED_LINES)] for sheet in sheets]
+        found = [(sheet, table) for sheet, head in zip(sheets, heads, strict=True) if (table := _table(head, layout))]
+        if not found:
+            first = next((row for head in heads for row in head if any(row)), [])
+            raise UserError(
+                f"{source.path}: no column of text was found; it starts with: {listed(first)}. "
+                "Head that column text, or name it under columns (--column text=NAME)."
+            )
+        (sheet, table), *others = sorted(found, key=lambda each: not each[1].header)
+        if ignored := [other.title for other, its_table in others if its_table.header or not table.header]:
+            warn(f"{source.path}: reading the sheet {sheet.title}, and not {listed(ignored)}. `sheet` chooses another.")
+        yield SheetGrid(table, _lines(source, file, sheet, table), layout, zipfile.ZipFile(file), sheet._worksheet_path)
+
+
+def _sheets(source: Source, file: IO[bytes], layout: Layout) -> list[Any]:
+    members = zipfile.ZipFile(file).infolist()
+    require_sane_ratio(
+        source.path, sum(each.compress_size for each in members), sum(each.file_size for each in members)
+    )
+    sheets = {sheet.title: sheet for sheet in _workbook(file, computed=False).worksheets}
+    if layout.sheet is None:
+        return [sheet for sheet in sheets.values() if sheet.sheet_state == "visible"]
+    if layout.sheet not in sheets:
+        raise UserError(f"{source.path} has no sheet '{layout.sheet}'. {suggest(layout.sheet, sheets)}")
+    return [sheets[layout.sheet]]
+
+
+def _workbook(file: IO[bytes], computed: bool) -> Any:
+    from openpyxl import load_workbook
+
+    return load_workbook(file, read_only=True, data_only=computed, keep_links=False)
+
+
+def _values(sheet: Any) -> Iterator[tuple[Any, ...]]:
+    sheet.reset_dimensions()  # some programs state them wrongly, and rows would be lost
+    return sheet.iter_rows(values_only=True)
+
+
+def _words(row: tuple[Any, ...]) -> list[str]:
+    return ["" if value is None else str(value).strip() for value in row]
+
+
+def _table(head: list[list[str]], layout: Layout) -> Table | None:
+    if positions := layout.positions:
+        return Table(0, 1 + max(positions.values()), positions)
+    for fewest in (2, 1):
+        for number, names in enumerate(head[:TITLE_LINES], 1):
+            if table := headed_table(number, names, layout, fewest):
+                return table
+    return headerless_table(head)
+
+
+def _lines(source: Source, file: IO[bytes], sheet: Any, table: Table) -> Lines:
+    results = None
+    with _parsing(source):
+        for number, row in enumerate(_values(sheet), 1):
+            cells = list(row)
+            if any(map(_is_formula, cells)):
+                results = results or enumerate(_values(_workbook(file, computed=True)[sheet.title]), 1)
+                computed = next(values for line, values in results if line == number)
+                cells = [_shown(cell, result) for cell, result in zip(cells, computed, strict=True)]
+            cells = [_ESCAPE.sub(_control_character, cell) if isinstance(cell, str) else cell for cell in cells]
+            yield number, cells + [None] * (table.width - len(cells))
+
+
+def _is_formula(cell: Any) -> bool:
+    return cell.startswith("=") if isinstance(cell, str) else hasattr(cell, "ref")
+
+
+def _shown(cell: Any, result: Any) -> Any:
+    """A formula's result, unless it is a tweet such as `=) hola` that was stored as a formula by mistake."""
+    if not isinstance(cell, str) or not _is_formula(cell):
+        return result
+    is_real = re.match(r"=(\w+\(|\$?[A-Z]+\$?\d|'?[\w ]+'?!)", cell)
+    return cell if result in (None, "#NAME?") or (result == 0 and not is_real) else result
+
+
+def _control_character(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)).replace("\r", "")
+
+
+@contextmanager
+def _parsing(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, OSError, LookupError, SyntaxError, TypeError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{source.path} is not a whole Excel workbook ({cause}). Save it again as xlsx.") from error

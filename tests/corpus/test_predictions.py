@@ -1,0 +1,140 @@
+"""What `predict` reads and writes, around a classifier that needs no torch."""
+
+import csv
+import json
+import zipfile
+from datetime import datetime
+from types import SimpleNamespace
+
+import openpyxl
+import pytest
+import xlsxwriter
+
+from tuitbert.core.errors import UserError
+from tuitbert.pipeline.commands import texts
+
+LONG_ID = 1193197616206667776
+FORMULAS = ["=1+1", "+34 600", "-hola", "@ana hola"]
+
+
+class Classifier:
+    """Finds a text positive if it, or its context, has an exclamation mark."""
+
+    labels = ("=N", "P")
+    texts_cut = 0
+
+    def scores(self, texts, contexts):
+        shares = [0.75 if "!" in f"{text}{context}" else 0.25 for text, context in zip(texts, contexts, strict=True)]
+        return [{"=N": 1 - share, "P": share} for share in shares]
+
+
+@pytest.fixture
+def predict(tmp_path, monkeypatch):
+    monkeypatch.setattr(texts, "Model", lambda *_: SimpleNamespace(classifier=Classifier))
+    monkeypatch.setattr(texts, "TWEETS_AT_ONCE", 2)
+
+    def run(name, output, content=None, **options):
+        if content is not None:
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        texts.predict("model", [tmp_path / name], output and tmp_path / output, **options)
+        return output and tmp_path / output
+
+    return run
+
+
+def values(path, sheet=0):
+    return [list(row) for row in openpyxl.load_workbook(path, data_only=True).worksheets[sheet].values]
+
+
+def test_each_input_gets_one_output_in_order_with_its_context(predict, capsys):
+    table = "id,text,topic,label\n9,uno,sí!,x\n3,,,x\n5,tres,no,x\n"
+    lines = predict("in.csv", "out.jsonl", table).read_text().splitlines()
+    assert json.loads(lines[0]) == {"id": "9", "text": "uno", "label": "P", "scores": {"=N": 0.25, "P": 0.75}}
+    predict("in.csv", None, form="tsv")
+    assert capsys.readouterr().out == predict("in.csv", "out.tsv").read_text() == "9\tP\n3\t=N\n5\t=N\n"
+
+
+def test_a_workbook_keeps_all_that_it_had(predict, tmp_path):
+    day = datetime(2020, 3, 14, 9, 30)
+    with xlsxwriter.Workbook(tmp_path / "in.xlsx") as book:
+        book.add_worksheet("Notas").write_row(0, 0, ["no tocar", 7])
+        sheet, dated = book.add_worksheet("Tuits"), book.add_format({"num_format": "dd/mm/yy"})
+        sheet.write(0, 0, "Tuits de marzo")
+        sheet.write_row(2, 0, ["id", "fecha", "Texto", "etiqueta"])
+        for row, text in zip((3, 4, 6, 7, 8), [*FORMULAS, "bien & <b>!"], strict=True):
+            sheet.write_string(row, 0, str(LONG_ID + row))
+            sheet.write_datetime(row, 1, day, dated)
+            sheet.write_string(row, 2, text)
+            sheet.write_blank(row, 6, None, dated)
+        sheet.write(3, 3, "NEU")
+        sheet.write(4, 4, "una nota al margen")
+        sheet.write_formula(9, 0, "=COUNTA(A4:A9)", None, 5)
+    before, output = values(tmp_path / "in.xlsx", 1), predict("in.xlsx", "out.xlsx")
+
+    after = values(output, 1)
+    assert [row[:5] for row in after] == [row[:5] for row in before]
+    blank, negative = [None] * 3, ["=N", 0.75, 0.25]
+    assert [row[5:] for row in after] == [
+        *(blank, blank, ["predicted_label", "p_=N", "p_P"]),
+        *(negative, negative, blank, negative, negative, ["P", 0.25, 0.75], blank),
+    ]
+    cells = [cell for row in openpyxl.load_workbook(output)["Tuits"] for cell in row]
+    assert [cell.value for cell in cells if cell.data_type == "f"] == ["=COUNTA(A4:A9)"]
+    assert openpyxl.load_workbook(output, read_only=True)["Tuits"].max_column == 8
+    old, new = zipfile.ZipFile(tmp_path / "in.xlsx"), zipfile.ZipFile(output)
+    assert [name for name in old.namelist() if old.read(name) != new.read(name)] == ["xl/worksheets/sheet2.xml"]
+
+    with predict("in.xlsx", "out.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.reader(file))
+    assert rows[3] == [str(LONG_ID + 3), str(day), "'=1+1", "NEU", "", "'=N", "0.750000", "0.250000"]
+    assert len(rows) == len(before)
+
+
+def test_a_tweet_that_a_library_stored_as_a_formula_becomes_text(predict, tmp_path):
+    book = openpyxl.Workbook()
+    for text in ("tweet", "=) hola!"):
+        book.active.append([text])
+    book.save(tmp_path / "in.xlsx")
+    assert values(predict("in.xlsx", "out.xlsx"))[1] == ["=) hola!", "P", 0.25, 0.75]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
+def test_a_csv_keeps_its_dialect(predict, encoding):
+    before = 'Año 2020\r\n\r\nid;texto;nota\r\n7,6E+17;"sí;\nya!";-1,5\r\n;;\r\n2; -no ;@eva\r\n'
+    after = (
+        'Año 2020\r\n\r\nid;texto;nota;label;p_=N;p_P\r\n7,6E+17;"sí;\nya!";-1,5;P;0,250000;0,750000\r\n;;\r\n'
+        "2;' -no ;@eva;'=N;0,750000;0,250000\r\n"
+    )
+    assert predict("in.csv", "out.csv", before.encode(encoding)).read_bytes() == after.encode(encoding)
+
+
+def test_labelling_twice_overwrites_no_column(predict):
+    predict("in.csv", "once.csv", "text,label\nhola,NEU\n")
+    header = predict("once.csv", "twice.csv").read_text().splitlines()[0]
+    assert header == "text,label,predicted_label,p_=N,p_P,predicted_label_2,p_=N_2,p_P_2"
+
+
+@pytest.mark.parametrize("name", ["in.csv", "in.jsonl"])
+def test_a_new_workbook_holds_ids_and_tweets_as_text(predict, name):
+    rows = [[str(LONG_ID), text] for text in FORMULAS]
+    table = ["id,text", *map(",".join, rows)]
+    objects = [json.dumps({"id": LONG_ID, "text": text}) for text in FORMULAS]
+    output = predict(name, "out.xlsx", "\n".join(table if name == "in.csv" else objects))
+    assert values(output) == [["id", "text", "label", "p_=N", "p_P"], *([*row, "=N", 0.75, 0.25] for row in rows)]
+
+
+@pytest.mark.parametrize(
+    ("content", "output", "cause"),
+    [
+        ("id,text\n1,uno\n2,dos,tres\n", "out.xlsx", "in.csv, line 3: found 3 columns"),
+        ("id,text\n1,uno\n2,dos\n3,tres,cuatro\n", "out.jsonl", "in.csv, line 4: found 3 columns"),
+        ("id,label\n1,P\n", "out.csv", "no column of text"),
+        ("text\n" + "a" * 40_000, "out.xlsx", "does not fit in a workbook"),
+        ("text\nuno\n", "out.xls", "Name it .xlsx"),
+    ],
+    ids=range(5),
+)
+def test_a_failure_leaves_no_output(predict, tmp_path, content, output, cause):
+    with pytest.raises(UserError, match=cause):
+        predict("in.csv", output, content)
+    assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
