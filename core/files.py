@@ -118,6 +118,16 @@ def empty_folder(folder: Path) -> Path:
     return folder
 
 
+@contextmanager
+def drafting_folder(folder: Path) -> Iterator[Path]:
+    """Where to fill a folder that appears under its name only once it is complete."""
+    draft = empty_folder(folder.with_name(f".{folder.name}.draft"))
+    yield draft
+    for path in files_under(draft).values():
+        sync(path)
+    rename_durably(draft, folder)
+
+
 def discard(folder: Path) -> None:
     """Delete a folder without ever leaving part of it under its name."""
     doomed = folder.with_name(f".discarded-{uuid.uuid4().hex[:8]}")

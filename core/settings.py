@@ -55,6 +55,12 @@ def slurm_seconds(limit: str) -> int:
     return 86400 * int(match[1] or 0) + sum(part * unit for part, unit in zip(parts, units, strict=False))
 
 
+def size_in_bytes(size: str) -> int:
+    """Read a size as Slurm does: `200G`, or a bare number of megabytes."""
+    digits = size.rstrip("KMGTB")
+    return int(digits) << 10 * (1 + "KMGT".index(size.removeprefix(digits)[:1] or "M"))
+
+
 def _readable_by(read: Callable[[str], object]) -> AfterValidator:
     def check(text: str) -> str:
         read(text)
@@ -75,9 +81,9 @@ class Resources(Settings):
     """How a result is computed, never which result. Left out of the fingerprint."""
 
     cpus: Count | None = None
-    """For `submit`: cores for each process. Default: the cluster's."""
+    """For `submit`: cores for each process. Default: the cluster's. It also bounds a data stage under `run`."""
     memory: Annotated[str, Field(pattern=r"^\d+([KMGT]B?)?$")] | None = None
-    """For `submit`: memory on each node, such as `200G`. Default: the cluster's."""
+    """For `submit`: memory on each node, such as `200G`. Default: the cluster's. A corpus keeps under it anywhere."""
     time: Annotated[str, _readable_by(slurm_seconds)] | None = None
     """For `submit`: the job's time limit, such as `24:00:00`. Training requeues itself when it runs out."""
 
@@ -97,6 +103,11 @@ class TrainingResources(Resources):
     """For `submit`: GPUs on each node, with one process each. With 0, one CPU process on each node."""
 
 
+class ShardedResources(Resources):
+    parts: Count = 1
+    """For `submit`: do the shards in a job array of this many tasks, and merge them in a last job."""
+
+
 class StageSettings(Settings):
     resources: Resources = Resources()
     """How the result is computed. Changing it never causes a rebuild."""
@@ -105,3 +116,13 @@ class StageSettings(Settings):
     def parts(self) -> int:
         """Above 1, `submit` runs the stage's `run_part` as a job array first; `run` does what that left undone."""
         return 1
+
+
+class ShardedSettings(StageSettings):
+    """A data stage, whose shards are the same however many tasks and processes share them."""
+
+    resources: ShardedResources = ShardedResources()
+
+    @property
+    def parts(self) -> int:
+        return self.resources.parts

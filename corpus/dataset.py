@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from datasets import Dataset, Features, Value
+import pyarrow as pa
 
+from ..core.arrow import BATCH_ROWS, save
 from ..core.errors import UserError
 from ..core.files import write_json
 from ..core.keyed import keyed
 from ..core.stage import Context, Metrics
-from .arrow import save
 from .gold import Gold
+from .labels import check_labels
 from .readers import Record
+from .readers.layout import ONE_LABEL
 from .settings import WHOLE_SPLIT, DatasetSettings
 
 
@@ -23,7 +25,7 @@ class Row(NamedTuple):
 
 
 def run(settings: DatasetSettings, context: Context) -> Metrics:
-    gold = Gold(map(Path, settings.gold))
+    gold = Gold(map(Path, settings.gold), settings.layout())
     splits = {name: _read(getattr(settings, name), gold) for name in ("train", "dev", "test")}
     gold.require_used()
     if not splits["train"]:
@@ -31,7 +33,7 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
     target = "summary" if any(record.summary for record, _ in splits["train"]) else "label"
     _require_targets(splits, target)
     if target == "label":
-        _check_labels(splits)
+        check_labels({name: [record for record, _ in rows] for name, rows in splits.items()})
     if not splits["dev"]:
         splits["train"], splits["dev"] = _hold_out(splits["train"], settings.dev_share, settings.seed)
     splits = {name: rows for name, rows in splits.items() if rows}
@@ -41,7 +43,8 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
     for name, rows in splits.items():
         columns = {field: [getattr(record, field) for record, _ in rows] for field in fields}
         columns["variant"] = [variant for _, variant in rows]
-        save(Dataset.from_dict(columns, Features(dict.fromkeys(columns, Value("string")))), context.output / name)
+        schema = pa.schema(dict.fromkeys(columns, pa.string()))
+        save(pa.table(columns, schema=schema).to_batches(BATCH_ROWS), schema, context.output / name)
     write_json(context.output / "dataset_dict.json", {"splits": list(splits)})
     return {name: _counts(rows) for name, rows in splits.items()}
 
@@ -58,6 +61,11 @@ def _read(files: dict[str, list[str]], gold: Gold) -> list[Row]:
 
 
 def _require_targets(splits: dict[str, list[Row]], target: str) -> None:
+    if not any(getattr(record, target) for record, _ in splits["train"]):
+        raise UserError(
+            f"{splits['train'][0].record.place}: no row of train has a label or a summary. Name its column under "
+            f"columns, or list a file of labels under gold. If there is a column for each class: {ONE_LABEL}."
+        )
     scored_variants = {variant for record, variant in splits["test"] if getattr(record, target)}
     for name, rows in splits.items():
         for record, variant in rows:
@@ -70,24 +78,6 @@ def _require_targets(splits: dict[str, list[Row]], target: str) -> None:
                     f"{record.place}: this test row has no {target}, though others of its variant do. "
                     "Complete them, or list the files without any under a variant of their own."
                 )
-
-
-def _check_labels(splits: dict[str, list[Row]]) -> None:
-    spellings: dict[str, str] = {}
-    with_text = {record.label for record, _ in splits["train"] if record.text}
-    if stray := next((record for record, _ in splits["train"] if record.label not in with_text), None):
-        raise UserError(
-            f"{stray.place}: no row labelled '{stray.label}' has a text. Remove it if it is a total or a note."
-        )
-    for name, rows in splits.items():
-        for record, label in ((record, record.label) for record, _ in rows if record.label):
-            if name != "train" and label.casefold() not in spellings:
-                known = sorted(spellings.values())
-                raise UserError(f"{record.place}: the label '{label}' is not in train, which has {known}.")
-            if (usual := spellings.setdefault(label.casefold(), label)) != label:
-                raise UserError(f"{record.place}: '{label}' is written '{usual}' elsewhere. Use one spelling.")
-    if len(spellings) < 2:
-        raise UserError(f"Train needs at least two different labels, and has {sorted(spellings.values())}.")
 
 
 def _hold_out(rows: list[Row], share: float, seed: int) -> tuple[list[Row], list[Row]]:

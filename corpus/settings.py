@@ -1,9 +1,12 @@
 import re
-from typing import Annotated, Any
+from datetime import date
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from ..core.settings import Files, Input, Names, Seed, Share, StageSettings
+from ..core.errors import suggest
+from ..core.settings import Count, Files, Input, Names, OneOrMany, Seed, ShardedSettings, Share, StageSettings
+from .readers.layout import USUAL_NAMES, Layout
 
 WHOLE_SPLIT = "all"
 
@@ -19,20 +22,40 @@ def _by_variant(split: Any) -> Any:
     return split
 
 
+def _known_fields(columns: dict[str, list[str] | None]) -> dict[str, list[str] | None]:
+    for field in columns:
+        if field not in USUAL_NAMES:
+            raise ValueError(f"there is no field '{field}'. {suggest(field, USUAL_NAMES)}")
+    return columns
+
+
 Split = Annotated[dict[str, Names], BeforeValidator(_by_variant)]
+Columns = Annotated[dict[str, Names | None], AfterValidator(_known_fields)]
+Language = Annotated[str, StringConstraints(pattern=r"^[a-z]{2,3}$")]
 
 
-class DatasetSettings(StageSettings):
+class ReadingSettings(StageSettings):
+    columns: Columns = {}
+    """The column or key of a field whose name is unusual, as in `{text: opinion}`. A list gives alternatives,
+    a number the position in a table without a header, and nothing leaves the field out."""
+    sheet: str | None = None
+    """The sheet to read from a workbook. Default: the first with a table."""
+
+    def layout(self) -> Layout:
+        return Layout({field: list(filter(None, names or [])) for field, names in self.columns.items()}, self.sheet)
+
+
+class DatasetSettings(ReadingSettings):
     """Reads labelled texts, or documents with their summaries, into train, dev and test splits."""
 
     train: Annotated[Split, Files()]
-    """A list of files, folders or tar archives, or a mapping from variant (such as `es`, `mx`) to files."""
+    """A list of files, folders, archives or `hub:` data sets, or a mapping from variant (such as `es`) to those."""
     dev: Annotated[Split, Files()] = {}
     """Like `train`. Without it, a stratified part of train is held out."""
     test: Annotated[Split, Files()] = {}
     """Like `train`. A variant without labels or summaries gets predictions instead of scores."""
     gold: Annotated[Names, Files()] = []
-    """Files of labels, joined to every split by id."""
+    """Files of labels, joined to every split by id or, without ids, line by line to the texts named like them."""
     context: bool = False
     """Keep each text's `topic`, `context` or `parent` column, for a classifier to read beside it."""
     dev_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
@@ -41,12 +64,46 @@ class DatasetSettings(StageSettings):
     """Chooses the held-out part."""
 
 
-class CorpusSettings(StageSettings):
-    """Reads tweet dumps, removes duplicates and links each reply to its parent."""
+class CorpusSettings(ShardedSettings, ReadingSettings):
+    """Reads tweet dumps, drops what would harm pretraining, and links each reply to its parent."""
 
     files: Annotated[Names, Field(min_length=1), Files()]
-    """The dumps."""
+    """The dumps: files, folders, archives or `hub:` data sets."""
     exclude: Annotated[Names, Input(("dataset",))] = []
     """Datasets whose dev and test tweets are kept out, by id and by normalised text."""
     max_broken: Share = 0.01
     """Unreadable lines are reported and skipped. The stage fails when they exceed this share."""
+    drop_retweets: bool = True
+    """Drop what the source marks as a retweet, and what starts with `RT @name`."""
+    languages: Annotated[list[Language], OneOrMany] = ["es"]
+    """Drop tweets that their source puts in any other language. `[]` keeps all."""
+    detect_language: bool = False
+    """Where the source states no language, ask a detector. Needs the `py3langid` package."""
+    drop_near_duplicates: bool = True
+    """Drop a tweet that has nearly the same words as an earlier one, as a bot's do."""
+    similarity: Annotated[float, Field(ge=0.6, le=1)] = 0.8
+    """The share of two tweets' words that both must have to be near duplicates."""
+    since: date | None = None
+    """The first day to keep, such as `2020-03-14`."""
+    until: date | None = None
+    """The last day to keep."""
+    max_per_author: Count | None = None
+    """Keep at most this many tweets of each author."""
+    sample: Count | None = None
+    """Keep only this many tweets, for a pilot."""
+    seed: Seed = 0
+    """Chooses the tweets for `max_per_author` and `sample`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_idle_seed(cls, values: Any) -> Any:
+        """A recipe's seed reaches every stage, and must not rebuild a corpus that draws nothing."""
+        if isinstance(values, dict) and not (values.get("sample") or values.get("max_per_author")):
+            return {key: value for key, value in values.items() if key != "seed"}
+        return values
+
+    @model_validator(mode="after")
+    def _dates_in_order(self) -> Self:
+        if self.since and self.until and self.since > self.until:
+            raise ValueError(f"since ({self.since}) is later than until ({self.until})")
+        return self

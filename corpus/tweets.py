@@ -1,126 +1,109 @@
 """The corpus stage: dumps to distinct tweets, each with its parent's text where that is known."""
 
 import shutil
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
-from datasets import Dataset, DatasetDict
 
-from ..core.errors import UserError
-from ..core.files import empty_folder
+from ..core.arrow import Rows, even_batches, save
+from ..core.errors import Failure, UserError
+from ..core.files import empty_folder, read_json
+from ..core.parallel import for_each, usable_cores
 from ..core.progress import warn
+from ..core.settings import size_in_bytes
 from ..core.stage import Context, Metrics
-from .arrow import save
-from .readers import Broken, read_rows
+from .blocks import Group, Lane, Tally, divided, groups_of, read_lane
+from .likeness import Texts, hashed
 from .settings import CorpusSettings
+from .sifting import SCHEMA, Sifter
 
-BATCH_ROWS = 65_536
-WARNINGS_PER_FILE = 5
-SCHEMA = pa.schema([("id", pa.string()), ("text", pa.string()), ("reply_to", pa.string())])
+SCREENED = ("read", "retweets", "other_languages", "other_dates", "undated")
+# Without resources.memory, DuckDB gets enough for each of its threads or for the tweets, whichever is more.
+BYTES_PER_THREAD, BYTES_PER_TWEET = 96 << 20, 48
 
-# Two texts are the same tweet if they differ only in case, accents, punctuation, spacing, mentions and links.
-TEXT_KEY = r"""
-CREATE MACRO text_key(text) AS md5_number_lower(nullif(regexp_replace(
-    strip_accents(lower(text)), 'https?://\S*|@\w+|&(amp;|lt;|gt;|quot;|#39;)+|[\pP\pZ\pC<>]', '', 'g'
-), ''))
-"""
-SIFT = """
-CREATE TABLE excluded AS SELECT id, text_key(text) AS key FROM held_back;
 
-CREATE VIEW allowed AS SELECT rowid AS row, * FROM tweets
-WHERE key IS NOT NULL
-  AND NOT EXISTS (FROM excluded WHERE excluded.key = tweets.key)
-  AND NOT EXISTS (FROM excluded WHERE excluded.id = tweets.id);
-
--- Linked before duplicates go, so that a reply keeps its parent even if that copy of it is dropped.
-CREATE TABLE links AS
-SELECT reply.row, min(parent.row) AS parent_row, arg_min(parent.key, parent.row) AS parent_key
-FROM allowed reply JOIN allowed parent ON reply.reply_to = parent.id AND reply.key != parent.key
-GROUP BY reply.row;
-
--- A thread is named by the key of its first tweet. A cycle has none, and is left out.
-CREATE TABLE threads AS WITH RECURSIVE descent(row, thread) AS (
-    SELECT row, parent_key FROM links WHERE parent_row NOT IN (SELECT row FROM links)
-    UNION ALL SELECT links.row, thread FROM links JOIN descent ON links.parent_row = descent.row
-) FROM descent;
-
--- The same words in answer to another tweet are another pair, so they stay.
-CREATE TABLE kept AS
-SELECT min(row) AS row FROM allowed LEFT JOIN links USING (row)
-GROUP BY key, parent_key
-QUALIFY parent_key IS NOT NULL OR count(*) OVER (PARTITION BY key) = 1;
-"""
-RESULT = """
-SELECT tweet.id, tweet.text, tweet.reply_to, parent.text AS parent, coalesce(thread, tweet.key) AS thread
-FROM kept JOIN tweets tweet ON tweet.rowid = kept.row
-LEFT JOIN links USING (row) LEFT JOIN threads USING (row) LEFT JOIN tweets parent ON parent.rowid = parent_row
-ORDER BY kept.row
-"""
-COUNTS = """
-SELECT read, empty, read - empty - allowed AS excluded, allowed - tweets AS duplicates, tweets, pairs
-FROM (SELECT count(*) AS read, count(*) - count(key) AS empty FROM tweets),
-     (SELECT count(*) AS allowed FROM allowed),
-     (SELECT count(*) AS tweets, count(parent_row) AS pairs FROM kept LEFT JOIN links USING (row))
-"""
+def run_part(settings: CorpusSettings, context: Context, part: int, parts: int) -> None:
+    lanes = divided([Lane(group) for group in _groups(settings, context)], parts)
+    _read(lanes[part::parts], settings, context)
 
 
 def run(settings: CorpusSettings, context: Context) -> Metrics:
+    groups = _groups(settings, context)
+    _read([Lane(group) for group in groups], settings, context)
+    blocks = [block for group in groups for block in group.blocks()]
+    tally = Tally.of(blocks)
+    _require_readable(tally, settings)
+    metrics = {reason: tally.counts[reason] for reason in SCREENED}
     scratch = empty_folder(context.scratch)
-    with duckdb.connect(scratch / "tweets.duckdb") as database:
-        database.execute("SET enable_progress_bar = false")
-        database.execute(TEXT_KEY)
-        broken = _load(database, settings)
-        database.register("held_back", _held_back(settings.exclude))
-        database.execute(SIFT)
-        counts = database.sql(COUNTS).to_arrow_table().to_pylist()[0]
-        if not counts["tweets"]:
-            raise UserError(f"No tweet is left in the corpus: {counts}.")
-        batches = database.sql(RESULT).to_arrow_reader(BATCH_ROWS)
-        with pa.ipc.new_stream(str(scratch / "tweets.arrow"), batches.schema) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
-    save(Dataset.from_file(str(scratch / "tweets.arrow")), context.output)
-    shutil.rmtree(scratch, ignore_errors=True)
-    return counts | {"broken_lines": broken}
+    try:
+        with _database(scratch, settings, metrics["read"]) as database:
+            sifter = Sifter(database, blocks, settings)
+            metrics |= sifter.sift(_held_back(settings.exclude))
+            _require_tweets(metrics, context)
+            save(even_batches(sifter.tables(), SCHEMA), SCHEMA, context.output)
+    except duckdb.OutOfMemoryException as error:
+        raise Failure("Sifting ran out of memory. Raise resources.memory; what was read is kept.") from error
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return metrics | {"notices": tally.counts["notices"], "broken_lines": tally.broken.total()}
 
 
-def _load(database: duckdb.DuckDBPyConnection, settings: CorpusSettings) -> int:
-    """Fill the table `tweets`, and return the number of lines that could not be read."""
-    database.execute("CREATE TABLE tweets (id TEXT, text TEXT, reply_to TEXT, key UBIGINT)")
-    broken: Counter[Path] = Counter()
-    rows = (row for path in map(Path, settings.files) for row in _readable(path, broken))
-    read = 0
-    while batch := list(islice(rows, BATCH_ROWS)):
-        database.register("batch", pa.table(list(map(list, zip(*batch, strict=True))), schema=SCHEMA))
-        database.execute("INSERT INTO tweets SELECT *, text_key(text) FROM batch")
-        read += len(batch)
-    if broken.total() > settings.max_broken * (read + broken.total()):
+def _groups(settings: CorpusSettings, context: Context) -> list[Group]:
+    (context.work / "blocks").mkdir(exist_ok=True)
+    return groups_of(settings.files, context.work / "blocks")
+
+
+def _read(lanes: list[Lane], settings: CorpusSettings, context: Context) -> None:
+    cores = usable_cores(settings.resources.cpus)
+    unread = [lane for lane in lanes if not lane.group.finished]
+    # The list of files may be long, and each lane has its own.
+    reader = partial(read_lane, settings.model_copy(update={"files": []}))
+    for_each(context.name, reader, divided(unread, cores), cores)
+
+
+def _require_readable(tally: Tally, settings: CorpusSettings) -> None:
+    broken = tally.broken.total()
+    lines = tally.counts["read"] + broken
+    if broken > settings.max_broken * lines:
+        [(worst, _)] = tally.broken.most_common(1)
         raise UserError(
-            f"{broken.total()} of {read + broken.total()} lines could not be read, most of them in "
-            f"{broken.most_common(1)[0][0]}. Mend the files, or raise max_broken above {settings.max_broken}."
+            f"{broken} of {lines} lines could not be read, starting with {tally.example[worst]}. "
+            f"Mend the files, or raise max_broken above {settings.max_broken}."
         )
-    return broken.total()
+    if not lines:
+        raise UserError(f"The files hold no tweets. `tuitbert peek {settings.files[0]}` shows what is read.")
 
 
-def _readable(path: Path, broken: Counter[Path]) -> Iterator[tuple[str | None, str, str | None]]:
-    for row in read_rows(path):
-        if not isinstance(row, Broken) and row.text is not None:
-            yield row.id, row.text, row.reply_to
-            continue
-        broken[path] += 1
-        if broken[path] <= WARNINGS_PER_FILE:
-            warn(f"{row.place} is skipped: {row.reason if isinstance(row, Broken) else 'it has no text'}.")
+def _require_tweets(metrics: Metrics, context: Context) -> None:
+    summary = ", ".join(f"{reason} {count:,}" for reason, count in metrics.items() if count)
+    if not metrics["tweets"]:
+        raise UserError(f"No tweet is left in the corpus: {summary}. Loosen the settings that dropped them.")
+    if metrics["undated"]:
+        warn(f"{context.name}: {metrics['undated']:,} tweets were dropped for lack of a date like 2020-03-14.")
+
+
+def _database(scratch: Path, settings: CorpusSettings, tweets: int) -> duckdb.DuckDBPyConnection:
+    threads, cap = usable_cores(settings.resources.cpus), settings.resources.memory
+    # DuckDB's limit covers only its own buffers.
+    memory = size_in_bytes(cap) // 2 if cap else max(max(threads, 2) * BYTES_PER_THREAD, tweets * BYTES_PER_TWEET)
+    config = {
+        "threads": max(1, min(threads, memory // BYTES_PER_THREAD)),
+        "memory_limit": f"{memory}B",
+        "autoinstall_known_extensions": False,
+    }
+    database = duckdb.connect(scratch / "tweets.duckdb", config=config)
+    database.execute("SET enable_progress_bar = false")
+    return database
 
 
 def _held_back(datasets: list[str]) -> pa.Table:
-    columns: dict[str, list[str]] = {"id": [], "text": []}
-    for folder in datasets:
-        for name, split in DatasetDict.load_from_disk(folder).items():
-            if name != "train":
-                for column, values in columns.items():
-                    values += split[:][column]
-    return pa.table(columns, schema=pa.schema([SCHEMA.field(column) for column in columns]))
+    splits = (
+        Path(folder, split)
+        for folder in datasets
+        for split in read_json(Path(folder, "dataset_dict.json"))["splits"]
+        if split != "train"
+    )
+    rows = [row for split in splits for batch in Rows(split).batches() for row in batch.to_pylist()]
+    return pa.table({"key": Texts([row["text"] for row in rows]).keys(), "id_key": hashed([row["id"] for row in rows])})

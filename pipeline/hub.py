@@ -25,14 +25,18 @@ def snapshot(model: str, weights: bool) -> Path:
             if all(any(folder.glob(pattern)) for pattern in patterns):
                 return folder
     except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
-        reason = str(error.__cause__ or error).strip().splitlines()[0]
-        remedy = "Check the name and the network, and run `hf auth login` if it is private."
-        raise UserError(f"{model} could not be fetched ({reason}). {remedy}") from error
+        raise not_fetched(model, error) from error
     raise UserError(f"{model} has no PyTorch weights.")
 
 
+def not_fetched(name: str, error: Exception) -> UserError:
+    reason = str(error.__cause__ or error).strip().partition("\n")[0]
+    remedy = "Check the name and the network, and run `hf auth login` if it is private."
+    return UserError(f"{name} could not be fetched ({reason}). {remedy}")
+
+
 def offline_environment() -> dict[str, str]:
-    """What a compute node needs to find the models that were fetched here."""
+    """What a compute node needs to find the models and data sets that were fetched here."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
     return {"HF_HUB_CACHE": str(Path(HF_HUB_CACHE).absolute()), "HF_HUB_OFFLINE": "1"}

@@ -7,10 +7,10 @@ from typing import Any
 
 from ..core.errors import UserError
 from ..core.files import checksum, digest, read_json, write_json
-from . import hub
+from . import hub, hub_data
 from .store import REF, Artifact, Checkpoint, NotFound, Store
 
-REMEMBERED_FROM_BYTES = 1 << 24
+REMEMBERED_FROM_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Source:
     path: Path
     record: dict[str, Any]  # for the manifest; its `content` is what the fingerprint covers
     kind: str | None = None  # None unless it is in the store
+    pin: str | None = None  # for a hub data set, its label with the commit
 
 
 def stored_source(found: Artifact | Checkpoint) -> Source:
@@ -28,6 +29,22 @@ def stored_source(found: Artifact | Checkpoint) -> Source:
 
 def file_source(store: Store, path: Path) -> Source:
     return Source(path.name, path, {"file": path.name, "size": path.stat().st_size, "content": _sha256(store, path)})
+
+
+def hub_sources(text: str, split: str, fetch: bool) -> list[Source]:
+    """The files of a hub data set. A commit and a name fix their content, so they need not be here to be planned."""
+    name = hub_data.Name.parse(text)
+    folder, files = hub_data.snapshot(name, split, fetch)
+    commit = folder.name
+    return [
+        Source(
+            text,
+            folder / file,
+            {"hub": f"{name.repo}/{file}", "commit": commit, "content": digest([commit, file])},
+            pin=name.at(commit),
+        )
+        for file in files
+    ]
 
 
 def model_source(store: Store, text: str, base: Path, weights: bool = True) -> Source:

@@ -11,10 +11,11 @@ from ..core.files import read_json
 from ..core.progress import PROGRESS_FILE
 from ..slurm import client
 from ..slurm.client import JobState
-from ..slurm.script import DONE, LOG
+from ..slurm.script import DONE, LOG, PARTS
 from .store import Store
 
 SUBMISSION, RECIPE, ATTEMPT, JOB_ID = "submission.json", "recipe.yaml", "attempt.json", "job-id"
+ARRAY_ID = "array-id"
 
 
 @dataclass(frozen=True)
@@ -38,17 +39,31 @@ class Job:
         return (self.folder / JOB_ID).read_text().strip()
 
     @cached_property
+    def array_id(self) -> str | None:
+        return (self.folder / ARRAY_ID).read_text().strip() if self.parts else None
+
+    @property
+    def ids(self) -> list[str]:
+        """The job comes before its array: cancelled the other way round, it would start."""
+        return [self.id, *filter(None, [self.array_id])]
+
+    @property
+    def parts(self) -> list[Path]:
+        """A folder for each task of the array that runs first, if there is one."""
+        return [self.folder / PARTS / str(part) for part in range(self.submission.get("parts", 0))]
+
+    @cached_property
     def submission(self) -> dict[str, Any]:
         return read_json(self.folder / SUBMISSION)
 
     @property
     def attempt(self) -> dict[str, Any]:
         """What the latest start of the job noted about itself."""
-        return _read_if_there(self.folder / ATTEMPT)
+        return read_if_there(self.folder / ATTEMPT)
 
     @property
     def artifact(self) -> str | None:
-        return _read_if_there(self.folder / DONE).get("artifact")
+        return read_if_there(self.folder / DONE).get("artifact")
 
     @property
     def upstream(self) -> list["Job"]:
@@ -60,13 +75,14 @@ class Job:
 
     def progress(self) -> dict[str, int]:
         if fingerprint := self.attempt.get("fingerprint"):
-            return _read_if_there(self.store.work(self.stage, fingerprint).folder / PROGRESS_FILE)
+            return read_if_there(self.store.work(self.stage, fingerprint).folder / PROGRESS_FILE)
         return {}
 
-    def last_outcome(self) -> dict[str, Any]:
-        """Why the latest attempt ended early: the first failure among its ranks, or else the first stop."""
-        outcomes = filter(None, map(_read_if_there, self.folder.glob("outcome-*")))
-        return min(outcomes, key=lambda outcome: (outcome["state"] != "failed", outcome["time"]), default={})
+
+def last_outcome(folder: Path) -> dict[str, Any]:
+    """Why the latest attempt ended early: the first failure among its ranks, or else the first stop."""
+    outcomes = filter(None, map(read_if_there, folder.glob("outcome-*")))
+    return min(outcomes, key=lambda outcome: (outcome["state"] != "failed", outcome["time"]), default={})
 
 
 def jobs_of(store: Store, stage: str) -> list[Job]:
@@ -85,13 +101,31 @@ def latest_jobs(store: Store, stages: list[str] | None = None) -> dict[str, Job]
 
 
 def slurm_states(jobs: list[Job]) -> dict[Job, JobState]:
-    found = client.states([job.id for job in jobs]) if client.available() else {}
+    """A job that waits for its array is in that array's state."""
+    found = client.states([each for job in jobs for each in job.ids]) if client.available() else {}
+    states = {}
+    for job in jobs:
+        own, array = (_ours(job, found.get(each or "")) for each in (job.id, job.array_id))
+        if own:
+            states[job] = array if array and array.active and own.state == "PENDING" else own
+    return states
+
+
+def _ours(job: Job, state: JobState | None) -> JobState | None:
     # Slurm reuses ids in time, and someone else's job is not ours to report or cancel.
-    return {job: found[job.id] for job in jobs if job.id in found and found[job.id].name == job.slurm_name}
+    return state if state and state.name == job.slurm_name else None
 
 
 def active_jobs(jobs: list[Job]) -> list[Job]:
     return [job for job, state in slurm_states(jobs).items() if state.active]
+
+
+def cancel_jobs(jobs: list[Job]) -> list[Job]:
+    """Cancel what is left of each, the last first, and return those that had something left."""
+    found = client.states([each for job in jobs for each in job.ids]) if client.available() else {}
+    left = {job: [each for each in job.ids if (state := _ours(job, found.get(each))) and state.active] for job in jobs}
+    client.cancel([each for job in reversed(jobs) for each in left[job]])
+    return [job for job in jobs if left[job]]
 
 
 def unfinished_jobs(store: Store) -> list[Job]:
@@ -110,6 +144,9 @@ def report(job: Job, slurm: JobState | None) -> dict[str, Any]:
         "restarts": slurm.restarts if slurm and slurm.restarts is not None else job.attempt.get("restarts", 0),
         "step": progress.get("step"),
         "steps": progress.get("steps"),
+        "array": job.array_id,
+        "parts": len(job.parts) or None,
+        "parts_done": _parts_done(job) if job.parts else None,
         "seconds_left": progress.get("seconds_left") if active else None,
         "time_limit_left": slurm.time_left if slurm and state == "RUNNING" else None,
         "artifact": job.artifact,
@@ -121,10 +158,12 @@ def report(job: Job, slurm: JobState | None) -> dict[str, Any]:
 def _state_and_reason(job: Job, slurm: JobState | None) -> tuple[str, str | None]:
     if job.artifact:
         return "COMPLETED", None
-    outcome = job.last_outcome()
+    outcome = last_outcome(job.folder)
     if slurm and slurm.active:
         awaited = [each.stage for each in job.upstream if not each.artifact]
-        return slurm.state, f"waits for {', '.join(awaited)}" if awaited else slurm.reason
+        if awaited:
+            return slurm.state, f"waits for {', '.join(awaited)}"
+        return slurm.state, _parts_summary(job, slurm) if job.parts and not job.attempt else slurm.reason
     if outcome:
         return slurm.state if slurm else "FAILED" if outcome["state"] == "failed" else "CANCELLED", outcome["message"]
     if (job.folder / LOG).exists():
@@ -138,7 +177,17 @@ def _state_and_reason(job: Job, slurm: JobState | None) -> tuple[str, str | None
     )
 
 
-def _read_if_there(path: Path) -> dict[str, Any]:
+def _parts_done(job: Job) -> int:
+    return sum((part / DONE).exists() for part in job.parts)
+
+
+def _parts_summary(job: Job, slurm: JobState) -> str:
+    failed = [part.name for part in job.parts if last_outcome(part).get("state") == "failed"]
+    failures = failed and f"failed, and left to the last job: {', '.join(failed)}"
+    return "; ".join(filter(None, [f"{_parts_done(job)} of {len(job.parts)} parts done", failures, slurm.reason]))
+
+
+def read_if_there(path: Path) -> dict[str, Any]:
     try:
         return read_json(path)
     except FileNotFoundError:

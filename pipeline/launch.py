@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.errors import Failure, Stopped, UserError
+from ..core.parallel import usable_cores
 from ..core.settings import Resources, TrainingResources
 from ..core.stage import Metrics
 from ..slurm.allocation import this_task
@@ -124,8 +125,7 @@ def launch(job: dict[str, Any], placement: Placement, stop: StopRequests, heartb
 
 
 def _start(job: dict[str, Any], placement: Placement, rank: int, local_rank: int) -> "subprocess.Popen[str]":
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores = min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)) * len(placement.own))
+    cores = usable_cores(int(os.environ.get("SLURM_CPUS_PER_TASK", 0)) * len(placement.own))
     environment = WORKER_ENVIRONMENT | {"OMP_NUM_THREADS": str(max(1, cores // len(placement.own)))}
     if len(placement.own) == placement.ranks and sys.platform == "linux":
         environment["GLOO_SOCKET_IFNAME"] = "lo"

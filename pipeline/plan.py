@@ -10,8 +10,9 @@ from ..core.files import digest
 from ..core.progress import clock
 from ..core.settings import Files, Input
 from ..pretrain.kept import kept_checkpoints
+from . import hub
 from .document import Key
-from .inputs import Source, file_source, model_source, stored_source
+from .inputs import Source, file_source, hub_sources, model_source, stored_source
 from .kinds import KINDS
 from .recipe import Recipe, Stage, in_order
 from .store import REF, Artifact, NotFound, Store, Work
@@ -38,12 +39,20 @@ class Task:
 
     @cached_property
     def fingerprint(self) -> str:
+        return self.fingerprint_at(KINDS[self.stage.kind].revision)
+
+    @property
+    def earlier_fingerprints(self) -> list[str]:
+        """What earlier releases called this very task, the latest first."""
+        return [self.fingerprint_at(revision) for revision in range(KINDS[self.stage.kind].revision - 1, 0, -1)]
+
+    def fingerprint_at(self, revision: int) -> str:
         assert not self.waiting
         # Defaults are left out, so a setting added later does not orphan earlier runs. To change a default,
         # raise the kind's revision.
         ignored = {"resources", *self.input_fields}
         settings = self.stage.settings.model_dump(mode="json", exclude_defaults=True, exclude=ignored)
-        return digest([self.stage.kind, KINDS[self.stage.kind].revision, settings, _contents(self.inputs)])
+        return digest([self.stage.kind, revision, settings, _contents(self.inputs)])
 
     def located_settings(self) -> dict[str, Any]:
         """The settings as the stage receives them, with every input replaced by its path."""
@@ -116,6 +125,11 @@ class Plan:
             )
         if artifact := self.store.with_fingerprint(stage.name, task.fingerprint):
             return Decision(task, f"up to date ({artifact.ref})", reuse=artifact)
+        # An upgrade must not rebuild a corpus unasked, and with it everything that was trained on it.
+        for fingerprint in task.earlier_fingerprints:
+            if artifact := self.store.with_fingerprint(stage.name, fingerprint):
+                reason = f"up to date ({artifact.ref}), as an earlier release computed it; --force rebuilds it"
+                return Decision(task, reason, reuse=artifact)
         if self.store.work(stage.name, task.fingerprint).record_file.exists():
             return Decision(task, "it was interrupted")
         if not earlier:
@@ -126,8 +140,7 @@ class Plan:
     def _task(self, stage: Stage, done: dict[str, Artifact], fetch: bool) -> Task:
         sources: dict[Key, list[Source]] = {}
         for key, pattern, _ in stage.marked(Files):
-            paths = self.recipe.files(stage, key, pattern)
-            sources.setdefault(key, []).extend(file_source(self.store, path) for path in paths)
+            sources.setdefault(key, []).extend(self._files(stage, key, pattern, fetch))
         waiting = sorted(self.needs[stage.name] - done.keys())
         for key, text, mark in stage.marked(Input):
             if text.partition("@step")[0] not in waiting:
@@ -138,6 +151,14 @@ class Plan:
                 )
                 sources.setdefault(key, []).append(source)
         return Task(stage, sources, waiting)
+
+    def _files(self, stage: Stage, key: Key, pattern: str, fetch: bool) -> list[Source]:
+        if not pattern.startswith(hub.PREFIX):
+            return [file_source(self.store, path) for path in self.recipe.files(stage, key, pattern)]
+        try:
+            return hub_sources(pattern, split=key[0], fetch=fetch)
+        except UserError as error:
+            raise self.recipe.error(stage, key, str(error)) from None
 
     def _outside(self, stage: Stage, key: Key, text: str, mark: Input, fetch: bool) -> Source:
         try:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..core.errors import UserError, suggest
-from ..core.files import visible_files
 from ..core.settings import Files, Input, Seed, Settings, StageSettings
+from ..corpus.readers.packing import data_files
+from . import hub
 from .document import Document, Key
 from .kinds import KINDS
 from .store import NAME
@@ -74,7 +75,7 @@ class Recipe:
         # glob, since pathlib's takes neither absolute patterns nor a folder whose own name holds brackets.
         matches = glob.iglob(str(Path(pattern).expanduser()), root_dir=self.folder, recursive=True)  # noqa: PTH207
         paths = map(self.path, [pattern] if self.path(pattern).exists() else sorted(matches))
-        if files := list(dict.fromkeys(file for path in paths for file in visible_files(path))):
+        if files := list(dict.fromkeys(file for path in paths for file in data_files(path))):
             return files
         raise self.error(stage, key, f"no file matches {pattern}. Paths are relative to {self.folder}.")
 
@@ -109,7 +110,8 @@ class Recipe:
             if text in self.stages and (kind := self.stages[text].kind) not in mark.kinds:
                 raise self.error(stage, key, f"'{text}' is of kind {kind}, and this takes {' or '.join(mark.kinds)}.")
         for key, pattern, _ in stage.marked(Files):
-            self.files(stage, key, pattern)
+            if not pattern.startswith(hub.PREFIX):
+                self.files(stage, key, pattern)
 
 
 def in_order(recipe: Recipe, needs: dict[str, set[str]], targets: Sequence[str]) -> list[Stage]:

@@ -78,7 +78,8 @@ def carry_out(
         say(f"{name}: running ({decision.reason})")
         if decision.afresh and work.folder.exists():
             discard(work.folder)
-        record = _open_record(task, work)
+        empty_folder(work.output)
+        record = open_record(task, work)
         began = time.monotonic() - record["seconds"]
 
         def record_time() -> None:
@@ -119,9 +120,8 @@ def _reuse(store: Store, artifact: Artifact, work: Work) -> Artifact:
     return artifact
 
 
-def _open_record(task: Task, work: Work) -> dict[str, Any]:
+def open_record(task: Task, work: Work) -> dict[str, Any]:
     earlier = work.record if work.record_file.exists() else {}
-    empty_folder(work.output)
     record = {
         "name": task.stage.name,
         "kind": task.stage.kind,

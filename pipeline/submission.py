@@ -1,7 +1,7 @@
 """Turning a plan into a chain of SLURM jobs."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -12,10 +12,10 @@ from ..core.errors import UserError
 from ..core.files import digest, empty_folder, write_json, writing
 from ..core.settings import Files, Input, TrainingResources
 from ..slurm import client
-from ..slurm.script import SCRIPT, JobSpec, render
+from ..slurm.script import ARRAY_SCRIPT, SCRIPT, JobSpec, render
 from ..slurm.site import Site
 from . import hub
-from .jobs import JOB_ID, RECIPE, SUBMISSION, Job, active_jobs, jobs_of, latest_jobs
+from .jobs import ARRAY_ID, JOB_ID, RECIPE, SUBMISSION, Job, active_jobs, cancel_jobs, jobs_of, latest_jobs
 from .locks import locked
 from .plan import Plan, Task
 from .runner import require_consent
@@ -57,6 +57,8 @@ def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[En
                     entries.append(Entry(name, "would be submitted" if dry_run else "submitted", job))
                 jobs[name] = job
             if not dry_run:
+                # An array outlives its job if someone cancels only that.
+                cancel_jobs([old for job in fresh for old in jobs_of(plan.store, job.stage)[-1:] if old.parts])
                 _queue(fresh)
         except BaseException:
             for job in fresh:
@@ -69,14 +71,20 @@ def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[En
 
 def _queue(jobs: list[Job]) -> None:
     ids = []
+
+    def queue(job: Job, script: str, id_file: str, after_end: list[str]) -> str:
+        try:
+            ids.append(client.submit(job.folder / script, [each.id for each in job.upstream], after_end))
+        except client.Refusal as error:
+            raise UserError(f"Slurm refused {job.stage}, so nothing was left in the queue:\n{error}") from None
+        with writing(job.folder / id_file) as file:
+            print(ids[-1], file=file)
+        return ids[-1]
+
     try:
         for job in jobs:
-            try:
-                ids.append(client.submit(job.folder / SCRIPT, [each.id for each in job.upstream]))
-            except client.Refusal as error:
-                raise UserError(f"Slurm refused {job.stage}, so nothing was left in the queue:\n{error}") from None
-            with writing(job.folder / JOB_ID) as file:
-                print(ids[-1], file=file)
+            # The job follows its array however that ends, and does the parts that a lost node left undone.
+            queue(job, SCRIPT, JOB_ID, [queue(job, ARRAY_SCRIPT, ARRAY_ID, [])] if job.parts else [])
     except BaseException:
         client.cancel(ids[::-1])
         raise
@@ -100,6 +108,7 @@ def _describe(job: Job, task: Task, plan: Plan, site: Site, after: list[Job], co
         "pins": _pins(task),
         "after": [each.folder.relative_to(plan.store.root).as_posix() for each in after],
         "consent": consent,
+        "parts": stage.settings.parts if stage.settings.parts > 1 else 0,
     }
     write_json(job.folder / SUBMISSION, submission)
     resources = stage.settings.resources
@@ -112,11 +121,16 @@ def _describe(job: Job, task: Task, plan: Plan, site: Site, after: list[Job], co
         **resources.model_dump(include={"nodes", "gpus", "cpus", "memory", "time"}),
     )
     (job.folder / SCRIPT).write_text(render(spec, site), "utf-8")
+    if job.parts:
+        array = replace(spec, module=f"{__package__}.part", array=len(job.parts), nodes=1, gpus=min(spec.gpus, 1))
+        (job.folder / ARRAY_SCRIPT).write_text(render(array, site), "utf-8")
+        for part in job.parts:
+            part.mkdir(parents=True)
 
 
 def _pins(task: Task) -> dict[str, str]:
     sources = {key: iter(group) for key, group in task.sources.items()}
-    pins = {}
+    pins = {source.label: source.pin for group in task.sources.values() for source in group if source.pin}
     for key, text, _ in task.stage.marked(Input):
         if text.partition("@step")[0] not in task.waiting:
             record = next(sources[key]).record

@@ -50,13 +50,14 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
         context.signalled = True
 
     for number in STOP_SIGNALS:
-        # A data stage has nothing to save, so a signal simply ends it.
+        # A data stage saves each shard as it goes, so a signal simply ends it.
         signal.signal(number, finish_the_step if isinstance(settings.resources, TrainingResources) else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     with suppress(ValueError, OSError):  # every memory-mapped shard holds a descriptor
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    return importlib.import_module(f"..{kind.module}", __package__).run(settings, context)
+    module = importlib.import_module(f"..{kind.module}", __package__)
+    return module.run_part(settings, context, *job["part"]) if "part" in job else module.run(settings, context)
 
 
 def _describe(error: Exception) -> dict[str, Any]:

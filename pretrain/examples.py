@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.files import read_json
-from ..modeling.packing import Integers
+
+Integers = NDArray[np.int64]
 
 
 class Kind(IntEnum):
@@ -22,9 +23,17 @@ class Kind(IntEnum):
     SINGLE = 2
 
 
-def write_shard(folder: Path, number: int, tokens: NDArray, run_lengths: Integers) -> None:
-    np.save(folder / f"{number:05}.tokens.npy", tokens)
-    np.save(folder / f"{number:05}.bounds.npy", np.append(0, np.cumsum(run_lengths)))
+def shard_file(folder: Path, number: int, part: str) -> Path:
+    return folder / f"{number:05}.{part}.npy"
+
+
+def write_shard(folder: Path, number: int, tokens: Sequence[NDArray], run_lengths: Sequence[NDArray]) -> None:
+    """Both come in pieces, and the tokens are never joined in memory."""
+    header = {"descr": tokens[0].dtype.str, "fortran_order": False, "shape": (sum(map(len, tokens)),)}
+    with shard_file(folder, number, "tokens").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(piece.tobytes() for piece in tokens)
+    np.save(shard_file(folder, number, "bounds"), np.cumsum(np.concatenate([[0], *run_lengths]), dtype=np.int64))
 
 
 class Examples:
@@ -38,7 +47,7 @@ class Examples:
         self._shards = len(counts)
         self._block_ends = np.cumsum(counts.T)
         self._block_to_shard_row = np.cumsum(counts, axis=1).T.ravel() - self._block_ends
-        self._open = cache(lambda shard, part: np.asarray(np.load(folder / f"{shard:05}.{part}.npy", mmap_mode="r")))
+        self._open = cache(lambda shard, part: np.asarray(np.load(shard_file(folder, shard, part), mmap_mode="r")))
 
     def __len__(self) -> int:
         return int(self.kind_sizes.sum())

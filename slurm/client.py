@@ -35,8 +35,10 @@ def available() -> bool:
     return shutil.which("squeue") is not None
 
 
-def submit(script: Path, after: Sequence[str]) -> str:
-    dependency = [f"--dependency=afterok:{':'.join(after)}"] if after else []
+def submit(script: Path, after_success: Sequence[str], after_end: Sequence[str] = ()) -> str:
+    awaited = {"afterok": after_success, "afterany": after_end}
+    conditions = ",".join(":".join([kind, *ids]) for kind, ids in awaited.items() if ids)
+    dependency = [f"--dependency={conditions}"] if conditions else []
     # On a site with several clusters the answer is "id;cluster", and some sites print a notice first.
     return call("sbatch", "--parsable", *dependency, str(script)).split()[-1].partition(";")[0]
 
@@ -47,11 +49,14 @@ def cancel(ids: Sequence[str]) -> None:
 
 
 def states(ids: Sequence[str]) -> dict[str, JobState]:
-    """From the controller, which forgets a job minutes after its end, and then from accounting if there is any."""
+    """From the controller, which forgets a job minutes after its end, and then from accounting if there is any.
+
+    A job array has the state of its liveliest task.
+    """
     found: dict[str, JobState] = {}
     if not ids:
         return found
-    columns = "JobID:|,State:|,RestartCnt:|,TimeLeft:|,Name:|,Reason:"
+    columns = "ArrayJobID:|,State:|,RestartCnt:|,TimeLeft:|,Name:|,Reason:"
     try:
         queue = call("squeue", "--noheader", "--states=all", f"--jobs={','.join(ids)}", f"--Format={columns}")
     except Refusal as error:
@@ -61,7 +66,8 @@ def states(ids: Sequence[str]) -> dict[str, JobState]:
         queue = ""
     for line in queue.splitlines():
         job, state, restarts, time_left, name, reason = (cell.strip() for cell in line.split("|", 5))
-        found[job] = JobState(name, state, int(restarts), time_left, None if reason == "None" else reason)
+        task = JobState(name, state, int(restarts), time_left, None if reason == "None" else reason)
+        found[job] = max(found.get(job, task), task, key=lambda each: (each.state == "RUNNING", each.active))
     return _accounted([job for job in ids if job not in found]) | found
 
 
@@ -73,7 +79,7 @@ def _accounted(ids: Sequence[str]) -> dict[str, JobState]:
     except UserError:
         return {}
     rows = (line.split("|", 2) for line in table.splitlines())
-    accounted = {job: JobState(name, state.partition(" ")[0]) for job, state, name in rows}
+    accounted = {job.partition("_")[0]: JobState(name, state.partition(" ")[0]) for job, state, name in rows}
     # The controller does not know these jobs, so a record that calls one active is stale.
     return {job: state for job, state in accounted.items() if not state.active}
 

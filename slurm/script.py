@@ -1,4 +1,4 @@
-"""One job as a readable sbatch script."""
+"""One job, or one job array, as a readable sbatch script."""
 
 import re
 import shlex
@@ -11,6 +11,8 @@ from ..core.settings import slurm_seconds
 from .site import Site
 
 SCRIPT, LOG = "job.sbatch", "job.log"
+# Each task of an array has a folder of its own under PARTS, and a log beside it.
+ARRAY_SCRIPT, PARTS = "parts.sbatch", "parts"
 # The tasks exit with 0 and leave one of these. srun reports only the highest status, which could hide a crash.
 DONE, REQUEUE = "done", "requeue"
 CACHE_VARIABLES = (
@@ -34,11 +36,15 @@ class JobSpec:
     cpus: int | None = None
     memory: str | None = None
     time: str | None = None
+    array: int | None = None  # the number of tasks
 
 
 def render(job: JobSpec, site: Site) -> str:
     if re.search(r'["\\\r\n]', str(job.folder)):
         raise UserError(f"Slurm cannot log to a path with a double quote, a backslash or a line break: {job.folder}")
+    own_folder = f'/{PARTS}/"$SLURM_ARRAY_TASK_ID"' if job.array else ""
+    # The last task of an array has the array's own id, which would requeue them all.
+    own_id = "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" if job.array else "$SLURM_JOB_ID"
     sections = [
         [
             "#!/bin/bash",
@@ -47,7 +53,7 @@ def render(job: JobSpec, site: Site) -> str:
         ],
         [
             "set -eo pipefail",
-            f"job_folder={shlex.quote(str(job.folder))}",
+            f"job_folder={shlex.quote(str(job.folder))}{own_folder}",
             f'rm -f "$job_folder/{REQUEUE}" "$job_folder"/outcome-*',
         ],
         site.setup and ["# From the site file.", "# shellcheck source=/dev/null", "{", *site.setup, "}"],
@@ -55,7 +61,7 @@ def render(job: JobSpec, site: Site) -> str:
         _launch(job, site),
         [
             f'if [ -e "$job_folder/{REQUEUE}" ]; then',
-            '  scontrol requeue "$SLURM_JOB_ID"',
+            f'  scontrol requeue "{own_id}"',
             "fi",
             f'[ -e "$job_folder/{DONE}" ] || exit 75',
         ],
@@ -66,9 +72,10 @@ def render(job: JobSpec, site: Site) -> str:
 def _options(job: JobSpec, site: Site) -> list[str]:
     gpus = f"{site.gpu_type}:{job.gpus}" if site.gpu_type else str(job.gpus)
     warning = min(site.warning_seconds, slurm_seconds(job.time) // 4) if job.time else site.warning_seconds
-    log = str(job.folder / LOG).replace("%", "%%")
+    log = str(job.folder).replace("%", "%%") + (f"/{PARTS}/%a.log" if job.array else f"/{LOG}")
     values = {
         "job-name": job.name,
+        "array": job.array and f"0-{job.array - 1}",
         "output": f'"{log}"',
         "open-mode": "append",
         "account": site.account,

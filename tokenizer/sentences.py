@@ -3,13 +3,15 @@
 import re
 
 _LEADING_MENTIONS = re.compile(r"\s*(?:RT\s+)?(?:\.?@\w+:?\s*)+")
-_BOUNDARY = re.compile(r"(?<![.!?…])[.!?…]++[\"'”»)]*+\s+|\n\s*")
+# A line break, or a whole run of stops. Starting with a plain set of characters lets the search skip to them.
+_BOUNDARY = re.compile(r"[.!?…\n](?:(?<=\n)\s*|(?<![.!?…]{2})[.!?…]*+[\"'”»)]*+\s+)")
 _ABBREVIATION = re.compile(
     r"(?i)(?<!\w)(?:\w|sra?|srta|sres|dra?|lic|ing|prof|gral|pdte|pte|dip|sen|av|avda|ud|uds|vs|art|núm|pág|ee|uu|sta|sto)$"
 )
 _NOT_PROSE = re.compile(r"https?://\S+|[@#]\w+")
 _WORD = re.compile(r"[^\W\d_]+")
 FEWEST_WORDS = 2
+_STARTS_WITH_TWO_WORDS = re.compile(r"[^\w@#]*+[^\W\d_]++(?!://)[^\w@#]++(?!http)[^\W\d_]")
 
 
 def without_leading_mentions(text: str) -> str:
@@ -26,7 +28,9 @@ def split_in_two(text: str) -> tuple[str, str] | None:
         for boundary in _BOUNDARY.finditer(text)
         if boundary[0].strip() != "." or not _ABBREVIATION.search(text, max(0, boundary.start() - 6), boundary.start())
     ]
-    for cut in sorted(cuts, key=lambda cut: abs(2 * cut - len(text)))[:4]:
+    if len(cuts) > 1:
+        cuts.sort(key=lambda cut: abs(2 * cut - len(text)))
+    for cut in cuts[:4]:
         first, second = text[:cut].rstrip(), without_leading_mentions(text[cut:])
         if _has_prose(first) and _has_prose(second):
             return first, second
@@ -34,4 +38,6 @@ def split_in_two(text: str) -> tuple[str, str] | None:
 
 
 def _has_prose(text: str) -> bool:
+    if _STARTS_WITH_TWO_WORDS.match(text):  # as most do, and it is much quicker to see
+        return True
     return len(_WORD.findall(_NOT_PROSE.sub(" ", text))) >= FEWEST_WORDS

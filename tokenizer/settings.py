@@ -2,10 +2,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ..core.settings import Count, Input, Seed, StageSettings
+from ..core.settings import Count, Input, Seed, ShardedSettings
 
 
-class TokenizerSettings(StageSettings):
+class TokenizerSettings(ShardedSettings):
     """Trains a WordPiece tokenizer that carries the tweet normalisation inside it."""
 
     corpus: Annotated[str, Input(("corpus",))]

@@ -1,114 +1,83 @@
-"""The tokenizer stage: a WordPiece vocabulary that is the same from run to run."""
+"""The tokenizer stage: count the words of a sample in shards, and learn a vocabulary from the sum."""
 
-import re
-import string
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import numpy as np
-from datasets import Dataset
-from tokenizers import Tokenizer, decoders, models, processors, trainers
-from transformers import PreTrainedTokenizerFast
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
 
+from ..core.arrow import Rows
+from ..core.files import read_json, write_json
 from ..core.keyed import shuffled
+from ..core.parallel import for_each, usable_cores
 from ..core.progress import warn
 from ..core.stage import Context, Metrics
-from .normalise import LAUGHS, LINK, MENTION, normaliser, word_splitter
+from .counting import Counts, count
+from .saving import save_tokenizer
 from .settings import TokenizerSettings
+from .vocabulary import train
 
-SPECIAL = {
-    "pad_token": "[PAD]",
-    "unk_token": "[UNK]",
-    "cls_token": "[CLS]",
-    "sep_token": "[SEP]",
-    "mask_token": "[MASK]",
-}
-SPANISH = string.ascii_letters + string.digits + string.punctuation + "áéíóúüñÁÉÍÓÚÜÑ¿¡"
-_MODIFIER = "[\u20e3\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"  # keycap, skin tones, tags
-_FLAG_LETTER = "[\U0001f1e6-\U0001f1ff]"
-_COMPOUND_EMOJI = re.compile(f"{_FLAG_LETTER}{{2}}|[^\\sa-zA-Z](?:{_MODIFIER}|\u200d[^\\w\\s])+")
+SHARD_TWEETS = 1 << 16
+PROBED_TWEETS = 10_000
 
-Batches = Callable[[], Iterable[list[str]]]
+Numbers = NDArray[np.int64]
+Shard = tuple[Path, Numbers]  # where its counts go, and its rows of the corpus
+
+
+def run_part(settings: TokenizerSettings, context: Context, part: int, parts: int) -> None:
+    corpus = Rows(settings.corpus)
+    _count_missing(_shards(_sample(corpus, settings), context)[part::parts], corpus, settings, context)
 
 
 def run(settings: TokenizerSettings, context: Context) -> Metrics:
-    corpus = Dataset.load_from_disk(settings.corpus).select_columns("text")
-    rows = np.sort(shuffled(np.arange(min(settings.sample, len(corpus))), len(corpus), settings.seed))
-    sample = corpus if len(rows) == len(corpus) else corpus.select(rows, keep_in_memory=True)
-
-    def batches() -> Iterator[list[str]]:
-        return (sample[start : start + 4096]["text"] for start in range(0, len(sample), 4096))
-
-    tokenizer = train(batches, settings.vocab_size, settings.lowercase)
+    corpus = Rows(settings.corpus)
+    sample, counts = _sample(corpus, settings), Counts()
+    shards = _shards(sample, context)
+    _count_missing(shards, corpus, settings, context)
+    for saved in (read_json(path) for path, _ in shards):
+        counts.words.update(saved["words"])
+        counts.symbols.update(saved["symbols"])
+    tokenizer = train(counts, settings.vocab_size, settings.lowercase)
     if (size := tokenizer.get_vocab_size()) < settings.vocab_size:
         warn(f"{context.name}: the corpus has material for {size} of the {settings.vocab_size} pieces asked for.")
-    # The generic class, because BertTokenizer rebuilds its own normaliser on loading and gives other ids.
-    PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer,
-        model_input_names=["input_ids", "token_type_ids", "attention_mask"],
-        **SPECIAL,
-    ).save_pretrained(context.output)
-    probe = sample[:: max(1, len(sample) // 10_000)]["text"]
+    save_tokenizer(tokenizer, context.output)
+    probe = [text for batch in _texts(corpus, sample[:: max(1, len(sample) // PROBED_TWEETS)]) for text in batch]
     return {"vocab_size": size, "tweets": len(sample), **_statistics(tokenizer, probe)}
 
 
-def train(batches: Batches, vocab_size: int, lowercase: bool) -> Tokenizer:
-    """The library's trainer breaks ties in hash order when it trims the alphabet and when it numbers `##x`
-    pieces. Handing it both, sorted, makes the result repeatable."""
-    alphabet, compounds = _symbols(batches(), vocab_size // 10, lowercase)
-    reserved = [*SPECIAL.values(), MENTION, LINK, *LAUGHS, *compounds]
-    inner = {character for compound in compounds for character in compound[1:]}
-    inner |= {character for character in alphabet if unicodedata.category(character)[0] in "LNM"}
-    unreachable = {f"##{character}" for character in alphabet if character not in inner}
-    learner = _assemble({}, lowercase)
-    learner.train_from_iterator(
-        batches(),
-        trainers.WordPieceTrainer(
-            vocab_size=vocab_size + len(unreachable),
-            special_tokens=[*reserved, *(f"##{character}" for character in alphabet)],
-            initial_alphabet=alphabet,
-            limit_alphabet=len(alphabet),
-            show_progress=False,
-        ),
-    )
-    learnt = learner.get_vocab()
-    pieces = sorted(learnt.keys() - unreachable, key=learnt.__getitem__)[:vocab_size]
-    vocabulary = {piece: index for index, piece in enumerate(pieces)}
-    tokenizer = _assemble(vocabulary, lowercase)
-    tokenizer.add_special_tokens(list(SPECIAL.values()))
-    tokenizer.post_processor = processors.TemplateProcessing(
-        single="[CLS] $A [SEP]",
-        pair="[CLS] $A [SEP] $B:1 [SEP]:1",
-        special_tokens=[(token, vocabulary[token]) for token in ("[CLS]", "[SEP]")],
-    )
-    return tokenizer
+def _sample(corpus: Rows, settings: TokenizerSettings) -> Numbers:
+    places = np.arange(min(settings.sample, len(corpus)))
+    if len(places) == len(corpus):
+        return places
+    pieces = np.array_split(places, 1 + len(places) // SHARD_TWEETS)
+    return np.sort(np.concatenate([shuffled(piece, len(corpus), settings.seed) for piece in pieces]))
 
 
-def _assemble(vocabulary: dict[str, int], lowercase: bool) -> Tokenizer:
-    tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
-    tokenizer.normalizer = normaliser(lowercase)
-    tokenizer.pre_tokenizer = word_splitter()
-    tokenizer.decoder = decoders.WordPiece()
-    return tokenizer
+def _shards(sample: Numbers, context: Context) -> list[Shard]:
+    starts = range(0, len(sample), SHARD_TWEETS)
+    return [(context.work / f"counts-{start}.json", sample[start : start + SHARD_TWEETS]) for start in starts]
 
 
-def _symbols(batches: Iterable[list[str]], extra: int, lowercase: bool) -> tuple[list[str], list[str]]:
-    """Spanish plus the `extra` commonest other symbols: single characters, and emoji made of several."""
-    counts: Counter[str] = Counter()
-    for batch in batches:
-        text = unicodedata.normalize("NFKC", " ".join(batch)).replace("\ufe0f", "")
-        counts.update(re.findall(r"[^\x00-\x7f]", text.lower() if lowercase else text))
-        counts.update(_COMPOUND_EMOJI.findall(text))
-    clean = normaliser(lowercase)
-    base = set(SPANISH.lower() if lowercase else SPANISH)
-    candidates = [
-        symbol
-        for symbol in sorted(counts.keys() - base, key=lambda symbol: (-counts[symbol], symbol))
-        if symbol == "\u200d" or clean.normalize_str(symbol).strip() == symbol
-    ]
-    symbols = sorted(base.union(candidates[:extra]))
-    return [symbol for symbol in symbols if len(symbol) == 1], [symbol for symbol in symbols if len(symbol) > 1]
+def _count_missing(shards: list[Shard], corpus: Rows, settings: TokenizerSettings, context: Context) -> None:
+    missing = [(path, rows) for path, rows in shards if not path.exists()]
+    for_each(context.name, partial(_count, corpus, settings.lowercase), missing, usable_cores(settings.resources.cpus))
+
+
+def _count(corpus: Rows, lowercase: bool, shard: Shard) -> None:
+    path, rows = shard
+    write_json(path, vars(count(_texts(corpus, rows), lowercase)))
+
+
+def _texts(corpus: Rows, rows: Numbers) -> Iterator[list[str]]:
+    """In batches. The rows are in order."""
+    start = int(rows[0])
+    for batch in corpus.batches(start, int(rows[-1]) + 1):
+        first, end = np.searchsorted(rows, [start, start + len(batch)])
+        if first < end:
+            yield batch["text"].take(rows[first:end] - start).to_pylist()
+        start += len(batch)
 
 
 def _statistics(tokenizer: Tokenizer, texts: list[str]) -> Metrics:

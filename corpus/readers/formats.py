@@ -86,7 +86,8 @@ def _is_cut_dump(source: Source) -> bool:
 
 def _read_plain_text(source: Source, layout: Layout) -> Rows:
     lines = [line for line in source.head[:50] if line.strip()]
-    if lines and (named_as_table(source) or all("\t" in line.strip() for line in lines)):
+    tabs = {line.strip().count("\t") for line in lines}
+    if lines and (named_as_table(source) or (len(lines) > 1 and len(tabs) == 1 and 0 not in tabs)):
         raise UserError(
             f"{source.path}: no column of text was found; the file starts with {lines[0].strip()[:80]!r}. Head that "
             "column text, or give its name or number under columns (--column text=NAME)."

@@ -9,11 +9,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ...core.progress import clock, say
-from ...slurm import client
 from ...slurm.script import LOG, SCRIPT
 from ...slurm.site import Site
 from ..document import Document
-from ..jobs import active_jobs, latest_jobs, report, slurm_states
+from ..jobs import Job, cancel_jobs, latest_jobs, report, slurm_states
 from ..plan import Plan
 from ..recipe import Recipe
 from ..store import Store
@@ -46,7 +45,7 @@ def submit(
         (
             entry.stage,
             entry.action,
-            "" if not entry.job else entry.job.folder / SCRIPT if dry_run else f"job {entry.job.id}",
+            "" if not entry.job else entry.job.folder / SCRIPT if dry_run else _numbers(entry.job),
         )
         for entry in submit_plan(plan, cluster, yes, dry_run)
     )
@@ -77,13 +76,16 @@ def status(as_json: JsonOption = False, store: StoreOption = None) -> None:
 
 
 def logs(stage: Annotated[str, Argument(help="A submitted stage.")], store: StoreOption = None) -> None:
-    """Print the log of a stage's latest job, over all its restarts."""
+    """Print the log of a stage's latest job, over all its restarts, after those of its parts."""
     job = latest_jobs(Store(store), [stage])[stage]
+    titles = {part.with_suffix(".log"): f"part {part.name}" for part in job.parts} | {job.folder / LOG: f"job {job.id}"}
+    for path in filter(Path.exists, titles):
+        if job.parts:
+            print(f"==> {titles[path]} <==")
+        with path.open(encoding="utf-8", errors="replace") as log:
+            shutil.copyfileobj(log, sys.stdout)
     if not (job.folder / LOG).exists():
         say(f"Job {job.id} has not started.")
-        return
-    with (job.folder / LOG).open(encoding="utf-8", errors="replace") as log:
-        shutil.copyfileobj(log, sys.stdout)
 
 
 def cancel(stages: StagesArgument = None, store: StoreOption = None) -> None:
@@ -93,11 +95,14 @@ def cancel(stages: StagesArgument = None, store: StoreOption = None) -> None:
     for job in jobs:
         if any(each in doomed and not each.artifact for each in job.upstream):
             doomed.add(job)
-    active = active_jobs([job for job in jobs if job in doomed])
-    client.cancel([job.id for job in reversed(active)])
+    active = cancel_jobs([job for job in jobs if job in doomed])
     print_table((job.stage, f"cancelled job {job.id}") for job in active)
     if not active:
         say("No job to cancel.")
+
+
+def _numbers(job: Job) -> str:
+    return f"job {job.id}" + (f", after the {len(job.parts)} parts of array {job.array_id}" if job.parts else "")
 
 
 def _one_line(message: str) -> str:

@@ -4,15 +4,20 @@ import gzip
 import io
 import json
 import lzma
+import zipfile
+from unittest.mock import patch
 
+import pyarrow as pa
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support import REAL_DATA, needs_real_data
 from tuitbert.core.errors import UserError
 from tuitbert.corpus.gold import Gold
-from tuitbert.corpus.readers import Broken, read_records, read_rows
+from tuitbert.corpus.readers import Broken, Layout, limits, read_records, read_rows
+from tuitbert.corpus.readers.source import Source
 
 ROWS = [
     ("768213876278165504", 'Año nuevo, "vida" nueva; ¿no?', "P"),
@@ -32,9 +37,35 @@ def objects(rows=ROWS):
     return [dict(zip(("id", "text", "label"), row, strict=True)) for row in rows]
 
 
-def read(tmp_path, name, content):
+def workbook(*sheets):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"strings_to_formulas": False}) as book:
+        for rows in sheets:
+            sheet = book.add_worksheet()
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    return file.getvalue()
+
+
+def zipped(members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def zstd(text):
+    return pa.compress(text.encode(), "zstd", asbytes=True)
+
+
+def nested(layers):
+    return gzip.compress(nested(layers - 1)) if layers else b"hola"
+
+
+def read(tmp_path, name, content, **layout):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [(record.id, record.text, record.label) for record in read_records(tmp_path / name)]
+    return [(record.id, record.text, record.label) for record in read_records(tmp_path / name, Layout(**layout))]
 
 
 UNQUOTED = "".join("\t".join(row) + "\n" for row in ROWS)
@@ -55,12 +86,46 @@ SAVED = {
     "packed.xz": lzma.compress(table().encode()),
     "lines.jsonl": "\n".join(map(json.dumps, objects())),
     "list.json": json.dumps(objects(), indent=2),
+    "objects.json": "\r\n".join(json.dumps(each, indent=1) for each in objects()),
+    "wrapped.json": json.dumps({"tweets": objects()}),
+    "headerless.csv": table(header=None),
+    "joined.csv": table(ROWS[:2]) + table(ROWS[2:]),
+    "two-frames.zst": zstd(table(ROWS[:2])) + zstd(table(ROWS[2:], header=None)),
+    "packed.zip": zipped({"README.txt": "léeme", "../a.csv.gz": gzip.compress(table().encode()), "__MACOSX/a": "\0"}),
+    "sheet.xlsx": workbook([["Notas"]], [["Tuits de prueba"], [], ["ID", "Texto", "Clase"], *ROWS, []]),
+    "sheet-by-another-name.csv": gzip.compress(workbook(ROWS)),
 }
 
 
 @pytest.mark.parametrize("name", SAVED)
 def test_however_a_file_was_saved_it_gives_the_same_records(tmp_path, name):
     assert read(tmp_path, name, SAVED[name]) == ROWS
+
+
+TEXTS = st.lists(st.text('añ😂 ,;\t"\n\\[]{}<&=', min_size=1).map(str.strip).filter(bool), min_size=1, max_size=5)
+
+
+@given(TEXTS, st.sampled_from([None, 1]), st.sampled_from(["utf-8", "utf-16"]), st.integers(1, 40))
+def test_a_json_list_is_read_back_wherever_its_chunks_end(tmp_path_factory, texts, indent, encoding, size):
+    rows, whole = [(str(number), text, "P") for number, text in enumerate(texts)], Source.chunks
+
+    def small_chunks(source):
+        text = "".join(whole(source))
+        return (text[start : start + size] for start in range(0, len(text), size))
+
+    with patch.object(Source, "chunks", small_chunks):
+        content = json.dumps(objects(rows), indent=indent, ensure_ascii=False).encode(encoding)
+        assert read(tmp_path_factory.mktemp("list"), "data", content) == rows
+
+
+@given(st.sampled_from(sorted(SAVED)), st.floats(0, 1), st.binary(max_size=4), st.integers(0, 50))
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, name, place, noise, lost):
+    content = SAVED[name] if isinstance(SAVED[name], bytes) else SAVED[name].encode()
+    at, folder = int(place * len(content)), tmp_path_factory.mktemp("damaged")
+    try:
+        assert len(read(folder, name, content[:at] + noise + content[at + lost :])) <= content.count(b"\n") + 9
+    except UserError as error:
+        assert name in str(error)
 
 
 @given(
@@ -85,6 +150,49 @@ def test_tass_xml_with_a_bare_ampersand_cdata_and_entity_polarities(tmp_path):
     assert read(tmp_path, "tass.xml", document) == expected
 
 
+def test_tass_xml_with_aspects_and_cdata_over_several_lines(tmp_path):
+    document = """<tweets>
+    <tweet id="1">Gran <sentiment aspect="Equipo" polarity="P">Betis</sentiment> hoy</tweet>
+    <tweet id="2"><sentiment polarity="P">Sí</sentiment> y <sentiment polarity="N">no</sentiment></tweet>
+    <tweet><tweetid>3</tweetid><content><![CDATA[a &\nb & c]]> & d</content></tweet></tweets>"""
+    expected = [("1", "Gran Betis hoy", "P"), ("2", "Sí y no", "N|P"), ("3", "a &\nb & c & d", None)]
+    assert read(tmp_path, "tass.xml", document) == expected
+
+
+def test_the_user_can_name_number_or_leave_out_columns_and_choose_a_sheet(tmp_path):
+    named = {"id": ["núm"], "text": ["otra", "Opinión"], "label": ["text"]}
+    assert read(tmp_path, "a.txt", table(header=("num", "opinion", "text")), named=named) == ROWS
+    numbered = {"text": ["2"], "label": ["1"], "id": ["3"]}
+    assert read(tmp_path, "b.csv", table([row[::-1] for row in ROWS], header=None), named=numbered) == ROWS
+    assert read(tmp_path, "c.csv", "id,text\n7.68214E+17,hola\n", named={"id": []}) == [(None, "hola", None)]
+    assert read(tmp_path, "d.xlsx", workbook([["text"], ["no"]], ROWS), sheet="Sheet2") == ROWS
+
+
+def test_a_single_column_keeps_its_commas(tmp_path):
+    for content in ('text\n"hola, tú"\nadiós\n', "text\nhola, tú\nadiós\n"):
+        assert [text for _, text, _ in read(tmp_path, "a.csv", content)] == ["hola, tú", "adiós"]
+
+
+def test_parallel_labels_go_with_the_texts_named_like_them(tmp_path):
+    files = {
+        "train_text": "a\nb",
+        "train_labels": "0\n1",
+        "val_text": "c\nd",
+        "val_labels": "1\n1",
+        "test_text": "e\nf",
+    }
+    for name, content in (files | {"short": "P"}).items():
+        (tmp_path / f"{name}.txt").write_text(content)
+    gold = Gold(tmp_path.glob("*_labels.txt"))
+    labels = [
+        record.label for split in ("train", "val", "test") for record in gold.texts(tmp_path / f"{split}_text.txt")
+    ]
+    assert labels == ["0", "1", "1", "1", None, None]
+    assert [each.label for each in Gold([tmp_path / "val_labels.txt"]).texts(tmp_path / "test_text.txt")] == [None] * 2
+    with pytest.raises(UserError, match="has 1 labels for the 2 texts"):
+        list(Gold([tmp_path / "short.txt"]).texts(tmp_path / "test_text.txt"))
+
+
 def test_plain_text_is_not_taken_for_a_table(tmp_path):
     lines = ["hola, texto", "tweet", '"uno", dos']
     assert read(tmp_path, "lines.txt", "\n".join(lines)) == [(None, line, None) for line in lines]
@@ -106,9 +214,42 @@ def test_half_an_emoji_does_not_stop_a_dump(tmp_path):
         ("a.jsonl", '{"text": "a", "label": ["P", "N"]}', "label is not a single value"),
         ("a.xml", "<tweets>\n<tweet></tweets>", "line 2: broken XML"),
         ("a.gz", gzip.compress(b"hola\n" * 99)[:-9], "cannot be read"),
+        ("a.zst", zstd(table())[:-9], "cannot be read"),
+        ("a.xlsx", SAVED["sheet.xlsx"][:-99], "not a whole Excel workbook"),
+        ("a.xlsx", workbook([["id", "text"], [768213876278165504, "hola"]]), "line 2: the id .* was rounded"),
+        ("a.xlsx", workbook([["uno", "dos"]]), "no column of text was found; it starts with: uno, dos"),
+        ("a.xls", b"\xd0\xcf\x11\xe0", "Save it as xlsx"),
+        ("a.png", b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not text"),
+        ("a.txt", "me gusta\tP\nno me gusta\tN\n", "no column of text"),
+        ("a.json", '[\n{"text": "a"},\n{"text" "b"}]', "line 3: not valid JSON"),
+        ("a.json", '[\n{"text": "a"},\n', "ends inside a list"),
+        ("a.js", 'window.YTD.direct_messages.part0 = [{"text": "a"}]', "not tweets"),
+        ("deep.json", "[" * 100_000, "nested deeper"),
+        ("deep.jsonl", '{"a":' * 5000 + "1" + "}" * 5000, "nested deeper"),
+        ("deep.xml", "<tweets>" + "<a>" * 1000, "nested deeper"),
+        ("deep.gz", nested(5), "limit of 4 layers"),
     ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
 def test_a_bad_file_names_its_cause(tmp_path, name, content, cause):
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path, name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.txt", "a" * 3_000_000, "line 1: a record is longer"),
+        ("a.json", '[{"text": "' + "a" * 3_000_000, "line 1: a record is longer"),
+        ("a.xml", "<tweets><tweet>" + ("a" * 99 + "\n") * 200, "a record is longer"),
+        ("a.gz", gzip.compress(b"a\n" * 500_000), "250 times its size"),
+        ("a.xlsx", zipped({"xl/workbook.xml": " " * 1_000_000}), "250 times its size"),
+    ],
+    ids=range(5),
+)
+def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, name, content, cause):
+    monkeypatch.setattr(limits, "RECORD_SIZE", 10_000)
+    monkeypatch.setattr(limits, "RATIO_FROM_BYTES", 10_000)
     with pytest.raises(UserError, match=cause):
         read(tmp_path, name, content)
 
@@ -130,6 +271,11 @@ def test_a_dump_goes_on_after_a_broken_line(tmp_path):
         ("tass_general/general-train-tagged-3l.xml", 7219),
         ("irosva2019/irosva.cu.training.csv", 2400),
         ("tweets/sevan_hashtag.jsonl.gz", 1132),
+        ("tweet_formats/api_v1_original_format_examples.jsonl", 25),
+        ("tweet_formats/api_v2_twarc2_flat.jsonl", 30),
+        ("tweet_formats/api_v2_twarc2_page.jsonl", 100),
+        ("tweet_formats/snscrape.jsonl", 30),
+        ("tweet_formats/twilbert_pairs_sample.tsv", 400),
     ],
 )
 def test_real_files_have_their_published_counts(name, rows):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -186,6 +187,34 @@ def test_a_queued_job_keeps_its_inputs_and_notices_another_version(cluster, proj
     drain(cluster)
     assert "submitted with tuitbert 0.0.1" in user.status()["tuned"]["reason"]
     assert user("gc").stdout.startswith("spare@v1")
+
+
+def test_arrays_give_what_a_plain_run_gives_even_if_a_part_is_lost(cluster, built, tmp_path):
+    user = Submitter(tmp_path, cluster, "sbatch: [--hold]")
+    arrays = {name: merged(DATA_STAGES[name], resources={"parts": 2}) for name in ("tweets", "vocab")}
+    user.write(labelled=QUICK, **arrays).run("labelled")
+    assert "after the 2 parts of array" in user.submit().stdout
+    subprocess.run(["shellcheck", *user.store.root.glob("*/jobs/1/parts.sbatch")], check=True)
+    assert "submitted" not in user.submit().stdout
+    assert [line.split()[0] for line in user("cancel", "tweets").stdout.splitlines()] == ["tweets", "vocab"]
+    drain(cluster)
+
+    user.submit()
+    tweets, vocab = user.job("tweets"), user.job("vocab")
+    cluster("scancel", f"{vocab.array_id}_0")
+    cluster("scontrol", "release", tweets.array_id)
+    wait_until(lambda: all((part / "done").exists() for part in tweets.parts))
+    assert list(user.work("tweets").glob("blocks/*.parquet"))
+    status = user.status()["tweets"]
+    assert (status["parts"], status["parts_done"], status["artifact"]) == (2, 2, None)
+    assert status["reason"].startswith("2 of 2 parts done")
+
+    cluster("scontrol", "release", ",".join([tweets.id, vocab.id, f"{vocab.array_id}_1"]))
+    drain(cluster)
+    assert [user.store.resolve(name).content for name in arrays] == [
+        built.store.resolve(name).content for name in arrays
+    ]
+    assert re.findall("==> (.*) <==", user("logs", "vocab").stdout) == ["part 1", f"job {vocab.id}"]
 
 
 def test_doctor_spans_an_allocation(cluster, tmp_path):

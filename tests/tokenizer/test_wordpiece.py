@@ -5,11 +5,16 @@ from transformers import AutoTokenizer
 
 from support import DEMO
 from tuitbert.corpus.readers import read_records
+from tuitbert.tokenizer.counting import count
 from tuitbert.tokenizer.loading import TextEncoder, load_tokenizer
 from tuitbert.tokenizer.sentences import split_in_two
-from tuitbert.tokenizer.wordpiece import train
+from tuitbert.tokenizer.vocabulary import train
 
 TWEETS = [record.text for record in read_records(DEMO / "tweets.jsonl")]
+
+
+def trained(texts, lowercase=True):
+    return train(count([texts], lowercase), 900, lowercase)
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +28,7 @@ def ours(built):
 
 
 def test_training_is_repeatable_and_fills_the_vocabulary():
-    tokenizers = [train(lambda: [TWEETS], 900, lowercase=True) for _ in range(4)]
+    tokenizers = [trained(TWEETS) for _ in range(4)]
     assert len({tokenizer.to_str() for tokenizer in tokenizers}) == 1
     assert sorted(tokenizers[0].get_vocab().values()) == list(range(900))
 
@@ -53,13 +58,13 @@ def test_what_differs_stays_different(stock, one, other):
 
 
 def test_an_emoji_is_its_own_token():
-    tokenizer = train(lambda: [[*TWEETS, *["👨‍👩‍👧 🇺🇾 👍🏽 😂 feliz día"] * 30]], 900, lowercase=True)
+    tokenizer = trained([*TWEETS, *["👨‍👩‍👧 🇺🇾 👍🏽 😂 feliz día"] * 30])
     tokens = tokenizer.encode("feliz😂🇺🇾👍🏽👨‍👩‍👧día🦤feliz", add_special_tokens=False).tokens
     assert tokens == ["feliz", "😂", "🇺🇾", "👍🏽", "👨‍👩‍👧", "día", "[UNK]", "feliz"]
 
 
 def test_case_can_be_kept():
-    tokenizer = train(lambda: [TWEETS], 900, lowercase=False)
+    tokenizer = trained(TWEETS, lowercase=False)
     assert tokenizer.encode("Ñu").ids != tokenizer.encode("ñu").ids
     assert tokenizer.encode("JAJAJA @Ana").tokens == ["[CLS]", "jaja", "@usuario", "[SEP]"]
 

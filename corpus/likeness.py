@@ -1,0 +1,87 @@
+"""Hashes by which equal and nearly equal tweets are found, computed for a whole batch at once."""
+
+import re
+import sys
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from ..core.keyed import keyed
+from .readers.payloads import RETWEET_PREFIX
+
+# MinHash: two texts that have 80% of their words in common share a band 96 times in 100.
+BANDS, HASHES_PER_BAND = 8, 5
+# The words also set bits of a 256-bit sketch, which tells how alike two such texts really are.
+SKETCH_PARTS = 4
+# Shorter texts are alike by chance, and longer ones fill the sketch.
+FEWEST_WORDS, MOST_WORDS = 5, 80
+
+_NOISE = re.compile(r"https?://\S*|pic\.twitter\.com/\S*|@\w+|&(?:amp;|lt;|gt;|quot;|#39;)+")
+_MULTIPLIERS = keyed(np.arange(BANDS * HASHES_PER_BAND)).astype(np.uint32).reshape(BANDS, -1) | np.uint32(1)
+_DROP, _SPACE, _NEWLINE = 0, ord(" "), ord("\n")
+# By code point, filled as characters are met: what each becomes in a key, and in a text's words.
+_known = np.zeros(sys.maxunicode + 1, bool)
+_in_key, _in_words = np.zeros((2, sys.maxunicode + 1), np.uint32)
+
+
+def hashed(values: Sequence[str | None]) -> pa.Array:
+    return pa.array([xxh3_64_intdigest(value.encode()) if value else None for value in values], pa.uint64())
+
+
+class Texts:
+    def __init__(self, texts: Sequence[str]) -> None:
+        bodies = (RETWEET_PREFIX.sub("", text, 1) if text.startswith("RT @") else text for text in texts)
+        lines = _NOISE.sub(" ", "".join(body.replace("\n", " ") + "\n" for body in bodies))
+        self.codes = np.frombuffer(lines.encode("utf-32-le"), np.uint32)
+        for code in np.unique(self.codes[~_known[self.codes]]).tolist():
+            _in_key[code], _in_words[code] = _folded(chr(code))
+            _known[code] = True
+
+    def keys(self) -> pa.Array:
+        """Equal where texts differ only in case, accents, punctuation, spacing, mentions and links; null if that
+        is all they have."""
+        return hashed(self._through(_in_key))
+
+    def signatures(self) -> dict[str, NDArray]:
+        """The columns by which the sets of words are compared. Numbers and emoji are not words."""
+        words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(pa.array(self._through(_in_words), pa.string())))
+        distinct, starts = words.flatten().dictionary_encode(), words.offsets.to_numpy()[:-1]
+        hashes = hashed(distinct.dictionary.to_pylist()).fill_null(0).to_numpy()[distinct.indices.to_numpy()]
+        low, bits = hashes.astype(np.uint32), hashes >> np.uint64(56)
+        bands = [keyed(*(np.minimum.reduceat(low * each, starts) for each in band)) for band in _MULTIPLIERS]
+        masks = np.uint64(1) << (bits % np.uint64(64))
+        sketch = [np.bitwise_or.reduceat(masks * (bits // 64 == part), starts) for part in range(SKETCH_PARTS)]
+        size = np.bitwise_count(sketch).sum(axis=0)
+        return {
+            "comparable": (size >= FEWEST_WORDS) & (size <= MOST_WORDS),
+            **{f"band{number}": band for number, band in enumerate(bands)},
+            **{f"sketch{number}": part for number, part in enumerate(sketch)},
+        }
+
+    def _through(self, table: NDArray[np.uint32]) -> list[str]:
+        codes = table[self.codes]
+        return codes[codes != _DROP].tobytes().decode("utf-32-le").split("\n")[:-1]
+
+
+def _folded(character: str) -> tuple[int, int]:
+    if character == "\n":
+        return _NEWLINE, _NEWLINE
+    category = unicodedata.category(character)
+    if category[0] == "M":
+        return _DROP, _DROP
+    if category[0] in "PZ" or category in ("Cc", "Cf") or character in "<>":
+        return _DROP, _SPACE
+    if category[0] != "L":
+        return ord(character), _SPACE
+    letters = [each for each in unicodedata.normalize("NFKD", character).lower() if each.isalpha()]
+    code = ord(letters[0] if len(letters) == 1 else character)
+    return code, code
+
+
+def without_noise(text: str) -> str:
+    return _NOISE.sub(" ", text)

@@ -1,0 +1,52 @@
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tuitbert.tokenizer.counting import count
+from tuitbert.tokenizer.normalise import normaliser, word_splitter
+
+CLEAN, SPLITTER = normaliser(lowercase=True), word_splitter()
+PIECES = [
+    "ja",
+    "JE",
+    "aaaa",
+    "@ana",
+    "https://t.co/x",
+    "&amp;",
+    "&lt;",
+    " ",
+    "\n",
+    "ñ",
+    "\u0301",
+    "👍🏽",
+    "\u200d",
+    "7",
+]
+TWEETS = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=8).map("".join)
+
+
+def words(text):
+    return [word for word, _ in SPLITTER.pre_tokenize_str(CLEAN.normalize_str(text))]
+
+
+@given(TWEETS)
+def test_splitting_loses_nothing_but_spaces(text):
+    assert "".join("".join(words(text)).split()) == "".join(CLEAN.normalize_str(text).split())
+
+
+@given(TWEETS, TWEETS)
+def test_a_text_does_not_change_its_neighbour(first, second):
+    assert words(f"{first} y {second}") == [*words(f"{first} y"), *words(second)]
+
+
+@given(st.lists(TWEETS, max_size=3))
+def test_the_counted_words_are_those_that_the_tokenizer_sees(texts):
+    assert count([texts], lowercase=True).words == Counter(word for text in texts for word in words(text))
+
+
+@pytest.mark.parametrize(("unit", "expected"), [("a", "aaa"), ("ja", "jaja")])
+def test_a_megabyte_of_one_sound(unit, expected):
+    # In quadratic time this would take hours.
+    assert words(unit * (2**20 // len(unit))) == [expected]
