@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyarrow.compute import call_function
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -49,7 +49,8 @@ class Texts:
 
     def signatures(self) -> dict[str, NDArray]:
         """The columns by which the sets of words are compared. Numbers and emoji are not words."""
-        words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(pa.array(self._through(_in_words), pa.string())))
+        lines = call_function("ascii_trim_whitespace", [pa.array(self._through(_in_words), pa.string())])
+        words = call_function("ascii_split_whitespace", [lines])
         distinct, starts = words.flatten().dictionary_encode(), words.offsets.to_numpy()[:-1]
         hashes = hashed(distinct.dictionary.to_pylist()).fill_null(0).to_numpy()[distinct.indices.to_numpy()]
         low, bits = hashes.astype(np.uint32), hashes >> np.uint64(56)

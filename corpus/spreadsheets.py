@@ -122,8 +122,8 @@ def _write_new_workbook(sheet: Sheet, path: Path) -> None:
         for row, line in enumerate(sheet.lines):
             for column, cell in enumerate(_joined(line.cells, line.added, sheet.width)):
                 # Whatever was text stays text, so an id keeps its digits and nothing becomes a formula.
-                write = page.write_number if isinstance(cell, float) else page.write_string
-                if cell not in (None, "") and write(row, column, cell):  # pyright: ignore[reportArgumentType]
+                write: Any = page.write_number if isinstance(cell, float) else page.write_string
+                if cell not in (None, "") and write(row, column, cell):
                     raise UserError(
                         f"Line {line.number} does not fit in a workbook, which holds 1,048,576 rows "
                         "and 32,767 characters in a cell. Write a CSV instead."

@@ -183,7 +183,7 @@ def _parts_done(job: Job) -> int:
 
 def _parts_summary(job: Job, slurm: JobState) -> str:
     failed = [part.name for part in job.parts if last_outcome(part).get("state") == "failed"]
-    failures = failed and f"failed, and left to the last job: {', '.join(failed)}"
+    failures = f"failed, and left to the last job: {', '.join(failed)}" if failed else None
     return "; ".join(filter(None, [f"{_parts_done(job)} of {len(job.parts)} parts done", failures, slurm.reason]))
 
 

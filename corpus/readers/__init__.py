@@ -10,7 +10,23 @@ from .objects import JsonLine
 from .packing import data_files, sources_in
 from .record import Broken, Record, Rows
 
-__all__ = ["Broken", "Entry", "Layout", "Record", "read_entries", "read_records", "read_rows", "rows_of", "unbroken"]
+__all__ = [
+    "Broken",
+    "Entry",
+    "Layout",
+    "Record",
+    "read_entries",
+    "read_records",
+    "read_rows",
+    "read_text",
+    "rows_of",
+    "unbroken",
+]
+
+
+def read_text(path: Path) -> str:
+    """A small file of prose, in whatever encoding it was saved."""
+    return "".join(source.text() for source in sources_in(path))
 
 
 def read_records(path: Path, layout: Layout = USUAL) -> Iterator[Record]:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Literal
 
 from ...core.errors import UserError
-from . import limits
 from .grid import Grid
 from .layout import Layout
 from .objects import ASSIGNMENT, JsonLine, read_json, read_json_lines, read_parquet
@@ -101,12 +100,7 @@ def _read_plain_text(source: Source, layout: Layout) -> Rows:
 
 def _read_story(source: Source, layout: Layout) -> Rows:
     """A CNN or Daily Mail article, followed by its highlights."""
-    story = ""
-    for number, line in enumerate(source.lines(), 1):
-        story += line
-        if reason := source.undecodable(line) or (len(story) > limits.RECORD_SIZE and limits.TOO_LONG):
-            raise source.refusal(number, reason)
-    article, *highlights = re.split(r"^@highlight[ \t]*$", story, flags=re.MULTILINE)
+    article, *highlights = re.split(r"^@highlight[ \t]*$", source.text(), flags=re.MULTILINE)
     summary = [highlight.strip() for highlight in highlights]
     yield record_from(1, {"id": source.path.name.partition(".story")[0], "text": article, "summary": summary})
 

@@ -85,7 +85,9 @@ def rival_labels(names: tuple[str, ...], layout: Layout) -> str | None:
         if match := _ANOTHER_LABEL.fullmatch(plain(name)):
             series.setdefault(match[1], []).append(name)
     rivals = next((group for group in series.values() if len(group) > 1), None)
-    return rivals and f"there are several label columns ({listed(rivals)}). {ONE_LABEL}, and name it under columns"
+    if rivals is None:
+        return None
+    return f"there are several label columns ({listed(rivals)}). {ONE_LABEL}, and name it under columns"
 
 
 ONE_LABEL = "Multi-label data is not supported: keep one label for each text"

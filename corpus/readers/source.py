@@ -87,6 +87,15 @@ class Source:
                     raise self.refusal(number, f"{limits.TOO_LONG}. Save one record on each line")
                 yield line
 
+    def text(self) -> str:
+        """All of it, as one record."""
+        text = ""
+        for number, line in enumerate(self.lines(), 1):
+            text += line
+            if reason := self.undecodable(line) or (len(text) > limits.RECORD_SIZE and limits.TOO_LONG):
+                raise self.refusal(number, reason)
+        return text
+
     def undecodable(self, text: str) -> str | None:
         if not text.isascii() and _UNDECODED.search(text):
             return f"it is not valid {self.encoding.removesuffix('-sig')}, unlike the file's start; save it as UTF-8"

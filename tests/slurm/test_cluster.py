@@ -217,6 +217,22 @@ def test_arrays_give_what_a_plain_run_gives_even_if_a_part_is_lost(cluster, buil
     assert re.findall("==> (.*) <==", user("logs", "vocab").stdout) == ["part 1", f"job {vocab.id}"]
 
 
+def test_a_warned_training_part_requeues_itself_and_no_other(cluster, project):
+    user = Submitter(project.folder, cluster).write(tuned=merged(CLASSIFIER, seeds=2, epochs=2, resources={"gpus": 1}))
+    user.submit()
+    job = user.job("tuned")
+    # The last task, because it shares its job id with the whole array.
+    wait_until(lambda: "part 1: running" in user("logs", "tuned").stdout, pause=0.5)
+    cluster("scancel", "--signal=USR1", f"{job.array_id}_1")
+    assert user.status()["tuned"]["state"] == "RUNNING"
+    drain(cluster)
+    first, second, merge = re.split("==> .* <==", user("logs", "tuned").stdout)[1:]
+    assert [log.count("Requeued") for log in (first, second)] == [0, 1]
+    assert [log.count(": running") for log in (first, second)] == [1, 2]
+    assert "trial-" not in merge
+    assert "seeds" in user.metrics("tuned")
+
+
 def test_doctor_spans_an_allocation(cluster, tmp_path):
     findings = cluster("salloc", "--nodes=2", *COMMAND, "doctor", "--store", tmp_path)
     assert "correct across 2 ranks" in findings

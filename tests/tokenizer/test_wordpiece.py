@@ -6,7 +6,8 @@ from transformers import AutoTokenizer
 from support import DEMO
 from tuitbert.corpus.readers import read_records
 from tuitbert.tokenizer.counting import count
-from tuitbert.tokenizer.loading import TextEncoder, load_tokenizer
+from tuitbert.tokenizer.encoding import TextEncoder
+from tuitbert.tokenizer.loading import load_tokenizer
 from tuitbert.tokenizer.sentences import split_in_two
 from tuitbert.tokenizer.vocabulary import train
 
@@ -70,7 +71,7 @@ def test_case_can_be_kept():
 
 
 def test_stock_transformers_gives_the_training_ids(stock, ours):
-    assert stock(TWEETS).input_ids == ours.sequences(TWEETS, 512)[0]
+    assert stock(TWEETS).input_ids == [tokens.ids for tokens in ours.sequences(TWEETS, 512)[0]]
     assert stock("sí", "no").token_type_ids == [0, 0, 0, 1, 1]
 
 
