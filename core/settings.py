@@ -83,7 +83,7 @@ class Resources(Settings):
     cpus: Count | None = None
     """For `submit`: cores for each process. Default: the cluster's. It also bounds a data stage under `run`."""
     memory: Annotated[str, Field(pattern=r"^\d+([KMGT]B?)?$")] | None = None
-    """For `submit`: memory on each node, such as `200G`. Default: the cluster's. A corpus keeps under it anywhere."""
+    """For `submit`: memory on each node, such as `200G`. Default: the cluster's. A corpus also heeds it under `run`."""
     time: Annotated[str, _readable_by(slurm_seconds)] | None = None
     """For `submit`: the job's time limit, such as `24:00:00`. Training requeues itself when it runs out."""
 

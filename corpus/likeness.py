@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-from pyarrow.compute import call_function
 from numpy.typing import NDArray
+from pyarrow.compute import call_function
 from xxhash import xxh3_64_intdigest
 
 from ..core.keyed import keyed

@@ -22,6 +22,7 @@ from .sifting import SCHEMA, Sifter
 SCREENED = ("read", "retweets", "other_languages", "other_dates", "undated")
 # Without resources.memory, DuckDB gets enough for each of its threads or for the tweets, whichever is more.
 BYTES_PER_THREAD, BYTES_PER_TWEET = 96 << 20, 48
+BYTES_PER_READER = 384 << 20
 
 
 def run_part(settings: CorpusSettings, context: Context, part: int, parts: int) -> None:
@@ -57,6 +58,8 @@ def _groups(settings: CorpusSettings, context: Context) -> list[Group]:
 
 def _read(lanes: list[Lane], settings: CorpusSettings, context: Context) -> None:
     cores = usable_cores(settings.resources.cpus)
+    if cap := settings.resources.memory:
+        cores = max(1, min(cores, size_in_bytes(cap) // BYTES_PER_READER))
     unread = [lane for lane in lanes if not lane.group.finished]
     # The list of files may be long, and each lane has its own.
     reader = partial(read_lane, settings.model_copy(update={"files": []}))

@@ -64,7 +64,7 @@ def _format(source: Source) -> Format:
         return "json" if _spans_lines(source) else "json lines"
     if ".jsonl" in source.suffixes or _is_cut_dump(source):
         return "json lines"
-    if ".json" in source.suffixes and start.startswith("["):
+    if ".json" in source.suffixes and re.search(r"^[\[{]", start, re.MULTILINE):
         return "json"
     return "story" if ".story" in source.suffixes or "@highlight\n" in source.head else "text"
 

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
+from ...core.progress import warn
 from .layout import Layout, find_columns, rival_labels
 from .record import Broken, Record, Rows, record_from
 
@@ -16,6 +18,8 @@ Cells = list[Any]
 Lines = Iterator[tuple[int, Cells | Broken]]  # every row, blank or not, with the number of its first line
 
 _ID = re.compile(r"[\w.,+-]*\d[\w.,+-]*")
+_LONG_ID = re.compile(r"\d{15}(\d{2,4})")  # a spreadsheet keeps 15 digits
+ROUNDED_IDS_TO_TELL = 3
 _LABEL = re.compile(r"\S{0,30}")
 
 
@@ -46,6 +50,8 @@ def headerless_table(lines: Sequence[Sequence[str]]) -> Table | None:
     rows = [row for row in rows if len(row) == width]
     filled = [column for column in range(1, width) if any(row[column] for row in rows)]
     titles = sum(1 for _ in takewhile(_is_title, lines))
+    if lines[titles][0] and not _ID.fullmatch(lines[titles][0]):
+        return None  # a header after all, of names that are not known
     labels = [column for column in filled if all(_LABEL.fullmatch(row[column]) for row in rows)]
     match filled:
         case [only]:
@@ -70,13 +76,22 @@ class Grid:
     table: Table
     lines: Lines
     layout: Layout
+    path: Path
 
     def rows(self) -> Rows:
         if objection := rival_labels(self.table.header, self.layout):
             yield Broken(self.table.skipped_lines, objection)
             return
+        endings: list[int] = []
         for line, cells in self.lines:
             row = self.row(line, cells)
+            if len(endings) < ROUNDED_IDS_TO_TELL and (long_id := _LONG_ID.fullmatch(getattr(row, "id", None) or "")):
+                endings.append(int(long_id[1]))
+                if endings == [0] * ROUNDED_IDS_TO_TELL:
+                    warn(
+                        f"{self.path}, line {line}: ids such as {long_id[0]} look rounded by a spreadsheet, "
+                        "and will not match the real ones. Export that column as text."
+                    )
             if isinstance(row, Record) and row.parent:
                 yield row.parent
                 row.parent = None

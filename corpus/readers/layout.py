@@ -72,6 +72,8 @@ def find_columns(names: tuple[str, ...], layout: Layout) -> dict[str, str]:
     taken = {name for given in chosen.values() for name in given}
     usual = {key: [name for name in known if name not in taken] for key, known in USUAL_NAMES.items()}
     matches = {key: [present[name] for name in known if name in present] for key, known in (usual | chosen).items()}
+    if matches["summary"] and "label" not in chosen:  # there `labels` marks the sentences to extract
+        matches["label"] = [name for name in matches["label"] if plain(name) != "labels"]
     return {key: found[0] for key, found in matches.items() if found}
 
 

@@ -42,12 +42,11 @@ class JsonLine(Row):
             except ValueError as error:
                 return [Broken(self.line, f"not valid JSON ({getattr(error, 'msg', error)})")]
         rows = _rows_in(self.line, item, self.layout, {})
-        # orjson rounds an integer beyond 64 bits, which would look like a spreadsheet's doing.
-        if len(rows) == 1 and isinstance(rows[0], Broken):
-            return [Broken(self.line, limits.TOO_DEEP)] if _too_deep(self.content) else self._exactly()
-        return rows
-
-    def _exactly(self) -> list[Record | Broken]:
+        if len(rows) != 1 or isinstance(rows[0], Record):
+            return rows
+        if _too_deep(self.content):
+            return [Broken(self.line, limits.TOO_DEEP)]
+        # orjson rounds an integer beyond 64 bits, which would pass for a spreadsheet's doing.
         return _rows_in(self.line, json.loads(self.content), self.layout, {})
 
 

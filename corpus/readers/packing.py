@@ -106,9 +106,9 @@ def require_sane_ratio(path: Path, packed: float, unpacked: int) -> None:
 
 
 def is_workbook(source: Source) -> bool:
-    """Judged by the name of the zip's first member, which follows a header of 30 bytes."""
+    """Judged by its name, or that of the zip's first member, which follows a header of 30 bytes."""
     office = re.match(rb"\[Content_Types\]\.xml|_rels/|docProps/|xl/", source.sample[30:60])
-    return source.sample.startswith(ZIP) and bool(office)
+    return source.sample.startswith(ZIP) and (bool(office) or source.path.suffix.lower() == ".xlsx")
 
 
 def _tar_members(source: Source) -> Iterator[tuple[Path, IO[bytes]]]:

@@ -12,7 +12,9 @@ _NOTICES = frozenset(
     {"delete", "limit", "scrub_geo", "status_withheld", "user_withheld", "disconnect", "warning", "errors", "meta"}
 )
 _ENVELOPES = ("data", "statuses", "results", "tweets", "tweet")
-_NESTED = frozenset({"user", "author", "extended_tweet", "note_tweet", "retweeted_status", "referenced_tweets"})
+_NESTED = frozenset(
+    {"user", "author", "extended_tweet", "note_tweet", "retweeted_status", "retweetedTweet", "referenced_tweets"}
+)
 
 
 def is_notice(item: Object) -> bool:
@@ -41,7 +43,8 @@ def flattened(tweet: Object, included: Mapping[str, Object]) -> tuple[Object, Ob
     user = _object(tweet.get("user")) or _object(tweet.get("author"))
     if user:
         flat["author_id"] = user.get("id_str") or user.get("id") or user.get("screen_name") or user.get("username")
-    if text := _whole_text(tweet):
+    text = _whole_text(tweet)
+    if text and (tweet.get("extended_tweet") or tweet.get("note_tweet")):
         flat["full_text"] = text
     original = tweet.get("retweeted_status") or tweet.get("retweetedTweet") or references.get("retweeted")
     if isinstance(original, dict):

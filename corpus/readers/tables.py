@@ -1,6 +1,7 @@
 """Delimited text: CSV and TSV with a header, and the shared tasks' TSV without one."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -29,7 +30,8 @@ def delimited_grid(source: Source, layout: Layout, newline: str | None = None) -
         return None
     delimiter, table = found
     quoted = delimiter != "\t" or _tsv_is_quoted(source.head[table.skipped_lines :], table.width)
-    return DelimitedGrid(table, _lines(source, table, delimiter, quoted, newline), layout, source, delimiter, quoted)
+    lines = _lines(source, table, delimiter, quoted, newline)
+    return DelimitedGrid(table, lines, layout, source.path, source, delimiter, quoted)
 
 
 def named_as_table(source: Source) -> bool:
@@ -116,6 +118,8 @@ def _split(
 
 def _tsv_is_quoted(lines: list[str], width: int) -> bool:
     """Spreadsheets quote their TSV and the shared tasks do not; reading one as the other merges or mangles rows."""
+    if _is_as_a_writer_quotes(lines[:JUDGED_LINES]):
+        return True
     rows = [line.rstrip("\n").split("\t") for line in lines if line.strip()]
     if any(len(row) != width for row in rows):
         # Lines of another width are line breaks inside quotes, if reading them that way mends the table.
@@ -125,3 +129,17 @@ def _tsv_is_quoted(lines: list[str], width: int) -> bool:
     opened = [cell for row in rows for cell in row if cell.startswith('"')]
     needed_quotes = len(opened) >= len(rows) or any('""' in cell for cell in opened)
     return needed_quotes and all(_QUOTED.fullmatch(cell) for cell in opened)
+
+
+def _is_as_a_writer_quotes(lines: list[str]) -> bool:
+    """Whether they have doubled quotes, and writing their cells again gives the very same text."""
+    text = "".join(lines).rstrip("\n")
+    if '""' not in text:
+        return False
+    rows = [cells for _, cells in _split(lines, "\t", quoted=True, padded=False) if isinstance(cells, list)]
+    for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL):
+        again = io.StringIO()
+        csv.writer(again, delimiter="\t", lineterminator="\n", quoting=quoting).writerows(rows)
+        if again.getvalue().rstrip("\n") == text:
+            return True
+    return False

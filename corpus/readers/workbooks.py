@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import IO, Any
 
@@ -18,6 +19,8 @@ from .packing import require_sane_ratio
 from .source import Source
 
 _ESCAPE = re.compile("_x(00[01][0-9A-F])_")  # how Excel stores a carriage return or another control character
+
+_warn_once = cache(warn)
 
 
 @dataclass
@@ -39,12 +42,13 @@ def sheet_grid(source: Source, layout: Layout) -> Iterator[SheetGrid]:
             first = next((row for head in heads for row in head if any(row)), [])
             raise UserError(
                 f"{source.path}: no column of text was found; it starts with: {listed(first)}. "
-                "Head that column text, or name it under columns (--column text=NAME)."
+                "Head that column text, or give its name or number under columns (--column text=NAME)."
             )
         (sheet, table), *others = sorted(found, key=lambda each: not each[1].header)
         if ignored := [other.title for other, its_table in others if its_table.header or not table.header]:
-            warn(f"{source.path}: reading the sheet {sheet.title}, and not {listed(ignored)}. `sheet` chooses another.")
-        yield SheetGrid(table, _lines(source, file, sheet, table), layout, zipfile.ZipFile(file), sheet._worksheet_path)
+            _warn_once(f"{source.path}: reading {sheet.title}, and not {listed(ignored)}. `sheet` chooses another.")
+        lines = _lines(source, file, sheet, table)
+        yield SheetGrid(table, lines, layout, source.path, zipfile.ZipFile(file), sheet._worksheet_path)
 
 
 def _sheets(source: Source, file: IO[bytes], layout: Layout) -> list[Any]:

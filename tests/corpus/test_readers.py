@@ -168,6 +168,16 @@ def test_the_user_can_name_number_or_leave_out_columns_and_choose_a_sheet(tmp_pa
     assert read(tmp_path, "d.xlsx", workbook([["text"], ["no"]], ROWS), sheet="Sheet2") == ROWS
 
 
+def test_a_quoted_tsv_may_hold_what_looks_like_its_rows(tmp_path):
+    rows = [("1", 'a\tP\n2\t"b"', "N")]
+    assert read(tmp_path, "a.tsv", table(rows, delimiter="\t")) == rows
+
+
+def test_ids_that_lost_their_last_digits_are_pointed_out(tmp_path, capsys):
+    read(tmp_path, "a.csv", table([(f"76821387627816{digit}000", "hola", "P") for digit in range(4)]))
+    assert capsys.readouterr().err.count("look rounded by a spreadsheet") == 1
+
+
 def test_a_single_column_keeps_its_commas(tmp_path):
     for content in ('text\n"hola, tú"\nadiós\n', "text\nhola, tú\nadiós\n"):
         assert [text for _, text, _ in read(tmp_path, "a.csv", content)] == ["hola, tú", "adiós"]
@@ -218,6 +228,8 @@ def test_half_an_emoji_does_not_stop_a_dump(tmp_path):
         ("a.xlsx", SAVED["sheet.xlsx"][:-99], "not a whole Excel workbook"),
         ("a.xlsx", workbook([["id", "text"], [768213876278165504, "hola"]]), "line 2: the id .* was rounded"),
         ("a.xlsx", workbook([["uno", "dos"]]), "no column of text was found; it starts with: uno, dos"),
+        ("a.csv", "núm,opinión,nota\n1,uno,P\n2,dos,N\n", "no column of text"),
+        ("a.json", '// exportado\n[{"text": "a"}]', "line 1: not valid JSON"),
         ("a.xls", b"\xd0\xcf\x11\xe0", "Save it as xlsx"),
         ("a.png", b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not text"),
         ("a.txt", "me gusta\tP\nno me gusta\tN\n", "no column of text"),
