@@ -28,7 +28,7 @@ stages:
     gold: ../../shared/data/irosva2019/*.truth.csv
 
   tweets: { kind: corpus, files: ../../shared/data/tweets/*.jsonl.gz, exclude: [tass-data, irosva-data] }
-  vectors: { kind: vectors, corpus: tweets, width: 200, epochs: 10 }
+  vectors: { kind: vectors, corpus: tweets, width: 200, epochs: 8 }
 
   tass-tfidf: { kind: classify, data: tass-data, method: tfidf, transfer: true }
   tass-dan: { kind: classify, data: tass-data, method: dan, vectors: vectors }

@@ -21,7 +21,7 @@ class Kind:
 # Quick kinds first: among stages that are ready, this order decides, so a bad file is met before long work.
 KINDS = {
     "dataset": Kind(DatasetSettings, "corpus.dataset", revision=1),
-    "corpus": Kind(CorpusSettings, "corpus.tweets", revision=1),
+    "corpus": Kind(CorpusSettings, "corpus.tweets", revision=2),
     "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=1),
     "encode": Kind(EncodeSettings, "pretrain.encode", revision=1),
     "vectors": Kind(VectorsSettings, "pretrain.vectors", revision=1),

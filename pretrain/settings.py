@@ -3,7 +3,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from ..core.errors import suggest
-from ..core.settings import Count, Files, Input, Names, Seed, Settings, Share, StageSettings, TrainingResources
+from ..core.settings import (
+    Count,
+    Files,
+    Input,
+    Names,
+    Seed,
+    Settings,
+    ShardedSettings,
+    Share,
+    StageSettings,
+    TrainingResources,
+)
 from ..modeling.shape import Shape
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -21,7 +32,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-class EncodeSettings(StageSettings):
+class EncodeSettings(ShardedSettings):
     """Turns a corpus into memory-mapped token ids, with each tweet's two parts marked where it has them."""
 
     corpus: Annotated[str, Input(("corpus",))]

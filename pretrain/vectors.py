@@ -13,6 +13,7 @@ from smart_open import open as open_compressed
 from tokenizers import Tokenizer, models, processors
 from transformers import PreTrainedTokenizerFast
 
+from ..core.arrow import Rows
 from ..core.errors import UserError
 from ..core.files import empty_folder
 from ..core.stage import Context, Metrics
@@ -52,9 +53,9 @@ def run(settings: VectorsSettings, context: Context) -> Metrics:
 
 def _trained(settings: VectorsSettings, words: Callable[[str], list[str]], scratch: Path) -> Any:
     lines = empty_folder(scratch) / "words.txt"
-    batches: Iterable[Any] = Dataset.load_from_disk(settings.corpus or "").select_columns("text").iter(8192)
+    batches = Rows(settings.corpus or "").batches()
     with lines.open("w", encoding="utf-8") as file:
-        file.writelines(" ".join(words(text)) + "\n" for batch in batches for text in batch["text"])
+        file.writelines(" ".join(words(text)) + "\n" for batch in batches for text in batch["text"].to_pylist())
     model = (FastText if settings.method == "fasttext" else Word2Vec)(
         sg=1,
         vector_size=settings.width,

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from ...core.errors import Failure, UserError
 from ...core.files import digest
 from ...core.progress import say, warn
+from ...corpus.readers import read_text
 from ...publish.files import gather, publishable_role
 from ..inputs import Source, model_source
 from ..lineage import ancestors
@@ -56,7 +57,7 @@ def publish(
         folder = Path(temporary)
         gather(source.path, folder, trusts_code=found is not None)
         say(f"Stock transformers agrees with tuitbert to {check(source.path, folder, role):.0e}.")
-        card = str(Card(folder, role, repo_id, lineage, licence, _read(notes) if notes else ""))
+        card = str(Card(folder, role, repo_id, lineage, licence, read_text(notes) if notes else ""))
         (folder / "README.md").write_text(card, "utf-8")
         if dry_run:
             tags = ", ".join(filter(None, [tag, *own_tags]))
@@ -93,9 +94,3 @@ def _check_names(repo_id: str, tag: str | None, licence: str) -> None:
         raise UserError(f"'{tag}' cannot be a tag. Use letters and digits, joined by '.', '-' or '_'.")
     if not re.fullmatch(r"[a-z0-9][a-z0-9.+_-]*", licence):
         raise UserError(f"'{licence}' is not the hub's name for a licence. Write it like mit or cc-by-nc-4.0.")
-
-
-def _read(notes: Path) -> str:
-    from ...corpus.readers.source import Source
-
-    return Source(notes).text()
