@@ -55,3 +55,5 @@ stages:
     method: average
     members: [irosva-minilm, irosva-tfidf]
     member_weights: [3, 2]
+
+  tass-why: { kind: explain, classifier: tass-minilm, data: tass-data, rows: 120, ablation_rows: 16, head_sets: 16 }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from ..core.errors import UserError
-from ..corpus.readers.source import Source
+from ..corpus.readers import read_text
 
 _POLARITIES = {
     **dict.fromkeys(("positive", "positivo", "positiva", "pos", "p", "+"), "positive"),
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
 
 def read_entries(path: Path) -> list[Entry]:
-    text = Source(path).text()
+    text = read_text(path)
     if "\0" in text:
         raise UserError(f"{path} is not a text file. Save the lexicon as CSV.")
     is_xml = re.match(r"\s*<[?!\w]", text) and text.rstrip().endswith(">")

@@ -1,17 +1,21 @@
 """A dataset artifact as the fine-tuning stages read it."""
 
+from pathlib import Path
 from typing import Any
 
-from datasets import DatasetDict
+import pyarrow as pa
 
+from ..core.arrow import Rows
 from ..core.errors import UserError
+from ..core.files import read_json
 from ..corpus.settings import WHOLE_SPLIT
 
 Columns = dict[str, list[Any]]
 
 
 def load_splits(folder: str, target: str) -> dict[str, Columns]:
-    splits = {str(name): split[:] for name, split in DatasetDict.load_from_disk(folder).items()}
+    names = read_json(Path(folder) / "dataset_dict.json")["splits"]
+    splits = {name: pa.Table.from_batches(Rows(Path(folder) / name).batches()).to_pydict() for name in names}
     if target not in splits["train"]:
         raise UserError(f"data: this stage needs a {target} for each text, and that dataset has none.")
     return splits

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from ..core.errors import UserError
+from ..core.progress import warn
 from .formats import AVERAGE, TFIDF, config_of, model_type, role_of
 
 Contexts = Sequence[str | None] | None
@@ -19,6 +20,7 @@ class Classifier(ABC):
     labels: list[str]
     reads_context: bool  # whether it was trained with a second text; if not, any is ignored
     texts_cut: int = 0
+    warned: bool = False
 
     @abstractmethod
     def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
@@ -26,6 +28,9 @@ class Classifier(ABC):
 
     def scores(self, texts: Sequence[str], contexts: Contexts = None) -> list[dict[str, float]]:
         """For each text, the probability of each label."""
+        if self.reads_context and not any(contexts or []) and not self.warned:
+            warn("this classifier was trained with a second text, and these have none. Add a topic or context column.")
+            self.warned = True
         rows = softmax(self.logits(texts, contexts), axis=1).tolist() if texts else []
         return [dict(zip(self.labels, row, strict=True)) for row in rows]
 

@@ -1,12 +1,11 @@
 """The vectors stage: a table of word vectors, with the tokenizer that finds a tweet's rows in it."""
 
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from datasets import Dataset
 from gensim.models import FastText, KeyedVectors, Word2Vec
 from safetensors.numpy import save_file
 from smart_open import open as open_compressed
