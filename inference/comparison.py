@@ -45,9 +45,8 @@ def standings(
             )
         )
         if len(rows) > 1:
-            shuffles = [
-                swapped(*each, len(labels), generator, ROUNDS) for each in zip(answers, reference, system, strict=True)
-            ]
+            triples = zip(answers, reference, system, strict=True)
+            shuffles = [swapped(true, one, other, len(labels), generator, ROUNDS) for true, one, other in triples]
             first, second = (mean_score(side) for side in zip(*shuffles, strict=True))
             as_large = np.abs(first - second) >= abs(rows[-1][1] - rows[0][1]) - 1e-9
             p_values.append((as_large.sum() + 1) / (ROUNDS + 1))

@@ -73,7 +73,7 @@ class Network(nn.Module):
 
     def __init__(self, pretrained: PreTrainedModel, dropout: float = 0.0) -> None:
         super().__init__()
-        self.classes = pretrained.config.num_labels
+        self.classes = len(pretrained.config.id2label or {})
         self.shape: Shape | None = shape_of(pretrained.config)
         if isinstance(pretrained, TuitbertForSequenceClassification):
             self.model, self.shape = pretrained.model, pretrained.model.shape.body

@@ -65,7 +65,8 @@ def weighted(counts: dict[str, Any], idf: dict[str, Any]) -> Any:
     for view, matrix in counts.items():
         matrix = matrix.astype(np.float64)
         matrix.data = (1 + np.log(matrix.data)) * idf[view][matrix.indices]
-        views.append(VIEWS[view][0] * normalize(matrix))
+        unit: Any = normalize(matrix)
+        views.append(VIEWS[view][0] * unit)
     return sparse.hstack(views, format="csr")
 
 

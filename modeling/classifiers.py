@@ -28,7 +28,7 @@ class ClassifierShape:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
-        return cls(**values | {"body": values["body"] and Shape.from_dict(values["body"])})
+        return replace(cls(**values), body=values["body"] and Shape.from_dict(values["body"]))
 
 
 class ForeignEncoder(ForeignModel):

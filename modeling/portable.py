@@ -76,7 +76,7 @@ class TuitbertForMaskedLM(TuitbertModel):
 class TuitbertForSequenceClassification(Portable):
     def __init__(self, config: TuitbertConfig) -> None:
         super().__init__(config)
-        self.model = PooledClassifier(ClassifierShape.from_dict(config.classifier or {}), config.num_labels)
+        self.model = PooledClassifier(ClassifierShape.from_dict(config.classifier or {}), len(config.id2label or {}))
         self.post_init()
 
     def forward(

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,9 @@ def _trained(settings: VectorsSettings, words: Callable[[str], list[str]], scrat
     batches = Rows(settings.corpus or "").batches()
     with lines.open("w", encoding="utf-8") as file:
         file.writelines(" ".join(words(text)) + "\n" for batch in batches for text in batch["text"].to_pylist())
-    model = (FastText if settings.method == "fasttext" else Word2Vec)(
+    # fastText's table of n-grams would otherwise take gigabytes whatever the corpus.
+    fasttext = partial(FastText, bucket=min(2_000_000, 2 * settings.vocab_size))
+    model = (fasttext if settings.method == "fasttext" else Word2Vec)(
         sg=1,
         vector_size=settings.width,
         window=settings.window,
@@ -65,7 +68,6 @@ def _trained(settings: VectorsSettings, words: Callable[[str], list[str]], scrat
         epochs=settings.epochs,
         workers=settings.threads,
         seed=settings.seed,
-        **({"bucket": min(2_000_000, 2 * settings.vocab_size)} if settings.method == "fasttext" else {}),
     )
     model.build_vocab(corpus_file=str(lines))
     if not len(model.wv):
