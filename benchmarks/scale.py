@@ -7,6 +7,7 @@ their lengths. Each stage is timed as a whole `tuitbert run`, and its memory is 
 """
 
 import argparse
+import gzip
 import subprocess
 import sys
 import tempfile
@@ -49,14 +50,16 @@ def write_dumps(sources: list[Path], folder: Path, size: int) -> list[str]:
     split = pc.utf8_split_whitespace(pa.array(texts))
     words, lengths = split.flatten(), np.maximum(pc.list_value_length(split).to_numpy(), FEWEST_WORDS)
     random, count, paths = np.random.default_rng(0), size // FILES_PER_SIZE, []
+    plain = folder / "plain.jsonl"
     for number in range(FILES_PER_SIZE * GROWTH):
         offsets = np.append(0, np.cumsum(random.choice(lengths, count)))
         drawn = pa.ListArray.from_arrays(offsets, words.take(random.integers(len(words), size=offsets[-1])))
         ids = 10**18 + number * count + np.arange(count)
         parents = pa.array(random.integers(10**18, ids + 1), mask=random.random(count) > REPLY_SHARE)
-        paths.append(str(folder / f"{number:02}.jsonl.gz"))
         tweets = pa.table({"id": ids, "text": pc.binary_join(drawn, " "), "in_reply_to": parents})
-        duckdb.from_arrow(tweets).query("tweets", f"COPY tweets TO '{paths[-1]}' (FORMAT json)")
+        duckdb.from_arrow(tweets).query("tweets", f"COPY tweets TO '{plain}' (FORMAT json)")
+        paths.append(str(folder / f"{number:02}.jsonl.gz"))
+        Path(paths[-1]).write_bytes(gzip.compress(plain.read_bytes(), compresslevel=1))
     return paths
 
 

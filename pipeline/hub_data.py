@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Self
 
 from ..core.errors import UserError, suggest
+from ..core.files import files_under
 from .hub import PREFIX, not_fetched
 
 _NAME = re.compile(rf"{PREFIX}(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<revision>[^/]+))?(?:/(?P<path>.*))?")
@@ -45,8 +46,9 @@ def snapshot(name: Name, split: str, fetch: bool) -> tuple[Path, list[str]]:
         info = HfApi().dataset_info(name.repo, revision=name.revision, timeout=30)
     except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
         if folder := _cached(name):
-            present = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-            return folder, choose(name, sorted(present), split)
+            files = choose(name, _cached_listing(name, folder), split)
+            if all((folder / file).is_file() for file in files):
+                return folder, files
         raise not_fetched(str(name), error) from error
     files = choose(name, sorted(file.rfilename for file in info.siblings or []), split)
     if not fetch:
@@ -67,6 +69,16 @@ def _cached(name: Name) -> Path | None:
     ref = cache / "refs" / (name.revision or "main")
     folder = cache / "snapshots" / (ref.read_text().strip() if ref.is_file() else name.revision or "main")
     return folder if folder.is_dir() else None
+
+
+def _cached_listing(name: Name, folder: Path) -> list[str]:
+    """The repository's files where the client has noted them, so that half a download is not taken for all."""
+    try:
+        from huggingface_hub import get_cached_repo_tree
+
+        return sorted(file.path for file in get_cached_repo_tree(name.repo, repo_type="dataset", revision=folder.name))
+    except Exception:  # an older client, or a cache that one filled
+        return sorted(files_under(folder))
 
 
 def choose(name: Name, files: list[str], split: str) -> list[str]:

@@ -113,7 +113,7 @@ def read_parquet(source: Source, layout: Layout) -> Rows:
             classes = _class_names(table.schema_arrow.metadata or {}) if from_hub else {}
             items = (item for batch in table.iter_batches(batch_size=1024) for item in batch.to_pylist())
             for number, item in enumerate(items, 1):
-                item.update((column, names.get(item[column])) for column, names in classes.items())
+                item.update((column, names.get(item[column])) for column, names in classes.items() if column in item)
                 yield from _rows_in(number, item, layout, {})
         except (pyarrow.ArrowException, OSError) as error:
             raise UserError(f"{source.path} is not a whole Parquet file: {error}") from error

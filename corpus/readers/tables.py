@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -30,7 +31,7 @@ def delimited_grid(source: Source, layout: Layout, newline: str | None = None) -
         return None
     delimiter, table = found
     quoted = delimiter != "\t" or _tsv_is_quoted(source.head[table.skipped_lines :], table.width)
-    lines = _lines(source, table, delimiter, quoted, newline)
+    lines = _lines(source, table, layout, delimiter, quoted, newline)
     return DelimitedGrid(table, lines, layout, source.path, source, delimiter, quoted)
 
 
@@ -78,8 +79,9 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _lines(source: Source, table: Table, delimiter: str, quoted: bool, newline: str | None) -> Lines:
-    lines, last_needed = source.lines(newline), max(table.columns.values())
+def _lines(source: Source, table: Table, layout: Layout, delimiter: str, quoted: bool, newline: str | None) -> Lines:
+    lines = source.lines(newline)
+    last_needed = max((at for field, at in table.columns.items() if layout.wants(field)), default=0)
     # One at a time, so that a stray quote in a title cannot swallow the table.
     for number, line in zip(range(1, table.skipped_lines + 1), lines, strict=False):
         yield number, _cells(line, delimiter)
@@ -103,17 +105,30 @@ def _lines(source: Source, table: Table, delimiter: str, quoted: bool, newline: 
 def _split(
     lines: Iterable[str], delimiter: str, quoted: bool, padded: bool = True
 ) -> Iterator[tuple[int, list[str] | csv.Error]]:
-    """Each row with the number of its first line."""
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=padded)
+    """Each row with the number of its first line. An error costs that line alone, not all that its quote ran over."""
+    unread, again, taken = iter(lines), deque[str](), list[str]()
+
+    def next_line() -> str | None:
+        line = again.popleft() if again else next(unread, None)
+        if line is not None:
+            taken.append(line)
+        return line
+
+    quoting, number = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, 1
     while True:
-        line = reader.line_num + 1
         try:
-            yield line, next(reader)
-        except csv.Error as error:
-            yield line, error
-        except StopIteration:
+            for cells in csv.reader(
+                iter(next_line, None), delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=padded
+            ):
+                yield number, cells
+                number += len(taken)
+                taken.clear()
             return
+        except csv.Error as error:
+            yield number, error
+            number += 1
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()
 
 
 def _tsv_is_quoted(lines: list[str], width: int) -> bool:

@@ -94,6 +94,10 @@ def test_a_data_set_is_fetched_at_submission_and_read_offline_at_that_commit(hub
     assert user.store.resolve("data").record["inputs"]["dev.all"][0]["commit"] == COMMIT
     assert "up to date" in user.run("--dry-run", environment=hub).stdout
 
+    next(tmp_path.glob("hf/hub/*/snapshots/*/es/train*")).unlink()
+    pinned = f"data.train=hub:lab/tuits@{COMMIT}/es"
+    assert "could not be fetched" in user.run("--set", pinned, environment=node, status=2).stderr
+
 
 @pytest.mark.parametrize(
     ("path", "files", "split", "chosen"),

@@ -266,6 +266,12 @@ def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, name, content, ca
         read(tmp_path, name, content)
 
 
+def test_an_open_quote_in_a_dump_costs_one_line(tmp_path):
+    (tmp_path / "dump.csv").write_text('id,text\n1,"abierta\n2,dos\n3,"tres,\nlíneas"\n4,"otra\n5,cinco\n')
+    rows = [(row.line, getattr(row, "id", "broken")) for row in read_rows(tmp_path / "dump.csv")]
+    assert rows == [(2, "broken"), (3, "2"), (4, "3"), (6, "broken"), (7, "5")]
+
+
 def test_a_dump_goes_on_after_a_broken_line(tmp_path):
     (tmp_path / "dump.jsonl").write_text('{"text": "a"}\n{"tex\n{"text": "b", "in_reply_to": 5}\n')
     _, broken, reply = read_rows(tmp_path / "dump.jsonl")
