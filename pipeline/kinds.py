@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..core.settings import StageSettings
 from ..corpus.settings import CorpusSettings, DatasetSettings
+from ..explain.settings import ExplainSettings
 from ..finetune.classify.settings import ClassifySettings
 from ..finetune.summarize.settings import SummarizeSettings
 from ..pretrain.settings import EncodeSettings, PretrainSettings, VectorsSettings
@@ -20,13 +21,14 @@ class Kind:
 # Quick kinds first: among stages that are ready, this order decides, so a bad file is met before long work.
 KINDS = {
     "dataset": Kind(DatasetSettings, "corpus.dataset", revision=1),
-    "corpus": Kind(CorpusSettings, "corpus.tweets", revision=1),
+    "corpus": Kind(CorpusSettings, "corpus.tweets", revision=2),
     "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=1),
     "encode": Kind(EncodeSettings, "pretrain.encode", revision=1),
     "vectors": Kind(VectorsSettings, "pretrain.vectors", revision=1),
     "pretrain": Kind(PretrainSettings, "pretrain.loop", revision=1),
     "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=1),
     "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=1),
+    "explain": Kind(ExplainSettings, "explain.stage", revision=1),
 }
 
 # Not for recipes: what `doctor` runs in place of a stage.

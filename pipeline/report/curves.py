@@ -1,0 +1,42 @@
+"""Which curves a run's log gives."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from .charts import Chart, chart
+from .runs import Run
+
+BY_STEP = {
+    "Masked-word loss": {"train": "masked_loss", "held-out": "heldout_masked_loss"},
+    "Pair loss": {"train": "pair_loss"},
+    "Held-out pair accuracy": {"held-out": "heldout_pair_accuracy"},
+    "Memory rows in use, %": {"held-out": "heldout_memory_usage"},
+    "Tokens per second": {"train": "tokens_per_second"},
+    "Learning rate": {"train": "lr"},
+    "Gradient norm": {"train": "grad_norm"},
+}
+BY_EPOCH = {"Training loss": {"train": "loss"}, "Dev score": {"dev": "dev_score"}}
+
+
+def curves(run: Run) -> list[Chart]:
+    across, wanted = ("step", BY_STEP) if run.kind == "pretrain" else ("epoch", BY_EPOCH)
+    log = run.lines("log.jsonl") or _epochs_so_far(run)
+    charts = filter(None, (chart(title, log, across, keys) for title, keys in wanted.items()))
+    # One measurement makes no curve, but of a run in progress it is news.
+    return [each for each in charts if not run.finished or max(map(len, each.series.values())) > 1]
+
+
+def _epochs_so_far(run: Run) -> list[dict[str, Any]]:
+    """Until it ends, a fine-tuning run keeps its log in the header of its snapshot."""
+    for snapshot in sorted(run.folder.rglob("snapshot.safetensors"), reverse=True):
+        with suppress(OSError, SafetensorError), safe_open(snapshot, "numpy") as file:
+            return json.loads(file.metadata()["counters"])["history"]
+    return []
+
+
+def expected_best(run: Run) -> Chart | None:
+    log = [{"trials": n, "score": score} for n, score in enumerate(run.metrics["search"]["expected_best"], 1)]
+    return chart("Expected best dev score", log, "trials", {"dev": "score"})
