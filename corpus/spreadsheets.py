@@ -49,19 +49,21 @@ def write_csv(sheet: Sheet, output: Path | None) -> None:
 
 
 def _dialect_of(grid: DelimitedGrid) -> Dialect:
-    source, delimiter = grid.source, grid.delimiter
+    source, delimiter, quoted = grid.source, grid.delimiter, grid.quoted
     if delimiter == "\t" and ".csv" not in source.suffixes:
         return Dialect()
     unmarked = source.encoding == "utf-8-sig" and not source.sample.startswith(codecs.BOM_UTF8)
     ending = re.search(r"\r\n|\r|\n", source.start)
     last = source.head[min(grid.table.skipped_lines, len(source.head) - 1)].rstrip("\n")
     all_quoted = re.fullmatch(rf'("([^"]|"")*+"{re.escape(delimiter)}?)+', last) and grid.table.width > 1
+    if delimiter == "\t" and grid.table.width == 1:  # only a text on each line, so there is no delimiter to keep
+        delimiter, quoted = Dialect.delimiter, True
     decimal_commas = delimiter == ";" and re.search(r";-?\d+,\d+[;\r\n]", source.start)
     return Dialect(
         "utf-8" if unmarked else source.encoding,
         delimiter,
         ending[0] if ending else Dialect.ending,
-        csv.QUOTE_NONE if not grid.quoted else csv.QUOTE_ALL if all_quoted else csv.QUOTE_MINIMAL,
+        csv.QUOTE_NONE if not quoted else csv.QUOTE_ALL if all_quoted else csv.QUOTE_MINIMAL,
         "," if decimal_commas else ".",
     )
 

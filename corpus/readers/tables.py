@@ -11,7 +11,7 @@ from . import limits
 from .grid import JUDGED_LINES, TITLE_LINES, Grid, Lines, Table, headed_table, headerless_table
 from .layout import Layout
 from .record import Broken
-from .source import Source
+from .source import SAMPLE_BYTES, Source
 
 DELIMITERS = "\t,;|"
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
@@ -30,6 +30,8 @@ def delimited_grid(source: Source, layout: Layout, newline: str | None = None) -
     if not (found := _find_table(source, layout)):
         return None
     delimiter, table = found
+    if table.width == 1 and ".csv" in source.suffixes:
+        delimiter = _single_column_delimiter(source)
     quoted = delimiter != "\t" or _tsv_is_quoted(source.head[table.skipped_lines :], table.width)
     lines = _lines(source, table, layout, delimiter, quoted, newline)
     return DelimitedGrid(table, lines, layout, source.path, source, delimiter, quoted)
@@ -49,7 +51,7 @@ def _find_table(source: Source, layout: Layout) -> tuple[str, Table] | None:
     candidates = [
         (number, delimiter, _cells(line, delimiter))
         for number, line in enumerate(head[:TITLE_LINES], 1)
-        for delimiter in _likely_delimiters(line, head)
+        for delimiter in _likely_delimiters(line)
     ]
     for number, delimiter, names in candidates:
         if table := headed_table(number, names, layout, fewest=1 if is_table and number == 1 else 2):
@@ -67,12 +69,19 @@ def _find_table(source: Source, layout: Layout) -> tuple[str, Table] | None:
     return None
 
 
-def _likely_delimiters(line: str, head: list[str]) -> list[str]:
-    if present := [delimiter for delimiter in DELIMITERS if delimiter in line]:
-        return sorted(present, key=line.count, reverse=True)
-    # A single column has no delimiter. It is a quoted CSV if it parses as one, and otherwise a text on each line.
-    is_csv = all(isinstance(cells, list) and len(cells) < 2 for _, cells in list(_split(head, ",", quoted=True))[:-1])
-    return ["," if is_csv and any(each.startswith('"') and "," in each for each in head) else "\t"]
+def _likely_delimiters(line: str) -> list[str]:
+    return sorted((each for each in DELIMITERS if each in line), key=line.count, reverse=True) or ["\t"]
+
+
+def _single_column_delimiter(source: Source) -> str:
+    """None shows in the header. It is a quoted CSV if it parses as one, and otherwise a text on each line."""
+    for delimiter in ",;":
+        rows = [cells for _, cells in _split(source.head, delimiter, quoted=True)]
+        # The sample may end inside a quoted text.
+        judged = rows[: len(rows) // 2] if len(source.sample) == SAMPLE_BYTES else rows
+        if all(isinstance(cells, list) and len(cells) < 2 for cells in judged):
+            return delimiter
+    return "\t"
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

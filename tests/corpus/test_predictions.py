@@ -108,6 +108,11 @@ def test_a_csv_keeps_its_dialect(predict, encoding):
     assert predict("in.csv", "out.csv", before.encode(encoding)).read_bytes() == after.encode(encoding)
 
 
+def test_a_bare_list_of_texts_becomes_a_real_csv(predict):
+    output = predict("in.csv", "out.csv", "text\nsí, ya; voy!\n")
+    assert output.read_text() == 'text,label,p_=N,p_P\n"sí, ya; voy!",P,0.250000,0.750000\n'
+
+
 def test_labelling_twice_overwrites_no_column(predict):
     predict("in.csv", "once.csv", "text,label\nhola,NEU\n")
     header = predict("once.csv", "twice.csv").read_text().splitlines()[0]

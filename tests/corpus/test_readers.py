@@ -178,9 +178,16 @@ def test_ids_that_lost_their_last_digits_are_pointed_out(tmp_path, capsys):
     assert capsys.readouterr().err.count("look rounded by a spreadsheet") == 1
 
 
-def test_a_single_column_keeps_its_commas(tmp_path):
-    for content in ('text\n"hola, tú"\nadiós\n', "text\nhola, tú\nadiós\n"):
-        assert [text for _, text, _ in read(tmp_path, "a.csv", content)] == ["hola, tú", "adiós"]
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('text\n"hola, tú"\nadiós\n', ["hola, tú", "adiós"]),
+        ('text\nhola, tú\n"y\nadiós"\n', ["hola, tú", "y\nadiós"]),
+        ('text\nhola, tú; sí\n"y" adiós\n', ["hola, tú; sí", '"y" adiós']),
+    ],
+)
+def test_a_single_column_is_quoted_only_if_it_parses_so(tmp_path, content, texts):
+    assert [text for _, text, _ in read(tmp_path, "a.csv", content)] == texts
 
 
 def test_parallel_labels_go_with_the_texts_named_like_them(tmp_path):
