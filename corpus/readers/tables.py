@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from . import limits
 from .grid import JUDGED_LINES, TITLE_LINES, Grid, Lines, Table, headed_table, headerless_table
 from .layout import Layout
 from .record import Broken
-from .source import Source
+from .source import SAMPLE_BYTES, Source
 
 DELIMITERS = "\t,;|"
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
@@ -29,8 +30,10 @@ def delimited_grid(source: Source, layout: Layout, newline: str | None = None) -
     if not (found := _find_table(source, layout)):
         return None
     delimiter, table = found
+    if table.width == 1 and ".csv" in source.suffixes:
+        delimiter = _single_column_delimiter(source)
     quoted = delimiter != "\t" or _tsv_is_quoted(source.head[table.skipped_lines :], table.width)
-    lines = _lines(source, table, delimiter, quoted, newline)
+    lines = _lines(source, table, layout, delimiter, quoted, newline)
     return DelimitedGrid(table, lines, layout, source.path, source, delimiter, quoted)
 
 
@@ -48,7 +51,7 @@ def _find_table(source: Source, layout: Layout) -> tuple[str, Table] | None:
     candidates = [
         (number, delimiter, _cells(line, delimiter))
         for number, line in enumerate(head[:TITLE_LINES], 1)
-        for delimiter in _likely_delimiters(line, head)
+        for delimiter in _likely_delimiters(line)
     ]
     for number, delimiter, names in candidates:
         if table := headed_table(number, names, layout, fewest=1 if is_table and number == 1 else 2):
@@ -66,20 +69,28 @@ def _find_table(source: Source, layout: Layout) -> tuple[str, Table] | None:
     return None
 
 
-def _likely_delimiters(line: str, head: list[str]) -> list[str]:
-    if present := [delimiter for delimiter in DELIMITERS if delimiter in line]:
-        return sorted(present, key=line.count, reverse=True)
-    # A single column has no delimiter. It is a quoted CSV if it parses as one, and otherwise a text on each line.
-    is_csv = all(isinstance(cells, list) and len(cells) < 2 for _, cells in list(_split(head, ",", quoted=True))[:-1])
-    return ["," if is_csv and any(each.startswith('"') and "," in each for each in head) else "\t"]
+def _likely_delimiters(line: str) -> list[str]:
+    return sorted((each for each in DELIMITERS if each in line), key=line.count, reverse=True) or ["\t"]
+
+
+def _single_column_delimiter(source: Source) -> str:
+    """None shows in the header. It is a quoted CSV if it parses as one, and otherwise a text on each line."""
+    for delimiter in ",;":
+        rows = [cells for _, cells in _split(source.head, delimiter, quoted=True)]
+        # The sample may end inside a quoted text.
+        judged = rows[: len(rows) // 2] if len(source.sample) == SAMPLE_BYTES else rows
+        if all(isinstance(cells, list) and len(cells) < 2 for cells in judged):
+            return delimiter
+    return "\t"
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _lines(source: Source, table: Table, delimiter: str, quoted: bool, newline: str | None) -> Lines:
-    lines, last_needed = source.lines(newline), max(table.columns.values())
+def _lines(source: Source, table: Table, layout: Layout, delimiter: str, quoted: bool, newline: str | None) -> Lines:
+    lines = source.lines(newline)
+    last_needed = max((at for field, at in table.columns.items() if layout.wants(field)), default=0)
     # One at a time, so that a stray quote in a title cannot swallow the table.
     for number, line in zip(range(1, table.skipped_lines + 1), lines, strict=False):
         yield number, _cells(line, delimiter)
@@ -103,17 +114,30 @@ def _lines(source: Source, table: Table, delimiter: str, quoted: bool, newline: 
 def _split(
     lines: Iterable[str], delimiter: str, quoted: bool, padded: bool = True
 ) -> Iterator[tuple[int, list[str] | csv.Error]]:
-    """Each row with the number of its first line."""
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=padded)
+    """Each row with the number of its first line. An error costs that line alone, not all that its quote ran over."""
+    unread, again, taken = iter(lines), deque[str](), list[str]()
+
+    def next_line() -> str | None:
+        line = again.popleft() if again else next(unread, None)
+        if line is not None:
+            taken.append(line)
+        return line
+
+    quoting, number = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, 1
     while True:
-        line = reader.line_num + 1
         try:
-            yield line, next(reader)
-        except csv.Error as error:
-            yield line, error
-        except StopIteration:
+            for cells in csv.reader(
+                iter(next_line, None), delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=padded
+            ):
+                yield number, cells
+                number += len(taken)
+                taken.clear()
             return
+        except csv.Error as error:
+            yield number, error
+            number += 1
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()
 
 
 def _tsv_is_quoted(lines: list[str], width: int) -> bool:
