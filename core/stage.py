@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ class Context:
     rendezvous: str | None = None  # a torch.distributed init method
     deadline: float | None = None  # seconds since the epoch
     pilot_steps: int | None = None
+    corpora: Sequence[str] = ()  # those behind the inputs that did not exclude the stage's dataset
     signalled: bool = False
 
     @property

@@ -78,7 +78,7 @@ class Snapshot:
             parameters = dict(network.named_parameters())
             for key in file.keys():  # noqa: SIM118 (not a dict)
                 (part, name), tensor = key.split("/", 1), file.get_tensor(key)
-                # Release 0.1 named another architecture's parameters without the first part.
+                # The first release named another architecture's parameters without the first part.
                 name = name if name in parameters else f"model.{name}"
                 parameter = parameters[name]
                 if part == "best":

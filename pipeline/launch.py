@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -77,7 +78,9 @@ class StopRequests:
         self.workers: list[subprocess.Popen[str]] = []
 
     def __enter__(self) -> "StopRequests":
-        self._previous = {number: signal.signal(number, self._receive) for number in STOP_SIGNALS}
+        # Only the main thread may handle signals, and `tuitbert.run` can be called from any.
+        handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+        self._previous = {number: signal.signal(number, self._receive) for number in handled}
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -13,6 +13,7 @@ from ..core.files import discard, empty_folder, write_json
 from ..core.progress import clock, say
 from ..core.settings import TrainingResources, seconds
 from .launch import Placement, StopRequests, launch, on_this_machine
+from .lineage import unscreened_corpora
 from .locks import Busy, locked
 from .plan import Decision, Plan, Task
 from .store import Artifact, Store, Work
@@ -88,7 +89,9 @@ def carry_out(
                 write_json(work.record_file, record)
 
         try:
-            metrics = launch(job_for(task, work, pilot_steps), placement, stop, record_time)
+            job = job_for(task, work, pilot_steps)
+            job["context"]["corpora"] = [str(corpus.folder) for corpus in unscreened_corpora(store, task.inputs)]
+            metrics = launch(job, placement, stop, record_time)
         finally:
             record_time()
         environment = versions() | {"platform": platform.platform(), "processes": placement.ranks}

@@ -98,7 +98,7 @@ def _new_job(plan: Plan, name: str, dry_run: bool) -> Job:
 def _describe(job: Job, task: Task, plan: Plan, site: Site, after: list[Job], consent: bool) -> None:
     """Write down all that the job needs, so that later edits to the recipe cannot reach it."""
     stage = task.stage
-    settings = {"kind": stage.kind} | stage.settings.model_dump(mode="json", exclude_defaults=True)
+    settings = {"kind": stage.kind} | stage.settings.model_dump(mode="json", exclude_unset=True)
     (job.folder / RECIPE).write_text(yaml.safe_dump({"stages": {stage.name: settings}}, sort_keys=False), "utf-8")
     submission = {
         "tuitbert": __version__,

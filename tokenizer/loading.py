@@ -5,7 +5,6 @@ from pathlib import Path
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from ..core.errors import UserError
-from .encoding import TextEncoder as TextEncoder
 
 
 def load_tokenizer(folder: str | Path) -> PreTrainedTokenizerFast:

@@ -21,8 +21,10 @@ _LINK = r"(?i)(?:https?://|\bwww\.|\bpic\.twitter\.com/)[!-~\p{L}]*+"
 _MENTION = r"(?<![\p{L}\p{N}])@[A-Za-z0-9_][\p{L}0-9_]*+"
 # A replacement cannot hold a back-reference, so delete each character that three more of itself follow.
 _STRETCH = r"([^\d\s])(?=\1\1\1)"
+# \X finds a flag too, but by counting back through all the flags before it, which is quadratic.
+_FLAG = r"[\x{1F1E6}-\x{1F1FF}]{2}(?![\p{M}\p{Cf}\p{Sk}])"
 # A mention, a word, or one grapheme: a sign, or an emoji with its modifiers. Keycaps start with a digit.
-_WORD = rf"{MENTION}|(?:[\p{{L}}\p{{N}}\p{{Mn}}\p{{Mc}}](?!\x{{20E3}}))++|(?=\S)\X"
+_WORD = rf"{MENTION}|(?:[\p{{L}}\p{{N}}\p{{Mn}}\p{{Mc}}](?!\x{{20E3}}))++|{_FLAG}|(?=\S)\X"
 
 
 def _laugh(vowel: str) -> str:

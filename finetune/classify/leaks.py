@@ -12,7 +12,7 @@ def leaks(splits: dict[str, Columns], context: Context) -> Metrics:
     names = sorted(splits.keys() - {"train"})
     scored = {name: Texts(splits[name]["text"]).keys().to_pylist() for name in names}
     wanted = {key for keys in scored.values() for key in keys} - {None}
-    corpora = (Rows(folder) for folder in getattr(context, "corpora", []))
+    corpora = (Rows(folder) for folder in context.corpora)
     sources = {
         "train": [splits["train"]["text"]],
         "pretraining": (batch["text"].to_pylist() for corpus in corpora for batch in corpus.batches()),

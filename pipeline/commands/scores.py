@@ -8,11 +8,14 @@ from ...corpus.gold import Gold
 from ...corpus.readers import Record
 from ..models import Model
 from .arguments import (
+    ColumnOption,
     FilesArgument,
     GoldOption,
     KOption,
     LanguageOption,
     ModelArgument,
+    SheetOption,
+    layout_from,
     mention_cuts,
     texts_of,
 )
@@ -25,11 +28,13 @@ def score(
     gold: GoldOption = None,
     k: KOption = None,
     language: LanguageOption = "es",
+    columns: ColumnOption = None,
+    sheet: SheetOption = None,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
     """Score a classifier on labelled texts, or a summarizer on documents with summaries."""
-    labels, found = Gold(gold or []), Model(model, store)
+    labels, found = Gold(gold or [], layout_from(columns, sheet)), Model(model, store)
     records = [record for path in files for record in labels.texts(path)]
     labels.require_used()
     if not records:

@@ -53,6 +53,14 @@ def test_unlabelled_test_files_get_predictions_and_no_scores(built):
     assert "test" not in built.metrics("classifier")
 
 
+def test_texts_that_were_pretrained_on_are_counted(project):
+    seen = {"kind": "dataset", "train": [str(DEMO / "sentiment-train.tsv")], "test": [str(DEMO / "tweets.jsonl")]}
+    leaky = project.write(seen=seen, leaky=merged(CLASSIFIER, data="seen", epochs=1)).run()
+    assert "test texts are also in the pretraining corpus" in leaky.stderr
+    assert project.metrics("leaky")["leaks"]["test"]["pretraining"] >= project.metrics("tweets")["tweets"]
+    assert project.metrics("classifier")["leaks"]["dev"] == {"train": 0, "pretraining": 0}
+
+
 def test_two_processes_give_the_result_of_one(project):
     project.write(two=merged(CLASSIFIER, resources={"processes": 2, "micro_batch": 5})).run()
     assert largest_difference(project.weights("two"), project.weights("classifier")) < 1e-4
