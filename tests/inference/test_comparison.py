@@ -49,13 +49,13 @@ def test_the_paired_test_matches_every_possible_swap_and_the_interval_a_plain_bo
 
 def test_compare_agrees_with_the_manifest_whether_it_reads_or_predicts(built, tmp_path, capsys):
     linear = trained(tmp_path, built, "classify", method="tfidf")
-    models, metrics = ["classifier", str(built.path("classifier")), str(linear)], built.metrics("classifier")
+    models, metrics = [str(linear), "classifier", str(built.path("classifier"))], built.metrics("classifier")
     compare(models, style="csv", store=built.store.root)
-    stored, folder, svm, baseline, majority = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    svm, stored, folder, baseline, majority = csv.DictReader(io.StringIO(capsys.readouterr().out))
     assert float(stored["mean"]) == float(folder["mean"]) == metrics["dev"]["all"]["macro_f1"]
     assert float(svm["mean"]) == float(baseline["mean"]) == metrics["baselines"]["tfidf"]["dev"]["all"]["macro_f1"]
-    assert (stored["p"], float(folder["p"])) == ("", 1) and float(majority["p"]) < 0.01
-    compare(models[:1], metric="f1:NEU", store=built.store.root)
+    assert (svm["p"], float(baseline["p"])) == ("", 1) and float(majority["p"]) < 0.01
+    compare(["classifier"], metric="f1:NEU", store=built.store.root)
     assert f"| classifier@v1 | {metrics['dev']['all']['classes']['NEU']['f1']:.1f} |" in capsys.readouterr().out
 
 
