@@ -23,6 +23,7 @@ from timing import as_a_worker, machine, ratio, seconds_of
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
+from tuitbert.core import progress
 from tuitbert.core.errors import Stopped
 from tuitbert.core.files import write_json
 from tuitbert.core.ranks import Hardware, joined
@@ -32,13 +33,14 @@ from tuitbert.pretrain import loop
 from tuitbert.pretrain.batches import Batch, prefetched
 from tuitbert.pretrain.examples import write_shard
 from tuitbert.pretrain.settings import PretrainSettings
-from tuitbert.tokenizer.wordpiece import SPECIAL
+from tuitbert.tokenizer.vocabulary import SPECIAL
 
 
 class Ours:
     def __init__(self, training: loop.Pretraining) -> None:
         self.training, self.waiting, self.optimizing = training, 0.0, 0.0
         training.checkpoints.save = lambda *_: None
+        progress.say = lambda _: None
 
     def __call__(self, starts: range) -> Callable[[], None]:
         def train() -> None:

@@ -92,7 +92,7 @@ class TrainingResources(Resources):
     processes: Count | None = None
     """Processes that `run` starts. Default: one per GPU, else 1."""
     micro_batch: Count | None = None
-    """The most sequences in one forward pass. Default: 64 on a CPU, 512 on a GPU."""
+    """The most sequences in one forward pass. Default: 128 on a CPU, 512 on a GPU."""
     precision: Literal["fp32", "bf16"] | None = None
     """Type of the matrix products; weights stay fp32. Default: bf16 on a GPU that has it, else fp32."""
     time_limit: Duration | None = None

@@ -20,7 +20,7 @@ from .batches import Batch
 from .compiling import compile_checked
 from .objective import Counts, Inputs, Objective
 from .optimizer import ShardedOptimizer
-from .settings import PretrainResources, PretrainSettings
+from .settings import PretrainSettings
 from .shares import find_shares, verify_shares
 
 Moment = Literal["exp_avg", "exp_avg_sq"]
@@ -45,6 +45,8 @@ class Engine:
     def __init__(self, model: PretrainingModel, settings: PretrainSettings, hardware: Hardware) -> None:
         self.shape, self.ranks = model.shape, dist.get_world_size()
         self.hardware, stage = hardware, settings.resources.zero_stage
+        if stage == 1 and self.ranks == 1:
+            stage = 0  # there is nobody to divide the moments with, and flattening the gradients costs 3% of a step
         self.passes = self.passes_for(settings.batch_size)
         parameters = stock_parameters(model)
         trained = {name: tensor for name, tensor in parameters.items() if tensor.requires_grad}
@@ -59,7 +61,9 @@ class Engine:
         self.deepspeed, zero, *_ = _import_deepspeed(hardware).initialize(
             model=objective,
             optimizer=self.optimizer,
-            config=_deepspeed_config(settings.resources, hardware, self.passes, self.parameter_count),
+            config=_deepspeed_config(
+                stage, settings.resources.offload_optimizer, hardware, self.passes, self.parameter_count
+            ),
         )
         shares = find_shares(zero, stage, trained)
         verify_shares(shares, originals, divided=stage > 0)
@@ -116,14 +120,14 @@ def _outcome(counts: Counts, parts: list[Tensor], grad_norm: float) -> Outcome:
     return Outcome(counts, masked_loss, pair_loss, pair_accuracy, grad_norm)
 
 
-def _deepspeed_config(resources: PretrainResources, hardware: Hardware, passes: int, parameters: int) -> dict[str, Any]:
-    stage, on_gpu = resources.zero_stage, hardware.device.type == "cuda"
+def _deepspeed_config(stage: int, offloads: bool, hardware: Hardware, passes: int, parameters: int) -> dict[str, Any]:
+    on_gpu = hardware.device.type == "cuda"
     # The default buckets take gigabytes whatever the size of the model.
     bucket = min(LARGEST_BUCKET, 8 * math.ceil(parameters / 8))
     zero: dict[str, Any] = {"stage": stage, "reduce_bucket_size": bucket, "allgather_bucket_size": bucket}
     # Gradients travel on a stream of their own while the backward pass goes on.
     zero["overlap_comm"] = on_gpu and dist.get_world_size() > 1
-    if resources.offload_optimizer:
+    if offloads:
         zero["offload_optimizer"] = {"device": "cpu", "pin_memory": on_gpu}
     elif stage in (1, 2):
         zero["compute_grad_norm"] = False
