@@ -40,3 +40,5 @@ stages:
   irosva-att-lstm: { kind: classify, data: irosva-data, method: att-lstm, vectors: vectors }
   irosva-te: { kind: classify, data: irosva-data, method: te, vectors: vectors }
   irosva-te-positions: { kind: classify, data: irosva-data, method: te, vectors: vectors, positions: true }
+
+  te-why: { kind: explain, classifier: tass-te, data: tass-data, ablation_rows: 100 }
