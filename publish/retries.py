@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from itertools import count
 from typing import Any, TypeVar
 
 from huggingface_hub import constants, get_token, set_client_factory
@@ -27,19 +26,19 @@ def require_token() -> None:
 
 def persistently(attempt: Callable[[], T], repo_id: str) -> T:
     set_client_factory(_impatient_client)
-    for number in count(1):
+    problem = ""
+    for number in range(1, ATTEMPTS + 1):
         try:
             return attempt()
         except Failure:
             raise
         except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
             problem, asked_pause = _passing_problem(error, repo_id)
-        if number == ATTEMPTS:
-            raise Failure(f"The hub failed {ATTEMPTS} times, last with {problem}. The same command goes on safely.")
-        pause = min(LONGEST_PAUSE, max(asked_pause, FIRST_PAUSE * 2 ** (number - 1)))
-        warn(f"the hub failed with {problem}; trying again in {pause:g} s.")
-        time.sleep(pause)
-    raise AssertionError
+        if number < ATTEMPTS:
+            pause = min(LONGEST_PAUSE, max(asked_pause, FIRST_PAUSE * 2 ** (number - 1)))
+            warn(f"the hub failed with {problem}; trying again in {pause:g} s.")
+            time.sleep(pause)
+    raise Failure(f"The hub failed {ATTEMPTS} times, last with {problem}. The same command goes on safely.")
 
 
 def _passing_problem(error: Exception, repo_id: str) -> tuple[str, float]:

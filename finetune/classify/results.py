@@ -49,11 +49,13 @@ def _write(predictions: Sequence[str], name: str, split: Columns, folder: Path) 
 def baselines(splits: dict[str, Columns], training: dict[str, Examples], folder: Path) -> Metrics:
     """`training` gives, for each split to score, the rows that the model itself learnt from."""
     metrics: Metrics = {"tfidf": {}, "majority": {}}
-    svms = {id(train): train_tfidf(_sample(train)) for train in {id(each): each for each in training.values()}.values()}
+    svm, learnt_from = None, None
     for name, train in training.items():
+        if svm is None or train is not learnt_from:
+            svm, learnt_from = train_tfidf(_sample(train)), train
         split, commonest = splits[name], train.labels[Counter(train.targets.tolist()).most_common(1)[0][0]]
         systems = {
-            "tfidf": svms[id(train)].predict(split["text"], split.get("context")),
+            "tfidf": svm.predict(split["text"], split.get("context")),
             "majority": [commonest] * len(split["text"]),
         }
         for system, predictions in systems.items():

@@ -1,6 +1,6 @@
 """Training one model after another in the work folder. A finished run is never repeated."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +19,7 @@ from . import methods
 from .examples import train_and_dev
 from .neural import train_network
 from .selection import dev_score, tuned_bias
-from .settings import ClassifySettings
+from .settings import NEURAL_METHODS, ClassifySettings
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,11 @@ class Finished:
 
 
 class Runs:
-    def __init__(self, settings: ClassifySettings, context: Context, method: Any) -> None:
+    def __init__(
+        self, settings: ClassifySettings, context: Context, method: Callable[[methods.Run], methods.Trained]
+    ) -> None:
         self.settings, self.context, self.method = settings, context, method
+        self.on_every_rank = settings.method in NEURAL_METHODS
         self.splits = load_splits(settings.data, "label")
         train, dev = train_and_dev(self.splits, settings, refit=False)
         dev_score(np.zeros((len(dev.texts), len(train.labels))), dev, settings.select_by)  # fails early on a bad name
@@ -50,20 +53,19 @@ class Runs:
         folder, record = home / "model", home / "result.json"
         if not from_leader(record.exists()):
             # A network stops between its steps; the other methods can only stop between runs.
-            if self.method in (methods.tfidf, methods.average) and summed([context.should_stop])[0]:
+            if not self.on_every_rank and summed([context.should_stop])[0]:
                 raise Stopped("the finished runs are saved.")
+            refits = inherited_bias is not None
+            train, dev = train_and_dev(self.splits, settings, refits)
+            run = methods.Run(settings, train, dev, folder, home / "snapshot.safetensors", refits)
             if context.leads:
                 empty_folder(folder)
                 if name:
                     say(f"{context.name}: {name}")
-            refits = inherited_bias is not None
-            train, dev = train_and_dev(self.splits, settings, refits)
-            run = methods.Run(settings, train, dev, folder, home / "snapshot.safetensors", refits)
-            if context.leads or self.method not in (methods.tfidf, methods.average):
-                trained = self.method(run)
-                if context.leads:
-                    write_json(record, _finish(run, trained, inherited_bias))
-                    run.snapshot.unlink(missing_ok=True)
+                write_json(record, _finish(run, self.method(run), inherited_bias))
+                run.snapshot.unlink(missing_ok=True)
+            elif self.on_every_rank:
+                self.method(run)
         return Finished(folder, settings, from_leader(read_json(record) if context.leads else {}))
 
 

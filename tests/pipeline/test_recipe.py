@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 
+from support import DEMO, ROOT, needs_real_data
 from tuitbert.core.errors import UserError
 from tuitbert.pipeline.plan import Plan
 from tuitbert.pipeline.recipe import Recipe
@@ -82,3 +85,17 @@ def test_a_bad_override_is_named(tmp_path, override, message):
 def test_only_what_a_target_needs_is_planned(tmp_path):
     plan = Plan(load(tmp_path), Store(tmp_path / "store"), ["tokens"])
     assert [stage.name for stage in plan.stages] == ["tweets", "vocab", "tokens"]
+
+
+def test_the_encoder_comparison_gives_every_encoder_the_same_search(tmp_path):
+    shutil.copytree(DEMO, tmp_path / "data")
+    files = [f"task-data.{split}=data/sentiment-{split}.tsv" for split in ("train", "test")]
+    _, *tuned = (each.settings for each in Recipe("compare-encoders", files, tmp_path).stages.values())
+    assert len({each.encoder for each in tuned}) == 4
+    assert {(str(each.search), each.parts) for each in tuned} == {(str(tuned[0].search), 9)}
+
+
+@needs_real_data
+@pytest.mark.parametrize("path", sorted(ROOT.glob("benchmarks/*.yaml")), ids=lambda path: path.name)
+def test_the_benchmarks_recipes_find_their_files(path):
+    assert Recipe(path).stages

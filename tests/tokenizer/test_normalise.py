@@ -50,3 +50,7 @@ def test_the_counted_words_are_those_that_the_tokenizer_sees(texts):
 def test_a_megabyte_of_one_sound(unit, expected):
     # In quadratic time this would take hours.
     assert words(unit * (2**20 // len(unit))) == [expected]
+
+
+def test_a_megabyte_of_flags():
+    assert words("🇪🇸🇲🇽" * 2**16) == ["🇪🇸", "🇲🇽"] * 2**16
