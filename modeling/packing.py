@@ -27,7 +27,11 @@ def offsets_within(lengths: Integers) -> Integers:
 
 def to_device(array: NDArray, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    if device.type != "cuda":
+        return tensor.to(device)
+    # A new thread starts on GPU 0, and pinning there would give every rank a context on it.
+    with torch.cuda.device(device):
+        return tensor.pin_memory().to(device, non_blocking=True)
 
 
 @dataclass(frozen=True)
