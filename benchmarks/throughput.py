@@ -92,7 +92,7 @@ def synthetic_tokens(folder: Path, vocab_size: int = 30_000, examples: int = 200
     lengths = generator.gamma(1.6, 9.0, 2 * examples).astype(np.int64) + 1
     for split in (folder / "train", folder / "heldout"):
         split.mkdir()
-        write_shard(split, 0, generator.integers(len(SPECIAL), vocab_size, lengths.sum(), np.uint16), lengths)
+        write_shard(split, 0, [generator.integers(len(SPECIAL), vocab_size, lengths.sum(), np.uint16)], [lengths])
         write_json(split / "index.json", [[examples, 0, 0]])
     return folder
 

@@ -1,7 +1,7 @@
 """Classifiers side by side on one split, with intervals and paired tests."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class Standing:
     by_variant: dict[str, float]
     mean: float  # over the variants
     interval: list[float]
-    p_value: float | None  # against the first system
+    p_value: float | None = None  # against the first system
 
 
 def standings(
@@ -37,20 +37,15 @@ def standings(
         generator = np.random.default_rng(0)
         matrices = [confusion(*pair, len(labels)) for pair in zip(answers, system, strict=True)]
         scores = {name: float(score(each, metric, labels)) for name, each in zip(variants, matrices, strict=True)}
-        rows.append(
-            (
-                scores,
-                float(mean_score(matrices)),
-                interval(mean_score([resampled(each, generator) for each in matrices])),
-            )
-        )
+        samples = mean_score([resampled(each, generator) for each in matrices])
+        rows.append(Standing(scores, float(mean_score(matrices)), interval(samples)))
         if len(rows) > 1:
             triples = zip(answers, reference, system, strict=True)
             shuffles = [swapped(true, one, other, len(labels), generator, ROUNDS) for true, one, other in triples]
             first, second = (mean_score(side) for side in zip(*shuffles, strict=True))
-            as_large = np.abs(first - second) >= abs(rows[-1][1] - rows[0][1]) - 1e-9
+            as_large = np.abs(first - second) >= abs(rows[-1].mean - rows[0].mean) - 1e-9
             p_values.append((as_large.sum() + 1) / (ROUNDS + 1))
-    return [Standing(*row, p_value) for row, p_value in zip(rows, [None, *holm(p_values)], strict=True)]
+    return [replace(row, p_value=p_value) for row, p_value in zip(rows, [None, *holm(p_values)], strict=True)]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
