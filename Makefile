@@ -15,7 +15,7 @@ demo: install
 	echo 'Qué buen día hace hoy 😍' | $(BIN)/tuitbert predict demo-sentiment
 
 test: install
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # On a machine without a network, name the installation that it has: make gpu-check BIN=/path/to/bin
 # TOKENS may be the folder of an encode artifact; without it the benchmark runs on random tokens.
