@@ -26,11 +26,12 @@ from transformers import PreTrainedTokenizerFast
 from tuitbert.core import progress
 from tuitbert.core.errors import Stopped
 from tuitbert.core.files import write_json
+from tuitbert.core.parallel import prefetched
 from tuitbert.core.ranks import Hardware, joined
 from tuitbert.core.stage import Context
 from tuitbert.modeling.shape import Shape
 from tuitbert.pretrain import loop
-from tuitbert.pretrain.batches import Batch, prefetched
+from tuitbert.pretrain.batches import Batch
 from tuitbert.pretrain.examples import write_shard
 from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.tokenizer.vocabulary import SPECIAL

@@ -1,19 +1,21 @@
-"""Spreading a data stage's shards over this machine's cores."""
+"""Spreading work over this machine's cores."""
 
 import multiprocessing
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from itertools import chain, pairwise
 from typing import TypeVar
 
 from .errors import Failure, Stopped
 from .progress import REPORT_SECONDS, say
 
 Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 def usable_cores(wanted: int | None = None) -> int:
@@ -62,3 +64,11 @@ def _follow_parent() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+def prefetched(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    """The result of each job. A thread does the work, and stays one job ahead of the caller."""
+    with ThreadPoolExecutor(1) as pool:
+        for ready, _upcoming in pairwise(chain((pool.submit(work, job) for job in jobs), [None])):
+            assert ready is not None
+            yield ready.result()

@@ -58,7 +58,7 @@ def joined(context: Context, resources: TrainingResources) -> Iterator[Hardware]
     # Whatever autocast leaves in fp32 runs on the tensor cores too, unless fp32 was asked for.
     torch.backends.cuda.matmul.allow_tf32 = bool(gpus) and resources.precision != "fp32"
     try:
-        yield Hardware(device, bf16, micro_batch=resources.micro_batch or (512 if gpus else 128))
+        yield Hardware(device, bf16, resources.sequences_per_pass(bool(gpus)))
     except BaseException:
         # Only when alone: tearing down a group whose other ranks are mid-collective can hang.
         if context.ranks == 1:

@@ -102,6 +102,9 @@ class TrainingResources(Resources):
     gpus: Annotated[int, Field(ge=0)] = 0
     """For `submit`: GPUs on each node, with one process each. With 0, one CPU process on each node."""
 
+    def sequences_per_pass(self, on_gpu: bool) -> int:
+        return self.micro_batch or (512 if on_gpu else 128)
+
 
 class ShardedResources(Resources):
     parts: Count = 1

@@ -13,9 +13,13 @@ from ..corpus.settings import WHOLE_SPLIT
 Columns = dict[str, list[Any]]
 
 
+def load_split(folder: str | Path, name: str) -> Columns:
+    return pa.Table.from_batches(Rows(Path(folder) / name).batches()).to_pydict()
+
+
 def load_splits(folder: str, target: str) -> dict[str, Columns]:
     names = read_json(Path(folder) / "dataset_dict.json")["splits"]
-    splits = {name: pa.Table.from_batches(Rows(Path(folder) / name).batches()).to_pydict() for name in names}
+    splits = {name: load_split(folder, name) for name in names}
     if target not in splits["train"]:
         raise UserError(f"data: this stage needs a {target} for each text, and that dataset has none.")
     return splits

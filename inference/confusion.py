@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from ..core.errors import UserError, suggest
 
 RESAMPLES = 1000
-METRICS = ("macro_f1", "harmonic_f1", "macro_precision", "macro_recall", "accuracy")
 
 
 def confusion(truth: NDArray, predicted: NDArray, classes: int) -> NDArray:

@@ -1,13 +1,13 @@
 """Gathering the predictions that `compare` sets side by side."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ..core.errors import UserError
 from ..core.progress import say
 from ..corpus.settings import WHOLE_SPLIT
-from ..finetune.splits import Columns, load_splits, rows_by_variant, scored_rows
+from ..finetune.predictions import PREDICTIONS, read_labels
+from ..finetune.splits import Columns, load_splits, scored_rows
 from ..inference.comparison import Standing, standings
 from .models import Model
 from .store import Artifact, Checkpoint, Store
@@ -45,11 +45,11 @@ def compare_models(
             and found.record["kind"] == "classify"
             and found.record["inputs"]["data"][0]["content"] == dataset.content
         ):
-            folder = found.folder / "predictions"
+            folder = found.folder / PREDICTIONS
             seeds = _seed_means(found.record["metrics"], split_name, list(variants)) if metric == "macro_f1" else []
-            systems.append((model.label, _recorded(folder, split_name, split), seeds))
+            systems.append((model.label, read_labels(split_name, split, folder), seeds))
             baselines = baselines or [
-                (title, _recorded(folder / name, split_name, split), [])
+                (title, read_labels(split_name, split, folder / name), [])
                 for name, title in BASELINES.items()
                 if (folder / name).is_dir()
             ]
@@ -70,15 +70,6 @@ def _dataset(store: Store, named: str | None, stored: list[Artifact | Checkpoint
     if dataset.record["kind"] != "dataset":
         raise UserError(f"--data: {dataset.ref} is not a dataset.")
     return dataset
-
-
-def _recorded(folder: Path, name: str, split: Columns) -> list[str]:
-    predictions = [""] * len(split["text"])
-    for variant, rows in rows_by_variant(split).items():
-        lines = (folder / f"{name}.{variant}.tsv").read_text("utf-8").split("\n")[:-1]
-        for row, line in zip(rows, lines, strict=True):
-            predictions[row] = line.partition("\t")[2]
-    return predictions
 
 
 def _predicted(model: Model, split: Columns) -> list[str]:

@@ -1,10 +1,6 @@
 """The stream of training sequences. The one at each position depends on the seed and that position alone."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, pairwise
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +10,6 @@ from ..modeling.packing import Integers, offsets_within, starts_of
 from .examples import Examples, Kind
 from .masking import Draw, Vocabulary, choose_targets, corrupt
 from .settings import PretrainSettings
-
-T = TypeVar("T")
 
 NO_LABEL = -100
 NEGATIVE_ATTEMPTS = 4
@@ -133,11 +127,3 @@ class Stream:
         """Nothing to learn from. ZeRO needs every rank to make the same number of passes."""
         zero, nothing = np.zeros(1, np.int64), np.zeros(0, np.int64)
         return Batch(zero + self.vocabulary.cls, zero, zero, zero + 1, nothing, nothing, zero + NO_LABEL)
-
-
-def prefetched(prepare: Callable[[int], T], starts: range) -> Iterator[T]:
-    """The step at each start, prepared while the step before it runs."""
-    with ThreadPoolExecutor(1) as pool:
-        for ready, _upcoming in pairwise(chain((pool.submit(prepare, start) for start in starts), [None])):
-            assert ready is not None
-            yield ready.result()

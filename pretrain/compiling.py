@@ -12,7 +12,7 @@ from .batches import random_batch
 from .objective import Counts, Inputs, Objective
 
 
-def compile_checked(objective: Objective) -> bool:
+def compile_checked(objective: Objective) -> None:
     """Compile, and undo that with a warning unless one batch then gives the gradient that it gave before."""
     shape, device = objective.model.shape, objective.hardware.device
     batch = random_batch(shape.vocab_size, sequences=5, length=min(shape.positions, 23))
@@ -39,4 +39,3 @@ def compile_checked(objective: Objective) -> bool:
         warn(f"torch.compile is not used: {problem}")
         for module, method in parts:
             delattr(module, method)
-    return problem is None

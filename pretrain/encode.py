@@ -3,9 +3,8 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from tokenizers import Tokenizer
 
 from ..core.arrow import Rows
 from ..core.files import drafting_folder, link_or_copy, read_json, write_json
-from ..core.parallel import for_each, usable_cores
+from ..core.parallel import for_each, prefetched, usable_cores
 from ..core.stage import Context, Metrics
 from ..tokenizer.saving import BACKEND_FILE, copy_for_pretraining
 from ..tokenizer.sentences import split_in_two, without_leading_mentions
@@ -98,11 +97,8 @@ class ShardEncoder:
                 writers[split].add(kind, [encoding.ids for encoding in encodings], list(map(bool, parts)))
 
         # The tokenizer works without the interpreter's lock, so the next batch is prepared meanwhile.
-        with ThreadPoolExecutor(1) as pool:
-            batches = (pool.submit(encode, texts) for texts in self._texts(start))
-            for running, _upcoming in pairwise(chain(batches, [None])):
-                assert running is not None
-                running.result()
+        for _ in prefetched(encode, self._texts(start)):
+            pass
         with drafting_folder(folder) as draft:
             for split, writer in writers.items():
                 writer.save(draft / split)

@@ -55,7 +55,8 @@ class Engine:
         self.parameter_count = sum(tensor.numel() for tensor in originals.values())
 
         objective = Objective(model, hardware).to(hardware.device)
-        self.compiled = settings.resources.compile and compile_checked(objective)
+        if settings.resources.compile:
+            compile_checked(objective)
         model.encoder.layers.recomputes = settings.resources.activation_checkpointing
         self.optimizer = ShardedOptimizer(trained.values(), settings.optimizer)
         self.deepspeed, zero, *_ = _import_deepspeed(hardware).initialize(

@@ -40,7 +40,7 @@ def estimate(
     sizes = ((4, 3), (4, 2), (0 if resources.offload_optimizer else 12, 1))
     state = sum(size * count / (ranks if resources.zero_stage >= divided_from else 1) for size, divided_from in sizes)
 
-    sequences = min(resources.micro_batch or (512 if on_gpu else 128), -(-settings.batch_size // ranks))
+    sequences = min(resources.sequences_per_pass(on_gpu), -(-settings.batch_size // ranks))
     # Batches are sorted by length, so the first pass of several holds the longest sequences.
     tokens = sequences * (min(2 * length, settings.max_length) if sequences * ranks < settings.batch_size else length)
     product = 2 if (resources.precision or ("bf16" if on_gpu else "fp32")) == "bf16" else 4

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from ..core.errors import Stopped
 from ..core.keyed import below
+from ..core.parallel import prefetched
 from ..core.progress import StepProgress, clock, say
 from ..core.ranks import Hardware, joined, summed
 from ..core.stage import Context, Metrics
 from ..tokenizer.loading import load_tokenizer
-from .batches import Stream, prefetched
+from .batches import Stream
 from .checkpoints import Checkpoints, TrainingState, restore
 from .engine import Engine
 from .examples import Examples, Kind

@@ -13,11 +13,11 @@ from ...core.keyed import keyed
 from ...core.stage import Metrics
 from ...inference.classifier import Classifier
 from ...inference.metrics import classification_scores
-from ..splits import Columns, rows_by_variant, scored_rows
+from ..predictions import write_labels
+from ..splits import Columns, scored_rows
 from .examples import Examples
 from .linear import train_tfidf
 
-PREDICTIONS = "predictions"
 BASELINE_ROWS = 50_000  # beyond which the TF-IDF baseline learns from a sample, to bound its memory
 
 
@@ -33,17 +33,9 @@ def evaluate(classifier: Classifier, name: str, split: Columns, folder: Path | N
     probabilities = softmax(classifier.logits(split["text"], split.get("context")), axis=1)
     predictions = [classifier.labels[index] for index in probabilities.argmax(axis=1)]
     if folder:
-        _write(predictions, name, split, folder)
+        write_labels(predictions, name, split, folder)
         np.save(folder / f"{name}.probabilities.npy", probabilities.astype(np.float32))
     return scores_by_variant(predictions, split)
-
-
-def _write(predictions: Sequence[str], name: str, split: Columns, folder: Path) -> None:
-    """As the shared tasks want them."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for variant, rows in rows_by_variant(split).items():
-        lines = (f"{split['id'][row] or number}\t{predictions[row]}\n" for number, row in enumerate(rows, 1))
-        (folder / f"{name}.{variant}.tsv").write_text("".join(lines), encoding="utf-8")
 
 
 def baselines(splits: dict[str, Columns], training: dict[str, Examples], folder: Path) -> Metrics:
@@ -59,7 +51,7 @@ def baselines(splits: dict[str, Columns], training: dict[str, Examples], folder:
             "majority": [commonest] * len(split["text"]),
         }
         for system, predictions in systems.items():
-            _write(predictions, name, split, folder / system)
+            write_labels(predictions, name, split, folder / system)
             for variant, scores in scores_by_variant(predictions, split).items():
                 figures = {key: value for key, value in scores.items() if key not in ("classes", "confusion")}
                 metrics[system].setdefault(name, {})[variant] = figures

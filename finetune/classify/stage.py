@@ -8,10 +8,11 @@ from ...core.files import link_or_copy
 from ...core.progress import say
 from ...core.stage import Context, Metrics
 from ...inference.classifier import load_classifier
+from ..predictions import PREDICTIONS
 from ..splits import Columns, rows_by_variant
 from .examples import train_and_dev
 from .leaks import leaks
-from .results import PREDICTIONS, baselines, evaluate, spread
+from .results import baselines, evaluate, spread
 from .runs import Finished, runs_of
 from .search import expected_best, trials_of
 from .settings import ClassifySettings

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-from datasets import DatasetDict
 
 from ...explain.settings import TEXTS_FILE
-from ...finetune.splits import Columns, rows_by_variant
+from ...finetune.predictions import PREDICTIONS, read_labels
+from ...finetune.splits import load_split, rows_by_variant
 from .runs import Run
 
 ERRORS, SUMMARIES, EXPLAINED = 12, 4, 12
@@ -36,13 +36,14 @@ class Summary:
 
 def errors(run: Run) -> list[Error]:
     """The most confident. An older classifier kept no probabilities, and gets a spread of its errors instead."""
-    dev, file = _dev(run), run.folder / "predictions" / "dev.probabilities.npy"
+    dev, file = load_split(run.data.folder, "dev"), run.folder / PREDICTIONS / "dev.probabilities.npy"
     confidences = np.load(file).max(axis=1).tolist() if file.exists() else [None] * len(dev["text"])
+    predicted = read_labels("dev", dev, run.folder / PREDICTIONS)
     wrong = [
-        Error(dev["text"][row] or "", variant, dev["label"][row], predicted, confidences[row])
+        Error(dev["text"][row] or "", variant, dev["label"][row], predicted[row], confidences[row])
         for variant, rows in rows_by_variant(dev).items()
-        for row, predicted in zip(rows, _predicted_labels(run, variant), strict=True)
-        if predicted != dev["label"][row]
+        for row in rows
+        if predicted[row] != dev["label"][row]
     ]
     if not file.exists():
         return _spread(wrong, ERRORS)
@@ -50,7 +51,7 @@ def errors(run: Run) -> list[Error]:
 
 
 def summaries(run: Run) -> list[Summary]:
-    dev = _dev(run)
+    dev = load_split(run.data.folder, "dev")
     predictions = [
         pair
         for variant, rows in rows_by_variant(dev).items()
@@ -65,15 +66,6 @@ def summaries(run: Run) -> list[Summary]:
 def explained(run: Run) -> list[dict[str, Any]]:
     """The first of the stage's random sample, so that they are typical and not the best."""
     return run.lines(TEXTS_FILE)[:EXPLAINED]
-
-
-def _dev(run: Run) -> Columns:
-    return DatasetDict.load_from_disk(run.data.folder)["dev"][:]
-
-
-def _predicted_labels(run: Run, variant: str) -> list[str]:
-    lines = (run.folder / "predictions" / f"dev.{variant}.tsv").read_bytes().decode().split("\n")[:-1]
-    return [line.rpartition("\t")[2] for line in lines]
 
 
 def _marked(document: str, sentences: Sequence[str]) -> Iterator[tuple[Role, str]]:

@@ -1,0 +1,30 @@
+"""A classifier's labels for a split, in the files that the shared tasks want: `id<TAB>label`, one for each variant."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .splits import Columns, rows_by_variant
+
+PREDICTIONS = "predictions"
+
+
+def write_labels(labels: Sequence[str], name: str, split: Columns, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, starts in _files(name, split, folder):
+        path.write_text("".join(f"{start}{labels[row]}\n" for row, start in starts.items()), encoding="utf-8")
+
+
+def read_labels(name: str, split: Columns, folder: Path) -> list[str]:
+    """In the order of the split's rows."""
+    labels = [""] * len(split["text"])
+    for path, starts in _files(name, split, folder):
+        for (row, start), line in zip(starts.items(), path.read_bytes().decode().split("\n")[:-1], strict=True):
+            labels[row] = line.removeprefix(start)
+    return labels
+
+
+def _files(name: str, split: Columns, folder: Path) -> Iterator[tuple[Path, dict[int, str]]]:
+    """Each file, and how the line of each of its rows starts."""
+    for variant, rows in rows_by_variant(split).items():
+        starts = {row: f"{split['id'][row] or number}\t" for number, row in enumerate(rows, 1)}
+        yield folder / f"{name}.{variant}.tsv", starts
