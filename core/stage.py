@@ -19,6 +19,7 @@ class Context:
     name: str
     work: Path  # survives restarts
     output: Path  # empty at every start; becomes the artifact
+    cache: Path | None = None  # for files named by their content, which later runs of any stage may reuse
     rank: int = 0
     local_rank: int = 0
     ranks: int = 1

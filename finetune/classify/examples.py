@@ -18,6 +18,8 @@ class Examples:
     texts: list[str]
     contexts: list[str | None] | None
     targets: NDArray[np.int64]
+    spreads: NDArray[np.float64] | None = None  # [texts, labels], where a target is only the likeliest of several
+    worth: NDArray[np.float64] | None = None  # a weight that stands in for that of the class; NaN where it does not
 
     @classmethod
     def of(cls, labels: list[str], *parts: tuple[Columns, list[str]]) -> Self:
@@ -38,14 +40,33 @@ class Examples:
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         contexts = None if self.contexts is None else [self.contexts[row] for row in rows]
-        return replace(self, texts=[self.texts[row] for row in rows], contexts=contexts, targets=self.targets[rows])
+        arrays = {name: getattr(self, name) for name in ("targets", "spreads", "worth")}
+        taken = {name: array[rows] for name, array in arrays.items() if array is not None}
+        return replace(self, texts=[self.texts[row] for row in rows], contexts=contexts, **taken)
+
+    def beside(self, taught: "Examples", worth: float) -> Self:
+        """These and a teacher's examples, which have no contexts."""
+        return replace(
+            self,
+            texts=self.texts + taught.texts,
+            contexts=self.contexts and self.contexts + [None] * len(taught.texts),
+            targets=np.concatenate([self.targets, taught.targets]),
+            spreads=np.concatenate([self.chances, taught.chances]),
+            worth=np.repeat([np.nan, worth], [len(self.texts), len(taught.texts)]),
+        )
+
+    @property
+    def chances(self) -> NDArray[np.float64]:
+        return np.eye(len(self.labels))[self.targets] if self.spreads is None else self.spreads
 
     def sample(self, size: int) -> Self:
         return self.take(np.sort(np.argsort(keyed(np.arange(len(self.texts))))[:size]))
 
     def weights(self, balanced: bool) -> NDArray[np.float64]:
-        counts = np.bincount(self.targets)
-        return counts.max() / counts[self.targets] if balanced else np.ones(len(self.targets))
+        weights = np.full(len(self.targets), np.nan) if self.worth is None else self.worth.copy()
+        counts = np.bincount(gold := self.targets[np.isnan(weights)])
+        weights[np.isnan(weights)] = counts.max() / counts[gold] if balanced else 1
+        return weights
 
 
 def labels_of(splits: dict[str, Columns], settings: ClassifySettings) -> list[str]:

@@ -16,6 +16,7 @@ from ...core.progress import say
 from ...core.ranks import Hardware, from_leader, joined, summed
 from ...core.stage import Context, Metrics
 from ..splits import Columns
+from .distillation import taught_examples
 from .examples import Examples, train_and_dev
 from .methods import METHODS
 from .methods.training import Run, Trained
@@ -86,6 +87,7 @@ class OnDev:
         self.settings, self.splits, self.runs = settings, splits, runs
         train, dev = train_and_dev(splits, settings, refit=False)
         dev_score(np.zeros((len(dev.texts), len(train.labels))), dev, settings.select_by)  # fails early on a bad name
+        self.taught = settings.teacher and taught_examples(settings, train.labels, splits, runs.context, runs.hardware)
 
     def trial(self, number: int, changes: dict[str, Any], seed: int) -> Finished:
         name = f"trial-{number + 1}-seed-{seed}" if self.settings.parts > 1 else ""
@@ -104,4 +106,5 @@ class OnDev:
 
         refits = inherited is not None
         train, dev = train_and_dev(self.splits, settings, refits)
+        train = train.beside(self.taught, settings.teacher_weight) if self.taught else train
         return self.runs.train(name, settings, train, dev, finish, blind=refits)

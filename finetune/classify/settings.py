@@ -12,9 +12,9 @@ from .methods import METHODS, methods_with
 SEARCHABLE = (
     *("lr", "epochs", "batch_size", "warmup", "weight_decay", "dropout", "class_weights", "max_length", "pooling"),
     *("layer_mix", "frozen_layers", "layer_decay", "weight_averaging", "layers", "positions", "cost", "member_weights"),
-    *("method", "penalty", "distance", "phrase_weight"),
+    *("method", "penalty", "distance", "phrase_weight", "teacher_weight"),
 )
-_NEED_DATA = {"folds", "calibrate", "search", "tune_bias", "refit", "transfer", "train_on", "select_on"}
+_NEED_DATA = {"folds", "calibrate", "search", "tune_bias", "refit", "transfer", "train_on", "select_on", "teacher"}
 
 
 class Range(Settings):
@@ -44,6 +44,16 @@ class ClassifySettings(FinetuneSettings):
     """For `average`: two or more classifiers with the same labels."""
     member_weights: list[Annotated[float, Field(gt=0)]] = []
     """One for each member. Default: equal."""
+    teacher: Annotated[str | None, Input(("classify",), external=True)] = None
+    """A classifier, an average too, whose answers on `corpus` are learnt beside the labels of `data`."""
+    corpus: Annotated[str | None, Input(("corpus",))] = None
+    """The tweets that the teacher labels."""
+    teacher_examples: Count | None = None
+    """The most tweets to draw from the corpus. Default: all."""
+    teacher_weight: Annotated[float, Field(gt=0)] = 1.0
+    """For a network: what one of the teacher's tweets counts, where a labelled one of the largest class counts 1."""
+    teacher_labels: dict[str, str] = {}
+    """From the teacher's names for its labels to the data's, where they differ."""
     class_weights: bool = True
     """Weight each class by the size of the largest over its own."""
     max_length: Annotated[int, Field(ge=4)] = 128
@@ -169,6 +179,16 @@ class ClassifySettings(FinetuneSettings):
             raise ValueError(f"{keys[0]} goes by a dev split, and folds leaves none; remove one of the two")
         if self.folds == 2 and (self.search or self.tune_bias):
             raise ValueError("to choose within each fold, search and tune_bias need at least 3 folds")
+        return self
+
+    @model_validator(mode="after")
+    def _teacher_has_tweets(self) -> Self:
+        if self.teacher and not self.corpus:
+            raise ValueError("teacher needs corpus, the tweets for it to label")
+        if not self.teacher and (keys := [key for key in self._given() if key.startswith(("teacher_", "corpus"))]):
+            raise ValueError(f"{keys[0]} only applies with teacher")
+        if self.teacher and (self.folds or self.transfer):
+            raise ValueError("a teacher passes on what it learnt of every fold and variant; remove folds or transfer")
         return self
 
     @model_validator(mode="after")

@@ -74,6 +74,8 @@ def _on_dev(settings: ClassifySettings, splits: dict[str, Columns], context: Con
         return {}
     shipped.ship(context)
     metrics = chosen.facts | _shipped_scores(chosen, shipped, splits, context) | {"leaks": leaks(splits, context)}
+    if on_dev.taught:
+        metrics["teacher"] = {"tweets": len(on_dev.taught.texts)}
     if settings.seeds > 1:
         metrics["seeds"] = _over_seeds(finished[best_trial], chosen, splits, context.output / PREDICTIONS)
     if settings.search:

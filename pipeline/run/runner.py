@@ -117,6 +117,7 @@ def job_for(build: Build, work: Work, pilot_steps: int | None = None) -> dict[st
         "name": build.stage.name,
         "work": str(work.folder),
         "output": str(work.output),
+        "cache": str(work.cache),
         "deadline": time.time() + seconds(limit) if limit else None,
         "pilot_steps": pilot_steps,
     }

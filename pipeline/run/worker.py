@@ -37,7 +37,8 @@ def main() -> None:
             print(json.dumps(message), file=channel, flush=True)
 
     job = json.loads(sys.stdin.readline())
-    context = Context(**job["context"] | {folder: Path(job["context"][folder]) for folder in ("work", "output")})
+    folders = {name: Path(value) for name, value in job["context"].items() if name in ("work", "output", "cache")}
+    context = Context(**job["context"] | folders)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if period := job["pulse_seconds"]:
         threading.Thread(target=_send_pulses, args=(context, period, tell), daemon=True).start()

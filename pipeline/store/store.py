@@ -108,6 +108,11 @@ class Work:
     def output(self) -> Path:
         return self.folder / "output"
 
+    @property
+    def cache(self) -> Path:
+        """The whole store's."""
+        return self.folder.parents[2] / ".cache"
+
     @cached_property
     def record(self) -> dict[str, Any]:
         return _record_in(self.record_file, "Run its stage again, which mends it, or remove its folder.", *RECORD_KEYS)

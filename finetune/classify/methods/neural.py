@@ -31,7 +31,8 @@ class Classification:
         self.sequences, self.texts_cut = encoder.sequences(run.train.texts, max_length, run.train.contexts)
         self.dev_sequences, _ = encoder.sequences(run.dev.texts, max_length, run.dev.contexts)
         self.lengths = np.array([len(sequence.ids) for sequence in self.sequences])
-        self.targets = torch.from_numpy(run.train.targets)
+        spreads = run.train.spreads
+        self.targets = torch.from_numpy(run.train.targets if spreads is None else spreads.astype(np.float32))
         self.weights = run.train.weights(run.settings.class_weights)
 
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:

@@ -1,0 +1,90 @@
+"""Tweets of a corpus with a teacher's probabilities, for a student to learn beside the gold labels."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from scipy.special import softmax
+
+from ...core.arrow import Rows
+from ...core.errors import Stopped, UserError
+from ...core.files import checksum, digest, drafting, visible_files
+from ...core.keyed import shuffled
+from ...core.progress import StepProgress, say, warn
+from ...core.ranks import Hardware, from_leader, summed
+from ...core.stage import Context
+from ...corpus.minhash import Texts
+from ...inference.classifier import Classifier, Floats
+from ...inference.loading import load_classifier
+from ..splits import Columns, has_learnt_dev
+from .examples import Examples
+from .settings import ClassifySettings
+
+BLOCK = 1024  # tweets to a file, which is the most work that a stop can lose
+
+
+def taught_examples(
+    settings: ClassifySettings, labels: list[str], splits: dict[str, Columns], context: Context, hardware: Hardware
+) -> Examples:
+    """Every rank must call this."""
+    folder = Path(str(settings.teacher))
+    teacher = load_classifier(folder, str(hardware.device))
+    as_ours = _label_map(teacher.labels, labels, settings.teacher_labels)
+    if has_learnt_dev(folder) and context.leads:
+        warn(f"{context.name}: the teacher has learnt its dev split, which inflates a student's scores on that split.")
+    texts = _sample(Rows(str(settings.corpus)), settings.teacher_examples)
+    identity = from_leader(digest(list(map(checksum, visible_files(folder)))) if context.leads else "")
+    spreads = _answers(teacher, texts, (context.cache or context.work) / identity[:16], context) @ as_ours
+    return Examples(labels, texts, None, spreads.argmax(axis=1), spreads).take(_unlabelled(texts, splits))
+
+
+def _label_map(theirs: list[str], ours: list[str], renamed: dict[str, str]) -> Floats:
+    """[their labels, ours]. Several of theirs may add up to one of ours."""
+    names = [renamed.get(label, label) for label in theirs]
+    if set(names) != set(ours) or renamed.keys() - set(theirs):
+        raise UserError(
+            f"teacher: it answers {', '.join(theirs)}, and the data has {', '.join(ours)}. "
+            f"Map the first to the second under teacher_labels, as in {{{theirs[0]}: {ours[0]}}}."
+        )
+    return np.eye(len(ours))[list(map(ours.index, names))]
+
+
+def _sample(corpus: Rows, most: int | None) -> list[str]:
+    """In a shuffled order that no seed changes, so that a larger sample begins with a smaller one's blocks."""
+    size = len(corpus)
+    chosen = shuffled(np.arange(min(size, most or size)), size, 0)
+    rows, texts, start = np.sort(chosen), [], 0
+    for batch in corpus.batches():
+        first, last = np.searchsorted(rows, [start, start + len(batch)])
+        texts += batch["text"].take(rows[first:last] - start).to_pylist()
+        start += len(batch)
+    return [texts[place] for place in np.searchsorted(rows, chosen)]
+
+
+def _unlabelled(texts: list[str], splits: dict[str, Columns]) -> np.ndarray:
+    """The rows that are in no split of the data: a gold label beats the teacher's, and dev and test stay unseen."""
+    known = {key for split in splits.values() for key in Texts(split["text"]).keys().to_pylist()} - {None}
+    return np.flatnonzero([key not in known for key in Texts(texts).keys().to_pylist()])
+
+
+def _answers(teacher: Classifier, texts: list[str], folder: Path, context: Context) -> Floats:
+    """A block's file is named by its texts, so it serves any student, trial or seed."""
+    blocks = (texts[start : start + BLOCK] for start in range(0, len(texts), BLOCK))
+    files = [(folder / f"{digest(block)[:32]}.npy", block) for block in blocks]
+    missing = from_leader([number for number, (file, _) in enumerate(files) if not file.exists()])
+    if context.leads:
+        new = sum(len(files[number][1]) for number in missing)
+        say(f"{context.name}: the teacher labels {new:,} tweets; its answers to {len(texts) - new:,} were kept")
+    folder.mkdir(parents=True, exist_ok=True)
+    rounds = math.ceil(len(missing) / context.ranks)
+    with StepProgress(context, 0, rounds) as progress:
+        for done in range(1, rounds + 1):
+            for file, block in (files[number] for number in missing[context.rank :: context.ranks][done - 1 : done]):
+                if not file.exists():  # another task of a job array may have been quicker
+                    chances = softmax(teacher.logits(block), axis=1).astype(np.float32)
+                    with drafting(file) as draft, draft.open("wb") as opened:
+                        np.save(opened, chances)
+            progress.update(done, "the teacher labels")
+            if summed([context.should_stop])[0]:
+                raise Stopped("the teacher's answers so far are saved.")
+    return np.concatenate([np.load(file) for file, _ in files]).astype(np.float64)
