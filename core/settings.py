@@ -31,6 +31,7 @@ class Input:
 
     kinds: tuple[str, ...]
     external: bool = False  # a transformers folder or a hub model will do too
+    inherited_from: str | None = None  # left out, it is the nearest artifact of these kinds behind that other input
 
 
 def _listed(value: Any) -> Any:

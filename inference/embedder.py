@@ -14,14 +14,14 @@ from ..tokenizer.conventions import with_conventions
 from ..tokenizer.encoding import TextEncoder
 from .classifier import Contexts
 from .encoders import classifier_on
-from .formats import format_of
+from .formats import TRANSFORMERS, format_of
 from .networks import batches_by_length, longest_input, pack
 from .neural import chosen_device
 
 
 class Embedder:
     def __init__(self, folder: Path, device: str | None = None, conventions: str = "auto", limit: int = 0) -> None:
-        if not format_of(folder).has_encoder:
+        if format_of(folder) is not TRANSFORMERS:
             raise UserError(f"{folder} has no single encoder. Name an encoder, or a classifier fine-tuned from one.")
         model, self.tokenizer = classifier_on(folder, labels=["", " "]), with_conventions(folder, conventions)
         self.model: PooledClassifier = model.model.to(chosen_device(device)).eval()

@@ -8,6 +8,7 @@ from ..core.errors import UserError
 from ..core.files import read_json
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
+GRAPH = "onnx/model.onnx"  # in place of the weights, in an export
 DOMAIN = "domain.json"  # beside a calibrated classifier of any format
 # Values of `model_type`.
 SUMMARIZER, TFIDF, AVERAGE = "tuitbert-summarizer", "tuitbert-tfidf", "tuitbert-average"
@@ -19,24 +20,31 @@ Role = Literal["classifier", "summarizer", "encoder"]
 class Format:
     role: Role | None  # None if the folder's architecture decides
     classifier: str = ""  # the `module:function` that opens one from a folder and a device
-    has_encoder: bool = False
+    embedder: str = ""  # likewise, if it has one encoder
     why_unpublishable: str = ""
+    why_unexportable: str = ""
 
 
-TRANSFORMERS = Format(None, "neural:NeuralClassifier", has_encoder=True)
+_DISTIL = "Make it the teacher of a classify stage, and export that student"
+TRANSFORMERS = Format(None, "neural:NeuralClassifier", "embedder:Embedder")
+EXPORT = Format(
+    None, "exported:ExportedClassifier", "exported:ExportedEmbedder", why_unexportable="it is an export already"
+)
 FORMATS = {
-    SUMMARIZER: Format("summarizer"),
+    SUMMARIZER: Format("summarizer", why_unexportable="a summarizer cannot be exported"),
     TFIDF: Format(
         "classifier",
         "tfidf:TfidfClassifier.load",
         why_unpublishable="a tfidf classifier is not a transformers model, "
         "and its n-grams would quote the training texts",
+        why_unexportable=f"a tfidf classifier is no neural network. {_DISTIL}",
     ),
     AVERAGE: Format(
         "classifier",
         "average:AverageClassifier.load",
         why_unpublishable="an average has no single tokenizer, so transformers cannot load it. "
         "Publish its members one by one",
+        why_unexportable=f"an average has no single tokenizer. {_DISTIL}",
     ),
 }
 
@@ -54,8 +62,13 @@ def model_type(folder: Path) -> str | None:
     return config_of(folder).get("model_type")
 
 
+def is_export(folder: Path) -> bool:
+    """It keeps its source's `model_type`, which Optimum reads."""
+    return "export" in config_of(folder)
+
+
 def format_of(folder: Path) -> Format:
-    return FORMATS.get(model_type(folder) or "", TRANSFORMERS)
+    return EXPORT if is_export(folder) else FORMATS.get(model_type(folder) or "", TRANSFORMERS)
 
 
 def role_of(folder: Path) -> Role | None:

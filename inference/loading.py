@@ -1,13 +1,28 @@
-"""Opening a classifier of any stored format."""
+"""Opening a model of any stored format."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..core.errors import UserError
 from ..core.files import read_json
 from ..scoring.domain import Domain
 from .classifier import Classifier
 from .formats import DOMAIN, format_of, role_of
+
+
+class Embeds(Protocol):
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]: ...
+
+
+def load_embedder(folder: Path, device: str | None = None) -> Embeds:
+    if not (embedder := format_of(folder).embedder):
+        raise UserError(f"{folder} has no single encoder. Name an encoder, or a classifier fine-tuned from one.")
+    return resolve_name(f"{__package__}.{embedder}")(folder, device)
 
 
 def load_classifier(folder: Path, device: str | None = None) -> Classifier:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from ..inference.classifier import Classifier
-    from ..inference.embedder import Embedder
+    from ..inference.loading import Embeds
     from ..inference.selection import Extractor
 
 Location = str | os.PathLike[str]
@@ -88,7 +88,7 @@ class Model:
         return self._found.summarizer("es")
 
     @cached_property
-    def _embedder(self) -> "Embedder":
+    def _embedder(self) -> "Embeds":
         return self._found.embedder()
 
 

@@ -23,15 +23,9 @@ from ..modeling.heads import PretrainingModel
 from ..modeling.stock import load_stock, shape_of
 from ..tokenizer.encoding import Tokens
 from ..tokenizer.loading import load_tokenizer
-from .usage import DOCUMENT, PIPELINES, TWEET
+from .usage import AWKWARD_TWEETS, DOCUMENT, PIPELINES
 
 TOLERANCE = 1e-4
-TWEETS = (
-    TWEET,
-    "RT @Ana_B: ¡¡NOOOOO puede ser!! El año 2024 &amp; más https://t.co/x1 #QuéLocura",
-    "👩‍👩‍👧 🇲🇽 ñandú\tpingüino…",
-    "no me gustó nada, la verdad " * 120,
-)
 
 
 @dataclass(frozen=True)
@@ -71,7 +65,7 @@ def _stock_outputs(request: dict[str, Any]) -> list[Any]:
 
 def _classifier(folder: Path) -> Trial:
     classifier = load_classifier(folder, "cpu")
-    texts = [*TWEETS, "", "un [MASK] y un [SEP] escritos"]
+    texts = [*AWKWARD_TWEETS, "", "un [MASK] y un [SEP] escritos"]
     contexts = ["el clima" if classifier.reads_context and row % 2 else None for row in range(len(texts))]
     inputs = [{"text": text, "text_pair": pair} if pair else text for text, pair in zip(texts, contexts, strict=True)]
 
@@ -83,7 +77,7 @@ def _classifier(folder: Path) -> Trial:
 
 
 def _summarizer(folder: Path) -> Trial:
-    documents = [DOCUMENT, " ".join(reversed(DOCUMENT.split(". "))), "\n".join([DOCUMENT, *TWEETS] * 8), ""]
+    documents = [DOCUMENT, " ".join(reversed(DOCUMENT.split(". "))), "\n".join([DOCUMENT, *AWKWARD_TWEETS] * 8), ""]
 
     def differences(outputs: list[Any]) -> list[float]:
         pairs = zip(outputs, load_summarizer(folder, "cpu").summarize(documents), strict=True)
@@ -102,7 +96,7 @@ def _encoder(folder: Path) -> Trial:
     except KeyError as error:
         raise UserError(f"Not published: the encoder lacks the pretraining weight {error}.") from None
     # Short enough for any encoder's positions.
-    fitting = (f"{text} {tokenizer.mask_token}" for text in (*TWEETS, "sí"))
+    fitting = (f"{text} {tokenizer.mask_token}" for text in (*AWKWARD_TWEETS, "sí"))
     texts = [text for text in fitting if len(tokenizer(text)["input_ids"]) <= shape.positions]
 
     @torch.no_grad()

@@ -1,22 +1,19 @@
 """Choosing the files that go up. They are listed by name, so predictions, logs and manifests never do."""
 
-import re
 import shutil
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
 from ..core.errors import UserError
 from ..core.files import read_json, write_json
 from ..inference.formats import CONFIG, DOMAIN, SUMMARIZER, Role, config_of, format_of, role_of
+from .compatibility import scrubbed
 
 WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
 TOKENIZER_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt", "*.model"),
 )
-# transformers notes in its settings where it loaded things from.
-_PROVENANCE = re.compile(r"_?name_or_path|is_local|local_files_only|cache_dir|token|use_auth_token|\w+_(file|path)")
 
 
 def is_model_file(name: str) -> bool:
@@ -38,7 +35,7 @@ def gather(source: Path, target: Path, trusts_code: bool) -> None:
     """A stored model takes the code that trained it. Any other folder's code is replaced by the installed one."""
     for path in source.iterdir():
         if path.name in (CONFIG, "tokenizer_config.json"):
-            write_json(target / path.name, _scrubbed(read_json(path)))
+            write_json(target / path.name, scrubbed(read_json(path)))
         elif is_model_file(path.name):
             (target / path.name).symlink_to(path.resolve())
         elif trusts_code and path.suffix == ".py":
@@ -55,11 +52,3 @@ def gather(source: Path, target: Path, trusts_code: bool) -> None:
         attach_code(target)
     elif kind == "tuitbert":
         copy_code("modeling/portable.py", target)
-
-
-def _scrubbed(settings: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _scrubbed(value) if isinstance(value, dict) and key != "label2id" else value
-        for key, value in settings.items()
-        if not _PROVENANCE.fullmatch(key)
-    }

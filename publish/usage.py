@@ -11,6 +11,12 @@ PIPELINES: dict[Role, str] = {
     "encoder": "fill-mask",
 }
 TWEET = "jajaja qué día 😂 @ana"
+AWKWARD_TWEETS = (
+    TWEET,
+    "RT @Ana_B: ¡¡NOOOOO puede ser!! El año 2024 &amp; más https://t.co/x1 #QuéLocura",
+    "👩‍👩‍👧 🇲🇽 ñandú\tpingüino…",
+    "no me gustó nada, la verdad " * 120,
+)
 DOCUMENT = (
     "El ayuntamiento abrirá el lunes una nueva biblioteca en el barrio del puerto. El edificio tiene tres plantas. "
     "Las obras han durado dos años y han costado cuatro millones. Los vecinos la pedían desde hace una década."

@@ -1,10 +1,12 @@
 """Raw text to ids, the way all our commands do it. A "[MASK]" or "[SEP]" that someone typed is only text."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tokenizers import Tokenizer
-from transformers import PreTrainedTokenizerFast
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
 
 FEWEST_CHARACTERS, CHARACTERS_PER_TOKEN = 10_000, 32
 
@@ -15,11 +17,15 @@ class Tokens(NamedTuple):
 
 
 class TextEncoder:
-    def __init__(self, tokenizer: PreTrainedTokenizerFast) -> None:
-        self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    def __init__(self, tokenizer: "PreTrainedTokenizerFast | Tokenizer") -> None:
+        """A bare tokenizer is taken over, and one of `transformers` is left as it is."""
+        if isinstance(tokenizer, Tokenizer):
+            self.backend, self.marks_segments = tokenizer, False
+        else:
+            self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+            self.marks_segments = "token_type_ids" in tokenizer.model_input_names
         self.backend.encode_special_tokens = True
         self.backend.no_padding()
-        self.marks_segments = "token_type_ids" in tokenizer.model_input_names
 
     def pieces(self, texts: Sequence[str]) -> list[list[int]]:
         """Each whole text, without special tokens."""

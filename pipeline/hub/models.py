@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ...core.errors import UserError
+from ...inference.formats import GRAPH, is_export
 from .cache import PREFIX, not_fetched
 
 _TEXT_FILES = ["*.json", "*.txt", "*.model", "*.codes"]
@@ -22,6 +23,8 @@ def model_snapshot(model: str, weights: bool) -> Path:
             folder = Path(
                 snapshot_download(repo, revision=revision or None, allow_patterns=wanted, ignore_patterns="*/*")
             )
+            if weights and is_export(folder):
+                return Path(snapshot_download(repo, revision=folder.name, allow_patterns=[GRAPH]))
             if all(any(folder.glob(pattern)) for pattern in patterns):
                 return folder
     except Exception as error:  # the client raises its own errors, its HTTP library's and the system's

@@ -37,6 +37,10 @@ def headline(found: Artifact | Checkpoint) -> str:
         case "explain":
             gains = ", ".join(f"{method} {each['gain']:+.1f}" for method, each in metrics["faithfulness"].items())
             return f"{metrics['rows']:,} texts; faithfulness over random: {gains or 'not measured'}"
+        case "export":
+            check, size = metrics["check"], f"{metrics['bytes'] / 1e6:.1f} MB"
+            scores = "; dev {export:.1f}, its source {source:.1f}".format(**check) if "source" in check else ""
+            return f"{size} in {found.record['settings']['precision']}{scores}; agreement {check['agreement']:.1f}"
         case _:
             return ""
 

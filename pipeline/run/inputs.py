@@ -6,6 +6,7 @@ from typing import Any
 
 from ...core.errors import UserError
 from ...core.files import digest
+from ...inference.formats import GRAPH, is_export
 from ..hub.cache import PREFIX
 from ..hub.datasets import Name, data_snapshot
 from ..hub.models import model_snapshot
@@ -65,7 +66,8 @@ def model_source(store: Store, text: str, base: Path, weights: bool = True) -> S
             if REF.fullmatch(text):
                 raise
             raise NotFound(f"There is no folder {folder}. A model on the hub is written hub:{text}.") from None
-    files = {path.name: sha256_of(store, path) for path in sorted(folder.iterdir()) if path.is_file()}
+    paths = [*sorted(folder.iterdir()), *[folder / GRAPH] * is_export(folder)]
+    files = {path.name: sha256_of(store, path) for path in paths if path.is_file()}
     if not {"config.json", "tokenizer.json"} & files.keys():
         raise UserError(f"{folder} is not a transformers folder: it has no config.json.")
     return Source(text, folder, {"folder": folder.name, "content": digest(files)})

@@ -14,7 +14,7 @@ from .inputs import model_source
 
 if TYPE_CHECKING:
     from ...inference.classifier import Classifier
-    from ...inference.embedder import Embedder
+    from ...inference.loading import Embeds
 
 LEAD = "lead"
 
@@ -33,7 +33,7 @@ class Model:
         return self.source is None or role_of(self.source.path) == "summarizer"
 
     def classifier(self) -> "Classifier":
-        if self.source is None or self.summarizes or self.source.kind not in (None, "classify"):
+        if self.source is None or self.summarizes or self.source.kind not in (None, "classify", "export"):
             raise UserError(f"{self.label} is not a classifier. Name the result of a classify stage.")
         from ...inference.loading import load_classifier
 
@@ -48,9 +48,9 @@ class Model:
 
         return load_summarizer(self.source.path, self.device)
 
-    def embedder(self) -> "Embedder":
+    def embedder(self) -> "Embeds":
         if self.source is None or role_of(self.source.path) is None:
             raise UserError(f"{self.label} has no encoder. Name a pretrained one, or a classifier fine-tuned from one.")
-        from ...inference.embedder import Embedder
+        from ...inference.loading import load_embedder
 
-        return Embedder(self.source.path, self.device)
+        return load_embedder(self.source.path, self.device)

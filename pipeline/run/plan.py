@@ -17,6 +17,7 @@ from ...tokenizer.naming import conventions_of
 from ..hub.cache import PREFIX
 from ..kinds import KINDS
 from ..store.integrity import require_intact
+from ..store.lineage import nearest_ancestor
 from ..store.store import REF, Artifact, NotFound, Store, Work, readable
 from .document import Key
 from .inputs import Source, file_source, hub_sources, model_source, stored_source
@@ -169,10 +170,21 @@ class Plan:
                     else self._outside(stage, key, text, mark, fetch)
                 )
                 sources.setdefault(key, []).append(source)
+        sources |= self._inherited(stage, sources)
         if isinstance(stage.settings, PretrainSettings):
             for source in sources.get(("init",), []):
                 shape_to_go_on_with(source.path, stage.settings, f"{stage.name}.init")
         return Build(stage, sources, waiting)
+
+    def _inherited(self, stage: Stage, sources: dict[Key, list[Source]]) -> dict[Key, list[Source]]:
+        found = {}
+        for name, field in type(stage.settings).model_fields.items():
+            for mark in (each for each in field.metadata if isinstance(each, Input) and each.inherited_from):
+                heirs = [source.record for source in sources.get((mark.inherited_from or "",), [])]
+                if not getattr(stage.settings, name) and (nearest := nearest_ancestor(self.store, heirs, mark.kinds)):
+                    require_intact(self.store, nearest)
+                    found[name,] = [stored_source(nearest)]
+        return found
 
     def _files(self, stage: Stage, key: Key, pattern: str, fetch: bool) -> list[Source]:
         if not pattern.startswith(PREFIX):

@@ -36,6 +36,12 @@ def ancestors(store: Store, inputs: Inputs) -> list[Maker | Checkpoint]:
     return list(found.values())
 
 
+def nearest_ancestor(store: Store, used: list[dict[str, Any]], kinds: tuple[str, ...]) -> Artifact | None:
+    """Of the first of these kinds that has any."""
+    found = [each for each in ancestors(store, {"": used}) if isinstance(each, Artifact)]
+    return next((each for kind in kinds for each in found if each.record["kind"] == kind), None)
+
+
 def unscreened_corpora(store: Store, inputs: Inputs) -> list[Maker | Checkpoint]:
     """The corpora behind these inputs that may hold the dev and test texts of the input `data`."""
     data = {source["content"] for source in inputs.get("data", [])}
