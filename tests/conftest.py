@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -30,6 +31,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not SLOW_FIXTURES & set(item.fixturenames) and item.path.stem not in SLOW_FILES:
             item.add_marker("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # DeepSpeed collects garbage many times a run, and would walk every imported module each time
 
 
 @pytest.fixture(autouse=True)

@@ -21,6 +21,12 @@ from functools import cache
 MODULE = [sys.executable, "-P", "-m"]
 PRELUDE = "TEST_PRELUDE"  # code that each fork runs first, with which a test makes a device fail
 PR_SET_CHILD_SUBREAPER = 36
+# What the libraries would import only once they are used. DeepSpeed's Muon brings in all of torch's compiler.
+LATE_IMPORTS = (
+    *("deepspeed.runtime.zero.muon.muon_optimizer", "deepspeed.runtime.zero.stage3", "deepspeed.moe.ep_experts"),
+    *("transformers.models.bert.modeling_bert", "transformers.models.modernbert.modeling_modernbert"),
+    "tuitbert.finetune.classify.methods.neural",
+)
 
 
 class Process(subprocess.Popen):
@@ -59,8 +65,10 @@ def serve():
     from tuitbert.pipeline.run import launch
 
     os.environ.update(launch.WORKER_ENVIRONMENT, DS_ACCELERATOR="cpu")
-    for module in ("deepspeed", "tuitbert.pipeline.cli", *(f"tuitbert.{kind.module}" for kind in KINDS.values())):
+    for module in (*LATE_IMPORTS, "tuitbert.pipeline.cli", *(f"tuitbert.{kind.module}" for kind in KINDS.values())):
         importlib.import_module(module)
+    # Its first call compiles a thousand patterns.
+    importlib.import_module("transformers.conversion_mapping").get_checkpoint_conversion_mapping("bert")
     gc.freeze()
     launch.Popen = lambda *arguments, **options: Process(fork_here, *arguments, **options)
     channel = socket.socket(fileno=os.dup(0))
