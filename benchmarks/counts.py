@@ -40,6 +40,7 @@ from tuitbert.pretrain.data.batches import Stream
 from tuitbert.pretrain.loop import Pretraining
 from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.pretrain.zero import engine
+from tuitbert.tokenizer.loading import load_tokenizer
 
 CUDA, RANKS, H100_BYTES_A_SECOND = torch.device("cuda", 0), 64, 3.35e12
 # The backward pass asks for a device's streams however fake its tensors, so something must answer.
@@ -97,7 +98,7 @@ def count_pass(settings: PretrainSettings, precision: Any) -> dict[str, Any]:
     """An operator whose result's shape depends on values, and so makes the host wait, raises an error here."""
     os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")  # ninja is there
     load_inline("absent_device", ABSENT_DEVICE, is_python_module=False, no_implicit_headers=True)
-    stream = Stream.of(settings, "train")
+    stream = Stream.of(settings, load_tokenizer(settings.data))
     [batch], pieces = stream.share(0, 512, 0, 1, 1), len(stream.vocabulary.special)
 
     def without_data(array: Any, device: torch.device) -> torch.Tensor:

@@ -6,6 +6,7 @@ import os
 import shutil
 import statistics
 import time
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -59,23 +60,21 @@ class Journal:
         self.marked_time, self.marked_tokens = time.perf_counter(), state.tokens
 
     def __enter__(self) -> Self:
+        self.opened = ExitStack()
         if self.context.leads:
             self._drop_lines_after(self.first_step)
-            self.file = self.path.open("a", encoding="utf-8")
-            self.board = SummaryWriter(str(self.boards), purge_step=self.first_step + 1)
+            self.file = self.opened.enter_context(self.path.open("a", encoding="utf-8"))
+            self.board = self.opened.enter_context(SummaryWriter(str(self.boards), purge_step=self.first_step + 1))
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.context.leads:
-            self.board.close()
-            if "board_by_tokens" in vars(self):
-                self.board_by_tokens.close()
-            self.file.close()
+        self.opened.close()
 
     @cached_property
     def board_by_tokens(self) -> SummaryWriter:
         """TensorBoard has one x axis, so scores against tokens are a run of their own."""
-        return SummaryWriter(str(self.boards / "by-tokens"), purge_step=self.first_tokens + 1)
+        writer = SummaryWriter(str(self.boards / "by-tokens"), purge_step=self.first_tokens + 1)
+        return self.opened.enter_context(writer)
 
     def write(self, state: TrainingState, figures: dict[str, Any]) -> None:
         if not self.context.leads:

@@ -30,12 +30,13 @@ class Pretraining:
         self, settings: PretrainSettings, context: Context, hardware: Hardware, work: Path, teacher: Teacher | None
     ) -> None:
         self.settings, self.context = settings, context
-        self.stream, tokenizer = Stream.of(settings, "train"), load_tokenizer(settings.data)
-        self.measures = Measures(settings, hardware)
+        tokenizer = load_tokenizer(settings.data)
+        self.stream = Stream.of(settings, tokenizer)
+        self.measures = Measures(self.stream, tokenizer)
         self.checkpoints = Checkpoints(work, context, settings, tokenizer)
         self.resumed = self.checkpoints.newest_intact()
         origin = self.resumed or branch_point(settings, tokenizer)
-        context.micro_batch = hardware.micro_batch
+        context.micro_batch = hardware.micro_batch  # to be halved if even building the engine runs out of memory
         self.engine = Engine(starting_objective(self.stream, tokenizer, origin, hardware, teacher), settings)
         context.micro_batch = math.ceil(settings.batch_size / context.ranks / self.engine.passes)
         self.state = restore(origin, self.engine) if origin else TrainingState()

@@ -9,22 +9,22 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import nn
+from transformers import PreTrainedTokenizerFast
 
-from ..core.ranks import Hardware
 from ..core.stage import Metrics
 from ..modeling.memory import ProductKeyMemory
+from ..tokenizer.encoding import TextEncoder
 from .data.batches import NO_LABEL, Stream
 from .probes import Probe
-from .settings import PretrainSettings
 from .zero.engine import Engine
 
 
 class Measures:
     """Every rank must take each measure."""
 
-    def __init__(self, settings: PretrainSettings, hardware: Hardware) -> None:
-        self._heldout = Stream.of(settings, "heldout")
-        self._probes = [Probe(Path(folder), settings, hardware) for folder in settings.probes]
+    def __init__(self, stream: Stream, tokenizer: PreTrainedTokenizerFast) -> None:
+        self._heldout, settings, encoder = stream.heldout(), stream.settings, TextEncoder(tokenizer)
+        self._probes = [Probe(Path(folder), encoder, settings.max_length) for folder in settings.probes]
 
     def heldout(self, engine: Engine) -> Metrics:
         if not (size := len(self._heldout.examples)):
@@ -37,7 +37,7 @@ class Measures:
         return {"heldout_masked_loss": figures["masked_loss"], **pairs, **usage}
 
     def probes(self, engine: Engine) -> Metrics:
-        scores = {probe.name: {"macro_f1": probe.macro_f1(engine.vectors)} for probe in self._probes}
+        scores = {probe.name: {"macro_f1": probe.macro_f1(engine)} for probe in self._probes}
         return {"probes": scores} if scores else {}
 
 

@@ -1,6 +1,5 @@
 """Scoring a dataset with a linear classifier on the frozen encoder, to show whether pretraining helps."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..core.errors import UserError
-from ..core.ranks import Hardware
 from ..inference.networks import pack
-from ..modeling.packing import Packed
 from ..scoring.classification import classification_scores
 from ..tokenizer.encoding import TextEncoder
-from ..tokenizer.loading import load_tokenizer
-from .settings import PretrainSettings
+from .zero.engine import Engine
 
 MOST_ROWS = {"train": 5000, "dev": 3000}
 RIDGE = 0.1  # for each row, on features of unit variance
@@ -26,24 +22,23 @@ RIDGE = 0.1  # for each row, on features of unit variance
 class Probe:
     """The ranks share the texts, and the classifier has a closed form, so nobody waits for long."""
 
-    def __init__(self, folder: Path, settings: PretrainSettings, hardware: Hardware) -> None:
-        self.name, self.hardware = folder.parent.name, hardware
+    def __init__(self, folder: Path, encoder: TextEncoder, max_length: int) -> None:
+        self.name = folder.parent.name
         train, dev = (self._sample(folder, split) for split in MOST_ROWS)
         if not all(isinstance(label, str) for label in train.get("label", [None])):
             raise UserError(f"probes: {self.name} must have one label for each text.")
         self.classes, self.truth = sorted(set(train["label"])), dev["label"]
         self.targets = torch.tensor([self.classes.index(label) for label in train["label"]])
-        encoder = TextEncoder(load_tokenizer(settings.data))
-        self.sequences, _ = encoder.sequences(train["text"] + dev["text"], settings.max_length)
+        self.sequences, _ = encoder.sequences(train["text"] + dev["text"], max_length)
 
     @staticmethod
     def _sample(folder: Path, split: str) -> dict[str, list]:
         rows = Dataset.load_from_disk(folder / split)
         return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[: MOST_ROWS[split]]).tolist()]
 
-    def macro_f1(self, vectors_of: Callable[[Packed], Tensor]) -> float:
+    def macro_f1(self, engine: Engine) -> float:
         """On the dev split. Every rank must call this."""
-        train, dev = self._vectors(vectors_of).split([len(self.targets), len(self.truth)])
+        train, dev = self._vectors(engine).split([len(self.targets), len(self.truth)])
         mean, spread = train.mean(dim=0), train.std(dim=0, correction=0) + 1e-6
         train, dev = (F.pad((each - mean) / spread, (0, 1), value=1.0) for each in (train, dev))
         # Each class weighs the same, as it does in macro-F1.
@@ -53,14 +48,13 @@ class Probe:
         predictions = [self.classes[index] for index in (dev @ weights).argmax(dim=1).tolist()]
         return classification_scores(predictions, self.truth)["macro_f1"]
 
-    def _vectors(self, vectors_of: Callable[[Packed], Tensor]) -> Tensor:
-        ranks, device = dist.get_world_size(), self.hardware.device
+    def _vectors(self, engine: Engine) -> Tensor:
+        ranks, device = engine.ranks, engine.hardware.device
         by_length = np.argsort([-len(each.ids) for each in self.sequences], kind="stable")
         # ZeRO needs every rank to make the same number of passes, so one without a text reads the first for nothing.
-        passes = -(-len(by_length) // (ranks * self.hardware.micro_batch))
-        parts = np.array_split(by_length[dist.get_rank() :: ranks], passes)
+        parts = np.array_split(by_length[dist.get_rank() :: ranks], engine.passes_for(len(by_length)))
         found = [
-            vectors_of(pack([self.sequences[row] for row in rows.tolist() or [0]], device))[: len(rows)]
+            engine.vectors(pack([self.sequences[row] for row in rows.tolist() or [0]], device))[: len(rows)]
             for rows in parts
         ]
         vectors = found[0].new_zeros(len(by_length), found[0].shape[1])

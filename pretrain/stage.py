@@ -45,8 +45,6 @@ def run_part(settings: PretrainSettings, context: Context, part: int, parts: int
 
 
 def _in_steps(settings: PretrainSettings) -> PretrainSettings:
-    if settings.sweep.lr and not len(Examples(Path(settings.data) / "heldout")):
-        raise UserError("A sweep compares its pilots on held-out tweets, and the encode stage kept none.")
     return settings.in_steps(len(Examples(Path(settings.data) / "train")))
 
 
@@ -68,6 +66,8 @@ def _pilot(
     """Its held-out masked loss, or None if it diverged. It resumes like any run, and only its result is kept."""
     folder = context.work / "sweep" / str(lr)
     result = folder.with_name(f"{lr}.json")
+    if not len(Examples(Path(settings.data) / "heldout")):
+        raise UserError("A sweep compares its pilots on held-out tweets, and the encode stage kept none.")
     if done := from_leader(read_json(result) if context.leads and result.exists() else None):
         return done["loss"]
     steps = settings.pilot_length

@@ -32,7 +32,8 @@ class Teacher:
 
     def __init__(self, settings: PretrainSettings, context: Context) -> None:
         self.settings, self.context, self.weight = settings, context, settings.teacher_weight
-        self.stream, self.folder = Stream.of(settings, "train"), context.work / "teacher"
+        self.tokenizer = load_tokenizer(settings.data)
+        self.stream, self.folder = Stream.of(settings, self.tokenizer), context.work / "teacher"
         examples = len(self.stream.examples)
         self.stride = math.ceil(examples / (settings.teacher_examples or examples))
         self.rows = math.ceil(examples / self.stride)
@@ -67,7 +68,7 @@ class Teacher:
         if context.leads:
             say(f"{context.name}: the teacher reads {met.sum():,} examples, once")
         embedder = Embedder(Path(str(self.settings.teacher)), str(hardware.device))
-        tokenizer, rounds = load_tokenizer(self.settings.data), math.ceil(len(numbers) / context.ranks)
+        rounds = math.ceil(len(numbers) / context.ranks)
         self.folder.mkdir(exist_ok=True)
         with StepProgress(context, 0, rounds) as progress:
             for done in range(1, rounds + 1):
@@ -82,7 +83,7 @@ class Teacher:
                     )
                     ids = [np.concatenate(runs[at : at + 2]).tolist() for at in range(0, len(runs), 2)]
                     with hardware.autocast():
-                        read = embedder.embed(tokenizer.backend_tokenizer.decode_batch(ids))
+                        read = embedder.embed(self.tokenizer.backend_tokenizer.decode_batch(ids))
                     vectors = np.zeros((len(wanted), read.shape[1]), np.float16)
                     vectors[wanted] = read
                     with drafting(self._file(number)) as draft, draft.open("wb") as file:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from transformers import PreTrainedTokenizerFast
 
 from ...core.keyed import below, keyed, shuffled, uniform
 from ...modeling.packing import Integers, offsets_within, starts_of
-from ...tokenizer.loading import load_tokenizer
 from ..settings import PretrainSettings
 from .examples import Examples, Kind
 from .masking import Draw, Vocabulary, choose_targets, corrupt
@@ -63,11 +63,12 @@ class Stream:
         self.examples, self.vocabulary, self.settings, self.seed = examples, vocabulary, settings, seed
 
     @classmethod
-    def of(cls, settings: PretrainSettings, split: str) -> "Stream":
-        data = Path(settings.data)
-        # The held-out seed is fixed, so that every run is measured on the same masks.
-        seed = settings.seed if split == "train" else 0
-        return cls(Examples(data / split), Vocabulary.of(load_tokenizer(data)), settings, seed)
+    def of(cls, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> "Stream":
+        return cls(Examples(Path(settings.data) / "train"), Vocabulary.of(tokenizer), settings, settings.seed)
+
+    def heldout(self) -> "Stream":
+        """Its seed is fixed, so that every run is measured on the same masks."""
+        return Stream(Examples(Path(self.settings.data) / "heldout"), self.vocabulary, self.settings, 0)
 
     def share(self, start: int, size: int, rank: int, ranks: int, passes: int) -> list[Batch]:
         """One rank's forward passes over the `size` positions from `start`.
