@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 from .core.errors import Failure, Stopped, UserError
 
 if TYPE_CHECKING:
-    from .pipeline.api import Model, Prediction, Result, Summary, load, run
+    from .pipeline.api import Model, Prediction, Result, Span, Summary, load, run
 
 __version__ = "0.1.0"
-__all__ = ["Failure", "Model", "Prediction", "Result", "Stopped", "Summary", "UserError", "load", "run"]
+__all__ = ["Failure", "Model", "Prediction", "Result", "Span", "Stopped", "Summary", "UserError", "load", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -20,7 +20,7 @@ BATCHES_PER_FILE = 4000
 
 def save(batches: Iterable[pa.RecordBatch], schema: pa.Schema, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    features = {field.name: {"dtype": str(field.type), "_type": "Value"} for field in schema}
+    features = {field.name: _feature(field.type) for field in schema}
     described = schema.with_metadata({"huggingface": json.dumps({"info": {"features": features}})})
     batches, drafts = iter(batches), []
     for first in batches:
@@ -41,6 +41,14 @@ def save(batches: Iterable[pa.RecordBatch], schema: pa.Schema, folder: Path) -> 
     write_json(folder / "state.json", state)
     info = {"citation": "", "description": "", "features": features, "homepage": "", "license": ""}
     (folder / "dataset_info.json").write_text(json.dumps(info, indent=2))
+
+
+def _feature(kind: pa.DataType) -> dict:
+    if pa.types.is_struct(kind):
+        return {field.name: _feature(field.type) for field in kind}
+    if pa.types.is_list(kind):
+        return {"feature": _feature(kind.value_type), "_type": "List"}
+    return {"dtype": "float64" if pa.types.is_float64(kind) else str(kind), "_type": "Value"}
 
 
 def even_batches(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.RecordBatch]:

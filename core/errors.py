@@ -36,6 +36,14 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known)}." if known else ""
 
 
+def listed(names: Iterable[object]) -> str:
+    return ", ".join([str(name)[:40] for name in names][:12])
+
+
+def how_to_name(field: str) -> str:
+    return f"--column {field}=NAME (in a recipe, columns)"
+
+
 def lack_of_space(error: BaseException | None) -> str | None:
     """The system's words for a full disk or quota, if that is what caused `error`."""
     # Matched as text because Arrow, DuckDB, safetensors and tokenizers each wrap the errno in their own type.

@@ -16,11 +16,12 @@ from ..core.files import write_json
 from ..core.keyed import keyed
 from ..core.progress import say
 from ..core.stage import Context, Metrics
+from ..scoring.agreement import agreement
+from ..tasks import SINGLE_LABEL, TASKS
+from ..tasks.task import Task
 from .gold import Gold
-from .labels import check_labels
 from .minhash import hashed, text_keys
 from .readers import Record
-from .readers.layout import ONE_LABEL
 from .settings import WHOLE_SPLIT, DatasetSettings
 
 TARGET_TEXTS = 20_000  # beyond which `like` learns from a sample
@@ -40,31 +41,43 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
         raise UserError("train lists no file.")
     target = "summary" if any(record.summary for record, _ in splits["train"]) else "label"
     _join_suggested([record for record, _ in splits["train"] + splits["dev"]])
-    if settings.unlabelled == "skip" and any(getattr(record, target) for record, _ in splits["train"]):
-        for name in ("train", "dev"):
-            rows, splits[name] = splits[name], [row for row in splits[name] if getattr(row.record, target)]
-            if skipped := len(rows) - len(splits[name]):
-                say(f"{context.name}: {name} has {len(splits[name]):,} rows with a {target}, and {skipped:,} without.")
+    task, agreements = TASKS[settings.task].task, {}
+    if target == "label":
+        task.read([record for rows in splits.values() for record, _ in rows])
+        agreements = {name: _settle_votes(rows, f"{context.name}: {name}") for name, rows in splits.items()}
+    if settings.unlabelled == "skip" and any(_has(record, target) for record, _ in splits["train"]):
+        splits = {name: _labelled(rows, name, target, context) for name, rows in splits.items()}
     _require_targets(splits, target)
     if target == "label":
-        check_labels({name: [record for record, _ in rows] for name, rows in splits.items()})
+        task.check({name: [record for record, _ in rows] for name, rows in splits.items()})
     if settings.like:
-        splits["train"] = _most_alike(splits["train"], settings)
+        splits["train"] = _most_alike(splits["train"], task, settings)
     if not splits["dev"]:
-        splits["train"], splits["dev"] = _hold_out(splits["train"], settings.dev_share, settings.seed)
-    splits = {name: rows for name, rows in splits.items() if rows}
+        splits["train"], splits["dev"] = _hold_out(splits["train"], task, settings.dev_share, settings.seed)
+    splits = {name: _sample(rows, settings.max_rows.get(name), settings.seed) for name, rows in splits.items() if rows}
     if settings.context and not any(record.context for record, _ in splits["train"]):
         raise UserError("context: no row of train has a second text. Name its column topic, context or parent.")
-    fields = ("id", "text", target, *["context"] * settings.context)
-    origins = _origins([record for rows in splits.values() for record, _ in rows]) if target == "label" else {}
+    _save(splits, target, settings, context.output)
+    metrics = {name: _counts(rows, task if target == "label" else None) for name, rows in splits.items()}
+    for name in (name for name in splits if agreements.get(name)):
+        metrics[name][WHOLE_SPLIT]["agreement"] = agreements[name]
+    return metrics
+
+
+def _save(splits: dict[str, list[Row]], target: str, settings: DatasetSettings, folder: Path) -> None:
+    records = [record for rows in splits.values() for record, _ in rows]
+    voted = any(len(record.votes or []) > 1 for record in records)
+    fields = ("id", "text", target, *["context"] * settings.context, *["votes"] * voted)
+    origins = _origins(records) if target == "label" else {}
+    types = {field: pa.infer_type([getattr(each, field) for each in records]) for field in {target, "votes"}}
     for name, rows in splits.items():
         columns = {field: [getattr(record, field) for record, _ in rows] for field in fields}
         columns["variant"] = [variant for _, variant in rows]
         columns |= {field: [next(values) for _ in rows] for field, values in origins.items()}
-        schema = pa.schema(dict.fromkeys(columns, pa.string()))
-        save(pa.table(columns, schema=schema).to_batches(BATCH_ROWS), schema, context.output / name)
-    write_json(context.output / "dataset_dict.json", {"splits": list(splits)})
-    return {name: _counts(rows) for name, rows in splits.items()}
+        schema = pa.schema({field: types.get(field, pa.string()) for field in columns})
+        save(pa.table(columns, schema=schema).to_batches(BATCH_ROWS), schema, folder / name)
+    named = {"task": settings.task} if settings.task != SINGLE_LABEL else {}
+    write_json(folder / "dataset_dict.json", {"splits": list(splits)} | named)
 
 
 def _read(files: dict[str, list[str]], gold: Gold) -> list[Row]:
@@ -78,16 +91,44 @@ def _read(files: dict[str, list[str]], gold: Gold) -> list[Row]:
     return rows
 
 
+def _has(record: Record, target: str) -> bool:
+    return getattr(record, target) is not None
+
+
+def _settle_votes(rows: list[Row], title: str) -> Metrics | None:
+    """Takes out the rows whose votes tie, and returns how far the annotators agree."""
+    if figures := agreement(record.votes or [] for record, _ in rows):
+        settled = [row for row in rows if row.record.label or not row.record.votes]
+        figures["ties"], rows[:] = len(rows) - len(settled), settled
+        say(
+            f"{title}: two annotators agree {figures['pairwise']:.0f}% of the time, and Krippendorff's alpha is "
+            f"{figures['alpha']:.0f} of 100. Texts left out since their votes tie: {figures['ties']:,}."
+        )
+    return figures
+
+
+def _labelled(rows: list[Row], name: str, target: str, context: Context) -> list[Row]:
+    """A test variant without any labels stays, to get predictions."""
+    scored = {variant for record, variant in rows if name != "test" or _has(record, target)}
+    kept = [row for row in rows if _has(row.record, target) or row.variant not in scored]
+    if skipped := len(rows) - len(kept):
+        say(f"{context.name}: {name} has {len(kept):,} rows with a {target}, and {skipped:,} without.")
+    return kept
+
+
 def _require_targets(splits: dict[str, list[Row]], target: str) -> None:
-    if not any(getattr(record, target) for record, _ in splits["train"]):
+    if not splits["train"]:
+        raise UserError("The annotators' votes tie on every row of train. Are those columns of the same question?")
+    if not any(_has(record, target) for record, _ in splits["train"]):
         raise UserError(
             f"{splits['train'][0].record.place}: no row of train has a label or a summary. Name its column under "
-            f"columns, or list a file of labels under gold. If there is a column for each class: {ONE_LABEL}."
+            "columns, or list a file of labels under gold. If there is a column of 0 or 1 for each label, "
+            "set task: multi-label and list them under label_columns."
         )
-    scored_variants = {variant for record, variant in splits["test"] if getattr(record, target)}
+    scored_variants = {variant for record, variant in splits["test"] if _has(record, target)}
     for name, rows in splits.items():
         for record, variant in rows:
-            if getattr(record, target):
+            if _has(record, target):
                 continue
             if name != "test":
                 raise UserError(
@@ -96,7 +137,7 @@ def _require_targets(splits: dict[str, list[Row]], target: str) -> None:
             if variant in scored_variants:
                 raise UserError(
                     f"{record.place}: this test row has no {target}, though others of its variant do. "
-                    "Complete them, or list the files without any under a variant of their own."
+                    "Complete them, set unlabelled: skip, or list the files without any under a variant of their own."
                 )
 
 
@@ -123,7 +164,7 @@ def _origins(records: list[Record]) -> dict[str, Iterator[str | None]]:
     return {column: iter(values) for column, values in columns.items() if any(values)}
 
 
-def _most_alike(rows: list[Row], settings: DatasetSettings) -> list[Row]:
+def _most_alike(rows: list[Row], task: type[Task], settings: DatasetSettings) -> list[Row]:
     """After Ma et al. (2019), but within each label, so that the labels keep their shares."""
     from ..scoring.resemblance import FOLDS, resemblance, sampled
 
@@ -132,19 +173,19 @@ def _most_alike(rows: list[Row], settings: DatasetSettings) -> list[Row]:
     if min(len(rows), len(target)) < FOLDS:
         raise UserError(f"like: it takes at least {FOLDS} texts there, and as many in train, to tell what is alike.")
     target = sampled(target, TARGET_TEXTS, settings.seed)
-    by_label = defaultdict(list)
+    by_label, strata = defaultdict(list), task.strata([record.label for record, _ in rows])
     for index in np.argsort(-resemblance([record.text or "" for record, _ in rows], target)[0], kind="stable"):
-        by_label[rows[index].record.label].append(index)
+        by_label[strata[index]].append(index)
     kept = (index for members in by_label.values() for index in members[: ceil(settings.like_share * len(members))])
     return [rows[index] for index in sorted(kept)]
 
 
-def _hold_out(rows: list[Row], share: float, seed: int) -> tuple[list[Row], list[Row]]:
-    strata = defaultdict(list)
+def _hold_out(rows: list[Row], task: type[Task], share: float, seed: int) -> tuple[list[Row], list[Row]]:
+    strata, kinds = defaultdict(list), task.strata([record.label for record, _ in rows])
     all_chosen = all(record.round for record, _ in rows)
     for index in np.argsort(keyed(seed, np.arange(len(rows)))).tolist():
         if all_chosen or not rows[index].record.round:  # what `suggest` chose is no fair test
-            strata[rows[index].variant, rows[index].record.label].append(index)
+            strata[rows[index].variant, kinds[index]].append(index)
     held = set()
     for members in strata.values():
         held.update(members[: min(max(1, round(share * len(members))), len(members) - 1)])
@@ -153,14 +194,21 @@ def _hold_out(rows: list[Row], share: float, seed: int) -> tuple[list[Row], list
     return [row for index, row in enumerate(rows) if index not in held], [rows[index] for index in sorted(held)]
 
 
-def _counts(rows: list[Row]) -> Metrics:
+def _sample(rows: list[Row], most: int | None, seed: int) -> list[Row]:
+    return [rows[index] for index in np.sort(np.argsort(keyed(seed + 1, np.arange(len(rows))))[:most])]
+
+
+def _counts(rows: list[Row], task: type[Task] | None) -> Metrics:
+    def names(members: list[Row]) -> Iterator[str]:
+        return (name for record, _ in members if task and record.label for name in task.names_in(record.label))
+
     variants = {WHOLE_SPLIT: rows} | {
         variant: [row for row in rows if row.variant == variant] for variant in sorted({row.variant for row in rows})
     }
     return {
         variant: {
             "rows": len(members),
-            "labels": dict(sorted(Counter(row.record.label for row in members if row.record.label).items())),
+            "labels": dict(sorted(Counter(names(members)).items())),
         }
         for variant, members in variants.items()
     }

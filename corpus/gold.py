@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import UserError
+from ..tasks.given import ONE_LABEL
 from .readers import Layout, Record, read_records, read_rows, unbroken
-from .readers.layout import ONE_LABEL, USUAL, USUAL_NAMES, plain
+from .readers.layout import USUAL, USUAL_NAMES, plain
 from .readers.record import Rows, record_from
 
 _QREL = re.compile(r"(\d{6,}\S*)[ ,;]+(\S+)")
@@ -84,7 +85,7 @@ class Gold:
 
     @staticmethod
     def _require_agreement(record: Record, gold: Record) -> None:
-        if record.label not in (None, gold.label):
+        if record.label not in (None, "", gold.label):
             labels = f"'{record.label}' here and '{gold.label}' in {gold.place}"
             raise UserError(
                 f"{record.place}: {f'id {record.id}' if record.id else 'it'} is labelled {labels}. {ONE_LABEL}."

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
@@ -6,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from ..core.errors import suggest
 from ..core.settings import Count, Files, Input, Names, OneOrMany, Seed, ShardedSettings, Share, StageSettings
+from ..tasks import MULTI_LABEL, SINGLE_LABEL, TAGGING, TASKS
 from .readers.layout import USUAL_NAMES, Layout, known_encoding, plain
 
 WHOLE_SPLIT = "all"
@@ -69,18 +71,44 @@ class DatasetSettings(ReadingSettings):
     """Like `train`. A variant without labels or summaries gets predictions instead of scores."""
     gold: Annotated[Names, Files()] = []
     """Files of labels, joined to every split by id or, without ids, line by line to the texts named like them."""
+    task: Literal[*TASKS] = SINGLE_LABEL  # pyright: ignore[reportInvalidTypeForm]
+    """What a text's label is: one class, any number of labels, a number, or a tag for each word."""
+    label_columns: Names = []
+    """For `multi-label`: a column of 0 or 1 for each label. Without it, the label column lists or joins them."""
+    annotators: Names = []
+    """A column for each annotator's label, or one that lists them all. The label is their majority, or their mean."""
     context: bool = False
     """Keep each text's `topic`, `context` or `parent` column, for a classifier to read beside it."""
     unlabelled: Literal["refuse", "skip"] = "refuse"
-    """What to do with a row of train or dev that has no label or summary."""
+    """What to do with a row of train or dev that has no label or summary, and of a test variant in which others do."""
     like: Annotated[Names, Files()] = []
     """Files of texts, such as those that the model is for. Only the rows of train most like them are kept."""
     like_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """With `like`: the part of each label's rows to keep."""
     dev_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     """The part of train to hold out when `dev` is not given."""
+    max_rows: dict[Literal["train", "dev", "test"], Count] = {}
+    """Keep only a sample of a split, as in `{train: 2000}`."""
     seed: Seed = 0
-    """Chooses the held-out part."""
+    """Chooses the held-out part, and any sample."""
+
+    def layout(self) -> Layout:
+        return replace(super().layout(), task=self.task, label_columns=self.label_columns, annotators=self.annotators)
+
+    @model_validator(mode="after")
+    def _suits_the_task(self) -> Self:
+        if self.label_columns and self.task != MULTI_LABEL:
+            raise ValueError("label_columns needs task: multi-label. For annotators' labels, write annotators instead")
+        given = {
+            "label_columns": self.label_columns,
+            "annotators": self.annotators,
+            "columns": self.columns.get("label"),
+        }
+        if len(keys := [key for key, names in given.items() if names]) > 1:
+            raise ValueError(f"{keys[0]} and {keys[1]} both say where the label is; keep one")
+        if self.task == TAGGING and (self.context or self.annotators):
+            raise ValueError(f"{'context' if self.context else 'annotators'} does not apply to task: tagging")
+        return self
 
     @model_validator(mode="after")
     def _share_needs_files(self) -> Self:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
+from ..tasks import task_of
+from ..tasks.task import Task
 from .classifier import Classifier, Contexts, Floats
 from .formats import config_of
 from .loading import load_classifier
@@ -15,10 +16,10 @@ from .loading import load_classifier
 
 @dataclass
 class AverageClassifier(Classifier):
-    """The weighted mean of its members' probabilities, and then a bias for each class and a scale."""
+    """The weighted mean of its members' probabilities or values, and then a bias for each class and a scale."""
 
     members: list[Classifier]
-    labels: list[str]
+    task: Task
     weights: list[float]
     bias: list[float]
     scale: float
@@ -30,7 +31,7 @@ class AverageClassifier(Classifier):
     def load(cls, folder: Path, device: str | None = None) -> Self:
         config = config_of(folder)
         members = [load_classifier(folder / "members" / str(each), device) for each in range(len(config["weights"]))]
-        return cls(members, config["labels"], config["weights"], config["bias"], config.get("scale", 1.0))
+        return cls(members, task_of(config), config["weights"], config["bias"], config.get("scale", 1.0))
 
     def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
         return self.read(texts, contexts)[0]
@@ -38,14 +39,19 @@ class AverageClassifier(Classifier):
     def read(self, texts: Sequence[str], contexts: Contexts = None) -> tuple[Floats, Floats | None]:
         readings = [member.read(texts, contexts) for member in self.members]
         opinions = [
-            softmax(logits, axis=1)[:, list(map(member.labels.index, self.labels))]
+            in_order(self.task.opinions(logits), member.labels, self.labels)
             for member, (logits, _) in zip(self.members, readings, strict=True)
         ]
         self.texts_cut = max(member.texts_cut for member in self.members)
         vectors = next((vectors for _, vectors in readings if vectors is not None), None)
-        return (mixed(opinions, self.weights) + self.bias) * self.scale, vectors
+        return (mixed(self.task, opinions, self.weights) + self.bias) * self.scale, vectors
 
 
-def mixed(probabilities: list[Floats], weights: list[float]) -> Floats:
+def in_order(opinions: Floats, theirs: list[str], ours: list[str]) -> Floats:
+    """A single output needs no name."""
+    return opinions[:, list(map(theirs.index, ours))] if ours[1:] else opinions
+
+
+def mixed(task: Task, opinions: list[Floats], weights: list[float]) -> Floats:
     """As logits."""
-    return np.log(np.average(probabilities, axis=0, weights=weights) + 1e-30)
+    return task.logits_of(np.average(opinions, axis=0, weights=weights))

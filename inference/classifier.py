@@ -1,30 +1,31 @@
-"""A trained classifier of any method: raw texts in, probabilities out."""
+"""A trained model of any task and method: raw texts in, answers out."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-
-import numpy as np
-from numpy.typing import NDArray
-from scipy.special import softmax
+from typing import Any
 
 from ..core.progress import warn
 from ..scoring.domain import Domain
-from ..scoring.labels import Answer, Scores, most_probable
+from ..scoring.labels import Scores
+from ..tasks.task import Answer, Floats, Prediction, Task
 
 Contexts = Sequence[str | None] | None
-Floats = NDArray[np.float64]
 
 
 class Classifier(ABC):
-    labels: list[str]
+    task: Task
     reads_context: bool  # whether it was trained with a second text; if not, any is ignored
     domain: Domain | None = None  # if it is calibrated
     texts_cut: int = 0
     warned: bool = False
 
+    @property
+    def labels(self) -> list[str]:
+        return self.task.labels
+
     @abstractmethod
-    def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
-        """[texts, labels]."""
+    def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Any:
+        """[texts, labels], or from a tagger each text's `Words`."""
 
     def read(self, texts: Sequence[str], contexts: Contexts = None) -> tuple[Floats, Floats | None]:
         """The logits, and the vector of each text that they were computed from, if there is such a thing."""
@@ -36,14 +37,15 @@ class Classifier(ABC):
             self.warned = True
         if not texts:
             return []
-        logits, vectors = self.read(texts, contexts) if self.domain else (self.logits(texts, contexts), None)
-        known = self.domain.holds(texts, vectors).tolist() if self.domain else [None] * len(texts)
-        rows = (dict(zip(self.labels, row, strict=True)) for row in softmax(logits, axis=1).tolist())
-        return list(map(Answer, rows, known))
+        if not self.domain:
+            return self.task.answers(self.logits(texts, contexts))
+        logits, vectors = self.read(texts, contexts)
+        marked = zip(self.task.answers(logits), self.domain.holds(texts, vectors).tolist(), strict=True)
+        return [answer | {"in_domain": known} for answer, known in marked]
 
     def scores(self, texts: Sequence[str], contexts: Contexts = None) -> list[Scores]:
         """For each text, the probability of each label."""
-        return [answer.scores for answer in self.answers(texts, contexts)]
+        return [answer["scores"] for answer in self.answers(texts, contexts)]
 
-    def predict(self, texts: Sequence[str], contexts: Contexts = None) -> list[str]:
-        return list(map(most_probable, self.scores(texts, contexts)))
+    def predict(self, texts: Sequence[str], contexts: Contexts = None) -> list[Prediction]:
+        return [answer[self.task.field] for answer in self.answers(texts, contexts)]

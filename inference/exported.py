@@ -13,6 +13,8 @@ from tokenizers import Tokenizer
 
 from ..core.errors import UserError
 from ..core.parallel import usable_cores
+from ..tasks import TASKS, task_of
+from ..tasks.words import readings, tagged
 from ..tokenizer.encoding import TextEncoder, Tokens
 from .classifier import Classifier, Contexts, Floats
 from .formats import GRAPH, config_of
@@ -72,11 +74,16 @@ class ExportedClassifier(Exported, Classifier):
     def __init__(self, folder: Path, device: str | None = None) -> None:
         super().__init__(folder, device)
         config = config_of(folder)
-        self.labels = [config["id2label"][str(index)] for index in range(len(config["id2label"]))]
+        self.task = task_of(config)
         self.reads_context = config.get("reads_context", False)
 
-    def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
+    def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Any:
+        if TASKS[self.task.name].per_token:
+            return tagged(texts, readings(self.encoder.backend, texts, self.max_length), self._token_logits)
         return self.read(texts, contexts)[0]
+
+    def _token_logits(self, ids: list[list[int]]) -> list[NDArray[np.float32]]:
+        return self.run([Tokens(each, [0] * len(each)) for each in ids], LOGITS)[0]
 
     def read(self, texts: Sequence[str], contexts: Contexts = None) -> tuple[Floats, Floats | None]:
         sequences, cut = self.encoder.sequences(texts, self.max_length, contexts if self.reads_context else None)

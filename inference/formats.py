@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ..core.errors import UserError
 from ..core.files import read_json
+from ..tasks import TASKS
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 GRAPH = "onnx/model.onnx"  # in place of the weights, in an export
@@ -73,5 +74,6 @@ def format_of(folder: Path) -> Format:
 
 def role_of(folder: Path) -> Role | None:
     config = config_of(folder)
-    classifies = any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or [])
+    heads = tuple(each.stock_class for each in TASKS.values())
+    classifies = any(name.endswith(heads) for name in config.get("architectures") or [])
     return format_of(folder).role or ("classifier" if classifies else "encoder" if config else None)

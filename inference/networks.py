@@ -1,4 +1,4 @@
-"""Any neural sequence classifier behind one call: tokens in, logits out."""
+"""Any neural classifier or tagger behind one call: tokens in, logits out."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,11 +9,16 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
+from transformers import (
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 
 from ..core.keyed import below
-from ..modeling.foreign import ForeignClassifier
-from ..modeling.heads import ClassificationModel
+from ..modeling.foreign import ForeignClassifier, ForeignTagger
+from ..modeling.heads import ClassificationModel, TaggingModel
 from ..modeling.packing import Integers, Packed, Probe, offsets_within
 from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
 from ..modeling.shape import Shape
@@ -26,13 +31,16 @@ from .formats import WEIGHTS
 TOKENS_AT_ONCE = {"cpu": 1536, "cuda": 32_768}
 
 
-def load_classifier_model(folder: str | Path, config: PreTrainedConfig, fresh_head: bool = False) -> PreTrainedModel:
+def load_classifier_model(
+    folder: str | Path, config: PreTrainedConfig, fresh_head: bool = False, per_token: bool = False
+) -> PreTrainedModel:
     if isinstance(config, TuitbertConfig):
         with torch.device("meta") if not (config.classifier or {}).get("foreign") else torch.device("cpu"):
             ours = TuitbertForSequenceClassification(config)
         ours.model.load_state_dict(load_file(Path(folder) / WEIGHTS), assign=True)
         return ours
-    return load_pretrained(AutoModelForSequenceClassification, folder, fresh_head, config=config)
+    auto = AutoModelForTokenClassification if per_token else AutoModelForSequenceClassification
+    return load_pretrained(auto, folder, fresh_head, config=config)
 
 
 def longest_input(model: PreTrainedModel) -> int:
@@ -69,18 +77,23 @@ class Network(nn.Module):
         super().__init__()
         self.classes = len(pretrained.config.id2label or {})
         self.shape: Shape | None = shape_of(pretrained.config)
+        self.per_token = type(pretrained).__name__.endswith("ForTokenClassification")
         if isinstance(pretrained, TuitbertForSequenceClassification):
             self.model, self.shape = pretrained.model, pretrained.model.shape.body
+            self.per_token = pretrained.model.pooling == "none"
         elif self.shape:
+            body = replace(self.shape, dropout=dropout)
             with torch.device("meta"):
-                self.model = ClassificationModel(
-                    replace(self.shape, dropout=dropout), self.classes, stock_pooling(pretrained.config)
+                self.model = (
+                    TaggingModel(body, self.classes)
+                    if self.per_token
+                    else ClassificationModel(body, self.classes, stock_pooling(pretrained.config))
                 )
             theirs = pretrained.state_dict(keep_vars=True)
             shared = {name: theirs[stock_name(name, self.shape)] for name in self.model.state_dict()}
             self.model.load_state_dict(shared, assign=True)
         else:
-            self.model = ForeignClassifier(pretrained, dropout)
+            self.model = (ForeignTagger if self.per_token else ForeignClassifier)(pretrained, dropout)
 
     @property
     def device(self) -> torch.device:
@@ -97,3 +110,13 @@ class Network(nn.Module):
         for rows in batches_by_length(sequences, self.device):
             logits[rows] = self([sequences[row] for row in rows], probe=probe).float()
         return logits.cpu()
+
+    @torch.no_grad()
+    def token_logits(self, ids: Sequence[list[int]]) -> list[np.ndarray]:
+        """Of a tagger: [tokens, classes] for each sequence."""
+        self.eval()
+        sequences, logits = [Tokens(each, [0] * len(each)) for each in ids], {}
+        for rows in batches_by_length(sequences, self.device):
+            flat = self([sequences[row] for row in rows]).float().cpu()
+            logits |= zip(rows.tolist(), flat.split([len(ids[row]) for row in rows]), strict=True)
+        return [logits[row].numpy() for row in range(len(ids))]

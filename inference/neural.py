@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..core.errors import UserError
 from ..modeling.classifiers import PooledClassifier
+from ..tasks import TASKS, task_of
+from ..tasks.words import readings, tagged
 from ..tokenizer.conventions import with_conventions
 from ..tokenizer.encoding import TextEncoder, Tokens
 from .classifier import Classifier, Contexts, Floats
 from .folders import load_config
+from .formats import config_of
 from .networks import Network, batches_by_length, load_classifier_model, longest_input
 
 
@@ -34,14 +38,9 @@ def output_layer(model: nn.Module) -> nn.Linear:
 
 class NeuralClassifier(Classifier):
     def __init__(self, folder: Path, device: str | None = None) -> None:
-        config = load_config(folder)
-        problem = "regression" if config.num_labels == 1 else config.problem_type or "single_label"
-        if not problem.startswith("single_label"):
-            task = problem.removesuffix("_classification").replace("_", "-")
-            raise UserError(f"{folder} is a {task} model, and only single-label classifiers are supported.")
-        model, self.tokenizer = load_classifier_model(folder, config), with_conventions(folder)
-        names = {int(index): name for index, name in (config.id2label or {}).items()}
-        self.labels = [names[index] for index in sorted(names)]
+        config, self.task = load_config(folder), task_of(config_of(folder))
+        model = load_classifier_model(folder, config, per_token=TASKS[self.task.name].per_token)
+        self.tokenizer = with_conventions(folder)
         self.reads_context = getattr(config, "reads_context", False)
         self.encoder = TextEncoder(self.tokenizer)
         self.max_length = min(self.tokenizer.model_max_length, longest_input(model))
@@ -52,7 +51,9 @@ class NeuralClassifier(Classifier):
         self.texts_cut += cut
         return sequences
 
-    def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
+    def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Any:
+        if self.network.per_token:
+            return tagged(texts, readings(self.encoder.backend, texts, self.max_length), self.network.token_logits)
         return self.network.logits(self.tokens(texts, contexts)).double().numpy()
 
     def read(self, texts: Sequence[str], contexts: Contexts = None) -> tuple[Floats, Floats | None]:

@@ -13,6 +13,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from ..core.files import read_json, write_json
+from ..tasks import task_of
+from ..tasks.task import Task
 from ..tokenizer.normalise import LINK_TO_NEXT_SPACE, normaliser, word_splitter
 from .classifier import Classifier, Contexts, Floats
 from .formats import CONFIG, TFIDF, WEIGHTS, config_of
@@ -74,7 +76,7 @@ def weighted(counts: dict[str, Any], idf: dict[str, Any]) -> Any:
 
 @dataclass
 class TfidfClassifier(Classifier):
-    labels: list[str]
+    task: Task
     reads_context: bool
     vocabularies: dict[str, list[str]]
     tensors: dict[str, Any]  # "weight", "bias", and each view's inverse document frequencies
@@ -89,11 +91,12 @@ class TfidfClassifier(Classifier):
     def load(cls, folder: Path, _device: str | None = None) -> Self:
         config = config_of(folder)
         return cls(
-            config["labels"], config["reads_context"], read_json(folder / VOCABULARIES), load_file(folder / WEIGHTS)
+            task_of(config), config["reads_context"], read_json(folder / VOCABULARIES), load_file(folder / WEIGHTS)
         )
 
     def save(self, folder: Path) -> None:
-        write_json(folder / CONFIG, {"model_type": TFIDF, "labels": self.labels, "reads_context": self.reads_context})
+        config = {"model_type": TFIDF, "labels": self.labels, "reads_context": self.reads_context}
+        write_json(folder / CONFIG, config | self.task.config())
         write_json(folder / VOCABULARIES, self.vocabularies)
         save_file(
             {name: np.ascontiguousarray(each, np.float32) for name, each in self.tensors.items()}, folder / WEIGHTS

@@ -14,7 +14,7 @@ from .products import keyed_dropout
 from .shallow import AveragedWords, LstmWords, TransformerWords
 from .shape import Shape
 
-Pooling = Literal["first", "mean", "max", "label"]
+Pooling = Literal["first", "mean", "max", "label", "none"]  # with none, every token has logits
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,11 @@ class PooledClassifier(nn.Module):
     def forward(self, batch: Packed) -> Tensor:
         if self.shape.method in ("dan", "att-lstm"):  # these pool in their own way
             return self.classifier(self.encoder(batch))
-        pooled = self._pool(*batch.layout.padded(self._states(batch)))
         # The shallow Transformer drops channels of its input instead.
         dropout = self.shape.dropout if self.training and self.shape.method == "encoder" else 0.0
+        if self.pooling == "none":
+            return self.classifier(keyed_dropout(self._states(batch), batch.noise_keys, dropout))
+        pooled = self._pool(*batch.layout.padded(self._states(batch)))
         pooled = keyed_dropout(self.norm(pooled), batch.noise_keys[batch.wanted, None], dropout)
         return (pooled * self.classifier.weight).sum(dim=2) + self.classifier.bias
 

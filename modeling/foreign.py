@@ -38,3 +38,8 @@ class ForeignModel(nn.Module):
 class ForeignClassifier(ForeignModel):
     def forward(self, batch: Packed) -> Tensor:
         return self.outputs(batch).logits
+
+
+class ForeignTagger(ForeignModel):
+    def forward(self, batch: Packed) -> Tensor:
+        return self.outputs(batch).logits.flatten(0, 1)[batch.layout.rectangle.unpad]

@@ -69,3 +69,18 @@ class ClassificationModel(TaskModel):
         pooled = self.word_head(pooled) if self.shape.modern else self.pooler(pooled).tanh()
         dropout = self.shape.dropout if self.training else 0.0
         return self.classifier(keyed_dropout(pooled, batch.noise_keys[batch.wanted], dropout))
+
+
+class TaggingModel(TaskModel):
+    """As the stock token classifiers. It gives the logits of every token, end to end."""
+
+    def __init__(self, shape: Shape, classes: int) -> None:
+        super().__init__(shape)
+        if shape.modern:
+            self.add_word_head()
+        self.classifier = nn.Linear(shape.hidden, classes)
+
+    def forward(self, batch: Packed) -> Tensor:
+        states = self.encoder(batch.wanting_all())
+        states = self.word_head(states) if self.shape.modern else states
+        return self.classifier(keyed_dropout(states, batch.noise_keys, self.shape.dropout if self.training else 0.0))

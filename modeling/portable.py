@@ -8,7 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import PreTrainedConfig, PreTrainedModel
-from transformers.modeling_outputs import BaseModelOutput, MaskedLMOutput, SequenceClassifierOutput
+from transformers.modeling_outputs import (
+    BaseModelOutput,
+    MaskedLMOutput,
+    SequenceClassifierOutput,
+    TokenClassifierOutput,
+)
 
 from .classifiers import ClassifierShape, PooledClassifier
 from .heads import PretrainingModel
@@ -28,6 +33,9 @@ class TuitbertConfig(PreTrainedConfig):
         if isinstance(shape, Shape):
             config = cls(encoder=asdict(shape), **others)
             classes = {"AutoModelForMaskedLM": TuitbertForMaskedLM, "AutoModel": TuitbertModel}
+        elif shape.pooling == "none":
+            config = cls(classifier=asdict(shape), **others)
+            classes = {"AutoModelForTokenClassification": TuitbertForTokenClassification}
         else:
             config = cls(classifier=asdict(shape), **others)
             classes = {"AutoModelForSequenceClassification": TuitbertForSequenceClassification}
@@ -88,8 +96,24 @@ class TuitbertForSequenceClassification(Portable):
         **_: Any,
     ) -> Any:
         logits = self.model(packed(input_ids, attention_mask, token_type_ids)[0])
-        loss: Any = None if labels is None else F.cross_entropy(logits, labels)
+        loss: Any = None if labels is None else self.loss_function(labels, logits, self.config)
         return SequenceClassifierOutput(loss, logits)
+
+
+class TuitbertForTokenClassification(TuitbertForSequenceClassification):
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        **_: Any,
+    ) -> Any:
+        batch, real = packed(input_ids, attention_mask, token_type_ids)
+        flat = self.model(batch)
+        logits: Any = flat.new_zeros(*real.shape, flat.shape[1]).index_put((real,), flat)
+        loss: Any = None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten())
+        return TokenClassifierOutput(loss, logits)
 
 
 def packed(ids: Tensor, mask: Tensor | None, segments: Tensor | None) -> tuple[Packed, Tensor]:

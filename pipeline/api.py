@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from numbers import Integral
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import UserError
-from ..scoring.labels import most_probable
 from .run import models
 from .run.plan import Plan
 from .run.recipe import Recipe
@@ -30,10 +29,23 @@ Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Span:
+    start: int
+    end: int
+    text: str
     label: str
-    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The fields that the model's task does not give are empty, or None."""
+
+    label: str = ""
+    scores: dict[str, float] = field(default_factory=dict)
     in_domain: bool | None = None  # None unless the model is calibrated
+    labels: list[str] | None = None
+    value: float | None = None
+    spans: list[Span] | None = None
 
 
 @dataclass(frozen=True)
@@ -59,15 +71,19 @@ class Model:
         return f"<tuitbert.Model {self._found.label}>"
 
     @property
+    def task(self) -> str:
+        return self._classifier.task.name
+
+    @property
     def labels(self) -> list[str]:
-        return list(self._classifier.labels)
+        return list(self._classifier.task.names)
 
     def predict(self, texts: str | Iterable[str], contexts: str | Iterable[str] | None = None) -> list[Prediction]:
         """`contexts`, one for each text, are for a classifier that was trained with them."""
         texts, contexts = _listed(texts), None if contexts is None else _listed(contexts)
         if contexts is not None and len(contexts) != len(texts):
             raise UserError(f"There are {len(texts)} texts and {len(contexts)} contexts. Give one for each, or ''.")
-        return [Prediction(most_probable(each.scores), *each) for each in self._classifier.answers(texts, contexts)]
+        return list(map(_prediction, self._classifier.answers(texts, contexts)))
 
     def summarize(self, documents: str | Iterable[str], k: int | None = None) -> list[Summary]:
         """With `k`, that many sentences; otherwise the length that was chosen in training."""
@@ -121,6 +137,11 @@ def run(
     opened = Store(_path("store", store) if store else None)
     plan = Plan(Recipe(_path("recipe", recipe), changes), opened, stages, force)
     return {name: Result(each.ref, each.folder, each.record["metrics"]) for name, each in run_plan(plan, yes).items()}
+
+
+def _prediction(answer: dict[str, Any]) -> Prediction:
+    spans = {"spans": [Span(**each) for each in answer["spans"]]} if "spans" in answer else {}
+    return Prediction(**answer | spans)
 
 
 def _path(what: str, value: Any) -> Path:

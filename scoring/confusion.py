@@ -69,9 +69,9 @@ def resampled(counts: NDArray, generator: np.random.Generator) -> Iterator[NDArr
     return (generator.multinomial(counts.sum(), counts / counts.sum(), size) for size in in_portions(RESAMPLES))
 
 
-def interval(samples: NDArray) -> list[float]:
+def interval(samples: NDArray, decimals: int = 2) -> list[float]:
     """The central 95%."""
-    return np.percentile(samples, [2.5, 97.5]).round(2).tolist()
+    return np.percentile(samples, [2.5, 97.5]).round(decimals).tolist()
 
 
 def bootstrap_interval(matrix: NDArray, metric: str, labels: Sequence[str]) -> list[float]:

@@ -14,8 +14,8 @@ import pytest
 from support import ROOT, Project
 
 FLOORS = {
-    **{"core": 0, "modeling": 1, "scoring": 1, "tokenizer": 1, "corpus": 2, "inference": 2},
-    **{"pretrain": 3, "vectors": 3, "finetune": 4, "explain": 5, "publish": 5, "slurm": 5, "pipeline": 6},
+    **{"core": 0, "modeling": 1, "scoring": 1, "tokenizer": 1, "tasks": 2, "corpus": 3, "inference": 3},
+    **{"pretrain": 4, "vectors": 4, "finetune": 5, "explain": 6, "publish": 6, "slurm": 6, "pipeline": 7},
 }
 
 

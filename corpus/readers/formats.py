@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from typing import Literal
 
 from ...core.errors import UserError
+from ...tasks import TAGGING
 from .archives import is_workbook
+from .conll import is_conll, read_conll
 from .grid import Grid
 from .layout import Layout
-from .lines import FASTTEXT_LABEL, read_fasttext, read_plain_text, read_story, refuse_other_lines
+from .lines import FASTTEXT_LABEL, read_fasttext, read_plain_text, read_story, refuse_bare_ids
 from .objects.json_files import ASSIGNMENT, JsonLine, read_json, read_json_lines
 from .objects.parquet import read_parquet
 from .record import Broken, Record
@@ -20,7 +22,7 @@ from .tass_xml import read_tass_xml
 from .workbooks import sheet_grid
 
 Entry = Record | Broken | JsonLine
-Format = Literal["workbook", "parquet", "story", "xml", "json", "json lines", "fasttext", "text"]
+Format = Literal["workbook", "parquet", "story", "xml", "json", "json lines", "fasttext", "conll", "text"]
 
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as xlsx or CSV",
@@ -82,7 +84,15 @@ def _format(source: Source) -> Format:
         return "story"
     if _most_lines(source, FASTTEXT_LABEL.search):
         return "fasttext"
-    refuse_other_lines(source)
+    refuse_bare_ids(source)
+    tagging = source.layout.task == TAGGING
+    if is_conll(source, expected=tagging and source.layout.wants("label")):
+        if not tagging:
+            raise UserError(
+                f"{source.path} is CoNLL: a word and its tags on each line. For that, set task: tagging "
+                "(on a command, --task tagging or a model that tags)."
+            )
+        return "conll"
     return "text"
 
 
@@ -106,5 +116,6 @@ _READERS: dict[Format, Callable[[Source, Layout], Iterable[Entry]]] = {
     "json": read_json,
     "json lines": read_json_lines,
     "fasttext": read_fasttext,
+    "conll": read_conll,
     "text": read_plain_text,
 }

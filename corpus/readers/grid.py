@@ -8,8 +8,8 @@ from itertools import takewhile
 from typing import Any
 
 from ...core.progress import warn
-from .layout import Layout, doubts_about, find_columns, predictions_in, rival_labels
-from .record import Broken, Record, Rows, record_from
+from .layout import Layout, doubts_about, find_columns, label_columns_in, predictions_in, rival_labels
+from .record import Broken, Record, Rows, label_from, record_from
 from .repairs import habits_of
 from .source import Source, with_plain_breaks
 
@@ -93,6 +93,8 @@ class Grid:
 
     def __post_init__(self) -> None:
         self.wanted = [(field, at) for field, at in self.table.columns.items() if self.layout.wants(field)]
+        self.names = self.table.header or tuple(str(at + 1) for at in range(self.table.width))
+        self.several = {name: self.names.index(name) for name in label_columns_in(self.names, self.layout)}
         if (at := self.table.columns.get("text")) is not None:
             texts = [str(cells[at] or "") for cells in self.sample if at < len(cells)]
             self.source.habits = habits_of(texts, labelled_copy=bool(predictions_in(self.table.header)))
@@ -134,6 +136,13 @@ class Grid:
             return None
         columns = self.table.columns
         values = {field: with_plain_breaks(cells[at]) for field, at in self.wanted}
+        if self.layout.verbatim and "text" in values:
+            values["text"] = cells[columns["text"]]
+        if self.layout.task and values.get("label", "") is None:  # a workbook's empty cell
+            values["label"] = ""
+        if self.several:
+            cells = [*cells, *[""] * (self.table.width - len(cells))]
+            values["label"] = label_from({name: cells[at] for name, at in self.several.items()}, self.layout)
         row = record_from(line, values, self.source)
         if "parent" in columns and isinstance(row, Record):
             row.parent = Record(line, row.reply_to, self.source.repaired(str(cells[columns["parent"]])).strip())

@@ -3,9 +3,12 @@
 import codecs
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from ...core.errors import how_to_name, listed
+from ...tasks import TAGGING
+from ...tasks.given import ONE_LABEL
 from .repairs import decoded_again
 
 # For each field, its usual names, best first.
@@ -32,6 +35,7 @@ USUAL_NAMES = {
     "language": ("lang", "language", "idioma", "lengua"),
     "author": ("authorid", "userid", "useridstr", "username", "screenname", "user", "author", "usuario", "autor"),
     "group": ("group", "grupo"),
+    "annotated": (),
     "round": ("suggestedround",),
     "date": ("createdat", "date", "datetime", "timestamp", "fecha"),
     "retweet": ("isretweet", "retweet", "retweetedstatusid", "retweetedtweet", "referencedtweetsretweetedid"),
@@ -45,7 +49,7 @@ _ROW_NOUNS = (
     *("item", "sample", "example", "instance", "record", "registro", "row", "fila", "u", "uu", "gu", "unique"),
 )
 _NAMES_AN_ID = re.compile(r"(?i:^id[\W_]|[\W_]id$)|[a-z]I[dD]$|^(id|Id|ID)[A-Z][a-z]")
-CONTENT = frozenset({"id", "text", "label", "summary", "context", "reply_to"})
+CONTENT = frozenset({"id", "text", "label", "summary", "context", "reply_to", "annotated"})
 _ANOTHER_LABEL = re.compile(rf"({'|'.join(USUAL_NAMES['label'])})(\d+|[ab]|)")
 
 
@@ -60,6 +64,14 @@ class Layout:
     quotes: bool | None = None  # whether a delimited table's quotation marks are syntax
     repair: bool = True
     or_usual: bool = False  # a field whose named column is missing may have a usual one
+    task: str | None = None  # given one, labels are left as the file has them, for the task to read
+    label_columns: Sequence[str] = ()  # in a file that has them all, they take the place of the label
+    annotators: Sequence[str] = ()  # likewise, in one that has any
+
+    @property
+    def verbatim(self) -> bool:
+        """Whether texts keep every character in its place, since offsets will point into them."""
+        return self.task == TAGGING
 
     def only(self, *fields: str) -> "Layout":
         return replace(self, wanted=frozenset(fields))
@@ -103,6 +115,8 @@ def find_columns(names: tuple[str, ...], layout: Layout) -> dict[str, str]:
 def _candidates(names: tuple[str, ...], layout: Layout) -> dict[str, list[str]]:
     present = {plain(name): name for name in reversed(names)}
     chosen = {key: [plain(name) for name in given] for key, given in layout.named.items()}
+    if together := _together(names, layout):
+        chosen["label"] = list(map(plain, together))
     taken = {*(name for given in chosen.values() for name in given), *map(plain, predictions_in(names))}
     if "label" not in chosen and not present.keys().isdisjoint(USUAL_NAMES["summary"]):
         taken.add("labels")  # there it marks the sentences to extract
@@ -119,22 +133,58 @@ def _candidates(names: tuple[str, ...], layout: Layout) -> dict[str, list[str]]:
     return {key: [present[name] for name in options if name in present] for key, options in known.items()}
 
 
+def _present(wanted: Sequence[str], names: tuple[str, ...]) -> list[str]:
+    present = {plain(name): name for name in reversed(names)}
+    found = (name if name in names else present.get(plain(name)) for name in wanted)
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _together(names: tuple[str, ...], layout: Layout) -> list[str]:
+    flags = _present(layout.label_columns, names)
+    return flags if flags and len(flags) == len(layout.label_columns) else _present(layout.annotators, names)
+
+
+def _alternatives(names: tuple[str, ...], layout: Layout) -> list[str]:
+    """The columns named as the label that this file has. A last `label` is only there for files that lack the rest."""
+    named = list(layout.named.get("label", []))
+    return _present(named[:-1] if named[-1:] == ["label"] else named, names)
+
+
+def label_columns_in(names: tuple[str, ...], layout: Layout) -> list[str]:
+    """Those that make up the label between them. None if a single column is the label."""
+    if not layout.task or not layout.wants("label"):
+        return []
+    return _together(names, layout) or (named if len(named := _alternatives(names, layout)) > 1 else [])
+
+
 def predictions_in(names: tuple[str, ...]) -> list[str]:
     """The columns in which `predict` put its labels, known by the probabilities that it put beside them."""
     ours = [name for name in names if name.startswith("predicted_label")]
-    if "label" in names:
-        shares = [at for at, name in enumerate(names) if name.startswith(("p_", "scores."))]
-        in_table = len(shares) > 1 and (
-            "predicted_label" not in names or shares[0] < names.index("predicted_label") - 1
-        )
+    shares = [at for at, name in enumerate(names) if name.startswith(("p_", "scores."))]
+    for first in (name for name in ("labels", "label") if name in names):
+        second = f"predicted_{first}"
+        in_table = len(shares) > 1 and (second not in names or shares[0] < names.index(second) - 1)
         if in_table or {"text", "scores"} <= set(names):
-            ours.insert(0, "label")
+            ours.insert(0, first)
     return ours
 
 
 def doubts_about(names: tuple[str, ...], layout: Layout) -> list[str]:
     """What the user should know of how the columns were chosen, unless they chose them."""
-    return [doubt for doubt in (_doubt_about_id(names, layout), _doubt_about_label(names, layout)) if doubt]
+    doubts = (each(names, layout) for each in (_doubt_about_id, _doubt_about_label, _doubt_about_named))
+    return list(filter(None, doubts))
+
+
+def _doubt_about_named(names: tuple[str, ...], layout: Layout) -> str | None:
+    if not layout.wants("label") or "label" not in (found := find_columns(names, layout)):
+        return None
+    if layout.named.get("annotated") and "annotated" not in found:
+        return f"it has no column {layout.named['annotated'][0]}, so every row is taken to be annotated"
+    if 0 < len(present := _present(layout.annotators, names)) < len(layout.annotators):
+        return f"of the annotators, it has only {listed(present)}"
+    if not layout.task and len(present := _alternatives(names, layout)) > 1:
+        return f"it has all of {listed(present)}, and only {present[0]} is read here"
+    return None
 
 
 def _doubt_about_id(names: tuple[str, ...], layout: Layout) -> str | None:
@@ -147,7 +197,7 @@ def _doubt_about_id(names: tuple[str, ...], layout: Layout) -> str | None:
 
 
 def _doubt_about_label(names: tuple[str, ...], layout: Layout) -> str | None:
-    if not layout.wants("label") or ("label" in layout.named and not layout.or_usual):
+    if not layout.wants("label") or ("label" in layout.named and not layout.or_usual) or _together(names, layout):
         return None
     found, predicted = _candidates(names, layout)["label"], predictions_in(names)
     if len(found) > 1 and "label" not in layout.named:
@@ -157,19 +207,17 @@ def _doubt_about_label(names: tuple[str, ...], layout: Layout) -> str | None:
             f"{predicted[0]} holds a model's predictions, so it is not read as the truth. Name the column of your own "
             f"labels with {how_to_name('label')}; if you corrected {predicted[0]} by hand, name that"
         )
-    if predicted[:1] == ["label"] and found[0] != "label":
-        return f"label holds a model's predictions, so the labels are read from {found[0]}"
+    if predicted[:1] in (["label"], ["labels"]) and found[0] != predicted[0]:
+        return f"{predicted[0]} holds a model's predictions, so the labels are read from {found[0]}"
     return None
-
-
-def how_to_name(field: str) -> str:
-    return f"--column {field}=NAME (in a recipe, columns)"
 
 
 def rival_labels(names: tuple[str, ...], layout: Layout) -> str | None:
     """An objection to columns such as `label_1` and `label_2`, unless the user has chosen among them."""
-    if not layout.wants("label") or "label" in layout.named:
+    if not layout.wants("label") or "label" in layout.named or _together(names, layout):
         return None
+    if _present(layout.label_columns, names) and "label" not in find_columns(names, layout):
+        return f"it has no column {listed(name for name in layout.label_columns if not _present([name], names))}"
     series: dict[str, list[str]] = {}
     predicted = predictions_in(names)
     for name in names:
@@ -179,10 +227,3 @@ def rival_labels(names: tuple[str, ...], layout: Layout) -> str | None:
     if rivals is None:
         return None
     return f"there are several label columns ({listed(rivals)}). {ONE_LABEL}, and name it under columns"
-
-
-ONE_LABEL = "Multi-label data is not supported: keep one label for each text"
-
-
-def listed(names: Iterable[object]) -> str:
-    return ", ".join([str(name)[:40] for name in names][:12])

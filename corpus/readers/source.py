@@ -44,7 +44,7 @@ class Source:
     """Can be read through once, since it may be the member of an archive, which `path` then only names."""
 
     def __init__(self, path: Path, read: Callable[[int], bytes], layout: Layout, on_disk: bool = False) -> None:
-        self.path, self.on_disk, self._layout = path, on_disk, layout
+        self.path, self.on_disk, self.layout = path, on_disk, layout
         self._rest = io.BufferedReader(Stream(read))
         self.sample = self._rest.read(SAMPLE_BYTES)
         self.file = path  # or the archive that holds it
@@ -60,7 +60,7 @@ class Source:
         import chardet
 
         name = (
-            self._layout.encoding
+            self.layout.encoding
             or chardet.detect(
                 self.sample,
                 max_bytes=SAMPLE_BYTES,
@@ -77,7 +77,7 @@ class Source:
         """The sample as text."""
         with self._decoding():
             start = self.sample.decode(self.encoding, "replace")
-        if self.encoding == "cp1252" and not self._layout.encoding and _has_odd_accents(start):
+        if self.encoding == "cp1252" and not self.layout.encoding and _has_odd_accents(start):
             self.mention(
                 f"read as Windows-1252, its accents look wrong. Name its encoding with {SAY_ENCODING}: "
                 "mac_roman for Excel's CSV (Macintosh), or cp850 for CSV (MS-DOS)"
@@ -135,7 +135,7 @@ class Source:
         return with_plain_breaks(text)
 
     def repaired(self, text: str) -> str:
-        return repaired(text, self.habits, self._mention_repair) if self._layout.repair else text
+        return repaired(text, self.habits, self._mention_repair) if self.layout.repair else text
 
     def undecodable(self, text: str) -> str | None:
         if not text.isascii() and _UNDECODED.search(text):

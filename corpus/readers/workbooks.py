@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
 
-from ...core.errors import UserError, suggest
+from ...core.errors import UserError, how_to_name, listed, suggest
 from . import limits
 from .archives import require_sane_ratio
 from .grid import JUDGED_LINES, TITLE_LINES, Grid, Lines, Table, headed_table, headerless_table
-from .layout import Layout, how_to_name, listed
+from .layout import Layout
 from .source import Source
 
 _ESCAPE = re.compile("_x(00[01][0-9A-F])_")  # how Excel stores a carriage return or another control character

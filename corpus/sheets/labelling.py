@@ -1,20 +1,22 @@
-"""The rows of a spreadsheet, with a label and its probabilities added to each text."""
+"""The rows of a spreadsheet, with a model's answer added to each text."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ...core.errors import UserError
+from ...core.errors import UserError, listed
 from ...core.progress import say, warn
-from ...scoring.labels import Answer, most_probable
 from ..readers import Broken, Layout, Record, unbroken
 from ..readers.archives import sources_in
 from ..readers.formats import grid_of
 from ..readers.grid import Cells, Grid, Table
-from ..readers.layout import listed, plain
+from ..readers.layout import plain
+
+if TYPE_CHECKING:
+    from ...tasks.task import Answer, Task
 
 DECIMALS = 6
 
@@ -35,24 +37,24 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Labeller:
-    labels: Sequence[str]
-    score: Callable[[list[Record]], list[Answer]]
+    task: "Task"
+    score: "Callable[[list[Record]], list[Answer]]"
     batch_size: int
     marks_domain: bool = False
 
     def headings(self, table: Table) -> list[str | float]:
         """Names that no column has yet. Beside true labels ours is not called `label`, or it would be read instead."""
-        taken = {plain(name) for name in table.header} | ({"label"} if "label" in table.columns else set())
-        first = "predicted_label" if "label" in taken else "label"
-        names = [first, *(f"p_{label}" for label in self.labels), *["in_domain"] * self.marks_domain]
+        first, *others = self.task.headings
+        taken = {plain(name) for name in table.header} | ({first} if "label" in table.columns else set())
+        names = [f"predicted_{first}" if first in taken else first, *others, *["in_domain"] * self.marks_domain]
         endings = (f"_{number}" if number > 1 else "" for number in count(1))
         ending = next(each for each in endings if taken.isdisjoint(plain(name + each) for name in names))
         return [name + ending for name in names]
 
     def cells(self, records: list[Record]) -> Iterator[list[str | float]]:
-        for scores, in_domain in self.score(records) if records else []:
-            mark = [str(in_domain).lower()] * self.marks_domain
-            yield [most_probable(scores), *(round(scores[label], DECIMALS) for label in self.labels), *mark]
+        for answer in self.score(records) if records else []:
+            cells = [round(cell, DECIMALS) if isinstance(cell, float) else cell for cell in self.task.cells(answer)]
+            yield [*cells, *[str(answer.get("in_domain")).lower()] * self.marks_domain]
 
 
 @contextmanager

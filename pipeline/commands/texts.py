@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Annotated, Any, Literal
+from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -15,7 +17,6 @@ from ...corpus.gold import Gold
 from ...corpus.readers import Broken, Layout, Record
 from ...corpus.sheets.labelling import Labeller, sheet_from
 from ...corpus.sheets.writing import write_csv, write_xlsx
-from ...scoring.labels import Answer, most_probable
 from ..run.models import Model
 from .arguments import (
     ColumnOption,
@@ -36,6 +37,9 @@ from .arguments import (
 )
 from .common import StoreOption, json_line
 from .destinations import check_destination, destination, suffix_of
+
+if TYPE_CHECKING:
+    from ...tasks.task import Answer, Task
 
 PEEKED_RECORDS = 10
 PEEKED_FIELDS = ("id", "text", "label", "reply_to", "summary")
@@ -92,18 +96,20 @@ def predict(
     repair: RepairOption = True,
     store: StoreOption = None,
 ) -> None:
-    """Label texts, as JSON lines with id, text, label and scores, as TSV, or in a copy of a spreadsheet."""
+    """Label texts, as JSON lines with id, text and the answer, as TSV, or in a copy of a spreadsheet."""
     chosen = form or (suffix_of(output) if suffix_of(output) in SUFFIXES else "jsonl")
     check_destination(output, SUFFIXES[chosen] if form else SUFFIXES, _inputs(model, files))
     if chosen == "xlsx" and output is None:
         raise UserError("A workbook cannot go to standard output. Name a file with -o.")
     layout = layout_from(columns, sheet, encoding, quotes, repair).only("id", "text", "context")
     classifier = Model(model, store).classifier()
+    task = classifier.task
+    layout = replace(layout, task=task.name)
 
-    def score(records: list[Record]) -> list[Answer]:
+    def score(records: list[Record]) -> "list[Answer]":
         return classifier.answers(texts_of(records), [record.context for record in records])
 
-    labeller = Labeller(classifier.labels, score, TWEETS_AT_ONCE, classifier.domain is not None)
+    labeller = Labeller(task, score, TWEETS_AT_ONCE, classifier.domain is not None)
     batches = _batches(files, layout, TWEETS_AT_ONCE)
     if chosen in ("csv", "xlsx"):
         with sheet_from(files or [], layout, batches, labeller) as labelled:
@@ -112,7 +118,7 @@ def predict(
             else:
                 write_csv(labelled, output)
     else:
-        line = _task_line if chosen == "tsv" else _full_line
+        line = partial(_task_line, task) if chosen == "tsv" else _full_line
         with destination(output) as file:
             for batch in batches:
                 text = "".join(f"{line(record, answer)}\n" for record, answer in zip(batch, score(batch), strict=True))
@@ -146,13 +152,12 @@ def summarize(
     mention_cuts(summarizer.texts_cut, "sentences")
 
 
-def _full_line(record: Record, answer: Answer) -> str:
-    line = {"id": record.id, "text": record.text, "label": most_probable(answer.scores), "scores": answer.scores}
-    return json_line(line if answer.in_domain is None else line | {"in_domain": answer.in_domain})
+def _full_line(record: Record, answer: "Answer") -> str:
+    return json_line({"id": record.id, "text": record.text, **answer})
 
 
-def _task_line(record: Record, answer: Answer) -> str:
-    cells = [record.id or "", most_probable(answer.scores)]
+def _task_line(task: "Task", record: Record, answer: "Answer") -> str:
+    cells = [record.id or "", str(task.cells(answer)[0])]
     if any(mark in cell for cell in cells for mark in "\t\r\n"):
         raise UserError(f"{record.place}: a TSV cannot hold a tab or a line break in {cells}. Use --format jsonl.")
     return "\t".join(cells)

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuitbert.core.errors import UserError
-from tuitbert.corpus.labels import check_labels
 from tuitbert.corpus.readers import Layout, Record, limits, read_records, read_rows
 from tuitbert.pipeline.commands.texts import peek
+from tuitbert.tasks.classes import check_classes
 
 
 @pytest.fixture
@@ -292,7 +292,7 @@ def labelled(labels):
 )
 def test_scores_and_names_are_not_classes(labels, cause):
     with pytest.raises(UserError, match=cause):
-        check_labels(labelled(labels))
+        check_classes(labelled(labels))
 
 
 @pytest.mark.parametrize(
@@ -306,7 +306,7 @@ def test_scores_and_names_are_not_classes(labels, cause):
     ],
 )
 def test_a_mistyped_label_is_pointed_out(capsys, labels, doubted):
-    check_labels(labelled(labels))
+    check_classes(labelled(labels))
     warned = capsys.readouterr().err
     assert f"line {len(labels)}: '{doubted}'" in warned if doubted else not warned
 

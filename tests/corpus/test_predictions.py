@@ -14,7 +14,7 @@ from tuitbert.core.errors import UserError
 from tuitbert.corpus.gold import Gold
 from tuitbert.corpus.readers import Layout, read_records
 from tuitbert.pipeline.commands import texts
-from tuitbert.scoring.labels import Answer
+from tuitbert.tasks.single_label import SingleLabel
 
 LONG_ID = 1193197616206667776
 FORMULAS = ["=1+1", "+34 600", "-hola", "@ana hola"]
@@ -23,12 +23,12 @@ FORMULAS = ["=1+1", "+34 600", "-hola", "@ana hola"]
 class Classifier:
     """Finds a text positive if it, or its context, has an exclamation mark."""
 
-    labels = ("=N", "P")
+    task = SingleLabel(["=N", "P"])
     texts_cut, domain = 0, None
 
     def answers(self, texts, contexts):
         shares = [0.75 if "!" in f"{text}{context}" else 0.25 for text, context in zip(texts, contexts, strict=True)]
-        return [Answer({"=N": 1 - share, "P": share}, None) for share in shares]
+        return [{"label": "P" if each > 0.5 else "=N", "scores": {"=N": 1 - each, "P": each}} for each in shares]
 
 
 @pytest.fixture

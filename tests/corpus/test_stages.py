@@ -63,7 +63,7 @@ def test_dev_is_held_out_by_label_and_gold_joins_by_id(tmp_path):
         ({"train": TRAIN + "x,hola,['ira' 'miedo']\n"}, "looks like several labels"),
         ({"train": '{"text": "hola", "labels": ["P", "N"]}'}, "line 1: .*Multi-label"),
         ({"train": "text,label_1,label_2\nhola,P,N\n"}, "several label columns .label_1, label_2"),
-        ({"train": "text,ira,miedo\nhola,1,1\n"}, "a column for each class: Multi-label"),
+        ({"train": "text,ira,miedo\nhola,1,1\n"}, "task: multi-label and list them under label_columns"),
     ],
 )
 def test_doubtful_labels_are_refused(tmp_path, files, cause):

@@ -26,17 +26,9 @@ def saved(folder, built, **options):
     return folder
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        ({"problem_type": "multi_label_classification"}, "multi-label"),
-        ({"problem_type": "regression", "num_labels": 3}, "regression"),
-        ({"num_labels": 1}, "regression"),
-    ],
-)
-def test_a_model_of_another_task_gives_no_softmax(built, tmp_path, options, cause):
-    with pytest.raises(tuitbert.UserError, match=cause):
-        tuitbert.load(saved(tmp_path, built, **options)).predict("hola")
+def test_a_regression_model_with_several_outputs_gives_no_softmax(built, tmp_path):
+    with pytest.raises(tuitbert.UserError, match="3 values"):
+        tuitbert.load(saved(tmp_path, built, problem_type="regression", num_labels=3)).predict("hola")
 
 
 def test_a_head_that_does_not_fit_or_is_missing_is_never_made_up(built, tmp_path):

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from typing import Any
 
-from ..record import Votes
+from ....tasks.given import Votes, is_marks
+from ..layout import Layout
 from .payloads import Object, objects_in
 
 # Of Label Studio's kinds of answer. Any other marks spans, and stays a list that no label can be.
 _ANSWERS = ("choices", "taxonomy", "rating", "number", "text")
+_TAGS = ("ner_tags", "tags", "labels", "pos_tags", "upos")
 
 
 def is_label_studio_task(item: Object) -> bool:
@@ -48,6 +50,26 @@ def with_votes(item: Object) -> Object:
             if isinstance(value, list) and len(value) == len(annotators)
         }
     return item
+
+
+def with_tokens(item: Object, layout: Layout) -> Object:
+    """A list of words beside a list of their tags, as the hub has them, or a text with its spans."""
+    key = next(iter(layout.named.get("text") or []), "tokens")
+    if isinstance(words := item.get(key), list) and all(isinstance(word, str) and word for word in words):
+        text, named = " ".join("\xa0".join(word.split(" ")) for word in words), layout.named.get("label", _TAGS)
+        tags = next(({"label" if named is _TAGS else name: item[name]} for name in named if name in item), {})
+        return {"id": item.get("id"), key if "text" in layout.named else "text": text, **tags}
+    return (
+        next(
+            (
+                {"label": item[name]}
+                for name in ("spans", "entities")
+                if is_marks(item.get(name)) or item.get(name) == []
+            ),
+            {},
+        )
+        | item
+    )
 
 
 def frame_rows(item: Object, text_key: str | None) -> list[Any] | None:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from ....core.errors import how_to_name, listed
 from .. import limits
-from ..layout import Layout, doubts_about, find_columns, how_to_name, listed, rival_labels
-from ..record import Broken, Record, record_from
+from ..layout import Layout, doubts_about, find_columns, label_columns_in, rival_labels
+from ..record import Broken, Record, label_from, record_from
 from ..source import Source
 from . import payloads
-from .annotations import frame_rows, is_label_studio_task, label_studio_answers, with_votes
+from .annotations import frame_rows, is_label_studio_task, label_studio_answers, with_tokens, with_votes
 
 
 @dataclass
@@ -29,9 +30,11 @@ class Objects:
             return [Broken(line, limits.TOO_DEEP)]
         if "annotations" in item or "annotators" in item or "data" in item:
             item = self._annotated(line, item)
+        if self.layout.verbatim:
+            item = with_tokens(item, self.layout)
         flat, parent = payloads.flattened(item, included)
         keys = tuple(flat)
-        columns, wanted, objection, doubts = _reading_of(keys, self.layout)
+        columns, wanted, several, objection, doubts = _reading_of(keys, self.layout)
         text_key = columns.get("text")
         if text_key is None or isinstance(flat[text_key], dict | list):
             if (inner := self._inside(item, columns)) is not None:
@@ -44,7 +47,10 @@ class Objects:
             self.source.mention(doubt)
         if flat.get("truncated") is True and text_key == "text":
             self.source.mention("some tweets are marked as truncated, and the file lacks their whole text")
-        row = record_from(line, {name: flat[key] for name, key in wanted}, self.source)
+        values = {name: flat[key] for name, key in wanted}
+        if several:
+            values["label"] = label_from({key: flat[key] for key in several}, self.layout)
+        row = record_from(line, values, self.source)
         if parent and isinstance(row, Record):
             row.parent = next(
                 (each for each in self.rows(line, parent, {}, depth + 1) if isinstance(each, Record)), None
@@ -86,8 +92,8 @@ class Objects:
 @lru_cache(maxsize=1024)
 def _reading_of(
     keys: tuple[str, ...], layout: Layout
-) -> tuple[dict[str, str], list[tuple[str, str]], str | None, list[str]]:
+) -> tuple[dict[str, str], list[tuple[str, str]], list[str], str | None, list[str]]:
     """All that depends on the keys alone, which millions of objects share."""
     columns = find_columns(keys, layout)
     wanted = [(name, key) for name, key in columns.items() if layout.wants(name)]
-    return columns, wanted, rival_labels(keys, layout), doubts_about(keys, layout)
+    return columns, wanted, label_columns_in(keys, layout), rival_labels(keys, layout), doubts_about(keys, layout)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 from ....core.errors import UserError
 from ..archives import require_sane_ratio, unpacking_allowed
@@ -35,7 +36,7 @@ def read_parquet(source: Source, layout: Layout) -> Rows:
                 unpacked += batch.nbytes
                 require_sane_ratio(source.path, packed, unpacked * table.metadata.num_rows // (number + len(batch)))
                 for item in batch.to_pylist():
-                    item |= {column: names.get(item[column]) for column, names in classes.items() if column in item}
+                    item |= {column: _named(item[column], names) for column, names in classes.items() if column in item}
                     yield from objects.rows(number := number + 1, item)
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
             raise UserError(f"{source.path} is not a whole Parquet file: {error}") from error
@@ -43,4 +44,9 @@ def read_parquet(source: Source, layout: Layout) -> Rows:
 
 def _class_names(metadata: Mapping[bytes, bytes]) -> dict[str, dict[int, str]]:
     features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    return {column: dict(enumerate(feature["names"])) for column, feature in features.items() if "names" in feature}
+    items = {column: each.get("feature", each) for column, each in features.items() if isinstance(each, dict)}
+    return {column: dict(enumerate(feature["names"])) for column, feature in items.items() if "names" in feature}
+
+
+def _named(numbers: Any, names: dict[int, str]) -> Any:
+    return list(map(names.get, numbers)) if isinstance(numbers, list) else names.get(numbers)

@@ -8,6 +8,7 @@ from sklearn.svm import LinearSVC
 
 from ....core.errors import UserError
 from ....inference.tfidf import CLASSES_AT_ONCE, VIEWS, TfidfClassifier, read, weighted
+from ....tasks.single_label import SingleLabel
 from ..examples import Examples
 
 # Turns the SVM's margins, which end at ±1, into logits. It changes no prediction.
@@ -42,5 +43,5 @@ def train_tfidf(train: Examples, cost: float = 0.1, balanced: bool = True) -> Tf
         weight[classes] = scale[:, None] * svm.coef_[: len(classes)]
         bias[classes] = scale * svm.intercept_[: len(classes)]
     return TfidfClassifier(
-        train.labels, train.contexts is not None, vocabularies, {"weight": weight, "bias": bias, **idf}
+        SingleLabel(train.labels), train.contexts is not None, vocabularies, {"weight": weight, "bias": bias, **idf}
     )

@@ -16,6 +16,7 @@ from ....inference.average import mixed
 from ....inference.classifier import Floats
 from ....inference.formats import AVERAGE, CONFIG
 from ....inference.loading import load_classifier
+from ....tasks.single_label import SingleLabel
 from ....tokenizer.conventions import carry_conventions
 from ...predictions import HELD_OUT, PREDICTIONS, read_probabilities
 from ...splits import has_learnt_dev, load_splits, manifest_of, pooled
@@ -69,7 +70,7 @@ def average(run: Run) -> Trained:
         config = {"model_type": AVERAGE, "labels": labels, "weights": weights, "bias": bias.tolist()}
         write_json(run.folder / CONFIG, config | ({"scale": scale} if run.settings.calibrate else {}))
 
-    return Trained(mixed([_opinion(member, run) for member in members], weights), save, {})
+    return Trained(mixed(SingleLabel(labels), [_opinion(member, run) for member in members], weights), save, {})
 
 
 def _opinion(member: Path, run: Run) -> Floats:

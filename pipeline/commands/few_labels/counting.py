@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import binomtest, mannwhitneyu, norm
 
-from ....core.errors import UserError
+from ....core.errors import UserError, listed
 from ....core.progress import say, warn
 from ....corpus.readers import Layout, Record
-from ....corpus.readers.layout import listed
 from ....corpus.settings import WHOLE_SPLIT
 from ....inference.classifier import Classifier, Floats
 from ....scoring.resemblance import FOLDS, resemblance, sampled

@@ -1,0 +1,126 @@
+"""Each text has a number."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.errors import UserError, listed
+from ..core.progress import warn
+from . import REGRESSION, labels_in
+from .given import NUMBER, refuse_marks
+from .task import Adjustment, Answer, Cell, Floats, Labelled, Task
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+MISSING = {"", "null", "na", "n/a", "#n/a", "#n/d", "nan", "none", "-", "<na>"}
+# For each mark, the numbers in which it can only group thousands, and those in which it might.
+_SURELY_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{mark}]\d{{3}}|[{point}]\d+)")
+    for mark, point in (".,", ",.")
+}
+_MAYBE_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ".,"}
+
+
+class Regression(Task):
+    name, field = REGRESSION, "value"
+
+    @classmethod
+    def of(cls, truths: Sequence[float]) -> Self:
+        return cls([cls.field])
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        if len(labels := labels_in(config)) > 1:
+            raise UserError(f"This regression model gives {len(labels)} values for a text, and only one is supported.")
+        return cls(labels)
+
+    @classmethod
+    def read(cls, records: Sequence[Labelled], model: Self | None = None) -> None:
+        """Several annotators' values give their mean."""
+        grouping = {
+            (record.file, mark)
+            for record in records
+            for mark, pattern in _SURELY_GROUPED.items()
+            if isinstance(record.label, str) and pattern.fullmatch(record.label)
+        }
+        for record in records:
+            refuse_marks(record)
+            if isinstance(record.label, dict):
+                raise UserError(
+                    f"{record.place}: the label has several values ({listed(record.label)}). Name one under columns, "
+                    "or for their mean list them under annotators."
+                )
+            cells = record.label if isinstance(record.label, list) else [record.label]
+            cells = [each[0] if isinstance(each, list) and len(each) == 1 else each for each in cells]
+            marks = [mark for mark in ".," if (record.file, mark) in grouping]
+            values = [_number(record, str(cell), marks) for cell in cells if str(cell).lower() not in MISSING]
+            record.label = fmean(values) if values else None
+
+    @classmethod
+    def check(cls, splits: Mapping[str, Sequence[Labelled]]) -> None:
+        values = sorted({record.label for record in splits["train"]})
+        if len(values) < 2:
+            raise UserError(f"Train needs at least two different values, and has {values}.")
+        if len(values) == 2:
+            warn(f"train has only the values {values[0]:g} and {values[1]:g}. For classes, set task: single-label.")
+
+    @staticmethod
+    def names_in(truth: float) -> list[str]:
+        return []
+
+    @property
+    def names(self) -> list[str]:
+        return []
+
+    def targets(self, truths: Sequence[float]) -> NDArray:
+        return np.array(truths, np.float64).reshape(-1, 1)
+
+    def start(self, targets: NDArray) -> Adjustment:
+        """So that one learning rate suits any scale."""
+        spread = float(targets.std()) or 1.0
+        return Adjustment(targets.mean(axis=0) / spread, spread)
+
+    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        return (logits - targets).square().sum(dim=1)
+
+    def guesses(self, learnt: Sequence[tuple[str, float]], asked: Sequence[tuple[str, Any]]) -> list[float]:
+        return [fmean(truth for _, truth in learnt)] * len(asked)
+
+    def answers(self, logits: Floats) -> list[Answer]:
+        return [{"value": value} for value in logits[:, 0].tolist()]
+
+    def cells(self, answer: Answer) -> list[Cell]:
+        return [answer["value"]]
+
+    def tallies(self, predictions: Sequence[float], truths: Sequence[float]) -> Floats:
+        # Centred, or the sums of squares of large values would lose their differences.
+        claimed, actual = np.array([predictions, truths], np.float64) - fmean(truths)
+        errors, moments = claimed - actual, [claimed, actual, claimed**2, actual**2, claimed * actual]
+        return np.column_stack([errors**2, np.abs(errors), *moments, np.ones(len(errors))])
+
+    def metrics(self, sums: Floats) -> dict[str, Floats]:
+        squared, absolute, x, y, xx, yy, xy, _ = np.moveaxis(sums / sums[..., -1:], -1, 0)
+        varies = (xx - x * x > 1e-9 * xx) & (yy - y * y > 1e-9 * yy)  # a constant correlates with nothing
+        spreads = np.sqrt(np.where(varies, (xx - x * x) * (yy - y * y), np.inf))
+        return {"rmse": np.sqrt(np.maximum(0, squared)), "mae": absolute, "pearson": 100 * (xy - x * y) / spreads + 0}
+
+
+def _number(record: Labelled, cell: str, grouping: list[str]) -> float:
+    """`1,234` has a decimal comma, unless its file shows that commas group thousands."""
+    text = re.sub(r"(?<=\d)\s(?=\d{3}|%)", "", cell.replace("−", "-"))
+    for mark in ".,":
+        if _SURELY_GROUPED[mark].fullmatch(text) or (mark in grouping and _MAYBE_GROUPED[mark].fullmatch(text)):
+            text = text.replace(mark, "")
+            break
+    if not NUMBER.fullmatch(text) or not math.isfinite(value := float(text.replace(",", ".").removesuffix("%"))):
+        raise UserError(
+            f"{record.place}: '{cell[:40]}' is not a number. Name another column as the label, or for classes "
+            "set task: single-label or task: multi-label."
+        )
+    return value
