@@ -33,9 +33,14 @@ def taught_examples(
     if has_learnt_dev(folder) and context.leads:
         warn(f"{context.name}: the teacher has learnt its dev split, which inflates a student's scores on that split.")
     texts = _sample(Rows(str(settings.corpus)), settings.teacher_examples)
-    identity = from_leader(digest(list(map(checksum, visible_files(folder)))) if context.leads else "")
-    spreads = _answers(teacher, texts, (context.cache or context.work) / identity[:16], context) @ as_ours
+    kept = (context.cache or context.work) / from_leader(_identity(folder) if context.leads else "")
+    spreads = _answers(teacher, texts, kept, context) @ as_ours
     return Examples(labels, texts, None, spreads.argmax(axis=1), spreads).take(_unlabelled(texts, splits))
+
+
+def _identity(teacher: Path) -> str:
+    """By its content, whatever its name or version."""
+    return digest([checksum(path) for path in visible_files(teacher) if path.name != "manifest.json"])[:16]
 
 
 def _label_map(theirs: list[str], ours: list[str], renamed: dict[str, str]) -> Floats:

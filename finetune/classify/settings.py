@@ -40,11 +40,11 @@ class ClassifySettings(FinetuneSettings):
     """For `encoder`, `frozen` and `prototypes`: a stage, a REF, a folder or `hub:org/name`."""
     vectors: Annotated[str | None, Input(("vectors",))] = None
     """For `te`, `dan` and `att-lstm`: the word vectors."""
-    members: Annotated[Names, Input(("classify",), external=True)] = []
+    members: Annotated[Names, Input(("classify", "export"), external=True)] = []
     """For `average`: two or more classifiers with the same labels."""
     member_weights: list[Annotated[float, Field(gt=0)]] = []
     """One for each member. Default: equal."""
-    teacher: Annotated[str | None, Input(("classify",), external=True)] = None
+    teacher: Annotated[str | None, Input(("classify", "export"), external=True)] = None
     """A classifier, an average too, whose answers on `corpus` are learnt beside the labels of `data`."""
     corpus: Annotated[str | None, Input(("corpus",))] = None
     """The tweets that the teacher labels."""
