@@ -25,6 +25,9 @@ def flash(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layo
 
 
 def in_rectangles(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout) -> Tensor:
+    if query.is_cpu and query.dtype != torch.float32:  # whose 16-bit backward pass takes five times as long
+        with torch.autocast("cpu", enabled=False):
+            return in_rectangles(query.float(), key.float(), value.float(), queries, keys).to(query.dtype)
     parts = zip(
         queries.padding.by_head(query), *map(keys.padding.by_head, (key, value)), keys.padding.real, strict=True
     )
