@@ -20,6 +20,7 @@ from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.finetune.splits import load_splits
 from tuitbert.pipeline.commands.few_labels.recipe import ENCODER
 from tuitbert.pipeline.hub.models import model_snapshot
+from tuitbert.tasks.single_label import SingleLabel
 
 MINILM = str(model_snapshot(ENCODER, weights=True))
 
@@ -37,7 +38,7 @@ def folds_of(rows: list[Record], stage: dict[str, Any], **reading: Any) -> Itera
 
 
 def examples(rows: list[Record], labels: list[str]) -> Examples:
-    return Examples(labels, [row.text for row in rows], None, np.array([labels.index(row.label) for row in rows]))
+    return Examples(SingleLabel(labels), [row.text for row in rows], None, [row.label for row in rows])
 
 
 def logits_of(folds: CrossValidation, settings: ClassifySettings, train: Examples, new: Examples) -> np.ndarray:

@@ -160,5 +160,7 @@ def _close_epoch(state: Snapshot, network: nn.Module, objective: Objective, tuni
     epoch = len(state.history) + 1
     state.history.append({"epoch": epoch, "step": state.step, "loss": state.epoch_loss, "dev_score": score})
     if context.leads:
-        say(f"{context.name}: epoch {epoch}, loss {state.epoch_loss:.3f}, dev score {score:.1f}")
+        say(
+            f"{context.name}: epoch {epoch}, loss {state.epoch_loss:.3f}, dev score {score:.{1 if abs(score) > 10 else 3}f}"
+        )
     state.epoch_loss = 0.0

@@ -10,17 +10,27 @@ from ..core.arrow import Rows
 from ..core.errors import UserError
 from ..core.files import read_json
 from ..corpus.settings import WHOLE_SPLIT
+from ..tasks import SINGLE_LABEL
 
 Columns = dict[str, list[Any]]
+
+
+class Splits(dict[str, Columns]):
+    task: str = SINGLE_LABEL
 
 
 def load_split(folder: str | Path, name: str) -> Columns:
     return pa.Table.from_batches(Rows(Path(folder) / name).batches()).to_pydict()
 
 
-def load_splits(folder: str, target: str) -> dict[str, Columns]:
+def task_of_dataset(folder: str | Path) -> str:
+    return read_json(Path(folder) / "dataset_dict.json").get("task", SINGLE_LABEL)
+
+
+def load_splits(folder: str, target: str) -> Splits:
     names = read_json(Path(folder) / "dataset_dict.json")["splits"]
-    splits = {name: load_split(folder, name) for name in names}
+    splits = Splits({name: load_split(folder, name) for name in names})
+    splits.task = task_of_dataset(folder)
     if target not in splits["train"]:
         raise UserError(f"data: this stage needs a {target} for each text, and that dataset has none.")
     return splits
@@ -48,7 +58,7 @@ def rows_by_variant(split: Columns) -> dict[str, list[int]]:
 
 def scored_rows(split: Columns, target: str) -> dict[str, list[int]]:
     """The rows that have a `target`, for the whole split and for each variant that has any."""
-    variants = {variant: rows for variant, rows in rows_by_variant(split).items() if split[target][rows[0]]}
+    variants = {name: rows for name, rows in rows_by_variant(split).items() if split[target][rows[0]] is not None}
     return {WHOLE_SPLIT: sorted(row for rows in variants.values() for row in rows), **variants} if variants else {}
 
 

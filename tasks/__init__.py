@@ -16,7 +16,6 @@ class TaskType:
     source: str  # the `module:class` of its `Task`
     problem_type: str | None  # as `transformers` calls it
     metrics: tuple[str, ...]  # those that are shown, the chief one first
-    baseline: str  # the name of its simplest
     methods: tuple[str, ...] | None = None  # None for all
     lacks: tuple[str, ...] = ()  # the keys of `classify` that it has no use for
     per_token: bool = False
@@ -37,25 +36,19 @@ class TaskType:
 _WHOLE_TEXTS = ("encoder", "frozen", "tfidf", "average", "te", "dan", "att-lstm")
 _FOR_CLASSES = ("calibrate", "tune_bias", "phrases", "teacher", "soft_labels")
 TASKS = {
-    SINGLE_LABEL: TaskType(
-        "single_label:SingleLabel", "single_label_classification", ("macro_f1", "accuracy"), "majority"
-    ),
+    SINGLE_LABEL: TaskType("single_label:SingleLabel", "single_label_classification", ("macro_f1", "accuracy")),
     MULTI_LABEL: TaskType(
         "multi_label:MultiLabel",
         "multi_label_classification",
         ("macro_f1", "micro_f1", "exact_match"),
-        "majority",
         _WHOLE_TEXTS,
         _FOR_CLASSES,
     ),
-    REGRESSION: TaskType(
-        "regression:Regression", "regression", ("rmse", "pearson"), "mean", _WHOLE_TEXTS, _FOR_CLASSES
-    ),
+    REGRESSION: TaskType("regression:Regression", "regression", ("rmse", "pearson"), _WHOLE_TEXTS, _FOR_CLASSES),
     TAGGING: TaskType(
         "tagging:Tagging",
         None,
         ("entity_f1", "accuracy"),
-        "frequent_tag",
         ("encoder",),
         (*_FOR_CLASSES, "pooling", "folds"),
         per_token=True,

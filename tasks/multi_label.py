@@ -101,14 +101,25 @@ class MultiLabel(Task):
             [_best_threshold(logits[:, [at]], targets[:, [at]]) if own else shared for at, own in enumerate(enough)]
         )
 
+    def linear(self, features: Any, targets: NDArray, penalty: float, balanced: bool) -> tuple[Floats, Floats]:
+        from sklearn.linear_model import LogisticRegression
+
+        weight, bias = np.zeros((len(self.labels), features.shape[1])), self.start(targets).bias
+        for at in np.flatnonzero(targets.any(axis=0) & ~targets.all(axis=0)):
+            options = {"class_weight": "balanced" if balanced else None, "solver": "liblinear", "random_state": 0}
+            model: Any = LogisticRegression(C=10 / penalty, **options).fit(features, targets[:, at])
+            weight[at], bias[at] = model.coef_[0], model.intercept_[0]
+        return weight, bias
+
     def opinions(self, logits: Floats) -> Floats:
         return np.exp(-np.logaddexp(0, -logits))
 
     def logits_of(self, opinions: Floats) -> Floats:
         return np.log(opinions + 1e-12) - np.log(1 - opinions + 1e-12)
 
-    def guesses(self, learnt: Sequence[tuple[str, Labels]], asked: Sequence[tuple[str, Any]]) -> list[Labels]:
-        return [list(Counter(tuple(truth) for _, truth in learnt).most_common(1)[0][0])] * len(asked)
+    def guesses(self, learnt: Sequence[tuple[str, Labels]], asked: Sequence[tuple[str, Any]]) -> dict[str, list]:
+        counts = Counter(name for _, truth in learnt for name in truth)
+        return {"majority": [[name for name in self.labels if 2 * counts[name] > len(learnt)]] * len(asked)}
 
     def answers(self, logits: Floats) -> list[Answer]:
         """Our own models hold their thresholds in their biases, so one half is every label's."""
@@ -121,6 +132,9 @@ class MultiLabel(Task):
 
     def cells(self, answer: Answer) -> list[Cell]:
         return ["; ".join(answer["labels"]), *(answer["scores"][label] for label in self.labels)]
+
+    def shown(self, text: str, truth: Labels, predicted: Labels) -> tuple[str, str, float]:
+        return "; ".join(truth) or "–", "; ".join(predicted) or "–", len({*truth} ^ {*predicted})
 
     def tallies(self, predictions: Sequence[Labels], truths: Sequence[Labels]) -> Floats:
         claimed, actual = self.targets(predictions), self.targets(truths)

@@ -89,14 +89,23 @@ class Regression(Task):
     def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         return (logits - targets).square().sum(dim=1)
 
-    def guesses(self, learnt: Sequence[tuple[str, float]], asked: Sequence[tuple[str, Any]]) -> list[float]:
-        return [fmean(truth for _, truth in learnt)] * len(asked)
+    def linear(self, features: Any, targets: NDArray, penalty: float, balanced: bool) -> tuple[Floats, Floats]:
+        from sklearn.linear_model import Ridge
+
+        model: Any = Ridge(alpha=penalty).fit(features, targets)
+        return model.coef_.reshape(1, -1), model.intercept_
+
+    def guesses(self, learnt: Sequence[tuple[str, float]], asked: Sequence[tuple[str, Any]]) -> dict[str, list]:
+        return {"mean": [fmean(truth for _, truth in learnt)] * len(asked)}
 
     def answers(self, logits: Floats) -> list[Answer]:
         return [{"value": value} for value in logits[:, 0].tolist()]
 
     def cells(self, answer: Answer) -> list[Cell]:
         return [answer["value"]]
+
+    def shown(self, text: str, truth: float, predicted: float) -> tuple[str, str, float]:
+        return f"{truth:.4g}", f"{predicted:.4g}", abs(truth - predicted)
 
     def tallies(self, predictions: Sequence[float], truths: Sequence[float]) -> Floats:
         # Centred, or the sums of squares of large values would lose their differences.

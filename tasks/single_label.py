@@ -74,8 +74,8 @@ class SingleLabel(Task):
     def logits_of(self, opinions: Floats) -> Floats:
         return np.log(opinions + 1e-30)
 
-    def guesses(self, learnt: Sequence[tuple[str, str]], asked: Sequence[tuple[str, str | None]]) -> list[str]:
-        return [Counter(truth for _, truth in learnt).most_common(1)[0][0]] * len(asked)
+    def guesses(self, learnt: Sequence[tuple[str, str]], asked: Sequence[tuple[str, str | None]]) -> dict[str, list]:
+        return {"majority": [Counter(truth for _, truth in learnt).most_common(1)[0][0]] * len(asked)}
 
     def answers(self, logits: Floats) -> list[Answer]:
         rows = (dict(zip(self.labels, row, strict=True)) for row in self.opinions(logits).tolist())

@@ -120,18 +120,19 @@ class Tagging(Task):
 
     def guesses(
         self, learnt: Sequence[tuple[str, list[Word]]], asked: Sequence[tuple[str, list[Word] | None]]
-    ) -> list[list[Span]]:
-        """The type that each word most often had, and for a new word the commonest of all."""
+    ) -> dict[str, list]:
+        """The type that each word most often had, and the commonest of all, which is also a new word's."""
         seen, overall = defaultdict(Counter), Counter()
         for text, truth in learnt:
             for word in truth:
                 for counts in (seen[text[word["start"] : word["end"]]], overall):
                     counts[_type_of(word["tag"])] += 1
-        found = []
+        found = {"frequent_tag": [], "majority": []}
         for text, truth in asked:
             bounds = [(word["start"], word["end"]) for word in truth] if truth else _spaced(text)
             tags = [seen.get(text[start:end], overall).most_common(1)[0][0] for start, end in bounds]
-            found.append(self._spans(text, bounds, tags))
+            found["frequent_tag"].append(self._spans(text, bounds, tags))
+            found["majority"].append(self._spans(text, bounds, [overall.most_common(1)[0][0]] * len(bounds)))
         return found
 
     def answers(self, logits: Sequence[Words]) -> list[Answer]:
@@ -139,6 +140,9 @@ class Tagging(Task):
             {"spans": self._spans(text, bounds, [self.labels[at] for at in rows.argmax(axis=1)])}
             for text, bounds, rows in logits
         ]
+
+    def blank(self, texts: Sequence[str]) -> list[Words]:
+        return [Words(text, [], np.zeros((0, 1))) for text in texts]
 
     def _spans(self, text: str, bounds: list[Bounds], tags: list[str]) -> list[Span]:
         if self.by_word:  # only the parts of `EE.UU.` or `:D` join
@@ -148,7 +152,7 @@ class Tagging(Task):
         return [Span(start=start, end=end, text=text[start:end], label=kind) for start, end, kind in edges]
 
     def cells(self, answer: Answer) -> list[Cell]:
-        return [in_words(answer["spans"])]
+        return [_in_a_cell(answer["spans"])]
 
     @property
     def metric(self) -> str:
@@ -174,8 +178,16 @@ class Tagging(Task):
             **by_label(self.names, *counts),
         }
 
-    def spans_of(self, text: str, truth: list[Word]) -> list[Span]:
-        return self._spans(text, [(word["start"], word["end"]) for word in truth], [word["tag"] for word in truth])
+    def shown(self, text: str, truth: list[Word], predicted: list[Span]) -> tuple[str, str, float]:
+        """Only what they differ in."""
+        actual, claimed = set(self._entities(truth)), set(self._on_words(predicted, truth))
+        missed, false = (
+            "; ".join(
+                f"{text[truth[first]['start'] : truth[end - 1]['end']]} [{kind}]" for first, end, kind in sorted(each)
+            )
+            for each in (actual - claimed, claimed - actual)
+        )
+        return missed or "–", false or "–", len(actual ^ claimed)
 
     def _entities(self, truth: list[Word]) -> list[Entity]:
         return entities_in([f"B-{word['tag']}" if self.by_word else word["tag"] for word in truth])
@@ -207,7 +219,7 @@ def entities_in(tags: Iterable[str]) -> list[Entity]:
     return entities
 
 
-def in_words(spans: list[Span]) -> str:
+def _in_a_cell(spans: list[Span]) -> str:
     return "; ".join(
         f"{' '.join(each['text'].split())} [{each['label']} {each['start']}-{each['end']}]" for each in spans
     )

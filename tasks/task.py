@@ -128,6 +128,10 @@ class Task(ABC):
         """The logits from which each label is best given, on these held-out rows."""
         return np.zeros(len(self.labels))
 
+    def linear(self, features: Any, targets: NDArray, penalty: float, balanced: bool) -> tuple[Floats, Floats]:
+        """A weight and a bias for each label, for the methods that fit nothing more. Classes have their own ways."""
+        raise NotImplementedError
+
     def opinions(self, logits: Floats) -> Floats:
         """What an average of models takes the mean of."""
         return logits
@@ -138,14 +142,18 @@ class Task(ABC):
     @abstractmethod
     def guesses(
         self, learnt: Sequence[tuple[str, Truth]], asked: Sequence[tuple[str, Truth | None]]
-    ) -> list[Prediction]:
-        """The simplest baseline, from and for pairs of a text and its truth. It looks at no label that it is asked."""
+    ) -> dict[str, list[Prediction]]:
+        """The simplest baselines, by name. Each pair is a text and its truth, of which `asked` gives only the words."""
 
     # Answering
 
     @abstractmethod
     def answers(self, logits: Any) -> list[Answer]:
         """From [texts, labels], or for a task that is `per_token` from each text's `Words`."""
+
+    def blank(self, texts: Sequence[str]) -> Any:
+        """The logits of a model that knows nothing."""
+        return np.zeros((len(texts), len(self.labels)))
 
     def predictions(self, logits: Any) -> list[Prediction]:
         return [answer[self.field] for answer in self.answers(logits)]
@@ -158,6 +166,10 @@ class Task(ABC):
     @abstractmethod
     def cells(self, answer: Answer) -> list[Cell]:
         """One for each heading."""
+
+    def shown(self, text: str, truth: Truth, predicted: Prediction) -> tuple[str, str, float]:
+        """Both in words, and how wrong the second is: 0 if it is right."""
+        return str(truth), str(predicted), float(truth != predicted)
 
     def written(self, prediction: Prediction) -> str:
         """On one line, for `parsed` to read."""

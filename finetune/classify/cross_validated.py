@@ -3,35 +3,34 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.special import softmax
 
 from ...core.stage import Context, Metrics
 from ...corpus.settings import WHOLE_SPLIT
-from ...inference.classifier import Floats
 from ...inference.loading import load_classifier
 from ...scoring.calibration import reliability
-from ..predictions import HELD_OUT, PREDICTIONS, write_probabilities
+from ...tasks.task import Prediction
+from ..predictions import HELD_OUT, PREDICTIONS, write_labels, write_probabilities
 from ..scores import CROSS_VALIDATION, by_variant
-from ..splits import Columns, drawn_at_random, rows_of
+from ..splits import Columns, Splits, drawn_at_random, rows_of
 from .folds import CrossValidation, Mask
 from .leaks import leaks
 from .methods import METHODS
-from .results import baselines, evaluate, in_brief, save_domain, scored
+from .results import about, baselines, evaluate, in_brief, save_domain, scores_by_variant
 from .runs import runs_of
 from .search import search_report
+from .selection import at_thresholds
 from .settings import ClassifySettings
 
 
-def by_folds(settings: ClassifySettings, splits: dict[str, Columns], context: Context) -> Metrics:
+def by_folds(settings: ClassifySettings, splits: Splits, context: Context) -> Metrics:
     with runs_of(settings, context) as runs:
         folds = CrossValidation(settings, splits, runs)
         logits, choice = folds.honest_logits(), folds.choice()
         shipped, method = folds.on_everything(choice), METHODS[folds.trials[choice.trial].method]
         held_out = choice.adjustment(folds.held_out(shipped.settings))
-        others = {
-            "tfidf": folds.held_out(ClassifySettings(data="", method="tfidf")),
-            "majority": folds.commonest_labels(),
-        }
+        task, linear = folds.examples.task, folds.held_out(ClassifySettings(data="", method="tfidf"))
+        thresholds = at_thresholds(linear, folds.examples)
+        others = {"tfidf": task.predictions(thresholds(linear))} | folds.guesses()
         # Twice the folds again: too slow for a network, and idle for what learns from no rows.
         quick = not method.takes_steps and "train_on" in method.options
         growth = {"by_rows": folds.with_half_the_rows(choice)} if quick else {}
@@ -40,36 +39,48 @@ def by_folds(settings: ClassifySettings, splits: dict[str, Columns], context: Co
     shipped.ship(context)
     classifier, folder, train = load_classifier(context.output), context.output / PREDICTIONS, folds.everything
     tested = {"test": splits["test"]} if "test" in splits else {}
-    metrics = shipped.facts | _fold_scores(folds, logits, splits["dev"], folder)
-    metrics["labels"] = classifier.labels
+    metrics = shipped.facts | _fold_scores(folds, task.predictions(logits), splits["dev"], folder) | about(task)
     metrics[CROSS_VALIDATION] |= {"folds": settings.folds} | growth
-    write_probabilities(softmax(held_out, axis=1), HELD_OUT, folder)
+    for name, each in {
+        HELD_OUT: held_out,
+        CROSS_VALIDATION: logits,
+        "dev": logits[-len(splits["dev"]["text"]) :],
+    }.items():
+        write_probabilities(task.opinions(each), name, folder)
     metrics |= {name: scores for name, split in tested.items() if (scores := evaluate(classifier, name, split, folder))}
     metrics["texts_cut"] = metrics.get("texts_cut", 0) + classifier.texts_cut
-    metrics["baselines"] = baselines(tested, dict.fromkeys(tested, train), folder)
+    metrics["baselines"] = baselines(tested, dict.fromkeys(tested, train), folder, thresholds)
     for system, each in others.items():
         scores = _fold_scores(folds, each, splits["dev"], folder / system)
         by_split = {"dev": scores["dev"], CROSS_VALIDATION: by_variant(scores[CROSS_VALIDATION])}
         for name, variants in by_split.items():
-            metrics["baselines"][system][name] = {variant: in_brief(figures) for variant, figures in variants.items()}
+            metrics["baselines"].setdefault(system, {})[name] = {
+                variant: in_brief(figures) for variant, figures in variants.items()
+            }
     metrics["leaks"] = leaks({"train": folds.rows} | tested, context)
     if settings.search:
         metrics["search"] = search_report(settings, choice.scores)
     if settings.calibrate:
-        judged = softmax(logits[folds.judges], axis=1), folds.examples.targets[folds.judges]
+        judged = task.opinions(logits[folds.judges]), folds.examples.targets[folds.judges]
         metrics["calibration"] = {"split": CROSS_VALIDATION} | reliability(*judged)
         save_domain(classifier, train, train if method.keeps_vectors else None, context.output)
     return metrics
 
 
-def _fold_scores(folds: CrossValidation, logits: Floats, dev: Columns, folder: Path) -> Metrics:
+def _fold_scores(folds: CrossValidation, predictions: list[Prediction], dev: Columns, folder: Path) -> Metrics:
     """The rows of dev, which come last, are scored like all others by the models that had not learnt them."""
-    labels, rounds = folds.examples.labels, np.array(folds.rows.get("round", []), object)
+    task, rounds = folds.examples.task, np.array(folds.rows.get("round", []), object)
 
     def on(rows: Mask) -> Metrics:
-        return scored(logits[rows], labels, "", rows_of(folds.rows, np.flatnonzero(rows).tolist()), None)
+        numbers = np.flatnonzero(rows).tolist()
+        return scores_by_variant(task, [predictions[row] for row in numbers], rows_of(folds.rows, numbers))
 
-    everywhere, judged = scored(logits, labels, CROSS_VALIDATION, folds.rows, folder), on(folds.judges)
+    def written(name: str, split: Columns) -> Metrics:
+        own = predictions[-len(split["text"]) :]
+        write_labels(list(map(task.written, own)), name, split, folder)
+        return scores_by_variant(task, own, split)
+
+    everywhere, judged = written(CROSS_VALIDATION, folds.rows), on(folds.judges)
     # A variant that does not judge is still of interest.
     variants = {variant: scores for variant, scores in (everywhere | judged).items() if variant != WHOLE_SPLIT}
     by_round = {name: on(rounds == name)[WHOLE_SPLIT] for name in sorted(filter(None, set(rounds)))}
@@ -77,5 +88,5 @@ def _fold_scores(folds: CrossValidation, logits: Floats, dev: Columns, folder: P
     parts = {"variants": variants, "rounds": by_round, "only_suggested": only_suggested}
     return {
         CROSS_VALIDATION: judged[WHOLE_SPLIT] | parts,
-        "dev": scored(logits[-len(dev["text"]) :], labels, "dev", dev, folder),
+        "dev": written("dev", dev),
     }

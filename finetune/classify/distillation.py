@@ -16,6 +16,7 @@ from ...core.stage import Context
 from ...corpus.minhash import Texts
 from ...inference.classifier import Classifier, Floats
 from ...inference.loading import load_classifier
+from ...tasks.task import Task
 from ..splits import Columns, has_learnt_dev
 from .examples import Examples
 from .settings import ClassifySettings
@@ -24,18 +25,21 @@ BLOCK = 1024  # tweets to a file, which is the most work that a stop can lose
 
 
 def taught_examples(
-    settings: ClassifySettings, labels: list[str], splits: dict[str, Columns], context: Context, hardware: Hardware
+    settings: ClassifySettings, task: Task, splits: dict[str, Columns], context: Context, hardware: Hardware
 ) -> Examples:
     """Every rank must call this."""
     folder = Path(str(settings.teacher))
     teacher = load_classifier(folder, str(hardware.device))
-    as_ours = _label_map(teacher.labels, labels, settings.teacher_labels)
+    if teacher.task.name != task.name:
+        raise UserError(f"teacher: it is a {teacher.task.name} model, and the dataset's task is {task.name}.")
+    as_ours = _label_map(teacher.labels, task.labels, settings.teacher_labels)
     if has_learnt_dev(folder) and context.leads:
         warn(f"{context.name}: the teacher has learnt its dev split, which inflates a student's scores on that split.")
     texts = _sample(Rows(str(settings.corpus)), settings.teacher_examples)
     kept = (context.cache or context.work) / from_leader(_identity(folder) if context.leads else "")
     spreads = _answers(teacher, texts, kept, context) @ as_ours
-    return Examples(labels, texts, None, spreads.argmax(axis=1), spreads).take(_unlabelled(texts, splits))
+    likeliest = [task.labels[at] for at in spreads.argmax(axis=1)]
+    return Examples(task, texts, None, likeliest, spreads).take(_unlabelled(texts, splits))
 
 
 def _identity(teacher: Path) -> str:

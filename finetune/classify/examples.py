@@ -1,6 +1,7 @@
 """Labelled texts as every method takes them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,41 +9,58 @@ from numpy.typing import NDArray
 
 from ...core.errors import UserError, suggest
 from ...core.keyed import keyed
-from ..splits import Columns
+from ...tasks import TASKS
+from ...tasks.task import Task, Truth
+from ..splits import Columns, Splits
 from .settings import ClassifySettings
 
 
 @dataclass(frozen=True)
 class Examples:
-    labels: list[str]  # of the whole task
+    task: Task  # with the labels of the whole dataset
     texts: list[str]
     contexts: list[str | None] | None
-    targets: NDArray[np.int64]
+    truths: list[Truth]
     spreads: NDArray[np.float64] | None = None  # [texts, labels], where a target is only the likeliest of several
     worth: NDArray[np.float64] | None = None  # a weight that stands in for that of the class; NaN where it does not
 
     @classmethod
-    def of(cls, labels: list[str], *parts: tuple[Columns, list[str]]) -> Self:
-        """From each split, the rows of the variants given with it, or all if none is."""
+    def of(cls, task: Task, *parts: tuple[Columns, list[str]], soft: bool = False) -> Self:
+        """From each split, the rows of the variants given with it, or all if none is. `soft` keeps their votes."""
         rows = [
             (split, row)
             for split, variants in parts
             for row, variant in enumerate(split["variant"])
             if variant in variants or not variants
         ]
-        texts, targets = [split["text"][row] for split, row in rows], [split["label"][row] for split, row in rows]
+        texts, truths = [split["text"][row] for split, row in rows], [split["label"][row] for split, row in rows]
         contexts = [split["context"][row] for split, row in rows] if "context" in parts[0][0] else None
-        return cls(labels, texts, contexts, np.array(list(map(labels.index, targets)), np.int64))
+        if soft and "votes" not in parts[0][0]:
+            raise UserError("soft_labels: the dataset has no votes. List their columns in it, under annotators.")
+        votes = [split["votes"][row] or [split["label"][row]] for split, row in rows if soft]
+        counts = np.array([list(map(each.count, task.labels)) for each in votes], np.float64)
+        return cls(task, texts, contexts, truths, counts / counts.sum(axis=1, keepdims=True) if soft else None)
+
+    @property
+    def labels(self) -> list[str]:
+        return self.task.labels
+
+    @cached_property
+    def targets(self) -> NDArray:
+        return self.task.targets(self.truths)
 
     @property
     def pairs(self) -> list[tuple[str, str | None]]:
         return list(zip(self.texts, self.contexts or [None] * len(self.texts), strict=True))
 
     def take(self, rows: NDArray[np.int64]) -> Self:
-        contexts = None if self.contexts is None else [self.contexts[row] for row in rows]
-        arrays = {name: getattr(self, name) for name in ("targets", "spreads", "worth")}
-        taken = {name: array[rows] for name, array in arrays.items() if array is not None}
-        return replace(self, texts=[self.texts[row] for row in rows], contexts=contexts, **taken)
+        lists = {name: getattr(self, name) for name in ("texts", "contexts", "truths")}
+        arrays = {name: getattr(self, name) for name in ("spreads", "worth")}
+        return replace(
+            self,
+            **{name: [each[row] for row in rows] for name, each in lists.items() if each is not None},
+            **{name: each[rows] for name, each in arrays.items() if each is not None},
+        )
 
     def beside(self, taught: "Examples", worth: float) -> Self:
         """These and a teacher's examples, which have no contexts."""
@@ -50,7 +68,7 @@ class Examples:
             self,
             texts=self.texts + taught.texts,
             contexts=self.contexts and self.contexts + [None] * len(taught.texts),
-            targets=np.concatenate([self.targets, taught.targets]),
+            truths=self.truths + taught.truths,
             spreads=np.concatenate([self.chances, taught.chances]),
             worth=np.repeat([np.nan, worth], [len(self.texts), len(taught.texts)]),
         )
@@ -64,13 +82,14 @@ class Examples:
 
     def weights(self, balanced: bool) -> NDArray[np.float64]:
         weights = np.full(len(self.targets), np.nan) if self.worth is None else self.worth.copy()
-        counts = np.bincount(gold := self.targets[np.isnan(weights)])
-        weights[np.isnan(weights)] = counts.max() / counts[gold] if balanced else 1
+        weights[np.isnan(weights)] = self.task.weights(self.targets[np.isnan(weights)], balanced)
         return weights
 
 
-def labels_of(splits: dict[str, Columns], settings: ClassifySettings) -> list[str]:
-    return sorted({*splits["train"]["label"], *settings.phrases})
+def task_for(splits: Splits, settings: ClassifySettings) -> Task:
+    if objection := settings.objection_to(splits.task):
+        raise UserError(": ".join(objection))
+    return TASKS[splits.task].task.of([*splits["train"]["label"], *settings.phrases])
 
 
 def variants_of(splits: dict[str, Columns], settings: ClassifySettings) -> tuple[list[str], list[str]]:
@@ -81,8 +100,8 @@ def variants_of(splits: dict[str, Columns], settings: ClassifySettings) -> tuple
     return settings.train_on, settings.select_on or sorted(set(settings.train_on) & set(splits["dev"]["variant"]))
 
 
-def train_and_dev(splits: dict[str, Columns], settings: ClassifySettings, refit: bool) -> tuple[Examples, Examples]:
+def train_and_dev(splits: Splits, settings: ClassifySettings, refit: bool) -> tuple[Examples, Examples]:
     """To `refit`, train takes in the dev rows of its variants."""
-    labels, (train_on, select_on) = labels_of(splits, settings), variants_of(splits, settings)
+    task, (train_on, select_on) = task_for(splits, settings), variants_of(splits, settings)
     parts = [(splits["train"], train_on), *[(splits["dev"], train_on)] * refit]
-    return Examples.of(labels, *parts), Examples.of(labels, (splits["dev"], select_on))
+    return Examples.of(task, *parts, soft=settings.soft_labels), Examples.of(task, (splits["dev"], select_on))

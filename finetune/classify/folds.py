@@ -24,12 +24,13 @@ from ...core.stage import Metrics
 from ...corpus.minhash import text_keys
 from ...corpus.settings import group_field
 from ...inference.classifier import Floats
-from ..splits import Columns, drawn_at_random, pooled
-from .examples import Examples, labels_of, variants_of
+from ...tasks.task import Adjustment, Prediction
+from ..splits import Columns, Splits, drawn_at_random, pooled
+from .examples import Examples, task_for, variants_of
 from .methods.training import Run, Trained
 from .runs import Finished, Runs, keep
 from .search import trials_of
-from .selection import Adjustment, dev_score, fitted_adjustment
+from .selection import dev_score, fitted_adjustment
 from .settings import SEARCHABLE, ClassifySettings
 
 Mask = NDArray[np.bool_]
@@ -45,19 +46,22 @@ class Choice:
 class CrossValidation:
     """Of train and dev together. Every rank must make the same calls."""
 
-    def __init__(self, settings: ClassifySettings, splits: dict[str, Columns], runs: Runs) -> None:
+    def __init__(self, settings: ClassifySettings, splits: Splits, runs: Runs) -> None:
         assert settings.folds
         self.settings, self.runs, self.rows = settings, runs, pooled(splits)
-        self.examples = Examples.of(labels_of(splits, settings), (self.rows, []))
+        self.examples = Examples.of(task := task_for(splits, settings), (self.rows, []), soft=settings.soft_labels)
         self.learns, self.judges = (
             np.isin(self.rows["variant"], each or self.rows["variant"]) for each in variants_of(splits, settings)
         )
         # Rows that `suggest` chose are harder than the rest, so they teach but do not judge, unless they are all.
         if (at_random := self.judges & drawn_at_random(self.rows)).any():
             self.judges = at_random
-        self.folds = _folds_of(self.rows, self.examples.targets, settings)
+        self.strata = np.unique(list(map(str, task.strata(self.examples.truths))), return_inverse=True)[1]
+        self.folds = _folds_of(self.rows, self.strata, settings)
         self.trials = [settings.changed(**changes) for changes in trials_of(settings)]
-        self.nested = len(self.trials) > 1 or settings.tune_bias
+        self.nested = len(self.trials) > 1 or settings.tune_bias or task.has_thresholds
+        if task.has_thresholds and settings.folds < 3:
+            raise UserError("folds: to choose thresholds within each fold, it takes at least 3.")
         self._score(np.zeros((len(self.folds), len(self.examples.labels))), self.judges)  # fails early on a bad name
 
     @property
@@ -72,7 +76,7 @@ class CrossValidation:
         held = np.isin(self.folds, without)
         learnt = np.flatnonzero(self.learns & ~held)
         if half is not None:
-            learnt = learnt[np.lexsort((keyed(learnt), self.examples.targets[learnt]))][half::2]
+            learnt = learnt[np.lexsort((keyed(learnt), self.strata[learnt]))][half::2]
         name = f"{settings.method}-{digest([settings.model_dump(include=set(SEARCHABLE)), half])[:8]}"
         name += f"-without-fold-{'-and-'.join(str(fold + 1) for fold in sorted(without))}"
         train, dev = self.examples.take(learnt), self.examples.take(np.flatnonzero(held))
@@ -106,7 +110,7 @@ class CrossValidation:
         return logits
 
     def with_half_the_rows(self, choice: Choice) -> Metrics:
-        """The winner's macro-F1 from all of each fold's training rows, and from either half of them."""
+        """The winner's chief metric from all of each fold's training rows, and from either half of them."""
         winner, judged = self.trials[choice.trial], self.examples.take(np.flatnonzero(self.judges))
         whole, *halves = (
             dev_score(choice.adjustment(self.held_out(winner, half=half))[self.judges], judged, "macro_f1")
@@ -114,10 +118,10 @@ class CrossValidation:
         )
         return {"all": whole, "half": round(sum(halves) / 2, 4)}
 
-    def commonest_labels(self) -> Floats:
-        """As logits. Of all rows, since what is left of a stratified fold would tip a near tie the wrong way."""
-        counts = np.bincount(self.everything.targets, minlength=len(self.examples.labels))
-        return np.tile(np.log1p(counts), (len(self.folds), 1))
+    def guesses(self) -> dict[str, list[Prediction]]:
+        """From all rows, since what is left of a stratified fold would tip a near tie the wrong way."""
+        learnt, asked = (list(zip(each.texts, each.truths, strict=True)) for each in (self.everything, self.examples))
+        return self.examples.task.guesses(sorted(learnt, key=lambda pair: pair[1]), asked)
 
     @property
     def everything(self) -> Examples:

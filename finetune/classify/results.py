@@ -1,69 +1,80 @@
 """Predictions and scores, always from a model's saved files, so that they are those of what ships."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean, stdev
-
-from scipy.special import softmax
+from typing import Any
 
 from ...core.files import write_json
 from ...core.stage import Metrics
-from ...inference.classifier import Classifier, Floats
+from ...inference.classifier import Classifier
 from ...inference.formats import DOMAIN
-from ...scoring.classification import classification_scores
 from ...scoring.domain import Domain
+from ...tasks import TASKS
+from ...tasks.task import Adjustment, Prediction, Task
 from ..predictions import write_labels, write_probabilities
 from ..splits import Columns, scored_rows
 from .examples import Examples
 from .methods.linear import train_tfidf
+from .selection import at_thresholds
 
 BASELINE_ROWS = 50_000  # beyond which the TF-IDF baseline learns from a sample, to bound its memory
 FEWEST_VECTORS, MOST_VECTORS = 25, 500  # to tell where the texts of a domain lie
 
 
-def scores_by_variant(predictions: Sequence[str], split: Columns) -> Metrics:
+def scores_by_variant(task: Task, predictions: Sequence[Prediction], split: Columns) -> Metrics:
     return {
-        variant: classification_scores([predictions[row] for row in rows], [split["label"][row] for row in rows])
+        variant: task.scores([predictions[row] for row in rows], [split["label"][row] for row in rows])
         for variant, rows in scored_rows(split, "label").items()
     }
 
 
 def evaluate(classifier: Classifier, name: str, split: Columns, folder: Path | None = None) -> Metrics:
     """Score the variants that have labels. Given a folder, write down every prediction."""
-    return scored(classifier.logits(split["text"], split.get("context")), classifier.labels, name, split, folder)
+    return scored(classifier.logits(split["text"], split.get("context")), classifier.task, name, split, folder)
 
 
-def scored(logits: Floats, labels: list[str], name: str, split: Columns, folder: Path | None) -> Metrics:
-    probabilities = softmax(logits, axis=1)
-    predictions = [labels[index] for index in probabilities.argmax(axis=1)]
+def scored(logits: Any, task: Task, name: str, split: Columns, folder: Path | None) -> Metrics:
+    predictions = task.predictions(logits)
     if folder:
-        write_labels(predictions, name, split, folder)
-        write_probabilities(probabilities, name, folder)
-    return scores_by_variant(predictions, split)
+        write_labels(list(map(task.written, predictions)), name, split, folder)
+        if not TASKS[task.name].per_token:
+            write_probabilities(task.opinions(logits), name, folder)
+    return scores_by_variant(task, predictions, split)
+
+
+def about(task: Task) -> Metrics:
+    return {"labels": task.names, "task": task.name, "metric": task.metric}
 
 
 def in_brief(scores: Metrics) -> Metrics:
     return {key: value for key, value in scores.items() if key not in ("classes", "confusion")}
 
 
-def baselines(splits: dict[str, Columns], training: dict[str, Examples], folder: Path) -> Metrics:
-    """`training` gives, for each split to score, the rows that the model itself learnt from."""
-    metrics: Metrics = {"tfidf": {}, "majority": {}}
-    svm, learnt_from = None, None
+def baselines(
+    splits: dict[str, Columns], training: dict[str, Examples], folder: Path, thresholds: Examples | Adjustment
+) -> Metrics:
+    """`training` gives, for each split to score, the rows that the model itself learnt from.
+
+    `thresholds` are the linear baseline's, or the rows to choose them on, which the first of `training` lacks.
+    """
+    metrics: Metrics = {}
+    linear, learnt_from = None, None
     for name, train in training.items():
-        if svm is None or train is not learnt_from:
-            svm, learnt_from = train_tfidf(train.sample(BASELINE_ROWS)), train
-        split, commonest = splits[name], train.labels[Counter(train.targets.tolist()).most_common(1)[0][0]]
-        systems = {
-            "tfidf": svm.predict(split["text"], split.get("context")),
-            "majority": [commonest] * len(split["text"]),
-        }
-        for system, predictions in systems.items():
-            write_labels(predictions, name, split, folder / system)
-            for variant, scores in scores_by_variant(predictions, split).items():
-                metrics[system].setdefault(name, {})[variant] = in_brief(scores)
+        task, split, systems = train.task, splits[name], {}
+        if not TASKS[task.name].per_token:
+            if linear is None or train is not learnt_from:
+                linear, learnt_from = train_tfidf(train.sample(BASELINE_ROWS)), train
+            if isinstance(thresholds, Examples):
+                thresholds = at_thresholds(linear.logits(thresholds.texts, thresholds.contexts), thresholds)
+            systems["tfidf"] = task.predictions(thresholds(linear.logits(split["text"], split.get("context"))))
+        learnt, asked = zip(train.texts, train.truths, strict=True), zip(split["text"], split["label"], strict=True)
+        for system, predictions in (systems | task.guesses(list(learnt), list(asked))).items():
+            write_labels(list(map(task.written, predictions)), name, split, folder / system)
+            own = metrics.setdefault(system, {})
+            for variant, scores in scores_by_variant(task, predictions, split).items():
+                own.setdefault(name, {})[variant] = in_brief(scores)
     return metrics
 
 
@@ -76,10 +87,10 @@ def save_domain(classifier: Classifier, train: Examples, unlearnt: Examples | No
     write_json(folder / DOMAIN, asdict(Domain.of(train.sample(BASELINE_ROWS).texts, vectors, classes)))
 
 
-def spread(by_seed: list[Metrics]) -> Metrics:
-    """From each seed's scores by variant, the mean and standard deviation of macro-F1."""
-    values = {variant: [scores[variant]["macro_f1"] for scores in by_seed] for variant in by_seed[0]}
+def spread(by_seed: list[Metrics], metric: str) -> Metrics:
+    """From each seed's scores by variant, the mean and standard deviation of the metric."""
+    values = {variant: [scores[variant][metric] for scores in by_seed] for variant in by_seed[0]}
     return {
-        variant: {"mean": round(fmean(each), 4), "std": round(stdev(each), 4), "macro_f1": each}
+        variant: {"mean": round(fmean(each), 4), "std": round(stdev(each), 4), metric: each}
         for variant, each in values.items()
     }

@@ -15,12 +15,13 @@ from ...core.files import empty_folder, link_or_copy, read_json, seal, write_jso
 from ...core.progress import say
 from ...core.ranks import Hardware, from_leader, joined, summed
 from ...core.stage import Context, Metrics
-from ..splits import Columns
+from ...tasks.task import Adjustment
+from ..splits import Splits
 from .distillation import taught_examples
 from .examples import Examples, train_and_dev
 from .methods import METHODS
 from .methods.training import Run, Trained
-from .selection import Adjustment, dev_score, fitted_adjustment
+from .selection import dev_score, fitted_adjustment
 from .settings import ClassifySettings
 
 
@@ -77,17 +78,20 @@ def keep(run: Run, trained: Trained, adjustment: Adjustment) -> Metrics:
     trained.save(*adjustment)
     seal(run.folder)
     scale = {"scale": adjustment.scale} if run.settings.calibrate else {}
-    return trained.facts | {"bias": adjustment.bias.round(4).tolist()} | scale
+    facts, task = trained.facts | {"bias": adjustment.bias.round(4).tolist()} | scale, run.train.task
+    if task.has_thresholds:
+        facts["thresholds"] = dict(zip(task.labels, task.opinions(-adjustment.bias).round(4).tolist(), strict=True))
+    return facts
 
 
 class OnDev:
     """The runs that learn from train and are judged on dev. Their facts have `dev_score`."""
 
-    def __init__(self, settings: ClassifySettings, splits: dict[str, Columns], runs: Runs) -> None:
+    def __init__(self, settings: ClassifySettings, splits: Splits, runs: Runs) -> None:
         self.settings, self.splits, self.runs = settings, splits, runs
         train, dev = train_and_dev(splits, settings, refit=False)
-        dev_score(np.zeros((len(dev.texts), len(train.labels))), dev, settings.select_by)  # fails early on a bad name
-        self.taught = settings.teacher and taught_examples(settings, train.labels, splits, runs.context, runs.hardware)
+        dev_score(dev.task.blank(dev.texts), dev, settings.select_by)  # fails early on a bad name
+        self.taught = settings.teacher and taught_examples(settings, train.task, splits, runs.context, runs.hardware)
 
     def trial(self, number: int, changes: dict[str, Any], seed: int) -> Finished:
         name = f"trial-{number + 1}-seed-{seed}" if self.settings.parts > 1 else ""

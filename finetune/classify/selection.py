@@ -1,41 +1,35 @@
 """What is chosen on held-out rows: the score that ranks epochs and trials, a bias for each class, and a scale."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.special import log_softmax
 
 from ...inference.classifier import Floats
 from ...scoring.calibration import fitted_scale
-from ...scoring.confusion import confusion, score
+from ...tasks.task import Adjustment
 from .examples import Examples
 from .settings import ClassifySettings
 
 SHIFTS = np.linspace(-1.5, 1.5, 61)
 
 
-class Adjustment(NamedTuple):
-    """Of a model's logits. It is folded into the saved weights."""
-
-    bias: Floats
-    scale: float = 1.0
-
-    def __call__(self, logits: Floats) -> Floats:
-        return (logits + self.bias) * self.scale
-
-
-def fitted_adjustment(logits: Floats, dev: Examples, settings: ClassifySettings) -> Adjustment:
+def fitted_adjustment(logits: Any, dev: Examples, settings: ClassifySettings) -> Adjustment:
+    if not (settings.tune_bias or settings.calibrate):
+        return at_thresholds(logits, dev)
     bias = tuned_bias(logits, dev, settings.select_by) if settings.tune_bias else np.zeros(len(dev.labels))
     return Adjustment(bias, fitted_scale(logits + bias, dev.targets) if settings.calibrate else 1.0)
 
 
-def dev_score(logits: Floats, dev: Examples, metric: str) -> float:
-    """Higher is better, so the loss is negated."""
-    if metric == "loss":
-        chances = log_softmax(logits, axis=1)[np.arange(len(logits)), dev.targets]
-        return round(float(np.average(chances, weights=dev.weights(balanced=True))), 6)
-    return round(score(confusion(dev.targets, logits.argmax(axis=1), len(dev.labels)), metric, dev.labels), 4)
+def at_thresholds(logits: Any, dev: Examples) -> Adjustment:
+    """It moves each label's best threshold to zero. Most tasks have none."""
+    return Adjustment(0 - dev.task.thresholds(logits, dev.targets))
+
+
+def dev_score(logits: Any, dev: Examples, metric: str) -> float:
+    """Higher is better, so a loss or an error is negated. The default metric stands for the task's chief one."""
+    usual = metric == ClassifySettings.model_fields["select_by"].default
+    return dev.task.merit(logits, dev.truths, dev.task.metric if usual else metric)
 
 
 def tuned_bias(logits: Floats, dev: Examples, metric: str) -> Floats:

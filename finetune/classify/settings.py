@@ -6,6 +6,7 @@ from pydantic import Field, ValidationError, model_validator
 from ...core.errors import suggest
 from ...core.settings import Count, Input, Names, Settings, Share
 from ...corpus.settings import group_field
+from ...tasks import TASKS
 from ..settings import FinetuneSettings
 from .methods import METHODS, methods_with
 
@@ -14,6 +15,7 @@ SEARCHABLE = (
     *("layer_mix", "frozen_layers", "layer_decay", "weight_averaging", "layers", "positions", "cost", "member_weights"),
     *("method", "penalty", "distance", "phrase_weight", "teacher_weight"),
 )
+CHOOSERS = dict.fromkeys([*(name for task in TASKS.values() for name in task.metrics), "harmonic_f1", "mae", "loss"])
 _NEED_DATA = {"folds", "calibrate", "search", "tune_bias", "refit", "transfer", "train_on", "select_on", "teacher"}
 
 
@@ -30,7 +32,7 @@ class Range(Settings):
 
 
 class ClassifySettings(FinetuneSettings):
-    """Trains a single-label classifier, and scores it beside a TF-IDF and a majority baseline."""
+    """Trains a model for its dataset's task, and scores it beside simple baselines."""
 
     data: Annotated[str | None, Input(("dataset",))] = None
     """The labelled texts; only `phrases` can do without. If the dataset keeps a `context`, it is read after each."""
@@ -56,8 +58,11 @@ class ClassifySettings(FinetuneSettings):
     """From the teacher's names for its labels to the data's, where they differ."""
     class_weights: bool = True
     """Weight each class by the size of the largest over its own."""
+    soft_labels: bool = False
+    """For a network: learn each label's share of the annotators' votes, and not only their majority."""
     max_length: Annotated[int, Field(ge=4)] = 128
-    """Longer texts are cut to this many tokens, or to the encoder's limit, and counted in the metrics."""
+    """Longer texts are cut to this many tokens, or to the encoder's limit, and counted in the metrics.
+    A tagger reads them in windows of this size."""
     pooling: Literal["first", "mean", "max", "label"] | None = None
     """`label` attends once for each class. Default: `first`, which gives a stock model; for a ModernBERT, which is
     stock with `mean` too, its own choice; `mean` for `te`."""
@@ -95,8 +100,9 @@ class ClassifySettings(FinetuneSettings):
     """The variants to train on. Default: all."""
     select_on: Names = []
     """The dev variants that choose. Default: those of `train_on` that dev has, else all."""
-    select_by: Annotated[str, Field(pattern=r"^(macro_f1|harmonic_f1|accuracy|loss|f1:.+)$")] = "macro_f1"
-    """What chooses the epoch, bias, trial and seed: `macro_f1`, `harmonic_f1`, `accuracy`, `loss` or `f1:LABEL`."""
+    select_by: Annotated[str, Field(pattern=rf"^({'|'.join(CHOOSERS)}|f1:.+)$")] = "macro_f1"
+    """What chooses the epoch, bias, trial and seed: `macro_f1`, `harmonic_f1`, `accuracy`, `loss` or `f1:LABEL`.
+    Other tasks take their own metrics, and by default their chief one."""
     tune_bias: bool = False
     """Shift each class's logit to raise `select_by` on dev."""
     refit: bool = False
@@ -130,6 +136,15 @@ class ClassifySettings(FinetuneSettings):
         """The settings of one run. Those that are for another of the methods tried fall away."""
         values, method = self._given() | {"search": {}} | changes, changes.get("method", self.method)
         return self.model_validate({key: value for key, value in values.items() if not self._for_others(key, method)})
+
+    def objection_to(self, task: str) -> tuple[str, str] | None:
+        """The key that does not suit a dataset of this task, and why."""
+        able = TASKS[task].methods or list(METHODS)
+        if unable := [method for method in self.methods if method not in able]:
+            return "method", f"{unable[0]} cannot do the dataset's task, {task}. Choose from: {', '.join(able)}."
+        if keys := [key for key in TASKS[task].lacks if key in self._given() or key in self.search]:
+            return keys[0], f"this does not apply to the dataset's task, {task}. Remove it."
+        return None
 
     def _given(self) -> dict[str, Any]:
         """What differs from the method's defaults."""

@@ -12,17 +12,18 @@ from ...core.stage import Context, Metrics
 from ...corpus.settings import WHOLE_SPLIT
 from ...inference.loading import load_classifier
 from ...scoring.calibration import reliability
+from ...tasks.single_label import SingleLabel
+from ...tasks.task import Adjustment
 from ..predictions import PREDICTIONS, read_probabilities, seed_folder
-from ..splits import Columns, load_splits, rows_by_variant, rows_of, scored_rows
+from ..splits import Splits, load_splits, rows_by_variant, rows_of, scored_rows
 from .cross_validated import by_folds
-from .examples import Examples, train_and_dev
+from .examples import Examples, task_for, train_and_dev
 from .folds import CrossValidation
 from .leaks import leaks
 from .methods import METHODS
-from .results import baselines, evaluate, save_domain, spread
+from .results import about, baselines, evaluate, save_domain, spread
 from .runs import Finished, OnDev, keep, runs_of
 from .search import search_report, trials_of
-from .selection import Adjustment
 from .settings import ClassifySettings
 
 
@@ -43,13 +44,14 @@ def run(settings: ClassifySettings, context: Context) -> Metrics:
     if not settings.data:
         return _from_phrases(settings, context)
     splits = load_splits(settings.data, "label")
-    if new := sorted(settings.phrases.keys() - splits["train"]["label"]) if context.leads else []:
+    task_for(splits, settings)  # objects to what the task cannot do
+    if new := [name for name in sorted(settings.phrases) if context.leads and name not in splits["train"]["label"]]:
         say(f"{context.name}: no row is labelled {' or '.join(map(repr, new))}, so its phrases alone make that class.")
     return (by_folds if settings.folds else _on_dev)(settings, splits, context)
 
 
 def _from_phrases(settings: ClassifySettings, context: Context) -> Metrics:
-    nothing = Examples(sorted(settings.phrases), [], None, np.zeros(0, np.int64))
+    nothing = Examples(SingleLabel(sorted(settings.phrases)), [], None, [])
     with runs_of(settings, context) as runs:
         finish = partial(keep, adjustment=Adjustment(np.zeros(len(nothing.labels))))
         shipped = runs.train("", settings, nothing, nothing, finish)
@@ -58,7 +60,7 @@ def _from_phrases(settings: ClassifySettings, context: Context) -> Metrics:
     return {"labels": nothing.labels}
 
 
-def _on_dev(settings: ClassifySettings, splits: dict[str, Columns], context: Context) -> Metrics:
+def _on_dev(settings: ClassifySettings, splits: Splits, context: Context) -> Metrics:
     with runs_of(settings, context) as runs:
         on_dev, trials = OnDev(settings, splits, runs), trials_of(settings)
         finished = [[on_dev.trial(*trial, seed) for seed in _seeds(settings)] for trial in enumerate(trials)]
@@ -77,11 +79,13 @@ def _on_dev(settings: ClassifySettings, splits: dict[str, Columns], context: Con
     if on_dev.taught:
         metrics["teacher"] = {"tweets": len(on_dev.taught.texts)}
     if settings.seeds > 1:
-        metrics["seeds"] = _over_seeds(finished[best_trial], chosen, splits, context.output / PREDICTIONS)
+        metrics["seeds"] = _over_seeds(
+            finished[best_trial], chosen, splits, metrics["metric"], context.output / PREDICTIONS
+        )
     if settings.search:
         metrics["search"] = search_report(settings, means)
     if alone:
-        metrics["transfer"] = _transfer(alone, "test" if "test" in metrics else "dev", splits)
+        metrics["transfer"] = _transfer(alone, "test" if "test" in metrics else "dev", splits, metrics["metric"])
     return metrics
 
 
@@ -89,7 +93,7 @@ def _seeds(settings: ClassifySettings) -> list[int]:
     return [(settings.seed + offset) % 2**32 for offset in range(settings.seeds)]
 
 
-def _shipped_scores(chosen: Finished, shipped: Finished, splits: dict[str, Columns], context: Context) -> Metrics:
+def _shipped_scores(chosen: Finished, shipped: Finished, splits: Splits, context: Context) -> Metrics:
     """A refitted model has learnt dev, so dev is scored by the model that it repeats."""
     say(f"{context.name}: scoring the model and the baselines")
     folder, refitted = context.output / PREDICTIONS, shipped is not chosen
@@ -100,8 +104,8 @@ def _shipped_scores(chosen: Finished, shipped: Finished, splits: dict[str, Colum
     names = [name for name in models if name in splits]
     metrics = {
         **{name: scores for name in names if (scores := evaluate(models[name], name, splits[name], folder))},
-        "baselines": baselines(splits, {name: training[name] for name in names}, folder),
-        "labels": classifier.labels,
+        "baselines": baselines(splits, {name: training[name] for name in names}, folder, dev),
+        **about(classifier.task),
         "texts_cut": shipped.facts.get("texts_cut", 0) + classifier.texts_cut,
         **({"dev_is_before_refit": True} if refitted else {}),
     }
@@ -110,7 +114,7 @@ def _shipped_scores(chosen: Finished, shipped: Finished, splits: dict[str, Colum
         rows = scored_rows(splits[name], "label")[WHOLE_SPLIT]
         probabilities, truth = (
             read_probabilities(name, folder),
-            Examples.of(dev.labels, (rows_of(splits[name], rows), [])),
+            Examples.of(dev.task, (rows_of(splits[name], rows), [])),
         )
         assert probabilities is not None
         metrics["calibration"] = {"split": name} | reliability(probabilities[rows], truth.targets)
@@ -119,16 +123,16 @@ def _shipped_scores(chosen: Finished, shipped: Finished, splits: dict[str, Colum
     return metrics
 
 
-def _over_seeds(seeds: list[Finished], chosen: Finished, splits: dict[str, Columns], predictions: Path) -> Metrics:
+def _over_seeds(seeds: list[Finished], chosen: Finished, splits: Splits, metric: str, predictions: Path) -> Metrics:
     names, scores = [name for name in ("dev", "test") if name in splits and scored_rows(splits[name], "label")], []
     for each in seeds:
         classifier, folder = load_classifier(each.folder), seed_folder(predictions, each.settings.seed)
         scores.append({name: evaluate(classifier, name, splits[name], folder) for name in names})
-    spreads = {name: spread([each[name] for each in scores]) for name in names}
+    spreads = {name: spread([each[name] for each in scores], metric) for name in names}
     return {"seeds": [each.settings.seed for each in seeds], "chosen": chosen.settings.seed, **spreads}
 
 
-def _transfer(alone: dict[str, Finished], name: str, splits: dict[str, Columns]) -> Metrics:
+def _transfer(alone: dict[str, Finished], name: str, splits: Splits, metric: str) -> Metrics:
     scores = {variant: evaluate(load_classifier(each.folder), name, splits[name]) for variant, each in alone.items()}
-    table = {source: {target: each["macro_f1"] for target, each in row.items()} for source, row in scores.items()}
-    return {"split": name, "macro_f1": table}
+    table = {source: {target: each[metric] for target, each in row.items()} for source, row in scores.items()}
+    return {"split": name, metric: table}

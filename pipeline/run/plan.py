@@ -10,9 +10,11 @@ from ...core.errors import UserError
 from ...core.files import digest
 from ...core.progress import clock
 from ...core.settings import Files, Input
+from ...finetune.classify.settings import ClassifySettings
 from ...pretrain.kept import kept_checkpoints
 from ...pretrain.origins import shape_to_go_on_with
 from ...pretrain.settings import PretrainSettings
+from ...tasks import SINGLE_LABEL
 from ...tokenizer.naming import conventions_of
 from ..hub.cache import PREFIX
 from ..kinds import KINDS
@@ -174,7 +176,19 @@ class Plan:
         if isinstance(stage.settings, PretrainSettings):
             for source in sources.get(("init",), []):
                 shape_to_go_on_with(source.path, stage.settings, f"{stage.name}.init")
+        if isinstance(stage.settings, ClassifySettings):
+            self._require_suited(stage, stage.settings, sources.get(("data",), []))
         return Build(stage, sources, waiting)
+
+    def _require_suited(self, stage: Stage, settings: ClassifySettings, data: list[Source]) -> None:
+        planned = self.recipe.stages.get(settings.data or "")
+        known = (
+            dict(planned.settings)
+            if planned
+            else next((each.stored.record["settings"] for each in data if each.stored), {})
+        )
+        if objection := settings.objection_to(known.get("task", SINGLE_LABEL)):
+            raise self.recipe.error(stage, objection[:1], objection[1])
 
     def _inherited(self, stage: Stage, sources: dict[Key, list[Source]]) -> dict[Key, list[Source]]:
         found = {}

@@ -29,7 +29,7 @@ def check_classifier(source: Classifier, settings: ExportSettings, folder: Path)
     check = _agreement(name, np.equal(before, after), settings)
     if not {*source.labels} >= {*split.get("label", ["none"])} - {None} or not any(split.get("label", [])):
         return {"labels": export.labels, "check": check}
-    theirs, ours = (scores_by_variant(each, split) for each in (before, after))
+    theirs, ours = (scores_by_variant(source.task, each, split) for each in (before, after))
     check |= _loss(theirs[WHOLE_SPLIT]["macro_f1"], ours[WHOLE_SPLIT]["macro_f1"], check["rows"], settings)
     metrics = {"labels": export.labels, "check": check}
     # On texts that the source learnt from, the two can be compared, but neither is judged.

@@ -25,7 +25,7 @@ class Method:
 _LEARNING = ("refit", "transfer", "train_on", "teacher", "corpus", "teacher_examples", "teacher_labels")
 _VECTORS = (*_LEARNING, "max_length", "conventions", "phrases", "phrase_weight")
 _NETWORK = (
-    *(*_LEARNING, "class_weights", "teacher_weight"),
+    *(*_LEARNING, "class_weights", "teacher_weight", "soft_labels"),
     *("epochs", "batch_size", "lr", "warmup", "weight_decay", "dropout", "weight_averaging", "max_length", "seeds"),
 )
 _ENCODER = (*_NETWORK, "pooling", "layer_mix", "frozen_layers", "layer_decay", "conventions")

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from ....inference.classifier import Contexts, Floats
 from ....inference.embedder import Embedder
 from ....scoring.domain import unit
+from ....tasks.single_label import SingleLabel
 from .linear import NEVER
 from .mean_head import save_with_head
 from .training import Run, Trained
@@ -48,7 +49,10 @@ def frozen(run: Run) -> Trained:
         sides = np.array([[-0.5], [0.5]]) if len(members) == 2 else np.eye(len(members))
         return sides @ model.coef_, sides @ model.intercept_
 
-    return _on_vectors(run, fit)
+    if isinstance(task := run.train.task, SingleLabel):
+        return _for_classes(run, fit)
+    settings, vectors = run.settings, _vectors_for(run)(run.train.texts, run.train.contexts)
+    return _under_head(run, *task.linear(vectors, run.train.targets, settings.penalty, settings.class_weights))
 
 
 def prototypes(run: Run) -> Trained:
@@ -56,7 +60,7 @@ def prototypes(run: Run) -> Trained:
         weight, bias = DISTANCES[run.settings.distance](members @ vectors / members.sum(axis=1, keepdims=True))
         return SHARPNESS * weight, SHARPNESS * bias
 
-    return _on_vectors(run, fit)
+    return _for_classes(run, fit)
 
 
 def _hyperbolic(means: Floats) -> Head:
@@ -74,17 +78,27 @@ DISTANCES: dict[str, Callable[[Floats], Head]] = {
 }
 
 
-def _on_vectors(run: Run, fit: Callable[[Floats, Floats], Head]) -> Trained:
+def _vectors_for(run: Run) -> Vectors:
+    settings = run.settings
+    return shared_vectors(settings.encoder, settings.conventions, settings.max_length, str(run.hardware.device))
+
+
+def _for_classes(run: Run, fit: Callable[[Floats, Floats], Head]) -> Trained:
     """`fit` takes the vectors, and how much each counts in each class that has any: [classes, vectors]."""
     settings, train, labels = run.settings, run.train, run.train.labels
-    vectors_of = shared_vectors(settings.encoder, settings.conventions, settings.max_length, str(run.hardware.device))
-    embedder = vectors_of.embedder
+    vectors_of = _vectors_for(run)
     described = [unit(vectors_of(phrases).mean(axis=0)) for phrases in settings.phrases.values()]
     vectors = np.vstack([vectors_of(train.texts, train.contexts), *described])
     classes = np.array([*train.targets, *map(labels.index, settings.phrases)])
     counts = np.array([1.0] * len(train.texts) + [settings.phrase_weight] * len(described))
     weight, bias, met = np.zeros((len(labels), vectors.shape[1])), np.full(len(labels), NEVER), np.unique(classes)
     weight[met], bias[met] = fit(vectors, (classes == met[:, None]) * counts)
+    return _under_head(run, weight, bias)
+
+
+def _under_head(run: Run, weight: Floats, bias: Floats) -> Trained:
+    train, vectors_of = run.train, _vectors_for(run)
+    embedder = vectors_of.embedder
 
     def save(shift: Floats, scale: float) -> None:
         save_with_head(run, embedder, scale * weight, scale * (bias + shift))

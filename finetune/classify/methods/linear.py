@@ -27,9 +27,19 @@ def train_tfidf(train: Examples, cost: float = 0.1, balanced: bool = True) -> Tf
             continue
         vocabularies[view] = counter.get_feature_names_out().tolist()
         idf[view] = 1 + np.log((1 + len(documents)) / (1 + np.bincount(counts[view].indices)))
-    if not counts or len(set(train.targets)) < 2:
+    if not counts or not np.ptp(train.targets, axis=0).any():
         raise UserError("The texts to train on need some words, and at least two different labels.")
     features = weighted(counts, idf)
+    if isinstance(train.task, SingleLabel):
+        weight, bias = _svm(features, train, cost, balanced)
+    else:
+        weight, bias = train.task.linear(features, train.targets, 1 / (2 * cost), balanced)
+    return TfidfClassifier(
+        train.task, train.contexts is not None, vocabularies, {"weight": weight, "bias": bias, **idf}
+    )
+
+
+def _svm(features: Any, train: Examples, cost: float, balanced: bool) -> tuple[Any, Any]:
     present, sizes = np.unique(train.targets, return_counts=True)
     worth = len(train.targets) / (len(present) * sizes) if balanced else np.ones(len(present))
     weight, bias = np.zeros((len(train.labels), features.shape[1]), np.float32), np.full(len(train.labels), NEVER)
@@ -42,6 +52,4 @@ def train_tfidf(train: Examples, cost: float = 0.1, balanced: bool = True) -> Tf
         scale = SHARPNESS * (np.array([-1.0, 1.0]) if len(present) == 2 else np.ones(len(classes)))
         weight[classes] = scale[:, None] * svm.coef_[: len(classes)]
         bias[classes] = scale * svm.intercept_[: len(classes)]
-    return TfidfClassifier(
-        SingleLabel(train.labels), train.contexts is not None, vocabularies, {"weight": weight, "bias": bias, **idf}
-    )
+    return weight, bias

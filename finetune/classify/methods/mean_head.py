@@ -55,11 +55,12 @@ def save_with_head(run: Run, embedder: Embedder, weight: Floats, bias: Floats) -
     folder, labels = Path(run.settings.encoder or ""), run.train.labels
     config = load_config(folder)
     if adapt := STOCK.get(config.model_type):
-        config.update(label_names(labels) | {"problem_type": "single_label_classification"})
+        config.update(label_names(labels) | run.train.task.config())
         model = load_classifier_model(folder, config, fresh_head=True)
         output, factor = adapt(model)
     else:
         model = classifier_on(folder, labels, normalised=True)
+        model.config.update(run.train.task.config())
         output, factor = model.model.classifier, 1
     output.weight.copy_(Tensor(weight / (factor * embedder.width**0.5)))
     output.bias.copy_(Tensor(bias))

@@ -2,57 +2,32 @@
 
 import re
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ....core.errors import UserError
 from ....inference.classifier import Floats
 from ....inference.folders import save_classifier
 from ....inference.networks import Network, longest_input
 from ....inference.neural import output_layer
-from ....modeling.packing import Integers
 from ....modeling.portable import TuitbertForSequenceClassification
 from ....tokenizer.encoding import TextEncoder
 from ...loop import Tuning, fit
-from ..selection import dev_score
 from ..settings import ClassifySettings
 from .initial_model import starting_point
+from .objectives import EveryToken, WholeTexts
 from .training import Run, Trained
 
 FRESH_LR = 1e-3  # for what has no pretraining to lose
 MIXTURE_LR = 3e-2  # a softmax's logits have whole units to travel
 
 
-class Classification:
-    def __init__(self, run: Run, encoder: TextEncoder, max_length: int) -> None:
-        self.run = run
-        self.sequences, self.texts_cut = encoder.sequences(run.train.texts, max_length, run.train.contexts)
-        self.dev_sequences, _ = encoder.sequences(run.dev.texts, max_length, run.dev.contexts)
-        self.lengths = np.array([len(sequence.ids) for sequence in self.sequences])
-        spreads = run.train.spreads
-        self.targets = torch.from_numpy(run.train.targets if spreads is None else spreads.astype(np.float32))
-        self.weights = run.train.weights(run.settings.class_weights)
-
-    def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
-        logits = network([self.sequences[row] for row in rows], rows)
-        return F.cross_entropy(logits.float(), self.targets[rows].to(logits.device), reduction="none")
-
-    def dev_logits(self, network: nn.Module) -> Floats:
-        assert isinstance(network, Network)
-        return network.logits(self.dev_sequences).double().numpy()
-
-    def dev_score(self, network: nn.Module) -> float:
-        return dev_score(self.dev_logits(network), self.run.dev, self.run.settings.select_by)
-
-
 def train_network(run: Run) -> Trained:
     settings = run.settings
     torch.manual_seed(settings.seed)
-    model, tokenizer = starting_point(settings, run.train.labels)
+    model, tokenizer = starting_point(settings, run.train.task)
     max_length = min(settings.max_length, longest_input(model))
-    objective, network = Classification(run, TextEncoder(tokenizer), max_length), Network(model, settings.dropout)
+    network = Network(model, settings.dropout)
+    objective = (EveryToken if network.per_token else WholeTexts)(run, TextEncoder(tokenizer), max_length)
     if settings.method == "encoder" and not settings.layer_mix:
         peak_lr = settings.peak_lr(output_layer(model).in_features)
     else:
@@ -62,7 +37,8 @@ def train_network(run: Run) -> Trained:
     facts = fit(network, objective, tuning, settings, run.context, run.hardware)
 
     def save(bias: Floats, scale: float) -> None:
-        output = output_layer(model)
+        output, start = output_layer(model), objective.start
+        bias, scale = start.bias + bias / start.scale, start.scale * scale
         if bias.any():
             output.bias.data += torch.tensor(bias, dtype=torch.float32, device=network.device)
         for parameter in output.parameters():

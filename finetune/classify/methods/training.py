@@ -4,19 +4,18 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-
-from scipy.special import softmax
+from typing import Any
 
 from ....core.errors import UserError
 from ....core.files import link_or_copy, write_json
 from ....core.progress import warn
 from ....core.ranks import Hardware
 from ....core.stage import Context, Metrics
-from ....inference.average import mixed
+from ....inference.average import in_order, mixed
 from ....inference.classifier import Floats
-from ....inference.formats import AVERAGE, CONFIG
+from ....inference.formats import AVERAGE, CONFIG, config_of
 from ....inference.loading import load_classifier
-from ....tasks.single_label import SingleLabel
+from ....tasks import task_of
 from ....tokenizer.conventions import carry_conventions
 from ...predictions import HELD_OUT, PREDICTIONS, read_probabilities
 from ...splits import has_learnt_dev, load_splits, manifest_of, pooled
@@ -27,7 +26,7 @@ from .linear import train_tfidf
 
 @dataclass(frozen=True)
 class Trained:
-    dev_logits: Floats
+    dev_logits: Any  # as a classifier gives them
     save: Callable[[Floats, float], None]  # into the run's folder, with a bias added to the logits and then a scale
     facts: Metrics
 
@@ -68,31 +67,34 @@ def average(run: Run) -> Trained:
             shutil.copytree(member, copy, ignore=by_products, copy_function=_link_target)
             carry_conventions(member, copy)
         config = {"model_type": AVERAGE, "labels": labels, "weights": weights, "bias": bias.tolist()}
+        config |= run.dev.task.config()
         write_json(run.folder / CONFIG, config | ({"scale": scale} if run.settings.calibrate else {}))
 
-    return Trained(mixed(SingleLabel(labels), [_opinion(member, run) for member in members], weights), save, {})
+    return Trained(mixed(run.dev.task, [_opinion(member, run) for member in members], weights), save, {})
 
 
 def _opinion(member: Path, run: Run) -> Floats:
-    """A member's probabilities for dev: if it was cross-validated on this data, those from before it learnt them."""
+    """A member's opinions on dev: if it was cross-validated on this data, those from before it learnt it."""
     data, dev, manifest = run.settings.data or "", run.dev, manifest_of(member)
+    task = task_of(config_of(member))
+    if task.name != dev.task.name:
+        raise UserError(f"members: {member} is a {task.name} model, and the dataset's task is {dev.task.name}.")
     learnt_from = [each["fingerprint"] for each in manifest.get("inputs", {}).get("data", [])]
     same_data = manifest_of(Path(data)).get("fingerprint") in learnt_from
     held_out = read_probabilities(HELD_OUT, member / PREDICTIONS) if same_data else None
     if held_out is not None:
-        rows, labels = Examples.of(dev.labels, (pooled(load_splits(data, "label")), [])), manifest["metrics"]["labels"]
+        rows = Examples.of(dev.task, (pooled(load_splits(data, "label")), []))
         places = {pair: row for row, pair in enumerate(rows.pairs)}
         probabilities = held_out[[places[pair] for pair in dev.pairs]]
     elif same_data and run.settings.folds:
         raise UserError(f"members: {manifest['name']} has learnt these rows. To cross-validate it, give it folds too.")
     else:
-        classifier = load_classifier(member)
-        probabilities, labels = softmax(classifier.logits(dev.texts, dev.contexts), axis=1), classifier.labels
-    if sorted(labels) != dev.labels:
-        raise UserError(f"members: {member} has the labels {sorted(labels)}, and the data has {dev.labels}.")
+        probabilities = task.opinions(load_classifier(member).logits(dev.texts, dev.contexts))
+    if sorted(task.names) != dev.task.names:
+        raise UserError(f"members: {member} has the labels {sorted(task.names)}, and the data has {dev.labels}.")
     if has_learnt_dev(member) and not run.settings.folds:
         warn(f"{member} was refitted on dev, so the average's dev scores, and what they choose, are inflated.")
-    return probabilities[:, list(map(labels.index, dev.labels))]
+    return in_order(probabilities, task.labels, dev.labels)
 
 
 def _link_target(source: str, target: str) -> None:
