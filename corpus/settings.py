@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from ..core.errors import suggest
 from ..core.settings import Count, Files, Input, Names, OneOrMany, Seed, ShardedSettings, Share, StageSettings
-from ..tasks import MULTI_LABEL, SINGLE_LABEL, TAGGING, TASKS
+from ..tasks import MULTI_LABEL, SINGLE_LABEL, TAGGING, TaskName
 from .readers.layout import USUAL_NAMES, Layout, known_encoding, plain
 
 WHOLE_SPLIT = "all"
@@ -71,7 +71,7 @@ class DatasetSettings(ReadingSettings):
     """Like `train`. A variant without labels or summaries gets predictions instead of scores."""
     gold: Annotated[Names, Files()] = []
     """Files of labels, joined to every split by id or, without ids, line by line to the texts named like them."""
-    task: Literal[*TASKS] = SINGLE_LABEL  # pyright: ignore[reportInvalidTypeForm]
+    task: TaskName = SINGLE_LABEL
     """What a text's label is: one class, any number of labels, a number, or a tag for each word."""
     label_columns: Names = []
     """For `multi-label`: a column of 0 or 1 for each label. Without it, the label column lists or joins them."""

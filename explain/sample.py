@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import UserError
 from ..core.keyed import keyed
-from ..finetune.splits import load_splits
+from ..finetune.splits import load_splits, task_of_dataset
 from ..inference.neural import NeuralClassifier
 from .reading import Text, texts_for
 from .settings import ExplainSettings
@@ -24,6 +24,8 @@ class Sample:
 
 
 def sample_of(settings: ExplainSettings, classifier: NeuralClassifier) -> Sample:
+    if (task := task_of_dataset(settings.data)) != classifier.task.name:
+        raise UserError(f"data: its task is {task}, and the classifier's is {classifier.task.name}.")
     dev = load_splits(settings.data, "label")["dev"]
     if strangers := sorted(set(dev["label"]) - set(classifier.labels)):
         raise UserError(f"data: the labels {strangers} are not among the classifier's {classifier.labels}.")

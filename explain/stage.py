@@ -13,8 +13,10 @@ from ..core.files import write_json
 from ..core.progress import StepProgress, say, warn
 from ..core.stage import Context, Metrics
 from ..finetune.splits import has_learnt_dev
+from ..inference.formats import config_of
 from ..inference.loading import load_classifier
 from ..inference.neural import NeuralClassifier
+from ..tasks import SINGLE_LABEL, task_name
 from .ablation import Ablation, Outcome, affordable_rows
 from .faithfulness import faithfulness
 from .heads import Head, grid_of, has_heads, heads_of
@@ -71,6 +73,8 @@ def run(settings: ExplainSettings, context: Context) -> Metrics:
 
 
 def _with_heads(folder: Path) -> NeuralClassifier:
+    if (task := task_name(config_of(folder))) != SINGLE_LABEL:
+        raise UserError(f"classifier: this stage takes a single-label classifier, and this is a {task} model.")
     if not has_heads(classifier := load_classifier(folder)):
         raise UserError(
             "classifier: this stage looks inside the attention of a BERT, an ALBERT or te, and this model is none of "

@@ -160,7 +160,6 @@ def _close_epoch(state: Snapshot, network: nn.Module, objective: Objective, tuni
     epoch = len(state.history) + 1
     state.history.append({"epoch": epoch, "step": state.step, "loss": state.epoch_loss, "dev_score": score})
     if context.leads:
-        say(
-            f"{context.name}: epoch {epoch}, loss {state.epoch_loss:.3f}, dev score {score:.{1 if abs(score) > 10 else 3}f}"
-        )
+        decimals = 1 if score >= 0 else 3  # a negated loss or error moves by little
+        say(f"{context.name}: epoch {epoch}, loss {state.epoch_loss:.3f}, dev score {score:.{decimals}f}")
     state.epoch_loss = 0.0

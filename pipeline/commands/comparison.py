@@ -1,5 +1,6 @@
 """Gathering the predictions that `compare` sets side by side."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,23 +8,26 @@ from ...core.errors import UserError
 from ...core.progress import say, warn
 from ...corpus.settings import WHOLE_SPLIT
 from ...finetune.predictions import PREDICTIONS, read_labels, seed_folder
-from ...finetune.scores import CROSS_VALIDATION
+from ...finetune.scores import BASELINES, CROSS_VALIDATION, task_in
 from ...finetune.splits import Columns, load_splits, pooled, scored_rows
-from ...scoring.comparison import Standing, standings
+from ...inference.classifier import Classifier
+from ...scoring.comparison import Standing
+from ...tasks import TASKS
+from ...tasks.task import Prediction, Task
 from ..run.models import Model
 from ..store.integrity import require_intact
 from ..store.store import Artifact, Checkpoint, Store
 
-BASELINES = {"tfidf": "TF-IDF baseline", "majority": "Majority baseline"}
-
 
 def compare_models(
-    names: list[str], store: Store, data: str | None, split_name: str | None, metric: str
-) -> list[tuple[str, Standing]]:
-    models = [Model(name, store.root) for name in names]
+    models: list[Model], store: Store, data: str | None, split_name: str | None, metric: str | None
+) -> tuple[str, list[tuple[str, Standing]]]:
+    """The metric, by default the task's chief one, and each system's standing by it."""
     stored = [model.source.stored if model.source else None for model in models]
     dataset = _dataset(store, data, stored)
     splits = load_splits(str(dataset.folder), "label")
+    task = TASKS[splits.task].task.of(splits["train"]["label"])
+    metric = metric or task.metric
     own = [each if each and _learnt_from(each, dataset) else None for each in stored]
     if all(each and each.record["settings"].get("folds") for each in own):
         splits[CROSS_VALIDATION] = pooled(splits)
@@ -37,24 +41,35 @@ def compare_models(
     )
     say(f"{metric} on the {split_name} split of {dataset.ref}; each p is against {models[0].label}, by Holm.")
 
+    def stored_in(folder: Path) -> list[Prediction]:
+        return list(map(task.parsed, read_labels(split_name, split, folder)))
+
     systems, baselines = [], []
     for model, found in zip(models, own, strict=True):
         if found:
             folder = found.folder / PREDICTIONS
-            systems.append(
-                (model.label, [read_labels(split_name, split, each) for each in _seed_folders(found, split_name)])
-            )
+            systems.append((model.label, list(map(stored_in, _seed_folders(found, split_name)))))
             baselines = baselines or [
-                (title, [read_labels(split_name, split, folder / name)])
+                (f"{title} baseline", [stored_in(folder / name)])
                 for name, title in BASELINES.items()
                 if (folder / name).is_dir()
             ]
         else:
-            systems.append((model.label, [_predicted(model, split)]))
+            classifier = _suited(model, split, task)
+            systems.append((model.label, [classifier.predict(split["text"], split.get("context"))]))
+            task = replace(task, labels=list(dict.fromkeys([*task.labels, *classifier.labels])))
     titles, answers = zip(*systems, *baselines, strict=True)
-    return list(
-        zip(titles, standings([label or "" for label in split["label"]], variants, answers, metric), strict=True)
-    )
+    return metric, list(zip(titles, task.standings(split["label"], variants, answers, metric), strict=True))
+
+
+def of_different_tasks(models: list[Model]) -> list[dict[str, Any]]:
+    """Their manifests, if all are in the store and no one dataset could score them all."""
+    stored = [model.source.stored for model in models if model.source and model.source.stored]
+    if len(stored) < len(models) or not all(map(_data_of, stored)):
+        return []
+    first, *others = (each.record["metrics"] for each in stored)
+    alike = all(task_in(each) == task_in(first) and {*each["labels"]} >= {*first["labels"]} for each in others)
+    return [] if alike else [each.record for each in stored]
 
 
 def _data_of(found: Artifact | Checkpoint) -> list[dict[str, Any]]:
@@ -76,11 +91,14 @@ def _dataset(store: Store, named: str | None, stored: list[Artifact | Checkpoint
     return dataset
 
 
-def _predicted(model: Model, split: Columns) -> list[str]:
+def _suited(model: Model, split: Columns, task: Task) -> Classifier:
     classifier = model.classifier()
-    if strangers := set(split["label"]) - {None, *classifier.labels}:
-        raise UserError(f"{model.label} does not know the labels {sorted(strangers)}; it has {classifier.labels}.")
-    return classifier.predict(split["text"], split.get("context"))
+    if (theirs := classifier.task).name != task.name:
+        raise UserError(f"{model.label} is a {theirs.name} model, and the dataset's task is {task.name}.")
+    names = {name for truth in split["label"] if truth is not None for name in task.names_in(truth)}
+    if strangers := names - {*theirs.names}:
+        raise UserError(f"{model.label} does not know the labels {sorted(strangers)}; it has {theirs.names}.")
+    return classifier
 
 
 def _seed_folders(found: Artifact | Checkpoint, split: str) -> list[Path]:

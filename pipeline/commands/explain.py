@@ -48,7 +48,7 @@ def _checked(text: str) -> str:
 
 
 def _of_tweet(model: Model, text: str) -> dict[str, Any]:
-    classifier = model.classifier()
+    classifier = model.single_label_classifier("explain")
     from ...explain.relevance import explain_text
 
     explained = explain_text(classifier, text).to_json()

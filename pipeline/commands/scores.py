@@ -1,14 +1,18 @@
 """Commands that measure models."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from ...core.errors import UserError
+from ...core.errors import UserError, how_to_name
 from ...core.progress import warn
 from ...corpus.gold import Gold
-from ...corpus.readers import Record
+from ...corpus.readers import Layout, Record
+from ...inference.formats import config_of
+from ...scoring.metrics import LOWER_IS_BETTER
+from ...tasks import MULTI_LABEL, SINGLE_LABEL, labels_in
 from ...tokenizer.documents import split_reference
 from ..run.models import Model
 from .arguments import (
@@ -51,23 +55,41 @@ def score(
 
         scores = estimated_scores(found, files, layout)
     else:
-        records = _with_references(files, Gold(gold or [], layout.only(*layout.wanted, "round")))
+        layout = layout.only(*layout.wanted, "round")
+        records = _with_references(files, Gold(gold or [], layout if found.summarizes else _for_task(layout, found)))
         scores = _score_summaries(found, records, k, language) if found.summarizes else _score_labels(found, records)
     if as_json:
         print_json(scores)
         return
-    intervals = {name: f"95%: {low:.2f} to {high:.2f}" for name, (low, high) in scores.get("intervals", {}).items()}
+
+    def shown(name: str, value: float) -> str:
+        return f"{value:.{4 if name in LOWER_IS_BETTER else 2}f}"
+
+    intervals = {
+        name: f"95%: {shown(name, low)} to {shown(name, high)}"
+        for name, (low, high) in scores.get("intervals", {}).items()
+    }
     print_table(
-        (name, f"{value:.2f}", intervals.get(name, "")) for name, value in scores.items() if isinstance(value, float)
+        (name, shown(name, value), intervals.get(name, ""))
+        for name, value in scores.items()
+        if isinstance(value, float)
     )
     if classes := scores.get("classes"):
-        header = ("class", "f1", "precision", "recall", "rows", *(f"as {label}" for label in classes))
+        confusion = scores.get("confusion", {})
+        header = ("class", "f1", "precision", "recall", "rows", *(f"as {label}" for label in confusion))
         body = (
-            (label, *(round(value, 2) for value in figures.values()), *scores["confusion"][label].values())
+            (label, *(round(value, 2) for value in figures.values()), *confusion.get(label, {}).values())
             for label, figures in classes.items()
         )
         print()
         print_table([header, *body])
+
+
+def _for_task(layout: Layout, model: Model) -> Layout:
+    """A file may have a column of 0 or 1 for each of a multi-label model's labels."""
+    flagged = model.source and model.task == MULTI_LABEL and "label" not in layout.named
+    columns = labels_in(config_of(model.source.path)) if model.source and flagged else []
+    return replace(layout, task=model.task, label_columns=columns)
 
 
 def _with_references(files: list[Path], labels: Gold) -> list[Record]:
@@ -81,20 +103,32 @@ def _with_references(files: list[Path], labels: Gold) -> list[Record]:
 
 
 def _score_labels(model: Model, records: list[Record]) -> dict[str, Any]:
-    if unlabelled := next((record for record in records if record.label is None), None):
-        remedy = "Give the labels with --gold, or ask for an --estimate"
-        raise UserError(f"{unlabelled.place}: there is no label to score against. {remedy}.")
+    if all(record.label is None for record in records):
+        raise _unlabelled(records[0], model)
     classifier = model.classifier()
-    if stranger := next((record for record in records if record.label not in classifier.labels), None):
-        raise UserError(f"{stranger.place}: the label '{stranger.label}' is not among the model's {classifier.labels}.")
-    from ...scoring.classification import classification_scores
-
+    task = classifier.task
+    task.read(records, task)
+    # A gap among classes is a slip. Elsewhere it is how a file says that a text was not judged, as a tie does.
+    gaps = [record for record in records if record.label is None]
+    slips = [record for record in gaps if task.name == SINGLE_LABEL and not record.votes]
+    if slips or len(gaps) == len(records):
+        raise _unlabelled((slips or gaps)[0], model)
+    if gaps:
+        warn(f"{len(gaps):,} of {len(records):,} texts have no label, or votes that tie, and are not scored.")
+    records = [record for record in records if record.label is not None]
+    task.require_known(records, "the model's")
     predictions = classifier.predict(texts_of(records), [record.context for record in records])
     mention_cuts(classifier.texts_cut, "texts")
-    truth = [record.label or "" for record in records]
+    truth = [record.label for record in records]
     if predictions == truth:  # a TSV of predictions, or a copy without its probabilities, looks like any labels
         warn("the model agrees with every label. Are they its own predictions, or what it was trained on?")
-    return classification_scores(predictions, truth)
+    return task.scores(predictions, truth)
+
+
+def _unlabelled(record: Record, model: Model) -> UserError:
+    remedy = f"Name its column with {how_to_name('label')}, give the labels with --gold"
+    estimate = ", or ask for an --estimate" * (model.task == SINGLE_LABEL)
+    return UserError(f"{record.place}: there is no label to score against. {remedy}{estimate}.")
 
 
 def _score_summaries(model: Model, records: list[Record], k: int | None, language: LanguageOption) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from typing import Any, Literal, TypeVar
 
 from ...explain.settings import TEXTS_FILE
 from ...finetune.predictions import PREDICTIONS, read_labels, read_probabilities
-from ...finetune.scores import CROSS_VALIDATION
+from ...finetune.scores import CROSS_VALIDATION, scores_in
 from ...finetune.splits import load_split, load_splits, pooled, rows_by_variant
+from ...tasks import TASKS
 from .runs import Run
 
 ERRORS, SUMMARIES, EXPLAINED = 12, 4, 12
@@ -49,6 +50,16 @@ def errors(run: Run) -> list[Error]:
     if probabilities is None:
         return _spread(wrong, ERRORS)
     return sorted(wrong, key=lambda error: -(error.confidence or 0))[:ERRORS]
+
+
+def worst_errors(run: Run) -> list[Error]:
+    """Of a model whose task says how wrong an answer is."""
+    splits, name = load_splits(str(run.data.folder), "label"), next(iter(scores_in(run.metrics)))
+    task, dev = TASKS[splits.task].task.of(splits["train"]["label"]), splits.get(name) or pooled(splits)
+    predicted = map(task.parsed, read_labels(name, dev, run.folder / PREDICTIONS))
+    shown = zip(dev["text"], dev["variant"], map(task.shown, dev["text"], dev["label"], predicted), strict=True)
+    worst = sorted(shown, key=lambda each: -each[2][2])[:ERRORS]
+    return [Error(text, variant, truth, said, None) for text, variant, (truth, said, wrong) in worst if wrong]
 
 
 def summaries(run: Run) -> list[Summary]:

@@ -1,8 +1,10 @@
 """Each kind of result in one line."""
 
+from functools import partial
 from typing import Any
 
-from ...finetune.scores import scores_in
+from ...finetune.scores import chief_metric, scores_in
+from ...scoring.metrics import figure, title
 from ..store.store import Artifact, Checkpoint
 
 SMALL_SPLIT = 3000  # below which an interval is about two points either way, or more
@@ -12,7 +14,9 @@ def headline(found: Artifact | Checkpoint) -> str:
     metrics = found.record.get("metrics", {})
     match found.record["kind"]:
         case "dataset":
-            return ", ".join(f"{split} {counts['all']['rows']:,}" for split, counts in metrics.items())
+            sizes = ", ".join(f"{split} {counts['all']['rows']:,}" for split, counts in metrics.items())
+            votes = metrics["train"]["all"].get("agreement")
+            return sizes + (f"; the annotators' agreement (alpha) is {votes['alpha']:.1f}" if votes else "")
         case "corpus":
             return f"{metrics['tweets']:,} tweets of {metrics['read']:,} read, {metrics['pairs']:,} reply pairs"
         case "tokenizer":
@@ -29,7 +33,11 @@ def headline(found: Artifact | Checkpoint) -> str:
             return f"held-out masked loss {metrics['heldout_masked_loss']:.3f}{pairs}"
         case "classify":
             scores = [_beside_baselines(found.record, *split) for split in scores_in(metrics).items()]
-            return f"macro-F1: {', '.join(scores)}" if scores else "from phrases alone, and not scored"
+            return (
+                f"{title(chief_metric(metrics))}: {', '.join(scores)}"
+                if scores
+                else "from phrases alone, and not scored"
+            )
         case "summarize":
             dev = metrics["dev"]["all"]
             model, lead = (f"{each['rouge1']:.1f}/{each['rouge2']:.1f}" for each in (dev, dev["lead"]))
@@ -47,11 +55,14 @@ def headline(found: Artifact | Checkpoint) -> str:
 
 def _beside_baselines(record: dict[str, Any], split: str, variants: dict[str, Any]) -> str:
     metrics, scores, notes = record["metrics"], variants["all"], []
+    metric = chief_metric(metrics)
+    shown = partial(figure, metric=metric)
     if "intervals" in scores and scores["rows"] < SMALL_SPLIT:
-        notes.append("95%: {:.1f} to {:.1f}".format(*scores["intervals"]["macro_f1"]))
-    if split == "dev" and ("best_epoch" in metrics or "search" in metrics or record["settings"].get("tune_bias")):
+        notes.append("95%: {} to {}".format(*map(shown, scores["intervals"][metric])))
+    chosen = {"best_epoch", "search", "thresholds"} & metrics.keys() or record["settings"].get("tune_bias")
+    if split == "dev" and chosen:
         notes.append("optimistic, since dev chose the model")
     if seeds := metrics.get("seeds"):
-        notes.append("seeds {mean:.1f} ± {std:.1f}".format(**seeds[split]["all"]))
-    notes += [f"{name} {each[split]['all']['macro_f1']:.1f}" for name, each in metrics.get("baselines", {}).items()]
-    return f"{split.replace('_', '-')} {scores['macro_f1']:.1f}" + (f" ({'; '.join(notes)})" if notes else "")
+        notes.append(f"seeds {shown(seeds[split]['all']['mean'])} ± {shown(seeds[split]['all']['std'])}")
+    notes += [f"{name} {shown(each[split]['all'][metric])}" for name, each in metrics.get("baselines", {}).items()]
+    return f"{split.replace('_', '-')} {shown(scores[metric])}" + (f" ({'; '.join(notes)})" if notes else "")

@@ -13,6 +13,7 @@ from ... import __version__
 from ...core.printable import printable
 from ...core.progress import clock, warn
 from ...explain.shading import methods_of, stretches
+from ...scoring.metrics import figure, heading
 from ..store.store import Store
 from . import curves, examples, scores
 from .charts import Scale
@@ -46,7 +47,7 @@ def _environment() -> Environment:
     helpers: dict[str, Any] = {
         **{"curves": curves, "examples": examples, "scores": scores, "lineage": lineage},
         **{"HeadMaps": HeadMaps, "Scale": Scale, "methods_of": methods_of, "stretches": stretches},
-        **{"headline": headline, "or_notice": _or_notice},
+        **{"headline": headline, "or_notice": _or_notice, "score": figure, "heading": heading},
     }
     environment.globals |= helpers
     return environment

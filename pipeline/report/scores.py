@@ -1,5 +1,6 @@
 """A model's scores beside those of its baselines, as the rows of one plot."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...corpus.settings import WHOLE_SPLIT
-from ...finetune.scores import scores_in
+from ...finetune.scores import chief_metric, scores_in
 from ...scoring.confusion import bootstrap_interval
 from .charts import Scale
 from .runs import Run
@@ -33,6 +34,7 @@ class Row:
 @dataclass(frozen=True)
 class Plot:
     rows: list[Row]
+    metric: str
 
     @property
     def systems(self) -> list[str]:
@@ -50,12 +52,25 @@ def by_variant(run: Run, metric: str) -> Plot:
             Row(run, split, variant, figures["rows"], _systems(run, split, variant, metric))
             for split, variants in scores_in(run.metrics).items()
             for variant, figures in variants.items()
-        ]
+        ],
+        metric,
     )
 
 
 def by_run(runs: Iterable[Run], metric: str) -> Plot:
-    return Plot([row for run in runs for row in by_variant(run, metric).rows if row.variant == WHOLE_SPLIT])
+    return Plot([row for run in runs for row in by_variant(run, metric).rows if row.variant == WHOLE_SPLIT], metric)
+
+
+def by_chief_metric(runs: Iterable[Run]) -> list[Plot]:
+    """Of the classifiers that have scores."""
+    groups = defaultdict(list)
+    for run in (run for run in runs if run.kind == "classify" and scores_in(run.metrics)):
+        groups[chief_metric(run.metrics)].append(run)
+    return [by_run(members, metric) for metric, members in groups.items()]
+
+
+def metrics_in(figures: dict[str, Any]) -> list[str]:
+    return [name for name, value in figures.items() if isinstance(value, float)]
 
 
 def _systems(run: Run, split: str, variant: str, metric: str) -> dict[str, Score]:

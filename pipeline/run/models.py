@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from ...core.errors import UserError
 from ...core.progress import say
-from ...inference.formats import role_of
+from ...inference.formats import config_of, role_of
 from ...inference.selection import Extractor, Lead
+from ...tasks import SINGLE_LABEL, task_name
 from ...tokenizer.documents import Language
 from ..store.integrity import require_intact
 from ..store.store import Store, artifact_at
@@ -31,6 +32,15 @@ class Model:
     @property
     def summarizes(self) -> bool:
         return self.source is None or role_of(self.source.path) == "summarizer"
+
+    @property
+    def task(self) -> str:
+        return task_name(config_of(self.source.path) if self.source else {})
+
+    def single_label_classifier(self, purpose: str) -> "Classifier":
+        if self.task != SINGLE_LABEL:
+            raise UserError(f"{purpose} takes a single-label classifier, and {self.label} is a {self.task} model.")
+        return self.classifier()
 
     def classifier(self) -> "Classifier":
         if self.source is None or self.summarizes or self.source.kind not in (None, "classify", "export"):

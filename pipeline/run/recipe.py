@@ -4,13 +4,13 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ...core.errors import UserError, suggest
-from ...core.settings import Files, Input, Seed, Settings, StageSettings
+from ...core.settings import Files, Input, Names, Seed, Settings, StageSettings
 from ...corpus.readers.archives import data_files
 from ..hub.cache import PREFIX
 from ..kinds import KINDS
@@ -18,12 +18,13 @@ from ..store.store import NAME
 from .document import Document, Key
 
 BUNDLED = Path(__file__).parents[1] / "recipes"
-DATA_FOLDER = "TUITBERT_DATA"
+DATA_FOLDER, ENCODER = "TUITBERT_DATA", "$ENCODER"
 Marker = TypeVar("Marker", Files, Input)
 
 
 class Outline(Settings):
     seed: Seed = 0
+    encoders: Names | dict[str, str] | None = None  # a stage whose encoder is ENCODER is repeated for each
     stages: dict[str, dict[str, Any]]
 
 
@@ -32,6 +33,11 @@ class Stage:
     name: str
     kind: str
     settings: StageSettings
+    encoder: str | None = None  # the name of the one for which it is repeated
+
+    @property
+    def written_as(self) -> str:
+        return self.name.removesuffix(f"-{self.encoder}") if self.encoder else self.name
 
     def marked(self, marker: type[Marker]) -> Iterator[tuple[Key, str, Marker]]:
         """Each string in the fields that carry this marker, with the key of the value or list that holds it."""
@@ -63,12 +69,17 @@ class Recipe:
         for override in overrides:
             self._override(override)
         outline = self.document.validate(Outline, self.document.values)
-        self.stages = {name: self._stage(name, values, outline.seed) for name, values in outline.stages.items()}
+        self.stages: dict[str, Stage] = {}
+        for name, values in outline.stages.items():
+            for stage in self._repeated(self._stage(name, values, outline.seed), outline.encoders):
+                if self.stages.setdefault(stage.name, stage) is not stage:
+                    problem = f"two stages would be called {stage.name}. Name the encoders, as in {{mine: MODEL}}."
+                    raise self.error(stage, (), problem)
         for stage in self.stages.values():
             self._check_links(stage)
 
     def error(self, stage: Stage, key: Key, problem: str) -> UserError:
-        return self.document.error(("stages", stage.name, *key), problem)
+        return self.document.error(("stages", stage.written_as, *key), problem)
 
     def path(self, text: str) -> Path:
         return self.folder / Path(text).expanduser()
@@ -88,7 +99,7 @@ class Recipe:
         target, equals, value = override.partition("=")
         name, *keys = target.split(".")
         origin, stages = f"--set {override}", self.document.values.get("stages") or {}
-        if not equals or (not keys and name != "seed"):
+        if not equals or (not keys and name not in ("seed", "encoders")):
             raise UserError(f"{origin}: write it as stage.key=value.")
         if keys and name not in stages:
             raise UserError(f"{origin}: there is no stage '{name}'. {suggest(name, stages)}")
@@ -106,6 +117,17 @@ class Recipe:
         model = KINDS[kind].settings
         inherited = {"seed": seed} if "seed" in model.model_fields else {}
         return Stage(name, kind, self.document.validate(model, inherited | values, at))
+
+    def _repeated(self, stage: Stage, encoders: list[str] | dict[str, str] | None) -> Iterator[Stage]:
+        if getattr(stage.settings, "encoder", None) != ENCODER:
+            yield stage
+            return
+        if not encoders:
+            raise self.error(stage, ("encoder",), f"{ENCODER} needs a list of encoders at the top of the recipe.")
+        named = encoders.items() if isinstance(encoders, dict) else ((Path(each).name, each) for each in encoders)
+        for name, model in ((re.sub(r"[^\w-]+", "-", name), model) for name, model in named):
+            settings = stage.settings.model_copy(update={"encoder": model})
+            yield replace(stage, name=f"{stage.name}-{name}", settings=settings, encoder=name)
 
     def _with_data_folder(self, value: Any, at: Key) -> Any:
         if isinstance(value, dict):

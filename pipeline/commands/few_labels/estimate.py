@@ -17,7 +17,7 @@ from .evidence import Evidence, keys_of, read_texts
 
 
 def estimated_scores(model: Model, files: list[Path], layout: Layout) -> dict[str, Any]:
-    records, classifier = read_texts(files, layout.only("text", "context")), model.classifier()
+    records, classifier = read_texts(files, layout.only("text", "context")), model.single_label_classifier("--estimate")
     own = Evidence.of(model, classifier.labels)
     if not (held := own.at_random()).records:
         raise UserError(

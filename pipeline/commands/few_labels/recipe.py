@@ -8,9 +8,11 @@ import yaml
 
 from ....core.errors import UserError
 from ....core.files import digest, writing
+from ....tasks import SINGLE_LABEL, TASKS
 
 ENCODER = "hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FOLDS = 5
+TAGGED_TEXTS = 3000  # about as many as a tagger should see, counting repeats
 # The numbers of labelled texts at which each method is worth trying. A tie goes to the first.
 SUITS = {"prototypes": range(1000), "frozen": range(30, 10**9), "tfidf": range(100, 10**9)}
 # For labels that plainly name a polarity: their spellings, and phrases to start from.
@@ -50,13 +52,21 @@ def usual_phrases(labels: Collection[str]) -> dict[str, list[str]]:
     return {label: list(POLARITIES[name][1]) for label, name in sorted(found.items())}
 
 
-def classifier_stage(data: str, rows: int, encoder: str, phrases: dict[str, list[str]]) -> Stage:
+def classifier_stage(
+    data: str, rows: int, encoder: str, phrases: dict[str, list[str]], task: str = SINGLE_LABEL
+) -> Stage:
     described = {"encoder": encoder} | ({"phrases": phrases} if phrases else {})
     if not rows:
         return {"kind": "classify", "method": "prototypes"} | described
-    methods = [method for method, sizes in SUITS.items() if rows in sizes]
+    able = [method for method in SUITS if method in (TASKS[task].methods or SUITS)]
+    if not able:
+        epochs = min(20, max(2, round(TAGGED_TEXTS / rows)))
+        tuning = {"epochs": epochs, "batch_size": 8, "lr": 1e-4, "frozen_layers": 0}
+        return {"kind": "classify", "data": data} | described | tuning
+    methods = [method for method in able if rows in SUITS[method]] or able[:1]
     tried = {"search": {"method": methods}} if methods[1:] else {"method": methods[0]}
-    return {"kind": "classify", "data": data} | tried | {"folds": FOLDS, "calibrate": True} | described
+    calibrated = {} if "calibrate" in TASKS[task].lacks else {"calibrate": True}
+    return {"kind": "classify", "data": data} | tried | {"folds": FOLDS} | calibrated | described
 
 
 def require_unedited(path: Path) -> None:

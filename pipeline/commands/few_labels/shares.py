@@ -57,7 +57,7 @@ def shares(
     if groups := by and groups_of(records, by, given):
         require_groups(groups, by or "")
     found = Model(model, store)
-    classifier = found.classifier()
+    classifier = found.single_label_classifier("shares")
     own = Evidence.of(found, classifier.labels)
     sample = labelled_rows(found, classifier, own, labelled, replace(layout_for(None, given), or_usual=True))
     lines = [

@@ -58,7 +58,7 @@ def suggest(
         files, layout_from(columns, sheet, encoding, quotes, repair).only("id", "text", "label", *CARRIED)
     )
     found = Model(model, store)
-    classifier = found.classifier()
+    classifier = found.single_label_classifier("suggest")
     own = Evidence.of(found, classifier.labels)
     _mention_doubted_labels(own)
     if not (chosen := _most_useful(classifier, _unlabelled(records, own), count) if count else []):

@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
@@ -14,6 +14,7 @@ from ....core.printable import printable
 from ....core.progress import say
 from ....corpus.gold import Gold
 from ....corpus.readers import Layout, Record
+from ....tasks import SINGLE_LABEL, TASKS, TaskName
 from ...run.plan import Plan
 from ...run.recipe import Recipe
 from ...run.runner import run_plan
@@ -48,7 +49,7 @@ GroupOption = Annotated[
 def train(
     files: FilesArgument,
     name: Annotated[str, Option(help="What to call the model.", show_default=False)],
-    task: Annotated[Literal["single-label"], Option(help="single-label: each text has one label.")] = "single-label",
+    task: Annotated[TaskName, Option(help="What a text's label is.")] = SINGLE_LABEL,
     phrases: PhraseOption = None,
     group_by: GroupOption = None,
     encoder: Annotated[str, Option(metavar="MODEL", help="What reads the texts.")] = ENCODER,
@@ -64,11 +65,15 @@ def train(
     _require_free(name, {name: "classify", data: "dataset"}, opened)
     require_unedited(recipe)
     described, layout = _phrases_from(phrases or []), layout_from(columns, sheet, encoding, quotes, repair)
-    dataset = _dataset_stage(files, layout, group_by)
-    rows = _labelled_rows(files, replace(layout, named=dataset.get("columns", {})), len(described))
-    if not described and (described := usual_phrases({row.label or "" for row in rows})):
+    if lacking := [
+        key for key, given in (("phrases", phrases), ("folds", group_by)) if given and key in TASKS[task].lacks
+    ]:
+        raise UserError(f"{'--phrase' if lacking[0] == 'phrases' else '--group-by'} does not apply to --task {task}.")
+    dataset = _dataset_stage(files, layout, group_by) | ({"task": task} if task != SINGLE_LABEL else {})
+    rows = _labelled_rows(files, replace(layout, named=dataset.get("columns", {}), task=task), len(described))
+    if task == SINGLE_LABEL and not described and (described := usual_phrases({row.label for row in rows})):
         say(f"The labels look like sentiment, so the model also starts from a few typical phrases, listed in {recipe}.")
-    model = classifier_stage(data, len(rows), encoder, described)
+    model = classifier_stage(data, len(rows), encoder, described, task)
     if group_by and rows:
         model |= {"group_by": group_by if group_by in USUAL_GROUPS else "group", "folds": _folds_for(rows, group_by)}
     write_recipe(recipe, {data: dataset, name: model} if rows else {name: model})
@@ -118,15 +123,27 @@ def _dataset_stage(files: list[Path], layout: Layout, group_by: str | None) -> S
 
 def _labelled_rows(files: list[Path], layout: Layout, described: int) -> list[Record]:
     # The dataset stage repairs the texts, and says so.
-    reader = Gold(layout=replace(layout, repair=False).only("text", "label", "context", "author", "group"))
-    rows = [record for path in files for record in reader.texts(path) if record.label]
+    reader = Gold(layout=replace(layout, repair=False).only("text", "label", "context", "author", "group", "annotated"))
+    records = [record for path in files for record in reader.texts(path)]
+    (task := TASKS[layout.task or SINGLE_LABEL].task).read(records)
+    rows = [record for record in records if record.label is not None]
     if not rows and described < 2:
         raise UserError(
             f"{files[0]} has no labels. Write some in a column headed label, or name your own column with "
             "--column label=NAME. To start without any, describe each label with --phrase LABEL=TEXT."
         )
+    if task.name != SINGLE_LABEL:
+        if len(rows) < 2 * FOLDS:
+            raise UserError(
+                f"To tell how good a model is, it takes {2 * FOLDS} labelled rows, and there are {len(rows)}."
+            )
+        if empty := sum(row.label == [] for row in rows):
+            say(f"{empty:,} rows count as having no label. If nobody judged them, use --column annotated=NAME.")
+        return rows
     counts = Counter(row.label for row in rows)
     if rows and sum(count >= FOLDS for count in counts.values()) < 2:
+        if len(counts) > 1:
+            task.check({"train": rows})  # they may be labels of another task
         found = ", ".join(f"{count} '{label}'" for label, count in counts.most_common(5))
         raise UserError(
             f"To tell how good a model is, it takes two labels with {FOLDS} rows each, and there are {found}. "

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ....finetune.scores import CROSS_VALIDATION
+from ....finetune.scores import BASELINES, CROSS_VALIDATION, chief_metric, scores_in, task_in
+from ....scoring.metrics import LOWER_IS_BETTER, figure, title
+from ....tasks import SINGLE_LABEL
 from ...store.store import Artifact
 
 FEW_ROWS = 10
@@ -16,6 +18,9 @@ Figures = dict[str, Any]
 def verdict(model: Artifact, arguments: str, suffix: str) -> Iterator[str]:
     """`arguments` are the model and the file, as the next commands take them."""
     metrics = model.record["metrics"]
+    if task_in(metrics) != SINGLE_LABEL:
+        yield from _of_another_task(model, arguments, suffix)
+        return
     if CROSS_VALIDATION not in metrics:
         yield f"{model.ref} was made from your phrases alone. Without labelled texts, nothing says how good it is."
         yield "Label about 150 rows, picked at random, and run this command again."
@@ -44,6 +49,21 @@ def verdict(model: Artifact, arguments: str, suffix: str) -> Iterator[str]:
     yield _more_labels(scores["by_rows"])
     yield f"Next, to count each label:  tuitbert shares {arguments}"
     yield f"or to pick more to label:   tuitbert suggest {arguments} -n 50 -o round-{len(rounds) + 1}.{suffix}"
+
+
+def _of_another_task(model: Artifact, arguments: str, suffix: str) -> Iterator[str]:
+    metrics = model.record["metrics"]
+    metric, (split, variants) = chief_metric(metrics), next(iter(scores_in(metrics).items()))
+    scores = variants["all"]
+    value, low, high = (figure(each, metric) for each in (scores[metric], *scores["intervals"][metric]))
+    scale = "in your own scale, where less is better" if metric in LOWER_IS_BETTER else "out of 100"
+    yield f"{model.ref} is ready. Its {title(metric)} is {value} ({low} to {high}), {scale}."
+    hidden = "hidden from the model in turn" if split == CROSS_VALIDATION else "that chose when to stop, so it flatters"
+    yield f"The range is a 95% interval, from {scores['rows']:,} labelled texts {hidden}."
+    baselines = metrics["baselines"].items()
+    others = (f"{BASELINES[name]} {figure(each[split]['all'][metric], metric)}" for name, each in baselines)
+    yield f"To compare, the baselines score: {'; '.join(others)}."
+    yield f"Next, to label a file:  tuitbert predict {arguments} -o labelled.{suffix}"
 
 
 def _with_interval(scores: Figures, metric: str, unit: str = "") -> str:

@@ -1,0 +1,225 @@
+"""Each task from a file to answers, here and in stock transformers."""
+
+import csv
+import io
+import json
+import random
+import shutil
+from dataclasses import asdict
+
+import pytest
+import torch
+import transformers
+from transformers import pipeline
+
+import tuitbert
+from support import Project, context_in, json_lines, run_stage, trained
+from tuitbert.core.errors import UserError
+from tuitbert.corpus import dataset
+from tuitbert.corpus.settings import DatasetSettings
+from tuitbert.tokenizer.loading import load_tokenizer
+
+LABELS, FILLERS = {"gusto": "feliz", "pena": "triste"}, ["hoy", "muy", "día", "qué", "pero", "ya", "todo"]
+NAMES = {"PER": ["@ana", "Pedro Sánchez"], "LOC": ["Madrid", "Lugo"]}
+TASKS = {"moods": "multi-label", "price": "regression", "names": "tagging"}
+READING = {"moods": {"label_columns": list(LABELS)}, "price": {"columns": {"label": "price"}}, "names": {}}
+TEXTS = ["hoy feliz pero triste", "qué día", "ya Pedro Sánchez en Madrid, muy triste"]
+
+
+def write_data(folder, name, rows):
+    chance, table, conll = random.Random(name), [["text", *LABELS, "price"]], ""
+    for _ in range(rows):
+        flags = [chance.random() < 0.3 for _ in LABELS]
+        words = [*chance.sample(FILLERS, 3), *(word for word, on in zip(LABELS.values(), flags, strict=True) if on)]
+        chance.shuffle(words)
+        table.append([" ".join(words), *map(int, flags), f"{5000 + 300 * flags[0] - 200 * flags[1]},5"])
+        parts = [(word, "O") for word in words] + [(chance.choice(each), kind) for kind, each in NAMES.items()]
+        chance.shuffle(parts)
+        conll += "".join(f"{word} {kind}\n" for phrase, kind in parts for word in phrase.split()) + "\n"
+    with (folder / f"{name}.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(table)
+    (folder / f"{name}.txt").write_text(conll)
+
+
+def tiny(folder, built, family, head="Model", **options):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    tokens = dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"), 0)
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{family}Config")(vocab_size=701, **sizes, **tokens, **options)
+    getattr(transformers, family + head)(config).save_pretrained(folder)
+    load_tokenizer(built.path("vocab")).save_pretrained(folder)
+    return folder
+
+
+def file_of(name):
+    return "test.txt" if name == "names" else "test.csv"
+
+
+@pytest.fixture(scope="module")
+def user(built, tmp_path_factory):
+    project, stages = Project(tmp_path_factory.mktemp("tasks")), {}
+    write_data(project.folder, "train", 160), write_data(project.folder, "test", 40)
+    tiny(project.folder / "tiny", built, "Bert")
+    for name, task in TASKS.items():
+        files = {"train": file_of(name).replace("test", "train"), "test": file_of(name), "dev_share": 0.25}
+        stages[f"{name}-data"] = {"kind": "dataset", "task": task, **files, **READING[name]}
+        tuning = {"epochs": 6, "lr": 0.005, "batch_size": 8, "dropout": 0, "seeds": 2}
+        tuning |= {"names": {"max_length": 12}, "price": {"epochs": 16}}.get(name, {})
+        stages[name] = {"kind": "classify", "data": f"{name}-data", "encoder": "tiny", **tuning}
+    project.write(**stages).run()
+    return project
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_task_is_learnt_and_every_command_gives_the_same_score(user, name):
+    metrics = user.metrics(name)
+    metric, scores = metrics["metric"], metrics["test"]["all"]
+    assert scores["rmse"] < 40 if name == "price" else scores[metric] > 90
+    assert (
+        json.loads(user("score", name, file_of(name), "--json", *["--column=label=price"] * (name == "price")).stdout)
+        == scores
+    )
+    stored, run, *baselines = csv.DictReader(io.StringIO(user("compare", name, user.path(name), "--format=csv").stdout))
+    assert [float(stored["mean"]), float(run["mean"])] == pytest.approx(
+        [metrics["seeds"]["test"]["all"]["mean"], scores[metric]], abs=1e-3
+    )
+    assert sorted(float(row["mean"]) for row in baselines) == sorted(
+        each["test"]["all"][metric] for each in metrics["baselines"].values()
+    )
+    assert float(baselines[-1]["p"]) < 0.01
+
+
+def assert_stock_agrees(folder, texts=TEXTS):
+    model = tuitbert.load(folder, device="cpu")
+    options = {"device": "cpu", "trust_remote_code": any(folder.glob("*.py"))}
+    for text, ours in zip(texts, model.predict(texts), strict=True):
+        if model.task == "tagging":
+            theirs = pipeline("token-classification", str(folder), aggregation_strategy="first", **options)(text)
+            assert [(each["start"], each["end"], each["entity_group"]) for each in theirs] == [
+                (span.start, span.end, span.label) for span in ours.spans
+            ]
+            continue
+        [theirs] = pipeline("text-classification", str(folder), top_k=None, **options)([text])
+        scores = {each["label"]: each["score"] for each in theirs}
+        if model.task == "regression":
+            assert [*scores.values()] == pytest.approx([ours.value], rel=1e-5, abs=1e-5)
+        else:
+            assert scores == pytest.approx(ours.scores, abs=1e-4)
+            assert sorted(label for label in scores if scores[label] > 0.5) == ours.labels
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_stock_transformers_gives_the_same_answers(user, name):
+    assert_stock_agrees(user.path(name), ["hoy feliz pero triste", "ya Madrid"])
+
+
+@pytest.mark.parametrize(
+    ("family", "head", "options"),
+    [
+        ("Bert", "ForSequenceClassification", {"problem_type": "multi_label_classification"}),
+        ("Electra", "ForSequenceClassification", {"problem_type": "regression", "num_labels": 1}),
+        *(
+            (family, "ForTokenClassification", {"id2label": dict(enumerate(["O", "B-A", "I-A"]))})
+            for family in ("Roberta", "ModernBert")
+        ),
+    ],
+)
+def test_other_peoples_models_answer_as_in_their_own_pipeline(built, tmp_path, family, head, options):
+    assert_stock_agrees(tiny(tmp_path, built, family, head, type_vocab_size=2, **options))
+
+
+def test_a_tagger_that_no_stock_class_computes_carries_its_code(user, built, tmp_path):
+    stage = {"data": str(user.path("names-data")), "encoder": str(user.folder / "tiny"), "epochs": 1}
+    assert_stock_agrees(trained(tmp_path, built, "classify", **stage, layer_mix=True))
+
+
+def test_predict_tags_the_raw_tweet_to_its_end_in_lines_and_sheets(user):
+    text = "  hoy &amp; @Lucía_9 qué día\r\n" + "pero ya todo " * 30 + "MADRID"
+    (user.folder / "new.jsonl").write_text(json.dumps({"text": text}))
+    [line] = json_lines(user("predict", "names", "new.jsonl").stdout)
+    found = [(text[span["start"] : span["end"]], span["label"]) for span in line["spans"]]
+    assert ("@Lucía_9", "PER") in found and found[-1] == ("MADRID", "LOC")
+    assert line["spans"] == list(map(asdict, tuitbert.load(user.path("names")).predict(text)[0].spans))
+    [row] = csv.DictReader(io.StringIO(user("predict", "names", "new.jsonl", "--format=csv").stdout))
+    assert row["spans"].endswith(f"MADRID [LOC {len(text) - 6}-{len(text)}]")
+
+
+def test_a_labelled_sheet_is_not_read_back_as_the_truth(user):
+    (user.folder / "new.csv").write_text("text\n" + "\n".join(TEXTS[:2]))
+    user("predict", "moods", "new.csv", "-o", "out.csv")
+    rows = csv.DictReader(io.StringIO((user.folder / "out.csv").read_text()))
+    assert [row["labels"] for row in rows] == ["gusto; pena", ""]
+    assert "no label to score" in user("score", "moods", "out.csv", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["moods", "price"])
+def test_the_linear_methods_and_their_average_are_cross_validated(user, built, tmp_path, name):
+    data, encoder = str(user.path(f"{name}-data")), str(user.path(name))
+    frozen = trained(tmp_path / "frozen", built, "classify", data=data, method="frozen", encoder=encoder, penalty=0.1)
+    assert_stock_agrees(frozen)
+    metrics = run_stage(
+        tmp_path / "tfidf", built, "classify", data=data, method="tfidf", folds=3, search={"cost": [0.001, 10]}
+    )
+    members = [str(frozen), str(tmp_path / "tfidf" / "output")]
+    average = run_stage(tmp_path / "average", built, "classify", data=data, method="average", members=members)
+    for scores in (metrics["cross_validation"], average["test"]["all"]):
+        assert scores["rmse"] < 40 if name == "price" else scores["macro_f1"] > 90
+
+
+def test_soft_labels_learn_the_spread_of_votes(user, built, tmp_path):
+    (tmp_path / "votes.csv").write_text("text,a,b,c,d\n" + "feliz,P,P,P,N\ntriste,N,N,N,N\n" * 30)
+    files = DatasetSettings(train=str(tmp_path / "votes.csv"), annotators=[*"abcd"])
+    dataset.run(files, context := context_in(tmp_path / "data"))
+    stage = {"data": str(context.output), "encoder": str(user.folder / "tiny"), "lr": 0.005, "batch_size": 6}
+    model = trained(tmp_path, built, "classify", **stage, epochs=6, soft_labels=True, refit=True, select_by="loss")
+    assert tuitbert.load(model).predict("feliz")[0].scores["P"] == pytest.approx(0.75, abs=0.1)
+    with pytest.raises(UserError, match="no votes"):
+        trained(tmp_path, built, "classify", encoder=stage["encoder"], soft_labels=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        (["names.pooling=mean"], "names.pooling: this does not apply"),
+        (["price.calibrate=true"], "price.calibrate: this does not apply"),
+        (["price-data.task=tagging", "price.folds=3", "price.seeds=1"], "price.folds"),
+    ],
+)
+def test_what_a_task_cannot_do_is_refused_before_any_work(user, tmp_path, changes, cause):
+    options = [f"--set={each}" for each in changes]
+    assert cause in user.run("--store", tmp_path / "store", *options, status=2).stderr
+    assert not [*tmp_path.glob("store/*/v1")]
+
+
+def test_commands_for_classes_say_so(user):
+    assert "is a regression model" in user("shares", "price", "test.csv", status=2).stderr
+    assert "is a tagging model" in user("explain", "names", "hola", status=2).stderr
+
+
+def test_a_suite_has_a_row_for_each_encoder_and_the_report_every_task(user, built, tmp_path):
+    project = Project(shutil.copytree(user.folder, tmp_path / "copy"))
+    tiny(project.folder / "modern", built, "ModernBert")
+    changes = [f"--set={name}.{each}" for name in TASKS for each in ("encoder=$ENCODER", "epochs=1", "seeds=1")]
+    table = project("compare", "--suite", "recipe.yaml", "tiny", "modern", "--format=csv", *changes).stdout
+    header, _, modern, lexical, constant = csv.reader(io.StringIO(table))
+    assert header == ["Encoder", "moods (macro-F1)", "price (Pearson)", "names (entity F1)", "Mean"]
+    metrics = zip(TASKS, ("macro_f1", "pearson", "entity_f1"), strict=True)
+    scores = [project.metrics(f"{name}-modern")["test"]["all"][metric] for name, metric in metrics]
+    assert list(map(float, modern[1:])) == pytest.approx([*scores, sum(scores) / 3], abs=1e-3)
+    assert float(lexical[-1]) > 80 > float(constant[-1])
+    named = project("compare", *(f"{name}-modern" for name in TASKS), "--format=csv").stdout
+    assert list(csv.reader(io.StringIO(named)))[1] == modern
+
+    done = project("report", "-o", "page.html")
+    page = (project.folder / "page.html").read_text()
+    assert "left out" not in done.stderr
+    assert f"<b>{project.metrics('price')['test']['all']['rmse']:.3f}</b>" in page
+    assert all(each in page for each in ("Entity F1", "Threshold", "The largest errors"))
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_train_takes_any_task(user, name):
+    columns = {"moods": [f"--column=label={each}" for each in LABELS], "price": ["--column=label=price"], "names": []}
+    options = ["--name", f"own-{name}", "--task", TASKS[name], "--encoder", "tiny", *columns[name]]
+    assert "the baselines score" in user("train", file_of(name), *options).stdout
+    assert user.metrics(f"own-{name}")["task"] == TASKS[name]

@@ -1,0 +1,172 @@
+"""Labels of every task, as files give them."""
+
+import json
+
+import openpyxl
+import pytest
+from datasets import load_from_disk
+
+from support import context_in
+from tuitbert.core.errors import UserError
+from tuitbert.corpus import dataset
+from tuitbert.corpus.settings import DatasetSettings
+
+
+@pytest.fixture
+def read(tmp_path):
+    def build(content, name="a.csv", **settings):
+        if content is not None:
+            (tmp_path / name).write_text(content, newline="")
+        context, files = context_in(tmp_path / str(len([*tmp_path.iterdir()]))), [str(tmp_path / name)]
+        build.metrics = dataset.run(DatasetSettings(train=files, dev=files, **settings), context)
+        build.rows = load_from_disk(context.output)["train"].to_dict()
+        return build.rows["label"]
+
+    return build
+
+
+def table(cells, header="label"):
+    return f"text,{header}\n" + "".join(f"texto {number},{cell}\n" for number, cell in enumerate(cells))
+
+
+def lines(labels):
+    return "".join(json.dumps({"text": f"texto {at}", "labels": each}) + "\n" for at, each in enumerate(labels))
+
+
+SETS = [["ira"], ["ira", "mal humor"], [], ["mal humor"]]
+MULTI = {"task": "multi-label"}
+FLAGS = MULTI | {"label_columns": ["ira", "mal humor"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        (table(["ira", "mal humor; ira", "", "mal humor"]), MULTI),
+        (table(["ira", "ira|mal humor", "", "mal humor"]), MULTI),
+        (table(["ira", '"ira, mal humor"', "", "mal humor"]), MULTI),
+        (table(["ira", "ira+mal humor", "", "mal humor"]), MULTI),
+        (table(["['ira']", "\"['ira', 'mal humor']\"", "[]", "['mal humor']"]), MULTI),
+        (lines(SETS), MULTI),
+        (table(["1,0", "1,1", "0,0", "0.0,1.0"], "IRA,mal humor"), FLAGS),
+        (table(["x,", "x,x", ",", ",x"], "ira,mal humor"), FLAGS),
+        (table(["1,0", "1,1", ",", "0,0", "0,1"], "ira,mal humor"), FLAGS | {"unlabelled": "skip"}),
+        (table(["ira,", "ira,mal humor", ",", "mal humor,"], "a,b"), MULTI | {"columns": {"label": ["a", "b"]}}),
+        (
+            table(["ira,ira,", "ira;mal humor,ira,mal humor", "ira,,", "mal humor,mal humor,ira"], "a,b,c"),
+            MULTI | {"annotators": [*"abc"]},
+        ),
+        (
+            table(["ira,sí", "ira;mal humor,sí", ",", ",sí", "mal humor,sí"], "label,visto"),
+            MULTI | {"columns": {"annotated": "visto"}, "unlabelled": "skip"},
+        ),
+    ],
+    ids=range(12),
+)
+def test_every_spelling_of_several_labels(read, content, settings):
+    assert read(content, **settings) == SETS
+
+
+def test_an_empty_cell_of_a_workbook_is_no_label(read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["text", "label"], *([f"texto {at}", "; ".join(each) or None] for at, each in enumerate(SETS))]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert read(None, "a.xlsx", **MULTI) == SETS
+
+
+def test_a_name_keeps_its_comma_where_a_stronger_mark_joins(read):
+    assert read(table(['"ciencia, salud; ocio"', '"ciencia, salud"']), **MULTI)[1] == ["ciencia, salud"]
+
+
+def test_numbers_in_any_spelling_and_their_gaps(read):
+    cells = ['"2,5"', "NULL", "-1.25", "NA", "", "0", '"1,234"', "1e3"]
+    assert read(table(cells), task="regression", unlabelled="skip") == [2.5, -1.25, 0, 1.234, 1000]
+    assert read(table(['"1.234,5"', "2.000", '"0,5"']), task="regression") == [1234.5, 2000, 0.5]
+    assert read(table(["1,2,NA", "4,,5"], "a,b,c"), task="regression", annotators=[*"abc"]) == [1.5, 4.5]
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("Ana B-PER\nPaz I-PER\n# O\nLugo B-LOC\n\n#sí O\n", "a.txt"),
+        ("-DOCSTART- x O\r\n\r\nAna NP I-PER\r\nPaz NP I-PER\r\n# F O\r\nLugo NP I-LOC\r\n\r\n\r\n#sí RG O", "a"),
+        ("# id = 1\nAna\tPER\nPaz\tPER\n#\tO\nLugo\tLOC\n\n#sí\tO\n", "a.tsv"),
+        (
+            '{"tokens": ["Ana", "Paz", "#", "Lugo"], "ner_tags": ["B-PER", "E-PER", "O", "S-LOC"]}\n'
+            '{"tokens": ["#sí"], "ner_tags": ["O"]}\n',
+            "a.jsonl",
+        ),
+        (
+            '{"text": "Ana Paz # Lugo", "label": [[10, 14, "LOC"], [0, 7, "PER"]]}\n{"text": "#sí", "label": []}',
+            "a.jsonl",
+        ),
+    ],
+    ids=range(5),
+)
+def test_every_spelling_of_entities(read, content, name):
+    first, second = read(content, name, task="tagging")
+    assert read.rows["text"] == ["Ana Paz # Lugo", "#sí"]
+    words = [(0, 3, "B-PER"), (4, 7, "I-PER"), (8, 9, "O"), (10, 14, "B-LOC")]
+    assert [(word["start"], word["end"], word["tag"]) for word in first] == words
+    assert {word["tag"] for word in second} == {"O"}
+
+
+def test_parts_of_speech_stay_bare(read):
+    [words] = read("#sí #\nyo O\ngran ADJ\nbuen ADJ\n? ?\n", "a.txt", task="tagging")
+    assert [word["tag"] for word in words] == ["#", "O", "ADJ", "ADJ", "?"]
+    row = "{}\t{}\t_\t{}\t_\t_\t0\troot\t_\t_\n".format
+    [words] = read(
+        "# text = del\n" + row("1-2", "del", "_") + row(1, "de", "ADP") + row(2, "el", "DET"), "b", task="tagging"
+    )
+    assert ([word["tag"] for word in words], read.rows["text"]) == (["ADP", "DET"], ["de el"])
+
+
+SCORES = [f"0.{number}" for number in range(10, 30)]
+CONLL = "Ana B-PER\nvive O\n\nSí O\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "cause"),
+    [
+        (table(SCORES), {}, "task: regression"),
+        (table([*SCORES, "NULL", "NA"]), {}, "task: regression"),
+        (table(SCORES), MULTI, "task: regression"),
+        (table(["a", "b", "a;b"]), {}, "task: multi-label"),
+        (lines(SETS), {}, "task: multi-label"),
+        (table(["1,0", "1,1"], "a,b"), {"columns": {"label": ["a", "b"]}}, r"label_columns: \[a, b\].*annotators"),
+        (table(["1,0", "1,1"], "ira,miedo"), FLAGS, "no column mal humor"),
+        (table(["1,0", "1,3"], "ira,mal humor"), FLAGS, "line 3: mal humor is '3'"),
+        (table(["P", "N"]), {"task": "regression"}, "line 2: 'P' is not a number.*task: single-label"),
+        (table(["1", "NULL", "2"]), {"task": "regression"}, "line 3.*unlabelled: skip"),
+        (table(["P", "N"]), {"task": "tagging"}, "task: single-label"),
+        (CONLL, {}, "task: tagging"),
+        (CONLL, {"task": "regression"}, "task: tagging"),
+        (CONLL + "no O\nsin\n" + "y O\n" * 30, {"task": "tagging"}, "line 6: found 1 columns"),
+        ('{"text": "Ana", "label": [[0, 3, "PER"]]}', MULTI, "task: tagging"),
+        ('{"text": "Ana", "label": [[0, 9, "PER"]]}', {"task": "tagging"}, "outside the text"),
+    ],
+    ids=range(16),
+)
+def test_data_of_another_task_names_the_key_to_set(read, content, settings, cause):
+    with pytest.raises(UserError, match=cause):
+        read(content, "a", **settings)
+
+
+VOTES = [["P", "N", "NEU"], ["P", "P", "N"], ["N", "N", "N"], ["N", "", "N"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        (table(map(",".join, VOTES), "a,b,c"), {"annotators": [*"abc"]}),
+        (table(map(",".join, VOTES), "a,b,c"), {"columns": {"label": [*"abc"]}}),
+        (table(map(";".join, VOTES), "votos"), {"annotators": "votos"}),
+        (lines(VOTES), {}),
+    ],
+    ids=range(4),
+)
+def test_annotators_give_their_majority_and_their_agreement(read, content, settings):
+    assert read(content, **settings) == ["P", "N", "N"]
+    assert read.rows["votes"] == [["P", "P", "N"], ["N", "N", "N"], ["N", "N"]]
+    figures = read.metrics["train"]["all"]["agreement"]
+    assert (figures["texts"], figures["ties"], figures["unanimous"]) == (4, 1, 50)
