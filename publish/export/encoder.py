@@ -65,7 +65,7 @@ def activated(name: str, states: Value) -> Value:
     if name == "relu":
         return graph.Relu(states)
     if name == "gelu":
-        return states * (graph.Erf(states / 2**0.5) + 1.0) * 0.5
+        return states * 0.5 * (graph.Erf(states / 2**0.5) + 1.0)
     return states * 0.5 * (graph.Tanh((states + graph.Pow(states, 3.0) * 0.044715) * (2 / np.pi) ** 0.5) + 1.0)
 
 

@@ -18,22 +18,29 @@ TINY = 1e-20  # so that a row of zeros has a scale
 
 
 def quantize(graph: Graph) -> None:
+    nodes, graph.nodes = graph.nodes, []
+    # ONNX Runtime folds a product's scaling into it if that has two factors, so one is a 1 that it cannot foresee.
+    one = graph.Min(graph.Size(graph.ids), 1).floats()
+
     @cache
     def in_bytes(states: Value) -> tuple[Value, Value]:
         scales = graph.ReduceMax(graph.Abs(states), axes=[-1]) / float(LARGEST) + TINY
-        return graph.QuantizeLinear(states * graph.Reciprocal(scales), 1.0, np.uint8(ZERO)), scales
+        flat = graph.Reshape(scales, [-1])
+        rows = graph.QuantizeLinear(
+            graph.Flatten(states, axis=-1), flat, graph.Expand(np.uint8(ZERO), graph.Shape(flat)), axis=0
+        )
+        return graph.Reshape(rows, graph.Shape(states)), scales
 
     def product(states: Value, matrix: NDArray) -> Value:
         (rows, row_scales), (columns, scales) = in_bytes(states), _rounded(matrix, LARGEST_WEIGHT, axis=0)
         sums = graph.MatMulInteger(rows, columns.astype(np.int8), np.uint8(ZERO))
-        return sums.floats() * (graph.Mul(1.0, scales[0])) * row_scales
+        return sums.floats() * (one * scales[0]) * row_scales
 
     def lookup(table: NDArray, ids: Value) -> Value:
         rows, scales = _rounded(table, LARGEST, axis=1)
         return (graph.Gather((rows + ZERO).astype(np.uint8), ids).floats() - float(ZERO)) * graph.Gather(scales, ids)
 
     matrices = {name: each for name, each in graph.constants.items() if each.ndim == 2 and each.dtype == np.float32}
-    nodes, graph.nodes = graph.nodes, []
     for node in nodes:
         match node.op_type, list(node.input):
             case "MatMul", [states, matrix] if matrix in matrices:
