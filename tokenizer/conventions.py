@@ -1,57 +1,26 @@
 """The cleaning that other tweet encoders expect of their callers, as steps inside their tokenizers."""
 
 import json
-import re
 from pathlib import Path
 
-from emoji import EMOJI_DATA, config
 from tokenizers import Regex, Tokenizer, normalizers
 from transformers import PreTrainedTokenizerFast
 
 from ..core.progress import say
+from . import robertuito
 from .loading import load_tokenizer
 from .naming import conventions_of
-
-_MENTION, _LINK = r"@[A-Za-z0-9_]{1,15}", r"(?i)https?://\S+"
-_SKIN_OR_STYLE = "[\ufe0f\U0001f3fb-\U0001f3ff]"
-# Where a word of a hashtag begins. \K leaves what precedes it out of the match, and \G goes on from the last one.
-_CAPITAL_IN_HASHTAG = r"(?:#|\G(?!\A))\w*?[\p{Ll}\d]\K(?=\p{Lu})"
 
 Steps = list[tuple[str, str]]
 
 
-def _robertuito() -> Steps:
-    config.load_language("es")
-    names = {
-        re.sub(_SKIN_OR_STYLE, "", symbol): data["es"]
-        for symbol, data in reversed(EMOJI_DATA.items())
-        if "es" in data and "tono_de_piel" not in data["es"]
-    }
-    return [
-        (_MENTION, "@usuario"),
-        (_LINK, "url"),
-        (_CAPITAL_IN_HASHTAG, " "),
-        (r"#(?=\w)", "hashtag "),
-        (r"(.)(?=\1\1\1)", ""),
-        (r"(?i)\b(?=[aj]*?jaj)[aj]{4,}+\b", "jaja"),
-        (f"{_SKIN_OR_STYLE}|❤", ""),
-        ("€", "$"),
-        # The longest first, so that a family is not named by its members.
-        *(
-            (re.escape(symbol), f" emoji {names[symbol].strip(':').replace('_', ' ')} emoji ")
-            for symbol in sorted(names, key=lambda symbol: (-len(symbol), symbol))
-        ),
-        (r"\s+", " "),
-    ]
-
-
 def _cardiffnlp() -> Steps:
-    return [(_MENTION, "@user"), (_LINK, "http")]
+    return [(r"@[A-Za-z0-9_]{1,15}", "@user"), (r"(?i)https?://\S+", "http")]
 
 
 # For each: its steps, and the words that those leave in place of others.
 CONVENTIONS = {
-    "robertuito": (_robertuito, ("@usuario", "url", "hashtag", "emoji")),
+    "robertuito": (robertuito.steps, ("@usuario", "url", "hashtag", "emoji")),
     "cardiffnlp": (_cardiffnlp, ("@user", "http")),
 }
 _APPLIED = "tweet_conventions"

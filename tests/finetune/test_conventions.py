@@ -10,11 +10,16 @@ import tuitbert
 from support import CLASSIFIER, merged, trained
 from tuitbert.inference.encoders import label_names
 
+# As `preprocess_tweet` of pysentimiento 0.7.3 gave them.
 CLEANED = {
     "@Ana_B mira https://t.co/x1 @luis": "@usuario mira url @usuario",
-    "#FelizLunesATodos y McDonald #viernes": "hashtag Feliz Lunes ATodos y McDonald hashtag viernes",
-    "noooooo JAJAJAJJA caja 5€": "nooo jaja caja 5$",
-    "bien😂👍🏽 ❤️ya": "bien emoji cara llorando de risa emoji emoji pulgar hacia arriba emoji ya",
+    "#FelizLunesATodos y McDonald #viernes #ÁnimoYA #2020": "hashtag feliz lunes atodos y McDonald hashtag viernes "
+    "hashtag ánimo ya #2020",
+    "noooooo JAJAJAJJA jajajajja caja 5€": "nooo JAJAJAJJA jaja caja 5$",
+    "bien😂👍🏽 ❤️ya": "bien emoji cara llorando de risa emoji  emoji pulgar hacia arriba tono de piel medio emoji  ya",
+    "«sí» “no”… ‼ ♥ 👩🏾‍💻": '"sí" "no" !  emoji corazón rojo emoji   emoji profesional de la tecnología mujer tono de '
+    "piel oscuro medio emoji",
+    "🇺🇦🇺🇸": "emoji bandera ucrania emoji  emoji bandera estados unidos emoji",
 }
 
 
@@ -44,7 +49,7 @@ def test_predict_embed_and_an_average_clean_as_fine_tuning_does(built, tmp_path)
     folder = shutil.copytree(tmp_path / "plain", tmp_path / "robertuito")
     average = trained(tmp_path, built, "classify", method="average", members=[str(folder)] * 2)
     named, plain = tuitbert.load(folder), tuitbert.load(tmp_path / "plain")
-    raw, cleaned = "noooooo JAJAJAJJA caja 5€", "nooo jaja caja 5$"
+    raw, cleaned = "noooooo jajajajja caja 5€", "nooo jaja caja 5$"
     np.testing.assert_array_equal(named.embed(raw), plain.embed(cleaned))
     for model in (named, tuitbert.load(average)):
         assert model.predict(raw)[0].scores == pytest.approx(plain.predict(cleaned)[0].scores)
