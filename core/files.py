@@ -87,17 +87,22 @@ def rename_durably(source: Path, target: Path) -> None:
     sync(target.parent)
 
 
+def is_replaceable(path: Path) -> bool:
+    """Whether it names a file, or none yet, and not a stream."""
+    return (path.is_file() or not path.exists()) and not _DESCRIPTOR.fullmatch(str(path.absolute()))
+
+
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
     """Where to write a file that replaces `path` once it is complete, and otherwise leaves no trace."""
-    if path.exists() and not path.is_file():  # a pipe or a terminal, which must not be replaced
+    if is_replaceable(path):
+        yield from _replacing(path.resolve())
+    elif path.exists() and not path.is_file():  # a pipe or a terminal
         yield path
-    elif _DESCRIPTOR.fullmatch(str(path.absolute())):  # a file that the shell opened, perhaps with >>
+    else:  # a file that the shell opened, perhaps with >>
         with tempfile.NamedTemporaryFile() as draft, path.open("ab") as file:
             yield Path(draft.name)
             shutil.copyfileobj(draft, file)
-    else:
-        yield from _replacing(path.resolve())
 
 
 def _replacing(path: Path) -> Iterator[Path]:

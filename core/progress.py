@@ -6,9 +6,6 @@ import time
 from contextlib import suppress
 from typing import Any, Self
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
-
 from .files import write_json
 from .printable import printable
 from .stage import Context
@@ -38,6 +35,9 @@ class StepProgress:
     """A bar on a terminal, an occasional line in a log file, and a record that other commands can read."""
 
     def __init__(self, context: Context, done: int, total: int) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
         self.context, self.first, self.total = context, done, total
         self.since = time.monotonic(), done
         self.reported = self.recorded = -float("inf")

@@ -12,9 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import UserError
 from .run import models
-from .run.plan import Plan
-from .run.recipe import Recipe
-from .run.runner import run_plan
 from .store.store import Store
 
 if TYPE_CHECKING:
@@ -127,6 +124,10 @@ def run(
     yes: bool = False,
 ) -> dict[str, Result]:
     """As `tuitbert run`. `overrides` maps `"stage.key"` to a value."""
+    from .run.plan import Plan
+    from .run.recipe import Recipe
+    from .run.runner import run_plan
+
     if not all(isinstance(stage, str) for stage in stages):
         raise UserError("Give each stage's name as an argument of its own, as in run(recipe, *names).")
     if not isinstance(overrides or {}, Mapping):

@@ -4,30 +4,59 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+from typer.main import get_command
 
 from .. import __version__
 from ..core.errors import Failure, Stopped, lack_of_space
 from ..core.progress import say
-from .commands import artifacts, cluster, compare, doctor, explain, publish, recipes, report, scores, texts
-from .commands.few_labels import shares, suggest, train
-from .run.launch import WORKER_ENVIRONMENT
+from .run.variables import WORKER_ENVIRONMENT
 
-COMMANDS = {
-    "From a spreadsheet": (train.train, shares.shares, suggest.suggest),
-    "Pipeline": (recipes.run, recipes.init, doctor.doctor),
-    "SLURM": (cluster.submit, cluster.status, cluster.logs, cluster.cancel),
-    "Store": (artifacts.ls, artifacts.show, artifacts.path, artifacts.verify, artifacts.gc, report.report),
-    "Texts": (texts.peek, texts.predict, texts.summarize, explain.explain, scores.score),
-    "Models": (compare.compare, publish.publish),
+# For each panel of the help, the module in commands/ that has a function of each command's name.
+PANELS = {
+    "From a spreadsheet": {name: f"few_labels.{name}" for name in ("train", "shares", "suggest")},
+    "Pipeline": {"run": "recipes", "init": "recipes", "doctor": "doctor"},
+    "SLURM": dict.fromkeys(("submit", "status", "logs", "cancel"), "cluster"),
+    "Store": dict.fromkeys(("ls", "show", "path", "verify", "gc"), "artifacts") | {"report": "report"},
+    "Texts": {
+        "peek": "texts",
+        "predict": "predict.command",
+        "summarize": "texts",
+        "explain": "explain",
+        "score": "scores",
+    },
+    "Models": {"compare": "compare", "publish": "publish"},
 }
+PLACES = {name: (panel, module) for panel, modules in PANELS.items() for name, module in modules.items()}
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for panel, commands in COMMANDS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
+
+class Commands(Mapping[str, Any]):
+    """Each is imported when it is asked for, so that `predict` does not wait for every stage's settings."""
+
+    def __getitem__(self, name: str) -> Any:
+        (panel, module), alone = PLACES[name], typer.Typer(add_completion=False)
+        alone.command(rich_help_panel=panel)(getattr(import_module(f".commands.{module}", __package__), name))
+        return get_command(alone)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(PLACES)
+
+    def __len__(self) -> int:
+        return len(PLACES)
+
+
+class Group(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        options["commands"] = Commands()
+        super().__init__(**options)
+
+
+app = typer.Typer(cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
 @app.callback(invoke_without_command=True)

@@ -69,6 +69,7 @@ def serve():
         importlib.import_module(module)
     # Its first call compiles a thousand patterns.
     importlib.import_module("transformers.conversion_mapping").get_checkpoint_conversion_mapping("bert")
+    dict(sys.modules["tuitbert.pipeline.cli"].Commands())
     gc.freeze()
     launch.Popen = lambda *arguments, **options: Process(fork_here, *arguments, **options)
     channel = socket.socket(fileno=os.dup(0))

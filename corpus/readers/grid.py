@@ -144,6 +144,8 @@ class Grid:
             cells = [*cells, *[""] * (self.table.width - len(cells))]
             values["label"] = label_from({name: cells[at] for name, at in self.several.items()}, self.layout)
         row = record_from(line, values, self.source)
+        if self.layout.keeps_cells and isinstance(row, Record):
+            row.cells = dict(zip(self.names, cells, strict=False))
         if "parent" in columns and isinstance(row, Record):
             row.parent = Record(line, row.reply_to, self.source.repaired(str(cells[columns["parent"]])).strip())
         return row

@@ -67,6 +67,7 @@ class Layout:
     task: str | None = None  # given one, labels are left as the file has them, for the task to read
     label_columns: Sequence[str] = ()  # in a file that has them all, they take the place of the label
     annotators: Sequence[str] = ()  # likewise, in one that has any
+    keeps_cells: bool = False
 
     @property
     def verbatim(self) -> bool:

@@ -45,6 +45,7 @@ class Record(Row):
     date: str | None = None
     retweet: str | None = None
     parent: "Record | None" = None  # the tweet replied to, where the source sends it along
+    cells: Mapping[str, Any] | None = None  # every column as it stands, if the layout keeps them
 
 
 @dataclass(slots=True)

@@ -70,4 +70,7 @@ def _tweet(source: Source, line: int, tweet: Element, layout: Layout) -> Record 
         values |= {"id": tweet.get("id"), "text": "".join(tweet.itertext()), "label": "|".join(sorted(polarities))}
     else:
         return Broken(line, "the <tweet> that ends here has no <content>")
-    return record_from(line, {field: value for field, value in values.items() if layout.wants(field)}, source)
+    row = record_from(line, {field: value for field, value in values.items() if layout.wants(field)}, source)
+    if layout.keeps_cells and isinstance(row, Record):
+        row.cells = {child.tag: "".join(child.itertext()).strip() for child in tweet}
+    return row

@@ -1,15 +1,15 @@
 """The rows of a spreadsheet, with a model's answer added to each text."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...core.errors import UserError, listed
 from ...core.progress import say, warn
-from ..readers import Broken, Layout, Record, unbroken
+from ..readers import Broken, Layout, Record
 from ..readers.archives import sources_in
 from ..readers.formats import grid_of
 from ..readers.grid import Cells, Grid, Table
@@ -40,7 +40,9 @@ class Labeller:
     task: "Task"
     score: "Callable[[list[Record]], list[Answer]]"
     batch_size: int
-    marks_domain: bool = False
+    marks_domain: bool
+    pass_over: Callable[[Broken], None]
+    others: Mapping[str, Callable[[Record], str]]  # by their headings, the columns that a new sheet has after the text
 
     def headings(self, table: Table) -> list[str | float]:
         """Names that no column has yet. Beside true labels ours is not called `label`, or it would be read instead."""
@@ -65,9 +67,9 @@ def sheet_from(
     layout = layout.only("text", "context")
     width = _table_width(files[0], layout) if len(files) == 1 and files[0].is_file() else None
     if width is None:
-        if len(files) > 1:
-            warn("of several files only the ids and texts are kept. Label each on its own to keep its other columns.")
-        yield Sheet(_new_lines(batches, labeller), 2, frozenset({1}))
+        if len(files) > 1 and not labeller.others:
+            warn("of several files only the ids and texts are kept. Name others with --keep, or label each on its own.")
+        yield Sheet(_new_lines(batches, labeller), 2 + len(labeller.others), frozenset({1}))
         return
     sources = sources_in(files[0], layout)
     with grid_of(next(sources), layout) as grid:
@@ -79,7 +81,6 @@ def sheet_from(
 
 
 def _table_width(path: Path, layout: Layout) -> int | None:
-    """Reads the whole table, so that a broken row is met before the long work."""
     width = None
     for source in sources_in(path, layout):
         with grid_of(source, layout) as grid:
@@ -88,10 +89,8 @@ def _table_width(path: Path, layout: Layout) -> int | None:
             if "text" not in grid.table.columns:
                 raise UserError(f"{source.path} has no column of text. Name it with --column text=NAME.")
             width = grid.table.width
-            for number, cells in grid.lines:
-                if isinstance(cells, Broken):
-                    raise source.refusal(number, cells.reason)
-                width = max(width, _filled_width(cells))
+            for _, cells in grid.lines:
+                width = max(width, 0 if isinstance(cells, Broken) else _filled_width(cells))
     return width
 
 
@@ -100,19 +99,24 @@ def _filled_width(cells: Cells) -> int:
 
 
 def _copied_lines(grid: Grid, labeller: Labeller) -> Iterator[Line]:
-    lines = ((number, cells) for number, cells in grid.lines if not isinstance(cells, Broken))
-    while batch := list(islice(lines, labeller.batch_size)):
-        rows = (row for number, cells in batch if (row := grid.row(number, cells)))
-        records = [record for record in unbroken(rows) if record.text]
+    while batch := list(islice(grid.lines, labeller.batch_size)):
+        rows = [grid.row(number, cells) for number, cells in batch]
+        for broken in (row for row in rows if isinstance(row, Broken)):
+            labeller.pass_over(replace(broken, file=str(grid.source.path)))
+        records = [row for row in rows if isinstance(row, Record) and row.text]
         added = dict(zip((record.line for record in records), labeller.cells(records), strict=True))
         if grid.table.header:
             added[grid.table.skipped_lines] = labeller.headings(grid.table)
-        yield from (Line(number, cells, added.get(number, [])) for number, cells in batch)
+        yield from (
+            Line(number, cells, added.get(number, [])) for number, cells in batch if not isinstance(cells, Broken)
+        )
 
 
 def _new_lines(batches: Iterable[list[Record]], labeller: Labeller) -> Iterator[Line]:
     numbers = count(1)
-    yield Line(next(numbers), ["id", "text"], labeller.headings(Table(1, 2, {})))
+    yield Line(next(numbers), ["id", "text", *labeller.others], labeller.headings(Table(1, 2, {})))
     for batch in batches:
         for record, added in zip(batch, labeller.cells(batch), strict=True):
-            yield Line(next(numbers), [record.id, record.text], added)
+            yield Line(
+                next(numbers), [record.id, record.text, *(cell(record) for cell in labeller.others.values())], added
+            )

@@ -10,6 +10,7 @@ from typing import IO, Any, TextIO
 
 from ...core.errors import UserError
 from ...core.files import visible_files, writing
+from ...inference.formats import CONFIG, GRAPH, WEIGHTS
 from ..store.store import artifact_at
 
 # Any other suffix, such as .out or .txt, promises nothing.
@@ -39,6 +40,11 @@ def check_destination(output: Path | None, suffixes: Collection[str], inputs: It
             raise UserError(f"{output} is inside {artifact.ref}, which must not change. Choose another folder.")
         if output.exists() and not os.access(output, os.W_OK):
             raise UserError(f"{output} is read-only. Choose another name.")
+
+
+def inputs_of(model: str, files: list[Path] | None) -> list[Path | IO[Any]]:
+    model_files = (CONFIG, WEIGHTS, GRAPH, "tokenizer.json", "tokenizer_config.json")
+    return [*(files or [sys.stdin]), *(Path(model, name) for name in model_files)]
 
 
 def destination(output: Path | None) -> AbstractContextManager[TextIO]:

@@ -24,23 +24,12 @@ from ...core.settings import Resources, TrainingResources, seconds
 from ...core.stage import Metrics
 from ...slurm.allocation import SlurmTask
 from .hangs import USUAL_LIMIT, Pulse, Watch
+from .variables import WORKER_ENVIRONMENT
 from .worker import STOP_SIGNALS
 
 HEARTBEAT_SECONDS = 30
 # After one rank fails, the others get this long to report an earlier cause of their own.
 GRACE_SECONDS = 1
-
-WORKER_ENVIRONMENT = {
-    # transformers reports every new task head as if it were a fault.
-    "TRANSFORMERS_VERBOSITY": "error",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-    "TORCH_CPP_LOG_LEVEL": "ERROR",
-    # After a stop signal it would warn of the semaphores that it is there to remove.
-    "PYTHONWARNINGS": "ignore::UserWarning:multiprocessing.resource_tracker",
-    # glibc otherwise hands large tensors back to the kernel at every step, and faults their pages in again.
-    "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 32),
-}
 
 
 @dataclass(frozen=True)

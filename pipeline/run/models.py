@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING
 from ...core.errors import UserError
 from ...core.progress import say
 from ...inference.formats import config_of, role_of
-from ...inference.selection import Extractor, Lead
 from ...tasks import SINGLE_LABEL, task_name
-from ...tokenizer.documents import Language
 from ..store.integrity import require_intact
 from ..store.store import Store, artifact_at
 from .inputs import model_source
@@ -16,6 +14,8 @@ from .inputs import model_source
 if TYPE_CHECKING:
     from ...inference.classifier import Classifier
     from ...inference.loading import Embeds
+    from ...inference.selection import Extractor
+    from ...tokenizer.documents import Language
 
 LEAD = "lead"
 
@@ -28,6 +28,10 @@ class Model:
         say(f"Using {self.label}")
         if self.source and (stored := self.source.stored or artifact_at(self.source.path)):
             require_intact(Store(store), stored, thoroughly=True)
+
+    @property
+    def content(self) -> str:
+        return self.source.record["content"] if self.source else LEAD
 
     @property
     def summarizes(self) -> bool:
@@ -49,8 +53,10 @@ class Model:
 
         return load_classifier(self.source.path, self.device)
 
-    def summarizer(self, lead_language: Language) -> Extractor:
+    def summarizer(self, lead_language: "Language") -> "Extractor":
         if self.source is None:
+            from ...inference.selection import Lead
+
             return Lead(lead_language)
         if not self.summarizes:
             raise UserError(f"{self.label} is not a summarizer. Name the result of a summarize stage, or lead.")

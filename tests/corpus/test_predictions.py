@@ -10,10 +10,11 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from tuitbert.core.errors import UserError
+from support import json_lines
+from tuitbert.core.errors import Stopped, UserError
 from tuitbert.corpus.gold import Gold
 from tuitbert.corpus.readers import Layout, read_records
-from tuitbert.pipeline.commands import texts
+from tuitbert.pipeline.commands.predict import command, pace
 from tuitbert.tasks.single_label import SingleLabel
 
 LONG_ID = 1193197616206667776
@@ -33,13 +34,13 @@ class Classifier:
 
 @pytest.fixture
 def predict(tmp_path, monkeypatch):
-    monkeypatch.setattr(texts, "Model", lambda *_: SimpleNamespace(classifier=Classifier))
-    monkeypatch.setattr(texts, "TWEETS_AT_ONCE", 2)
+    monkeypatch.setattr(command, "Model", lambda name, _: SimpleNamespace(classifier=Classifier, content=name))
+    monkeypatch.setattr(command, "TWEETS_AT_ONCE", 2)
 
-    def run(name, output, content=None, **options):
+    def run(name, output, content=None, model="model", **options):
         if content is not None:
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        texts.predict("model", [tmp_path / name], output and tmp_path / output, **options)
+        command.predict(model, [tmp_path / name], output and tmp_path / output, **options)
         return output and tmp_path / output
 
     return run
@@ -168,8 +169,8 @@ def test_a_new_workbook_holds_ids_and_tweets_as_text(predict, name):
 @pytest.mark.parametrize(
     ("content", "output", "cause"),
     [
-        ("id,text\n1,uno\n2,dos,tres\n", "out.xlsx", "in.csv, line 3: found 3 columns"),
-        ("id,text\n1,uno\n2,dos\n3,tres,cuatro\n", "out.jsonl", "in.csv, line 4: found 3 columns"),
+        ("id,text\n2,dos,tres\n3,tres,cuatro\n", "out.jsonl", "in.csv, line 2: found 3 columns"),
+        ("id,label\n1,P\n", "out.jsonl", "there is no text"),
         ("id,label\n1,P\n", "out.csv", "no column of text"),
         ("text\n" + "a" * 40_000, "out.xlsx", "does not fit in a workbook"),
         ("text\nuno\n", "out.xls", "Name it .xlsx"),
@@ -180,3 +181,70 @@ def test_a_failure_leaves_no_output(predict, tmp_path, content, output, cause):
     with pytest.raises(UserError, match=cause):
         predict("in.csv", output, content)
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "output"),
+    [
+        ("in.jsonl", '{"text": "uno"}\n{"text": "do\n{"text": "tres"}\n', "out.jsonl"),
+        ("in.csv", "n,text\n2,dos,y más\n1,uno\n3,tres\n", "out.csv"),
+        ("in.csv", "n,text\n2,dos,y más\n1,uno\n3,tres\n", "out.xlsx"),
+    ],
+)
+def test_a_broken_line_is_reported_and_passed_over(predict, capsys, name, content, output):
+    records = list(read_records(predict(name, output, content)))
+    assert [record.text for record in records] == ["uno", "tres"]
+    assert name == "in.csv" or [record.id for record in records] == ["1", "3"]
+    messages = capsys.readouterr().err
+    assert f"{name}, line 2: " in messages and "have no answer: 1." in messages
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
+def test_an_interrupted_run_goes_on_unless_the_model_or_a_text_changed(predict, tmp_path, monkeypatch, output):
+    table = "text\n" + "".join(f"tuit {number}{'!' * (number % 3)}\n" for number in range(9))
+    whole, asked, answers = predict("in.csv", f"whole-{output}", table).read_bytes(), [], Classifier.answers
+
+    def interrupted(self, texts, contexts):
+        if stops and "tuit 7!" in texts:
+            raise KeyboardInterrupt
+        asked.extend(texts)
+        return answers(self, texts, contexts)
+
+    monkeypatch.setattr(Classifier, "answers", interrupted)
+    for changes, again in [({}, 0), ({"model": "another"}, 9), ({"content": table.replace("tuit 4", "otro")}, 5)]:
+        stops = True
+        with pytest.raises(Stopped, match="same command"):
+            predict("in.csv", output, table)
+        assert not (tmp_path / output).exists()
+        with (tmp_path / f"{output}.partial").open("a") as journal:
+            journal.write('{"id": "cut')
+        stops, done = False, len(asked)
+        asked.clear()
+        result = predict("in.csv", output, **changes)
+        assert len(asked) == max(again, 9 - done) and done >= 6
+        assert "content" in changes or result.read_bytes() == whole
+        assert [path.name for path in tmp_path.glob(f"*{output}*") if path != result] == [f"whole-{output}"]
+        result.unlink()
+        asked.clear()
+
+
+def test_other_columns_are_carried_along(predict):
+    objects = [{"text": "uno!", "label": "oro", "user": {"name": "=eva"}}, {"text": "dos", "likes": float("nan")}]
+    content, keep = "\n".join(map(json.dumps, objects)), ["label", "user.name", "likes"]
+    first, second = json_lines(predict("in.jsonl", "out.jsonl", content, keep=keep).read_text())
+    assert (first["label"], first["input_label"], first["user.name"], second["likes"]) == ("P", "oro", "=eva", None)
+    assert predict("in.jsonl", "out.csv", keep=keep).read_text("utf-8-sig").splitlines()[:2] == [
+        "id,text,input_label,user.name,likes,label,p_=N,p_P",
+        "1,uno!,oro,'=eva,,P,0.250000,0.750000",
+    ]
+    assert predict("in.csv", "out.tsv", "mes,text\nmayo,hola\n", keep=["mes"]).read_text() == "1\t=N\tmayo\n"
+    with pytest.raises(UserError, match=r"no column 'Mes'\. Did you mean 'mes'"):
+        predict("in.csv", "out.tsv", keep=["Mes"])
+
+
+def test_progress_counts_the_texts_and_tells_the_time_left(predict, capsys, monkeypatch):
+    ticks = iter(range(10**6))
+    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: 0.0 + next(ticks)))
+    monkeypatch.setattr(pace.Pace, "_count", lambda self, _, count=pace.Pace._count: count(self, float("inf")))
+    predict("in.txt", "out.jsonl", "hola\n" * 10)
+    assert capsys.readouterr().err.splitlines()[0] == "2 of 10 texts, 2 a second, 4s left"

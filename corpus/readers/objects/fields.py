@@ -51,6 +51,8 @@ class Objects:
         if several:
             values["label"] = label_from({key: flat[key] for key in several}, self.layout)
         row = record_from(line, values, self.source)
+        if self.layout.keeps_cells and isinstance(row, Record):
+            row.cells = flat
         if parent and isinstance(row, Record):
             row.parent = next(
                 (each for each in self.rows(line, parent, {}, depth + 1) if isinstance(each, Record)), None
