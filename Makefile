@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: install demo quick test lint gpu-check
 
-install: .venv/installed
+install: .venv/installed .venv/transformers-4
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -12,7 +12,12 @@ install: .venv/installed
 	$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/' .venv/lib || true
 	touch $@
 
-demo: install
+# The tests put this before the rest on the path, to load what is published as most of its users will.
+.venv/transformers-4: tests/publish/transformers-4.txt | .venv/installed
+	rm -rf $@
+	$(BIN)/pip install --quiet --no-compile --no-deps --target $@ --requirement $<
+
+demo: .venv/installed
 	$(BIN)/tuitbert run demo
 	echo 'Qué buen día hace hoy 😍' | $(BIN)/tuitbert predict demo-sentiment
 

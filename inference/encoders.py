@@ -3,15 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file
 from transformers import AutoModel, PreTrainedConfig
 
 from ..core.errors import UserError
 from ..modeling.classifiers import ClassifierShape
 from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
 from ..modeling.stock import shape_of
-from .folders import encoder_weights, load_config, load_pretrained
-from .formats import WEIGHTS
+from .folders import encoder_weights, load_config, load_pretrained, own_weights
 
 
 def label_names(labels: list[str]) -> dict[str, Any]:
@@ -35,7 +33,7 @@ def classifier_on(folder: str | Path, labels: list[str], **options: Any) -> Tuit
     if body := shape_of(config):
         foreign, weights = None, encoder_weights(folder, body)
     elif earlier:
-        stored = load_file(Path(folder) / WEIGHTS).items()
+        stored = own_weights(Path(folder)).items()
         foreign = earlier["foreign"]
         weights = {name.removeprefix("encoder."): tensor for name, tensor in stored if name.startswith("encoder.")}
     else:

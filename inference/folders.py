@@ -13,20 +13,27 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast, logging
 
 from ..core.errors import UserError
+from ..core.files import read_json, write_json
 from ..modeling.encoder import Encoder
 from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
 from ..modeling.shape import Shape
 from ..modeling.stock import stock_name
-from .formats import CONFIG, WEIGHTS, model_type
+from ..tokenizer.saving import save_beside_model
+from .formats import CONFIG, UNDOING, WEIGHTS, config_of, model_type
 
 PACKAGE = Path(__file__).parents[1]
 _RELATIVE_IMPORT = re.compile(r"^from \.(\.\w+\.)?(\w+) import", re.MULTILINE)
 
 
 def load_config(folder: str | Path) -> PreTrainedConfig:
+    if (positions := config_of(Path(folder)).get("position_embedding_type")) in ("relative_key", "relative_key_query"):
+        raise UserError(
+            f"{folder} has {positions} positions, which transformers 5 ignores, so its states would be wrong. "
+            "Choose another encoder."
+        )
     try:
         if model_type(Path(folder)) == TuitbertConfig.model_type:
-            return TuitbertConfig.from_json_file(Path(folder) / CONFIG)
+            return TuitbertConfig(**config_of(Path(folder)))
         return AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise UserError(f"{folder} holds no model that transformers can load: {error}") from error
@@ -70,12 +77,22 @@ def _quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+def own_weights(folder: Path) -> dict[str, Tensor]:
+    """Of a model that a `TuitbertConfig` describes."""
+    weights = load_file(folder / WEIGHTS)
+    if not (folder / UNDOING).exists():
+        return weights
+    original = read_json(folder / UNDOING)
+    renamed = {ours: weights[theirs] for ours, theirs in original["names"].items()}
+    return renamed | {name: torch.tensor(values) for name, values in original["weights"].items()}
+
+
 def encoder_weights(folder: str | Path, shape: Shape) -> dict[str, Tensor]:
     """What an `Encoder` of this shape loads, from a pretrained model or a classifier."""
     with torch.device("meta"):
         names = list(Encoder(shape).state_dict())
     if model_type(Path(folder)) == TuitbertConfig.model_type:
-        weights = load_file(Path(folder) / WEIGHTS)
+        weights = own_weights(Path(folder))
         return {name: weights[f"encoder.{name}"] for name in names}
     weights = load_pretrained(AutoModel, folder, fresh_head=True).state_dict()
     return {name: weights[stock_name(f"encoder.{name}", shape).partition(".")[2]] for name in names}
@@ -87,8 +104,21 @@ def save_weights(model: nn.Module | Mapping[str, Tensor], folder: Path) -> None:
     save_file(copies, folder / WEIGHTS, {"format": "pt"})
 
 
+def with_older_keys(config: dict[str, Any]) -> dict[str, Any]:
+    """transformers 5 leaves out the keys from which 4 reads a ModernBERT's positions, and 4 would assume others."""
+    if foreign := (config.get("classifier") or {}).get("foreign"):
+        return config | {"classifier": config["classifier"] | {"foreign": with_older_keys(foreign)}}
+    if config.get("model_type") != "modernbert" or "rope_parameters" not in config:
+        return config
+    bases = {"global_rope_theta": "full_attention", "local_rope_theta": "sliding_attention"}
+    every = [*config["layer_types"], "full_attention"].index("full_attention", 1)
+    older = {key: config["rope_parameters"][kind]["rope_theta"] for key, kind in bases.items()}
+    return config | older | {"global_attn_every_n_layers": every}
+
+
 def save_config(config: PreTrainedConfig, folder: Path) -> None:
     config.save_pretrained(folder)
+    write_json(folder / CONFIG, with_older_keys(config_of(folder)))
     if isinstance(config, TuitbertConfig):
         copy_code("modeling/portable.py", folder)
 
@@ -97,7 +127,7 @@ def save_tokenizer(tokenizer: PreTrainedTokenizerFast, max_length: int, folder: 
     """With the settings that make stock transformers read a text exactly as training did."""
     tokenizer.model_max_length = max_length
     tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
-    tokenizer.save_pretrained(folder)
+    save_beside_model(tokenizer, folder)
 
 
 def save_classifier(
@@ -110,6 +140,7 @@ def save_classifier(
         save_weights(model.model, folder)
     else:
         model.save_pretrained(folder)
+        write_json(folder / CONFIG, with_older_keys(config_of(folder)))
     save_tokenizer(tokenizer, max_length, folder)
 
 
@@ -123,3 +154,9 @@ def copy_code(module: str, folder: Path) -> None:
             (folder / path.name).write_text(_RELATIVE_IMPORT.sub(r"from .\2 import", source), "utf-8")
             for package, name in _RELATIVE_IMPORT.findall(source):
                 waiting.append((PACKAGE / package.strip(".") if package else path.parent) / f"{name}.py")
+    entry = folder / Path(module).name
+    lines = sorted(f"from .{path.stem} import __name__ as _\n" for path in copied if path.name != entry.name)
+    with entry.open("a", encoding="utf-8") as file:
+        file.writelines(
+            ["\n\n# From a local folder, transformers 4 takes only the modules that this one names.\n", *lines]
+        )

@@ -11,6 +11,8 @@ from ..tasks import TASKS
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 GRAPH = "onnx/model.onnx"  # in place of the weights, in an export
 DOMAIN = "domain.json"  # beside a calibrated classifier of any format
+# Beside a mean-pooled classifier that was published in the form of a stock one: what it takes to undo that.
+UNDOING = "original.json"
 # Values of `model_type`.
 SUMMARIZER, TFIDF, AVERAGE = "tuitbert-summarizer", "tuitbert-tfidf", "tuitbert-average"
 
@@ -51,12 +53,17 @@ FORMATS = {
 
 
 def config_of(folder: Path) -> dict[str, Any]:
+    """Of the model that we run."""
+    return _json_in(folder / UNDOING).get("config") or _json_in(folder / CONFIG)
+
+
+def _json_in(path: Path) -> dict[str, Any]:
     try:
-        return read_json(folder / CONFIG)
+        return read_json(path)
     except FileNotFoundError:
         return {}
     except ValueError as error:
-        raise UserError(f"{folder / CONFIG} is not valid JSON: {error}") from None
+        raise UserError(f"{path} is not valid JSON: {error}") from None
 
 
 def model_type(folder: Path) -> str | None:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import (
     AutoModelForSequenceClassification,
@@ -24,8 +23,7 @@ from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassificatio
 from ..modeling.shape import Shape
 from ..modeling.stock import shape_of, stock_name, stock_pooling
 from ..tokenizer.encoding import Tokens
-from .folders import load_pretrained
-from .formats import WEIGHTS
+from .folders import load_pretrained, own_weights
 
 # On a CPU, few enough for a layer's activations to stay in the cache.
 TOKENS_AT_ONCE = {"cpu": 1536, "cuda": 32_768}
@@ -37,7 +35,7 @@ def load_classifier_model(
     if isinstance(config, TuitbertConfig):
         with torch.device("meta") if not (config.classifier or {}).get("foreign") else torch.device("cpu"):
             ours = TuitbertForSequenceClassification(config)
-        ours.model.load_state_dict(load_file(Path(folder) / WEIGHTS), assign=True)
+        ours.model.load_state_dict(own_weights(Path(folder)), assign=True)
         return ours
     auto = AutoModelForTokenClassification if per_token else AutoModelForSequenceClassification
     return load_pretrained(auto, folder, fresh_head, config=config)

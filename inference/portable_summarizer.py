@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from transformers import Pipeline, PreTrainedConfig, PreTrainedTokenizerFast
+from transformers import Pipeline, PretrainedConfig, PreTrainedTokenizerFast
 
 from ..modeling.hierarchy import Hierarchy, HierarchyShape
 from ..modeling.portable import Portable
@@ -27,7 +27,7 @@ def summarizer_of(
     return Summarizer(network, tokenizer, reading)
 
 
-class SummarizerConfig(PreTrainedConfig):
+class SummarizerConfig(PretrainedConfig):
     model_type = "tuitbert-summarizer"
 
     def __init__(self, shape: dict | None = None, reading: dict | None = None, **others: Any) -> None:

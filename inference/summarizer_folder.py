@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 from ..core.files import write_json
 from ..modeling.hierarchy import Hierarchy
 from ..tokenizer.loading import load_tokenizer
+from ..tokenizer.saving import save_beside_model
 from .coverage import CoverageSummarizer
 from .folders import copy_code, save_weights
 from .formats import CONFIG, SUMMARIZER, WEIGHTS, config_of
@@ -32,7 +33,7 @@ def save_summarizer(summarizer: Summarizer | CoverageSummarizer, folder: Path) -
     shape = COVERAGE
     if isinstance(summarizer, Summarizer):
         shape = asdict(summarizer.model.shape)
-        summarizer.tokenizer.save_pretrained(folder)
+        save_beside_model(summarizer.tokenizer, folder)
     write_json(folder / CONFIG, {"model_type": SUMMARIZER, "shape": shape, "reading": asdict(summarizer.reading)})
     save_weights(summarizer.model, folder)
     attach_code(folder)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import PretrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import (
     BaseModelOutput,
     MaskedLMOutput,
@@ -21,7 +21,7 @@ from .packing import Packed
 from .shape import Shape
 
 
-class TuitbertConfig(PreTrainedConfig):
+class TuitbertConfig(PretrainedConfig):
     model_type = "tuitbert"
 
     def __init__(self, encoder: dict | None = None, classifier: dict | None = None, **others: Any) -> None:

@@ -24,6 +24,7 @@ from ..core.stage import Context
 from ..inference.folders import save_config
 from ..inference.formats import WEIGHTS
 from ..modeling.stock import TRAINING_ONLY, pretraining_config
+from ..tokenizer.saving import save_beside_model
 from .kept import (
     CHECKPOINTS,
     FORMAT_VERSION,
@@ -107,7 +108,7 @@ class Checkpoints:
         if not engine.shape.segments:
             names = ["input_ids", "attention_mask"]
             self.tokenizer.model_input_names = self.tokenizer.init_kwargs["model_input_names"] = names
-        self.tokenizer.save_pretrained(folder)
+        save_beside_model(self.tokenizer, folder)
         scale = {"loss_scale": asdict(engine.scale)} if engine.scale.value > 1 else {}
         write_json(folder / STATE, asdict(state) | {"updates": engine.optimizer.updates} | scale)
         milestone = state.step % self.settings.milestone_every == 0

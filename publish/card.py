@@ -1,9 +1,11 @@
 """The model card, from the manifests of the model and of all that it was made from."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import jinja2
 from huggingface_hub import EvalResult, ModelCardData
@@ -12,17 +14,16 @@ from ..core.files import read_json
 from ..core.markup import markdown_table, markdown_text
 from ..core.progress import clock
 from ..finetune.classify.methods import methods_with
-from ..finetune.scores import scores_in
-from ..inference.formats import Role, config_of
-from .usage import PIPELINES, requirements, snippet
+from ..finetune.scores import BASELINES, chief_metric, scores_in
+from ..inference.formats import UNDOING, Role, config_of, is_export
+from ..scoring.metrics import LOWER_IS_BETTER, figure, heading, title
+from ..tasks import TASKS, labels_in, task_name
+from .usage import pipeline_of, requirements, snippet
 
 Manifest = dict[str, Any]
-PIPELINE_TAGS = PIPELINES | {"summarizer": "summarization"}
-METRICS = {
-    "classifier": {"macro_f1": ("f1", "Macro-F1"), "accuracy": ("accuracy", "Accuracy")},
-    "summarizer": {"rouge1": ("rouge", "ROUGE-1"), "rouge2": ("rouge", "ROUGE-2"), "rougeL": ("rouge", "ROUGE-L")},
-    "encoder": {},
-}
+ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L"}
+# The hub's name for a kind of metric, where it is not ours.
+METRIC_TYPES = dict.fromkeys(ROUGE, "rouge") | dict.fromkeys(("macro_f1", "micro_f1", "entity_f1"), "f1")
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,13 @@ class Card:
     def __str__(self) -> str:
         template = Path(__file__).with_name("card.md.jinja").read_text("utf-8")
         environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
-        environment.filters |= {"text": markdown_text, "table": markdown_table}
+        environment.filters |= {"text": markdown_text, "table": markdown_table, "figure": figure, "metric": title}
         body = environment.from_string(template).render(
             card=self,
             config=config_of(self.folder),
             snippet=snippet(self.folder, self.role, self.repo_id),
             requirements=requirements(self.folder, self.role),
+            last_layer_pools=(self.folder / UNDOING).exists(),
             carries_code=any(self.folder.glob("*.py")),
         )
         return f"---\n{self._metadata().to_yaml()}\n---\n\n{body}"
@@ -53,7 +55,22 @@ class Card:
 
     @property
     def labels(self) -> list[str]:
-        return list(config_of(self.folder).get("id2label", {}).values()) if self.role == "classifier" else []
+        return labels_in(config_of(self.folder)) if self.role == "classifier" else []
+
+    @property
+    def task(self) -> str | None:
+        return task_name(config_of(self.folder)) if self.role == "classifier" else None
+
+    @property
+    def measures(self) -> dict[str, str]:
+        """The heading of each metric that is shown, the chief one first."""
+        if self.task:
+            return {key: heading(key) for key in (chief_metric(self.metrics), *TASKS[self.task].metrics)}
+        return ROUGE if self.role == "summarizer" else {}
+
+    @property
+    def tag(self) -> str:
+        return "summarization" if self.role == "summarizer" else pipeline_of(self.folder, self.role)
 
     @property
     def max_length(self) -> int:
@@ -62,30 +79,57 @@ class Card:
 
     @property
     def base_model(self) -> str | None:
-        starts = (
-            each for manifest in self.lineage for key in ("encoder", "init") for each in manifest["inputs"].get(key, [])
-        )
+        return self._origin(self.lineage[0]) if self.lineage else None
+
+    @property
+    def teacher(self) -> str | None:
+        for manifest in self._descent(self.lineage[0]) if self.lineage else ():
+            for used in manifest["inputs"].get("teacher", []):
+                made = self._maker(used)
+                members = [self._named(each) for each in made["inputs"].get("members", [])] if made else []
+                return self._named(used) + f", an average of {' and '.join(members)}" * bool(members)
+        return None
+
+    def _named(self, used: dict[str, Any]) -> str:
+        name = (used.get("hub") or used.get("artifact") or used["folder"]).partition("@")[0]
+        origin = (made := self._maker(used)) and self._origin(made)
+        return f"{name} (trained from {origin})" if origin else name
+
+    def _maker(self, used: dict[str, Any]) -> Manifest | None:
+        return next((each for each in self.lineage[1:] if each["fingerprint"] == used.get("fingerprint")), None)
+
+    def _descent(self, manifest: Manifest) -> Iterator[Manifest]:
+        """It, and the stages whose weights it went on from. A teacher gives none."""
+        yield manifest
+        for earlier in filter(None, map(self._maker, _starts(manifest))):
+            yield from self._descent(earlier)
+
+    def _origin(self, manifest: Manifest) -> str | None:
+        starts = (start for each in self._descent(manifest) for start in _starts(each))
         return next((start["hub"].partition("@")[0] for start in starts if "hub" in start), None)
 
     def _metadata(self) -> ModelCardData:
         dataset = self._dataset_name()
+        # The hub takes only a repository's name as the type of a dataset.
+        identifier = re.sub(r"[^\w-]", "", normalize("NFD", dataset), flags=re.ASCII).strip("-_") or "data"
         results = [
             EvalResult(
-                PIPELINE_TAGS[self.role], dataset, dataset, kind, round(scores[key], 2),
+                self.tag, identifier, dataset, METRIC_TYPES.get(key, key),
+                round(scores[key], 3 if key in LOWER_IS_BETTER else 2),
                 dataset_config=variant, dataset_split=split, metric_name=name,
             )
             for split, variant, scores in self._scored()
-            for key, (kind, name) in METRICS[self.role].items()
+            for key, name in self.measures.items()
         ]  # fmt: skip
         if loss := self.metrics.get("heldout_masked_loss"):
             results.append(
-                EvalResult("fill-mask", dataset, dataset, "loss", round(loss, 3), metric_name="Held-out masked loss")
+                EvalResult("fill-mask", identifier, dataset, "loss", round(loss, 3), metric_name="Held-out masked loss")
             )
         return ModelCardData(
             language=config_of(self.folder).get("reading", {}).get("language", "es"),
             license=self.licence,
-            library_name="transformers",
-            pipeline_tag=PIPELINE_TAGS[self.role],
+            library_name="onnx" if is_export(self.folder) else "transformers",
+            pipeline_tag=self.tag,
             base_model=self.base_model,
             tags=["tuitbert", *["twitter"] * (self.role != "summarizer")],
             model_name=self.repo_id.rpartition("/")[2],
@@ -109,19 +153,21 @@ class Card:
         return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
 
     def _figures(self, split: str, variant: str, scores: dict[str, Any]) -> dict[str, str]:
-        named = {key: name for key, (_, name) in METRICS[self.role].items()}
+        named = self.measures
         first = next(iter(named))
-        row = {"Rows": f"{scores['rows']:,}"} | {name: f"{scores[key]:.1f}" for key, name in named.items()}
+        row = {"Rows": f"{scores['rows']:,}"} | {name: figure(scores[key], key) for key, name in named.items()}
         if interval := scores.get("intervals", {}).get(first):
-            row[f"{named[first]}, 95% interval"] = "{:.1f} to {:.1f}".format(*interval)
+            row[f"{named[first]}, 95% interval"] = " to ".join(figure(each, first) for each in interval)
         if seeds := self.metrics.get("seeds"):
-            row[f"Over {len(seeds['seeds'])} seeds"] = "{mean:.1f} ± {std:.1f}".format(**seeds[split][variant])
+            row[f"Over {len(seeds['seeds'])} seeds"] = " ± ".join(
+                figure(seeds[split][variant][key], first) for key in ("mean", "std")
+            )
         if self.role == "summarizer":
             row["Best lead"] = " / ".join(f"{scores['lead'][key]:.1f}" for key in named)
         elif baselines := self.metrics.get("baselines"):
-            for system, name in (("tfidf", "TF-IDF"), ("majority", "Majority")):
-                row[f"{name} baseline"] = f"{baselines[system][split][variant][first]:.1f}"
-        else:
+            for system, splits in baselines.items():
+                row[f"{BASELINES[system]} baseline"] = figure(splits[split][variant][first], first)
+        elif not is_export(self.folder):
             row["Largest-class baseline"] = f"{_largest_class_f1(scores):.1f}"
         return row
 
@@ -146,6 +192,10 @@ class Card:
             if values := ", ".join(_flattened({key: value for key, value in chosen.items() if key not in hidden})):
                 rows.append([manifest["name"], values])
         return [["Stage", "Settings"], *rows]
+
+
+def _starts(manifest: Manifest) -> list[dict[str, Any]]:
+    return [each for key in ("encoder", "init", "model") for each in manifest["inputs"].get(key, [])]
 
 
 def _largest_class_f1(scores: dict[str, Any]) -> float:

@@ -1,23 +1,41 @@
 """Choosing the files that go up. They are listed by name, so predictions, logs and manifests never do."""
 
-import shutil
+import re
+from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from ..core.errors import UserError
 from ..core.files import read_json, write_json
-from ..inference.formats import CONFIG, DOMAIN, SUMMARIZER, Role, config_of, format_of, role_of
-from .compatibility import scrubbed
+from ..inference.formats import (
+    CONFIG,
+    DOMAIN,
+    GRAPH,
+    SUMMARIZER,
+    UNDOING,
+    Role,
+    config_of,
+    format_of,
+    is_export,
+    model_type,
+    role_of,
+)
+from ..tasks import task_of
+from ..tokenizer.saving import BACKEND_FILE, CONFIG_FILE, save_beside_model
 
 WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
 TOKENIZER_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt", "*.model"),
 )
+# transformers notes in its settings where it loaded things from.
+_PROVENANCE = re.compile(r"_?name_or_path|is_local|local_files_only|cache_dir|token|use_auth_token|\w+_(file|path)")
 
 
 def is_model_file(name: str) -> bool:
-    return "/" not in name and any(fnmatch(name, pattern) for pattern in (*WEIGHT_FILES, *TOKENIZER_FILES, DOMAIN))
+    patterns = (*WEIGHT_FILES, *TOKENIZER_FILES, DOMAIN, UNDOING)
+    return name == GRAPH or ("/" not in name and any(fnmatch(name, pattern) for pattern in patterns))
 
 
 def publishable_role(folder: Path, label: str) -> Role:
@@ -26,29 +44,60 @@ def publishable_role(folder: Path, label: str) -> Role:
         raise UserError(f"{label} is not a model. Name a classifier, a summarizer or a pretrained encoder.")
     if reason := format_of(folder).why_unpublishable:
         raise UserError(f"{label} cannot be published: {reason}.")
-    if not any(folder.glob("model*.safetensors")):
+    if not is_export(folder) and not any(folder.glob("model*.safetensors")):
         raise UserError(f"{label} cannot be published: its weights are not safetensors. Save it with save_pretrained.")
     return role
 
 
-def gather(source: Path, target: Path, trusts_code: bool) -> None:
-    """A stored model takes the code that trained it. Any other folder's code is replaced by the installed one."""
-    for path in source.iterdir():
-        if path.name in (CONFIG, "tokenizer_config.json"):
-            write_json(target / path.name, scrubbed(read_json(path)))
-        elif is_model_file(path.name):
-            (target / path.name).symlink_to(path.resolve())
-        elif trusts_code and path.suffix == ".py":
-            shutil.copyfile(path, target / path.name)
-    from ..inference.folders import copy_code
+def gather(source: Path, target: Path) -> None:
+    """Settings and code are written anew by this installation, for those of an earlier one need transformers 5."""
+    if is_export(source):
+        _link(source, target, [CONFIG, GRAPH, BACKEND_FILE, CONFIG_FILE, DOMAIN])
+        return
+    from ..inference.folders import copy_code, with_older_keys
     from ..inference.summarizer_folder import attach_code
-    from ..tokenizer.conventions import carry_conventions
+    from .stock_form import pools_by_mean, save_as_stock
+
+    _link(source, target, [DOMAIN])
+    if any(any(source.glob(pattern)) for pattern in TOKENIZER_FILES):
+        _save_tokenizer(source, target)
+        write_json(target / CONFIG_FILE, scrubbed(read_json(target / CONFIG_FILE)))
+    config = scrubbed(with_older_keys(config_of(source)))
+    if role_of(source) == "classifier":
+        config |= task_of(config).config()  # or the stock pipeline would put a single value through a sigmoid
+    if pools_by_mean(source):
+        save_as_stock(source, config, target)
+        return
+    _link(source, target, WEIGHT_FILES)
+    write_json(target / CONFIG, config)
+    if model_type(target) == SUMMARIZER:
+        attach_code(target)
+    elif model_type(target) == "tuitbert":
+        copy_code("modeling/portable.py", target)
+
+
+def _link(source: Path, target: Path, patterns: Iterable[str]) -> None:
+    for path in (path for pattern in patterns for path in source.glob(pattern)):
+        (link := target / path.relative_to(source)).parent.mkdir(exist_ok=True)
+        link.symlink_to(path.resolve())
+
+
+def _save_tokenizer(source: Path, target: Path) -> None:
+    from ..inference.folders import save_tokenizer
+    from ..tokenizer.conventions import with_conventions
+    from ..tokenizer.loading import load_tokenizer
 
     if role_of(source) == "classifier":
-        carry_conventions(source, target)
-    if any(target.glob("*.py")):
-        return
-    if (kind := config_of(target).get("model_type")) == SUMMARIZER:
-        attach_code(target)
-    elif kind == "tuitbert":
-        copy_code("modeling/portable.py", target)
+        # A copy loses the name that chose its conventions, so its tokenizer must hold them.
+        tokenizer = with_conventions(source)
+        save_tokenizer(tokenizer, tokenizer.model_max_length, target)
+    else:
+        save_beside_model(load_tokenizer(source), target)
+
+
+def scrubbed(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: scrubbed(value) if isinstance(value, dict) and key != "label2id" else value
+        for key, value in settings.items()
+        if not _PROVENANCE.fullmatch(key)
+    }

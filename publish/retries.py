@@ -1,11 +1,12 @@
 """Living with a hub that fails. Its client retries only some requests, and waits for an answer for ever."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from huggingface_hub import constants, get_session, get_token
 from huggingface_hub.errors import HfHubHTTPError, HTTPError, OfflineModeIsEnabled
+from huggingface_hub.utils import parse_ratelimit_headers
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from ..core.errors import Failure, UserError
@@ -14,7 +15,7 @@ from ..core.progress import warn
 T = TypeVar("T")
 
 ATTEMPTS = 5
-FIRST_PAUSE, LONGEST_PAUSE, SILENCE_SECONDS = 1.0, 120.0, 60.0
+FIRST_PAUSE, LONGEST_PAUSE, SILENCE_SECONDS = 1.0, 300.0, 60.0
 LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write."
 
 
@@ -73,9 +74,9 @@ def _meaning(error: Exception, repo_id: str) -> Exception:
         constants.HF_HUB_DISABLE_XET = True
         return Passing("no Xet storage")
     if refusal := next((cause for cause in causes if isinstance(cause, HfHubHTTPError)), None):
-        status, asked = refusal.response.status_code, refusal.response.headers.get("Retry-After", "")
+        status = refusal.response.status_code
         if status in (408, 429) or status >= 500:
-            return Passing(f"status {status}", float(asked) if asked.isdigit() else 0)
+            return Passing(f"status {status}", _asked_pause(refusal.response.headers))
         reason = refusal.server_message or f"status {status}"
         if status == 401:
             return UserError(f"The hub does not accept your token (401). {LOG_IN}")
@@ -91,6 +92,12 @@ def _meaning(error: Exception, repo_id: str) -> Exception:
     ):
         return Passing(f"{type(lost).__name__} ({lost})")
     return Failure(f"The upload failed: {error}")
+
+
+def _asked_pause(headers: Mapping[str, str]) -> float:
+    """The hub says in every answer when its window of requests ends, which matters once none is left."""
+    limit, asked = parse_ratelimit_headers(headers), headers.get("Retry-After", "")
+    return max(limit.reset_in_seconds if limit and not limit.remaining else 0, int(asked) if asked.isdecimal() else 0)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelCard, RepoFile
 from huggingface_hub.errors import HfHubHTTPError, RevisionNotFoundError
 
 from ..core.errors import Failure, UserError
-from ..core.files import checksum
+from ..core.files import checksum, files_under
 from ..core.progress import say
 from .files import is_model_file
 
@@ -27,6 +27,7 @@ class Upload:
     def attempt(self) -> str:
         """The commit that holds the folder."""
         api = HfApi()
+        self._validate_card()
         self.repo_id = api.create_repo(self.repo_id, private=not self.public, exist_ok=True).repo_id
         repository = api.model_info(self.repo_id, revision="main")
         if repository.private is False and not self.public:
@@ -40,6 +41,13 @@ class Upload:
             api.update_repo_settings(self.repo_id, private=False)
             say(f"{self.repo_id} was private, and is now public.")
         return commit
+
+    def _validate_card(self) -> None:
+        """The commit would do it too, and by then an empty repository would have been made."""
+        try:
+            ModelCard.load(self.folder / "README.md").validate()
+        except ValueError as error:
+            raise UserError(f"The hub does not accept the card: {error}") from None
 
     def _tagged_commit(self, api: HfApi) -> str | None:
         """Asked before anything is sent, so that a conflict leaves the repository as it was."""
@@ -92,13 +100,14 @@ class Upload:
         return [name for name, hashes in self.hashes.items() if not hashes & remote.get(name, set())]
 
     def _remote(self, api: HfApi, commit: str) -> dict[str, set[str]]:
-        files = (each for each in api.list_repo_tree(self.repo_id, revision=commit) if isinstance(each, RepoFile))
+        tree = api.list_repo_tree(self.repo_id, recursive=True, revision=commit)
+        files = (each for each in tree if isinstance(each, RepoFile))
         return {file.path: {file.lfs.sha256 if file.lfs else file.blob_id} for file in files}
 
     @cached_property
     def hashes(self) -> dict[str, set[str]]:
         """The hub names a file by its SHA-256 or by its git hash, as it chooses to store it."""
-        return {path.name: {checksum(path)["sha256"], _git_hash(path)} for path in sorted(self.folder.iterdir())}
+        return {name: {checksum(path)["sha256"], _git_hash(path)} for name, path in files_under(self.folder).items()}
 
 
 def _git_hash(path: Path) -> str:

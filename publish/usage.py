@@ -3,14 +3,10 @@
 from pathlib import Path
 
 from ..core.files import read_json
-from ..inference.formats import Role, config_of
+from ..inference.formats import GRAPH, Role, config_of, is_export
+from ..tasks import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TAGGING, TASKS, task_name
 
-PIPELINES: dict[Role, str] = {
-    "classifier": "text-classification",
-    "summarizer": "extractive-summarization",
-    "encoder": "fill-mask",
-}
-TWEET = "jajaja qué día 😂 @ana"
+TWEET, TOPIC = "jajaja qué día 😂 @ana", "el tema del tuit"
 AWKWARD_TWEETS = (
     TWEET,
     "RT @Ana_B: ¡¡NOOOOO puede ser!! El año 2024 &amp; más https://t.co/x1 #QuéLocura",
@@ -21,25 +17,76 @@ DOCUMENT = (
     "El ayuntamiento abrirá el lunes una nueva biblioteca en el barrio del puerto. El edificio tiene tres plantas. "
     "Las obras han durado dos años y han costado cuatro millones. Los vecinos la pedían desde hace una década."
 )
+# For each task, what the stock pipeline is told, and what is printed of an export's output.
+PIPELINE_OPTIONS = {
+    SINGLE_LABEL: "truncation=True",
+    MULTI_LABEL: "truncation=True, top_k=None",
+    REGRESSION: "truncation=True",
+    TAGGING: 'aggregation_strategy="simple"',
+}
+_LABELS = 'with open("config.json", encoding="utf-8") as file:\n    labels = json.load(file)["id2label"]\n'
+EXPORT_ENDINGS = {
+    SINGLE_LABEL: _LABELS + "print([labels[str(row.argmax())] for row in output])",
+    MULTI_LABEL: _LABELS + "print([[labels[str(at)] for at, logit in enumerate(row) if logit > 0] for row in output])",
+    REGRESSION: "print(output[:, 0].tolist())",
+    TAGGING: _LABELS
+    + """for text, each, rows in zip(texts, batch, output):
+    print([(text[start:end], labels[str(row.argmax())]) for (start, end), row in zip(each.offsets, rows) if end])""",
+}
+EXPORT_LINES = """from onnxruntime import InferenceSession
+from tokenizers import Tokenizer
+
+model, tokenizer = InferenceSession("{graph}"), Tokenizer.from_file("tokenizer.json")
+tokenizer.encode_special_tokens = True  # a "[SEP]" that someone typed is only text
+texts = {texts}
+batch = tokenizer.encode_batch(texts)
+inputs = {{"input_ids": [each.ids for each in batch], "attention_mask": [each.attention_mask for each in batch]}}
+[output] = model.run(["{output}"], inputs)
+{ending}"""
+
+
+def pipeline_of(folder: Path, role: Role) -> str:
+    if role == "classifier":
+        return TASKS[task_name(config_of(folder))].pipeline
+    if role == "summarizer":
+        return "extractive-summarization"
+    return "feature-extraction" if is_export(folder) else "fill-mask"
+
+
+def export_snippet(folder: Path, role: Role, texts: list[str | tuple[str, str]] | None = None) -> str:
+    """To be run in the folder."""
+    config = config_of(folder)
+    example = (TWEET, TOPIC) if config.get("reads_context") else TWEET
+    output, ending = (
+        ("logits", EXPORT_ENDINGS[task_name(config)])
+        if role == "classifier"
+        else ("sentence_embedding", "print(output.shape)")
+    )
+    lines = EXPORT_LINES.format(graph=GRAPH, texts=texts or [example], output=output, ending=ending)
+    return "import json\n\n" * ("json." in ending) + lines
 
 
 def snippet(folder: Path, role: Role, repo_id: str) -> str:
+    if is_export(folder):
+        return export_snippet(folder, role)
     remote = ", trust_remote_code=True" if any(folder.glob("*.py")) else ""
     if role == "summarizer":
         call = f'"{DOCUMENT}"'
     elif role == "encoder":
         call = repr(f"jajaja qué {read_json(folder / 'tokenizer_config.json').get('mask_token', '[MASK]')} 😂 @ana")
-    elif config_of(folder).get("reads_context"):
-        call = f'{{"text": "{TWEET}", "text_pair": "el tema del tuit"}}, truncation=True'
     else:
-        call = f'"{TWEET}", truncation=True'
+        config = config_of(folder)
+        text = f'{{"text": "{TWEET}", "text_pair": "{TOPIC}"}}' if config.get("reads_context") else f'"{TWEET}"'
+        call = f"{text}, {PIPELINE_OPTIONS[task_name(config)]}"
     return (
-        f'from transformers import pipeline\n\nmodel = pipeline("{PIPELINES[role]}", "{repo_id}"{remote})\n'
+        f'from transformers import pipeline\n\nmodel = pipeline("{pipeline_of(folder, role)}", "{repo_id}"{remote})\n'
         f"print(model({call}))"
     )
 
 
 def requirements(folder: Path, role: Role) -> list[str]:
+    if is_export(folder):
+        return ["onnxruntime", "tokenizers"]
     config = config_of(folder)
     shape = (
         config.get("encoder") or (config.get("classifier") or {}).get("body") or config.get("shape", {}).get("encoder")

@@ -51,7 +51,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories, self.objects, self.faults, self.requests = {}, {}, [], []
-        self.closing = threading.Event()
+        self.closing, self.fault_headers = threading.Event(), {"Retry-After": "0"}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def close(self):
@@ -77,7 +77,7 @@ class Handler(BaseHTTPRequestHandler):
             status, code = refusal.args
             content, headers = {"error": code, "url": hub.url + "/" + self.created}, {"X-Error-Code": code}
         if isinstance(self.fault, int):
-            content, headers = b"<html>A gateway's page</html>", {"Retry-After": "0"}
+            content, headers = b"<html>A gateway's page</html>", hub.fault_headers
         if self.fault != "lose":
             content = content if isinstance(content, bytes) else json.dumps(content).encode()
             self.send_response(status)
@@ -97,10 +97,12 @@ class Handler(BaseHTTPRequestHandler):
             hub.objects[path.removeprefix("/objects/")] = self.body
             return {}, {}
         self.known = self.headers.get("Authorization") == f"Bearer {TOKEN}"
+        if path == "/api/validate-yaml":  # the client asks without a token
+            if b"license: withdrawn" in self.body:
+                raise Refusal(400, "license must be one of ours")
+            return {}, {}
         if self.command in ("POST", "PUT") and not self.known:
             raise Refusal(401, "Invalid credentials")
-        if path == "/api/validate-yaml":
-            return {}, {}
         if path == "/api/repos/create":
             return self.create(json.loads(self.body)), {}
         parts = re.fullmatch(

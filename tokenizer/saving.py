@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
@@ -10,7 +10,11 @@ from ..core.errors import UserError
 from ..core.files import read_json, write_json
 from .vocabulary import SPECIAL
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
+
 BACKEND_FILE, CONFIG_FILE = "tokenizer.json", "tokenizer_config.json"
+GENERIC_CLASS = "PreTrainedTokenizerFast"  # transformers 5 reads this name too, but writes TokenizersBackend
 CONFIG = {
     "backend": "tokenizers",
     "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
@@ -24,6 +28,17 @@ CONFIG = {
 def save_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
     tokenizer.save(str(folder / BACKEND_FILE))
     _write_config(CONFIG, folder)
+
+
+def save_beside_model(tokenizer: "PreTrainedTokenizerFast", folder: Path) -> None:
+    """In terms that transformers 4 reads as 5 does."""
+    tokenizer.save_pretrained(folder)
+    config = read_json(folder / CONFIG_FILE) | {"model_input_names": tokenizer.model_input_names}
+    if config["tokenizer_class"] == CONFIG["tokenizer_class"]:
+        config["tokenizer_class"] = GENERIC_CLASS
+    if isinstance(config.get("extra_special_tokens"), list):
+        config["additional_special_tokens"] = config.pop("extra_special_tokens")
+    _write_config(config, folder)
 
 
 def copy_for_pretraining(source: Path, folder: Path) -> None:

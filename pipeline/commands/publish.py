@@ -8,11 +8,13 @@ from typing import Annotated
 from rich.filesize import decimal
 from typer import Argument, Option
 
-from ...core.errors import Failure, UserError
-from ...core.files import digest
+from ...core.errors import Failure, UserError, suggest
+from ...core.files import digest, files_under
 from ...core.progress import say, warn
 from ...corpus.readers import read_text
+from ...inference.formats import is_export
 from ...publish.files import gather, publishable_role
+from ...publish.licences import LICENCES
 from ..run.inputs import Source, model_source
 from ..store.integrity import problems_in
 from ..store.lineage import ancestors
@@ -23,7 +25,7 @@ UNKNOWN_LICENCE = "unknown"
 
 
 def publish(
-    model: Annotated[str, Argument(help="A classifier, summarizer or pretrained encoder: a REF or a folder.")],
+    model: Annotated[str, Argument(help="A classifier, summarizer, pretrained encoder or export: a REF or a folder.")],
     repo_id: Annotated[str, Argument(help="Where on the hub, such as my-lab/tass.")],
     public: Annotated[bool, Option("--public", help="Let anyone see it.")] = False,
     tag: Annotated[str | None, Option(metavar="T", help="A tag of your own for the commit.")] = None,
@@ -32,7 +34,7 @@ def publish(
     dry_run: Annotated[bool, Option("--dry-run", help="Check, show the files and the card, and send nothing.")] = False,
     store: StoreOption = None,
 ) -> None:
-    """Check a model with stock transformers, and upload it to the hub with a generated card."""
+    """Check a model without tuitbert, and upload it to the hub with a generated card."""
     from ...publish.card import Card
     from ...publish.retries import persistently, require_token
     from ...publish.upload import Upload
@@ -55,14 +57,15 @@ def publish(
 
     with tempfile.TemporaryDirectory(prefix="tuitbert-") as temporary:
         folder = Path(temporary)
-        gather(source.path, folder, trusts_code=found is not None)
-        say(f"Stock transformers agrees with tuitbert to {check(source.path, folder, role):.0e}.")
+        gather(source.path, folder)
+        library = "ONNX Runtime, with the card's lines," if is_export(folder) else "Stock transformers"
+        say(f"{library} agrees with tuitbert to {check(source.path, folder, role):.0e}.")
         card = str(Card(folder, role, repo_id, lineage, licence, read_text(notes) if notes else ""))
         (folder / "README.md").write_text(card, "utf-8")
         if dry_run:
             tags = ", ".join(filter(None, [tag, *own_tags]))
             say(f"Would publish to {repo_id} ({'public' if public else 'private'}), tagged {tags}.")
-            print_table((path.name, decimal(path.stat().st_size)) for path in sorted(folder.iterdir()))
+            print_table((name, decimal(path.stat().st_size)) for name, path in files_under(folder).items())
             print(f"\n{card}", end="")
             return
         required, optional = ([tag], own_tags) if tag else (own_tags, [])
@@ -92,5 +95,8 @@ def _check_names(repo_id: str, tag: str | None, licence: str) -> None:
         raise UserError(f"Write the repository with its owner, as in my-lab/{repo_id}.")
     if tag is not None and (not re.fullmatch(r"\w+([.+-]\w+)*", tag) or tag == "main"):
         raise UserError(f"'{tag}' cannot be a tag. Use letters and digits, joined by '.', '-' or '_'.")
-    if not re.fullmatch(r"[a-z0-9][a-z0-9.+_-]*", licence):
-        raise UserError(f"'{licence}' is not the hub's name for a licence. Write it like mit or cc-by-nc-4.0.")
+    if licence not in LICENCES:
+        remedy = "For one that it lacks, write other and give the terms with --notes"
+        raise UserError(
+            f"'{licence}' is not the hub's name for a licence. {suggest(licence.lower(), LICENCES)} {remedy}."
+        )

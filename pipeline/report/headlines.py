@@ -47,7 +47,9 @@ def headline(found: Artifact | Checkpoint) -> str:
             return f"{metrics['rows']:,} texts; faithfulness over random: {gains or 'not measured'}"
         case "export":
             check, size = metrics["check"], f"{metrics['bytes'] / 1e6:.1f} MB"
-            scores = "; dev {export:.1f}, its source {source:.1f}".format(**check) if "source" in check else ""
+            scores = "".join(
+                f"; {name} {figure(check[name], check['metric'])}" for name in ("export", "source") if name in check
+            )
             return f"{size} in {found.record['settings']['precision']}{scores}; agreement {check['agreement']:.1f}"
         case _:
             return ""

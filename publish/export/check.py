@@ -9,14 +9,16 @@ from ...core.errors import Failure
 from ...core.progress import warn
 from ...core.stage import Metrics
 from ...corpus.settings import WHOLE_SPLIT
-from ...finetune.classify.results import evaluate, scores_by_variant
-from ...finetune.predictions import PREDICTIONS
-from ...finetune.splits import Columns, has_learnt_dev, load_split
+from ...finetune.classify.results import about, evaluate, scores_by_variant
+from ...finetune.splits import Columns, has_learnt_dev, load_split, scored_rows, task_of_dataset
 from ...inference.classifier import Classifier
 from ...inference.embedder import Embedder
 from ...inference.exported import ExportedEmbedder
 from ...inference.loading import load_classifier
+from ...scoring.metrics import LOWER_IS_BETTER, figure, title
+from ...tasks.task import Task
 from ..usage import AWKWARD_TWEETS
+from .agreement import AGREEMENTS
 from .settings import ExportSettings
 
 SAMPLED_TWEETS = 1000
@@ -24,28 +26,37 @@ USUAL_LOSS, TEXTS_FORGIVEN = 1.5, 3
 
 
 def check_classifier(source: Classifier, settings: ExportSettings, folder: Path) -> Metrics:
-    export, (name, split) = load_classifier(folder), _texts(settings)
+    export, task, (name, split) = load_classifier(folder), source.task, _texts(settings)
     before, after = (each.predict(split["text"], split.get("context")) for each in (source, export))
-    check = _agreement(name, np.equal(before, after), settings)
-    if not {*source.labels} >= {*split.get("label", ["none"])} - {None} or not any(split.get("label", [])):
-        return {"labels": export.labels, "check": check}
-    theirs, ours = (scores_by_variant(source.task, each, split) for each in (before, after))
-    check |= _loss(theirs[WHOLE_SPLIT]["macro_f1"], ours[WHOLE_SPLIT]["macro_f1"], check["rows"], settings)
-    metrics = {"labels": export.labels, "check": check}
-    # On texts that the source learnt from, the two can be compared, but neither is judged.
-    for name in ["dev"] * (not has_learnt_dev(Path(settings.model))) + ["test"]:
-        if Path(settings.data or "", name).is_dir() and (
-            scores := evaluate(export, name, load_split(settings.data or "", name), folder / PREDICTIONS)
-        ):
-            metrics[name] = scores
+    check = _agreement(name, len(before), AGREEMENTS[task.name](before, after), settings)
+    metrics = about(task) | {"check": check}
+    if name != "dev":
+        return metrics
+    if not _is_labelled_for(task, settings):
+        warn("the dataset is not labelled as the model answers, so only their agreement is checked.")
+        return metrics
+    theirs, ours = (scores_by_variant(task, each, split) for each in (before, after))
+    check |= _loss(task.metric, theirs[WHOLE_SPLIT], ours[WHOLE_SPLIT], settings)
+    if not has_learnt_dev(Path(settings.model)):  # if it has, dev can compare the two but judges neither
+        metrics["dev"] = ours
+    if Path(settings.data or "", "test").is_dir():
+        test = load_split(settings.data or "", "test")
+        if scored_rows(test, "label"):
+            metrics["test"] = evaluate(export, "test", test)
     return metrics
+
+
+def _is_labelled_for(task: Task, settings: ExportSettings) -> bool:
+    truths = [each for each in load_split(settings.data or "", "dev").get("label", []) if each is not None]
+    same_task = task_of_dataset(settings.data or "") == task.name
+    return same_task and bool(truths) and {name for each in truths for name in task.names_in(each)} <= {*task.names}
 
 
 def check_encoder(source: Embedder, settings: ExportSettings, folder: Path) -> Metrics:
     name, split = _texts(settings)
     before, after = source.embed(split["text"]), ExportedEmbedder(folder).embed(split["text"])
     cosines = (before * after).sum(axis=1) / np.linalg.norm(before, axis=1) / np.linalg.norm(after, axis=1)
-    return {"check": _agreement(name, cosines, settings)}
+    return {"check": _agreement(name, len(cosines), cosines.mean(), settings)}
 
 
 def _texts(settings: ExportSettings) -> tuple[str, Columns]:
@@ -60,20 +71,23 @@ def _texts(settings: ExportSettings) -> tuple[str, Columns]:
     return "corpus", {"text": list(texts)[:SAMPLED_TWEETS]}
 
 
-def _agreement(name: str, by_text: np.ndarray, settings: ExportSettings) -> Metrics:
-    agreement = round(100 * float(by_text.mean()), 4)
+def _agreement(name: str, rows: int, share: float, settings: ExportSettings) -> Metrics:
+    agreement = round(100 * float(share), 4)
     if not agreement >= settings.min_agreement:  # written so that NaN fails too
         problem = f"its agreement with its source is {agreement:.1f}, and min_agreement is {settings.min_agreement:g}"
         raise _refusal(problem, settings)
-    return {"texts": name, "rows": len(by_text), "agreement": agreement}
+    return {"texts": name, "rows": rows, "agreement": agreement}
 
 
-def _loss(source: float, export: float, rows: int, settings: ExportSettings) -> Metrics:
-    allowed = round(max(USUAL_LOSS, 100 * TEXTS_FORGIVEN / rows), 2) if settings.max_loss is None else settings.max_loss
-    if (loss := round(source - export, 4)) > allowed:
-        problem = f"its dev macro-F1 is {export:.1f} and its source's {source:.1f}, a loss past max_loss, {allowed:g}"
-        raise _refusal(problem, settings)
-    return {"metric": "macro_f1", "source": source, "export": export, "loss": loss, "max_loss": allowed}
+def _loss(metric: str, theirs: Metrics, ours: Metrics, settings: ExportSettings) -> Metrics:
+    source, export, usual = theirs[metric], ours[metric], max(USUAL_LOSS, 100 * TEXTS_FORGIVEN / ours["rows"])
+    allowed = round(usual, 2) if settings.max_loss is None else settings.max_loss
+    # An error is in the labels' own scale, so its points are hundredths of the source's.
+    loss = round(100 * (export - source) / (source or 1) if metric in LOWER_IS_BETTER else source - export, 4)
+    if not loss <= allowed:
+        scores = f"its dev {title(metric)} is {figure(export, metric)} and its source's {figure(source, metric)}"
+        raise _refusal(f"{scores}, a loss past max_loss, {allowed:g}", settings)
+    return {"metric": metric, "source": source, "export": export, "loss": loss, "max_loss": allowed}
 
 
 def _refusal(problem: str, settings: ExportSettings) -> Failure:

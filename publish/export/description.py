@@ -7,11 +7,14 @@ from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
 from ...core.files import write_json
+from ...inference.encoders import label_names
 from ...inference.exported import INPUTS
+from ...inference.folders import with_older_keys
 from ...inference.formats import CONFIG, config_of, role_of
 from ...modeling.families import FAMILIES, shape_in
-from ...tokenizer.saving import BACKEND_FILE, CONFIG_FILE
-from ..compatibility import GENERIC_TOKENIZER, scrubbed
+from ...tasks import task_of
+from ...tokenizer.saving import BACKEND_FILE, CONFIG_FILE, GENERIC_CLASS
+from ..files import scrubbed
 
 
 def describe(
@@ -25,14 +28,15 @@ def describe(
     saved.enable_padding(pad_id=backend.token_to_id(padding), pad_token=padding)
     saved.save(str(output / BACKEND_FILE), pretty=False)
     reading = {"model_input_names": INPUTS, "model_max_length": max_length, "split_special_tokens": True}
-    write_json(output / CONFIG_FILE, {"tokenizer_class": GENERIC_TOKENIZER} | reading | roles)
+    write_json(output / CONFIG_FILE, {"tokenizer_class": GENERIC_CLASS} | reading | roles)
 
-    config = scrubbed(_in_stock_terms(config_of(source)))
+    config = scrubbed(_in_stock_terms(with_older_keys(config_of(source))))
     for key, number in config.items():
         if key.endswith("_token_id") and isinstance(number, int):
             config[key] = backend.token_to_id(original.backend_tokenizer.id_to_token(number) or "")
     if role_of(source) == "classifier":
-        config.setdefault("id2label", {"0": "LABEL_0", "1": "LABEL_1"})  # which transformers leaves unsaid
+        task = task_of(config)
+        config |= task.config() | label_names(task.labels)
     export = {"precision": precision, "max_length": max_length}
     write_json(output / CONFIG, config | {"vocab_size": backend.get_vocab_size(), "export": export})
 

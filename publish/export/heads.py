@@ -10,8 +10,8 @@ from torch import nn
 from ...inference.neural import output_layer
 from ...modeling.classifiers import ForeignEncoder, PooledClassifier
 from ...modeling.encoder import Encoder
-from ...modeling.foreign import ForeignClassifier
-from ...modeling.heads import ClassificationModel
+from ...modeling.foreign import ForeignClassifier, ForeignTagger
+from ...modeling.heads import ClassificationModel, TaggingModel
 from ...modeling.shallow import AveragedWords, LstmWords, TransformerWords
 from .encoder import Batch, activated, embedded, linear, norm, through, waves
 from .foreign import traced
@@ -88,6 +88,13 @@ def _stock_classifier(model: ClassificationModel, batch: Batch) -> Reading:
     return Reading(_dense(model.classifier, vectors), vectors)
 
 
+def _stock_tagger(model: TaggingModel, batch: Batch) -> Reading:
+    states = depths_of(model.encoder, batch)[-1]
+    if model.shape.modern:
+        states = norm(model.word_norm, activated(model.shape.activation, linear(model.word_transform, states)))
+    return Reading(linear(model.classifier, states), states)
+
+
 def _pooled_classifier(model: PooledClassifier, batch: Batch) -> Reading:
     graph, depths = batch.graph, depths_of(model.encoder, batch)
     states = depths[-1]
@@ -95,6 +102,8 @@ def _pooled_classifier(model: PooledClassifier, batch: Batch) -> Reading:
         return Reading(_dense(model.classifier, states), states)
     if model.shape.layer_mix:
         states = reduce(add, (each * share for each, share in zip(depths, model.mixture.softmax(0), strict=True)))
+    if model.pooling == "none":
+        return Reading(linear(model.classifier, states), states)
     if model.pooling != "label":
         vectors = _pooled(model.pooling, states, batch)
         return Reading(_dense(model.classifier, norm(model.norm, vectors)), vectors)
@@ -104,7 +113,7 @@ def _pooled_classifier(model: PooledClassifier, batch: Batch) -> Reading:
     return Reading(logits + model.classifier.bias, graph.ReduceMean(by_label, axes=[1], keepdims=0))
 
 
-def _foreign_classifier(model: ForeignClassifier, batch: Batch) -> Reading:
+def _foreign_classifier(model: ForeignClassifier | ForeignTagger, batch: Batch) -> Reading:
     inputs = []
     with output_layer(model).register_forward_pre_hook(lambda _, given: inputs.append(given[0])):
         return Reading(*traced(model.stock, lambda result: (result.logits, inputs[-1]), batch))
@@ -120,6 +129,8 @@ BODIES: dict[type, Callable[[Any, Batch], list[Value]]] = {
 }
 HEADS: dict[type, Callable[[Any, Batch], Reading]] = {
     ClassificationModel: _stock_classifier,
+    TaggingModel: _stock_tagger,
     PooledClassifier: _pooled_classifier,
     ForeignClassifier: _foreign_classifier,
+    ForeignTagger: _foreign_classifier,
 }

@@ -17,7 +17,7 @@ class ExportSettings(StageSettings):
     data: Annotated[str | None, Input(("dataset", "corpus"), inherited_from="model")] = None
     """The texts of the check: a dataset's dev split, or a sample of a corpus. Default: what the model learnt from."""
     max_loss: Annotated[float, Field(ge=0)] | None = None
-    """Fail if the dev score falls by more points than this. Default: 1.5, or 300 divided by the rows if that is
-    more, since in a small split one text moves the score by a point."""
+    """Fail if the dev score falls by more points than this, or an RMSE rises by more percent. Default: 1.5, or 300
+    divided by the rows if that is more, since in a small split one text moves the score by a point."""
     min_agreement: Annotated[float, Field(ge=0, le=100)] = 85
-    """Fail if fewer answers than this, of 100, are the source's. For an encoder, 100 times the mean cosine."""
+    """Fail if its [agreement](exporting.md#the-check) with the source, from 0 to 100, is lower."""

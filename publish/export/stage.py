@@ -18,6 +18,7 @@ from ...inference.exported import EMBEDDING, LOGITS, STATES, VECTORS
 from ...inference.formats import DOMAIN, GRAPH, format_of, role_of
 from ...inference.loading import load_classifier
 from ...inference.neural import NeuralClassifier
+from ..card import Card
 from .check import check_classifier, check_encoder
 from .description import describe
 from .encoder import Batch
@@ -35,6 +36,9 @@ def run(settings: ExportSettings, context: Context) -> Metrics:
     folder, output = Path(settings.model), context.output
     # Cutting the vocabulary alters the model, so the check opens the source anew.
     facts = _write(_opened(folder), folder, settings, output)
+    (output / "README.md").write_text(
+        str(Card(output, role_of(output) or "encoder", context.name, [], "unknown", "")), "utf-8"
+    )
     say(f"{context.name}: checking the export against its source")
     source = _opened(folder)
     scores = (
@@ -93,7 +97,7 @@ def _add_outputs(source: Source, model: Any, batch: Batch) -> None:
         batch.graph.output(EMBEDDING, batch.mean(states), "batch", source.width)
         return
     reading = reading_of(model, batch)
-    batch.graph.output(LOGITS, reading.logits, "batch", len(source.labels))
+    batch.graph.output(LOGITS, reading.logits, "batch", *["length"] * source.network.per_token, len(source.labels))
     if source.domain and source.domain.centres:
         batch.graph.output(VECTORS, reading.vectors, "batch", len(source.domain.centres[0]))
 

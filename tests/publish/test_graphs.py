@@ -7,7 +7,7 @@ import onnx
 import pytest
 import torch
 from tokenizers import ByteLevelBPETokenizer, SentencePieceUnigramTokenizer, Tokenizer, processors
-from transformers import AutoConfig, AutoModelForSequenceClassification
+from transformers import AutoConfig, AutoModelForSequenceClassification, AutoModelForTokenClassification
 
 from answers import TEXTS
 from support import run_stage
@@ -33,9 +33,9 @@ AWKWARD = [*TEXTS[:12], "", "un [SEP] escrito", "muy largo " * 100]
 CONTEXTS = [None, "el clima", "otro tema más"] * 5
 
 
-def stock(kind, **options):
+def stock(kind, auto=AutoModelForSequenceClassification, **options):
     config = AutoConfig.for_model(kind, **SIZES | LABELS | options, intermediate_size=24)
-    return AutoModelForSequenceClassification.from_config(config)
+    return auto.from_config(config)
 
 
 def ours(method="encoder", body=BODY, **options):
@@ -91,6 +91,20 @@ def test_fp32_gives_the_source_s_logits(built, tmp_path, name):
     assert len(corpus) > 10 and expected.std(axis=0).min() > 0.005
     assert export.logits(corpus, contexts) == pytest.approx(expected, abs=2e-5)
     assert padded_logits(export, corpus, contexts) == pytest.approx(expected, abs=2e-5)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: stock("modernbert", AutoModelForTokenClassification, **MODERN),
+        lambda: stock("distilbert", AutoModelForTokenClassification, hidden_dim=24),
+        lambda: ours(pooling="none", layer_mix=True),
+    ],
+)
+def test_a_tagger_gives_its_source_s_logits_for_every_word_to_the_end(built, tmp_path, make):
+    source, export = exported(make, built, tmp_path)
+    for theirs, ours in zip(source.logits(AWKWARD), export.logits(AWKWARD), strict=True):
+        assert (ours.bounds, ours.logits) == (theirs.bounds, pytest.approx(theirs.logits, abs=2e-5))
 
 
 def pieces(classifier, text):

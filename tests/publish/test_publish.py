@@ -101,6 +101,8 @@ def test_what_cannot_be_published_is_refused_with_the_reason(project, hub, tmp_p
     for model, repository, reason in [*cases, ("encoder", "a b/c", "cannot name"), ("encoder", "x", "its owner")]:
         with pytest.raises(Failure, match=reason):
             publish(str(model), repository, store=project.store.root)
+    with pytest.raises(UserError, match=r"Did you mean 'cc-by-4\.0'"):
+        publish("encoder", "lab/x", licence="CC-BY-4", dry_run=True, store=project.store.root)
     assert hub.requests == []
 
 
@@ -111,8 +113,10 @@ def test_labels_stay_text_in_the_card(built, tmp_path):
     manifest = read_json(folder / "manifest.json")
     manifest["settings"]["select_by"] = f"f1:{labels[1]}"
     manifest["inputs"]["encoder"] = [{"hub": "org/base@main"}]
+    manifest["inputs"]["data"] = [{"artifact": "opinión@v1"}]
     card = ModelCard(str(Card(folder, "classifier", "lab/model", [manifest], "mit", "")))
     assert (card.data.license, card.data.base_model) == ("mit", "org/base")
+    assert (card.data.eval_results[0].dataset_type, card.data.eval_results[0].dataset_name) == ("opinion", "opinión")
     lines = [token.children for token in MarkdownIt().enable("table").parse(card.text) if token.type == "inline"]
     assert {child.type for child in lines[1]} == {"text", "softbreak"}
     plain = ["".join(child.content for child in line) for line in lines]

@@ -1,5 +1,7 @@
 """The real hub client against a stand-in that fails in every way that the hub does."""
 
+from types import SimpleNamespace
+
 import pytest
 from huggingface_hub import constants
 
@@ -90,3 +92,17 @@ def test_nothing_becomes_public_without_the_flag(hub, send):
     with pytest.raises(UserError, match="is public"):
         send(FILES | {"config.json": b"[]"}, ["v2"])
     assert hub.repositories["lab/model"].files() == FILES
+
+
+def test_a_card_that_the_hub_refuses_leaves_no_repository(hub, send):
+    with pytest.raises(UserError, match="does not accept the card"):
+        send(FILES | {"README.md": b"---\nlicense: withdrawn\n---\n"})
+    assert hub.repositories == {}
+
+
+@pytest.mark.parametrize(("left", "pauses"), [(0, [250]), (9, [0])])
+def test_it_waits_for_the_hub_s_window_of_requests_to_end(hub, send, monkeypatch, left, pauses):
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=(slept := []).append))
+    hub.faults, hub.fault_headers = [("/commit/", 429)], {"RateLimit": f'"api";r={left};t=250'}
+    send()
+    assert slept == pauses

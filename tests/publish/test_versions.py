@@ -1,0 +1,96 @@
+"""What is published gives our answers under the last transformers 4 as under 5, whichever release stored it."""
+
+import os
+import sys
+import tarfile
+from importlib.metadata import distributions
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoModelForSequenceClassification
+
+import tuitbert
+from answers import TEXTS, probabilities
+from support import ROOT, Project, trained
+from tuitbert.core.files import read_json
+from tuitbert.inference.formats import role_of
+from tuitbert.publish.card import Card
+from tuitbert.publish.check import TOLERANCE, strangers_outputs, trial_of
+from tuitbert.publish.files import gather
+from tuitbert.tokenizer.loading import load_tokenizer
+
+VERSION_4 = Path(sys.prefix) / "transformers-4"
+RELEASED = [
+    *("bert", "albert", "research", "on-bert", "on-albert", "on-research", "on-roberta", "pooled-roberta"),
+    *("te", "dan", "att-lstm", "supervised", "siamese"),
+]
+NEED_CODE = {"research", "on-research", "te", "dan", "att-lstm", "supervised", "siamese", "coverage"}
+
+
+@pytest.fixture(scope="module")
+def models(built, tasked, tmp_path_factory):
+    """Each as it is stored, and as it goes up."""
+    folder = tmp_path_factory.mktemp("versions")
+    with tarfile.open(ROOT / "tests/release/0.1.0.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    stored = {name: Project(folder).path(name) for name in RELEASED} | tasked
+    modern = {"architecture": "modernbert", "hidden": 32}
+    stored["modern"] = trained(folder / "modern", built, "pretrain", steps=10, model=modern)
+    for name, settings in {
+        "on-modern": {"encoder": stored["modern"], "epochs": 2, "lr": 0.01},
+        "frozen": {"encoder": stored["modern"], "method": "frozen"},
+        "mean": {"encoder": built.path("encoder"), "epochs": 4, "lr": 0.005, "pooling": "mean"},
+    }.items():
+        stored[name] = trained(folder / name, built, "classify", **settings | {"encoder": str(settings["encoder"])})
+    stored["coverage"] = trained(
+        folder / "coverage", built, "summarize", data=str(Project(folder).path("articles")), method="coverage"
+    )
+    staged = {name: tmp_path_factory.mktemp(name) for name in stored}
+    for name, source in stored.items():
+        gather(source, staged[name])
+    return {name: (source, staged[name]) for name, source in stored.items()}
+
+
+@pytest.fixture(scope="module")
+def trials(models):
+    return {name: trial_of(source, staged, role_of(source)) for name, (source, staged) in models.items()}
+
+
+@pytest.mark.parametrize("version", [4, 5])
+def test_stock_transformers_gives_our_answers(models, trials, monkeypatch, version):
+    if version == 4:
+        if not VERSION_4.is_dir() and not os.environ.get("CI"):
+            pytest.skip("`make install` adds transformers 4")
+        assert [each.version[0] for each in distributions(name="transformers", path=[str(VERSION_4)])] == ["4"]
+        monkeypatch.setenv("PYTHONPATH", str(VERSION_4))
+        # A stock model of this release needs no publishing for it.
+        trials = trials | {
+            f"stored {name}": trial_of(models[name][0], models[name][0], role)
+            for name, role in [("modern", "encoder"), ("on-modern", "classifier")]
+        }
+    outputs = strangers_outputs([trial.request for trial in trials.values()])
+    gaps = {name: max(trial.differences(each)) for (name, trial), each in zip(trials.items(), outputs, strict=True)}
+    assert {name: gap for name, gap in gaps.items() if not gap < TOLERANCE / 5} == {}
+
+
+def test_only_what_no_stock_class_computes_carries_code(models):
+    assert {name for name, (_, staged) in models.items() if any(staged.glob("*.py"))} == NEED_CODE
+    assert read_json(models["mean"][0] / "config.json")["model_type"] == "tuitbert"
+    assert "last layer only takes the mean" in str(Card(models["mean"][1], "classifier", "lab/x", [], "mit", ""))
+
+
+def test_the_layer_that_pools_holds_in_a_padded_batch_and_in_half_precision(models):
+    source, staged = models["mean"]
+    batch, ours = load_tokenizer(staged)(TEXTS, padding=True, return_tensors="pt"), probabilities(source)
+    assert ours.std(axis=0).min() > 0.1
+    for dtype, tolerance in [(torch.float32, 1e-5), (torch.float16, 0.02)]:
+        logits = AutoModelForSequenceClassification.from_pretrained(staged, dtype=dtype)(**batch).logits
+        assert logits.detach().float().softmax(dim=1).numpy() == pytest.approx(ours, abs=tolerance)
+
+
+@pytest.mark.parametrize("name", ["mean", "pooled-roberta"])
+def test_our_own_code_takes_the_layer_that_pools_off_again(models, name):
+    source, staged = map(tuitbert.load, models[name])
+    assert staged.predict(TEXTS) == source.predict(TEXTS)
+    assert (staged.embed(TEXTS) == source.embed(TEXTS)).all()

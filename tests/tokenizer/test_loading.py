@@ -1,0 +1,26 @@
+"""Other people's folders are read rightly, or refused."""
+
+import pytest
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+
+from answers import TEXTS
+from tuitbert.core.errors import UserError
+from tuitbert.core.files import write_json
+from tuitbert.inference.folders import load_config
+from tuitbert.tokenizer.loading import load_tokenizer
+
+
+def test_a_sentencepiece_file_is_enough(tmp_path):
+    prefix = tmp_path / "sentencepiece.bpe"
+    SentencePieceTrainer.train(sentence_iterator=iter(TEXTS), model_prefix=prefix, vocab_size=150, minloglevel=2)
+    write_json(tmp_path / "config.json", {"model_type": "xlm-roberta"})
+    text = "me gusta la película"
+    assert load_tokenizer(tmp_path).tokenize(text) == SentencePieceProcessor(f"{prefix}.model").encode(
+        text, out_type=str
+    )
+
+
+def test_positions_that_transformers_would_ignore_are_refused(tmp_path):
+    write_json(tmp_path / "config.json", {"model_type": "bert", "position_embedding_type": "relative_key"})
+    with pytest.raises(UserError, match="relative_key"):
+        load_config(tmp_path)
