@@ -1,4 +1,4 @@
-# The best models that two CPU cores train in under an hour. docs/results.md has their scores.
+# Classifiers from a public encoder, with and without our pretraining. docs/results.md has their scores.
 stages:
   tass-data: # the official dev split is scored as test; a part held out of train does the choosing
     kind: dataset
@@ -28,28 +28,45 @@ stages:
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
     context: true # the topic
 
-  tass-minilm:
+  own-text:
+    kind: corpus
+    files: [$TUITBERT_DATA/tass2019/*/*_train.xml, $TUITBERT_DATA/irosva2019/*.training.csv]
+    exclude: [tass-data, irosva-data]
+  own-tokens:
+    kind: encode
+    corpus: own-text
+    tokenizer: &minilm hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    heldout: 128
+  adapted:
+    kind: pretrain
+    data: own-tokens
+    init: *minilm
+    pair_objective: none
+    optimizer: { name: adamw, lr: 0.00005 }
+    max_length: 64
+    batch_size: 64
+    steps: 100
+    resources: { micro_batch: 32 } # each masked piece has 250,000 logits
+
+  tass: &tass
     kind: classify
     data: tass-data
-    encoder: hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    encoder: adapted
     pooling: mean
     frozen_layers: 0 # the embeddings are four fifths of the weights, and few of their rows ever occur
+    epochs: 2
     lr: 0.00006
     weight_averaging: 0.98
-  tass-tfidf: { kind: classify, data: tass-data, method: tfidf }
-  tass: { kind: classify, data: tass-data, method: average, members: [tass-minilm, tass-tfidf], member_weights: [3, 2] }
+    seeds: 3
+  irosva: &irosva { <<: *tass, data: irosva-data, lr: 0.0001, weight_averaging: 0.99, max_length: 96 }
 
-  irosva-minilm:
-    kind: classify
-    data: irosva-data
-    encoder: hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
-    pooling: mean
-    frozen_layers: 0
-    lr: 0.0001
-    weight_averaging: 0.99
-    max_length: 96
+  tass-minilm: { <<: *tass, encoder: *minilm }
+  tass-tfidf: { kind: classify, data: tass-data, method: tfidf }
+  tass-average: { kind: classify, data: tass-data, method: average, members: [tass-minilm, tass-tfidf], member_weights: [3, 2] }
+
+  irosva-minilm: { <<: *irosva, encoder: *minilm }
   irosva-tfidf: { kind: classify, data: irosva-data, method: tfidf }
-  irosva:
+  irosva-average:
     kind: classify
     data: irosva-data
     method: average

@@ -41,6 +41,6 @@ stages:
     masking: { strategy: span, rate: 0.25 }
     pair_objective: none
     optimizer: { name: muon, lr: 0.005 }
-    schedule: { warmup: 0.04 }
+    schedule: { name: warmup-stable-decay, warmup: 0.04, decay: 0.4 }
     batch_size: 128
-    steps: 1100
+    steps: 900
