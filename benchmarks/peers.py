@@ -13,7 +13,8 @@ from transformers import BertForPreTraining, ModernBertConfig, ModernBertForMask
 from tuitbert.core.ranks import Hardware
 from tuitbert.modeling.shape import Shape
 from tuitbert.modeling.stock import pretraining_config
-from tuitbert.pretrain.data.batches import NO_LABEL, Batch, Stream
+from tuitbert.pretrain.data.batches import NO_LABEL, Stream
+from tuitbert.pretrain.data.puzzles import Batch
 
 # Given the positions at which some steps start, get ready and return the part to be timed.
 Contestant = Callable[[range], Callable[[], None]]

@@ -32,8 +32,8 @@ from tuitbert.core.ranks import Hardware, joined
 from tuitbert.core.stage import Context
 from tuitbert.modeling.shape import Shape
 from tuitbert.pretrain import loop
-from tuitbert.pretrain.data.batches import Batch
 from tuitbert.pretrain.data.examples import write_shard
+from tuitbert.pretrain.data.puzzles import Batch
 from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.tokenizer.vocabulary import SPECIAL
 

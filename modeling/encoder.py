@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from .layers import AnyLayer, Layer, ModernLayer
+from .layers import AnyLayer, TwoWayLayer, layer_of
 from .packing import Packed
 from .products import Linear, Norm, in_working_type, keyed_dropout
 from .shape import Shape
@@ -52,7 +53,7 @@ class Layers(nn.ModuleList):
         self.at_depth = shape.layer_at_depth
         self.recomputes = False  # keep only each layer's input, and redo the layer in the backward pass
         first_depths = [self.at_depth.index(layer) for layer in sorted(set(self.at_depth))]
-        super().__init__((ModernLayer if shape.modern else Layer)(shape, depth) for depth in first_depths)
+        super().__init__(layer_of(shape, depth) for depth in first_depths)
 
     def through(self, states: Tensor, batch: Packed, dropout: float) -> Iterator[Tensor]:
         """The states after each depth; after the last, only those of `batch.wanted`."""
@@ -61,7 +62,7 @@ class Layers(nn.ModuleList):
             states = probe.embedded = states.detach().requires_grad_()
         for depth, index in enumerate(self.at_depth):
             layer, last = self[index], depth == len(self.at_depth) - 1
-            assert isinstance(layer, AnyLayer)
+            assert isinstance(layer, AnyLayer | TwoWayLayer)
             if probe.records:
                 probe.attention.append(layer.attention(states, batch.layout).detach())
             if depth not in probe.layers_off:
@@ -77,13 +78,21 @@ class Layers(nn.ModuleList):
         return deque(self.through(states, batch, dropout), maxlen=1).pop()
 
 
+class NormOfHalves(Norm):
+    """One mean over both halves of a two-way state would tell each what the other has read."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, 2, self.weight, eps=self.eps)
+
+
 class Encoder(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
         self.embeddings = Embeddings(shape)
         self.layers = Layers(shape)
-        self.norm = Norm(shape.hidden, shape.norm_eps, bias=False) if shape.modern else nn.Identity()
+        norm = NormOfHalves if shape.reading == "two-way" else Norm
+        self.norm = norm(shape.hidden, shape.norm_eps, bias=False) if shape.modern else nn.Identity()
 
     def forward(self, batch: Packed) -> Tensor:
         """The final states of `batch.wanted`."""

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from .encoder import Encoder
 from .layers import ACTIVATIONS, ModernLayer
@@ -45,7 +46,10 @@ class PretrainingModel(TaskModel):
         self.word_bias = nn.Parameter(torch.zeros(shape.vocab_size))
         self.initialise()
 
-    def word_logits(self, states: Tensor) -> Tensor:
+    def word_logits(self, states: Tensor, halves: Tensor | None = None) -> Tensor:
+        """Of a two-way state, only the half named is read: 0 tells of the next word, and 1 of the one before."""
+        if halves is not None:
+            states = (states.unflatten(-1, (2, -1)) * F.one_hot(halves, 2)[..., None]).flatten(-2)
         return linear(self.word_head(states), self.encoder.embeddings.words.weight, self.word_bias)
 
     def pair_logits(self, first_states: Tensor) -> Tensor:

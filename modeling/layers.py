@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +28,10 @@ class AnyLayer(nn.Module, ABC):
         wanted, queries = (batch.wanted, batch.wanted_layout) if last else (None, batch.layout)
         query, key, value = self.project(states, batch.positions, wanted)
         states, noise_keys, places = (_rows(each, wanted) for each in (states, batch.noise_keys, batch.positions))
-        attended = self.attend(query, key, value, queries, batch.layout, places)
+        turns = None if batch.turns is None else (_rows(batch.turns, wanted), batch.turns)
+        attended = self.attend(query, key, value, queries, batch.layout, places, turns)
+        if batch.probe.head_outputs is not None:
+            batch.probe.head_outputs.append(attended)
         if on is not None:
             attended = attended * on[:, None]
         return self.update(states, attended.flatten(1), noise_keys, dropout)
@@ -111,3 +115,23 @@ class ModernLayer(AnyLayer):
 def _rotated(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Each element of a head's first half turns with its partner in the second."""
     return torch.addcmul(vectors * cos, vectors.roll(vectors.shape[2] // 2, dims=2), sin)
+
+
+class TwoWayLayer(nn.Module):
+    """Two layers of half the width, side by side: one reads forward and one backward (Peters et al., 2018)."""
+
+    def __init__(self, shape: Shape, depth: int) -> None:
+        super().__init__()
+        self.halves: Any = nn.ModuleList(layer_of(half, depth) for half in shape.halves)
+
+    def forward(self, states: Tensor, batch: Packed, dropout: float, last: bool, on: Tensor | None = None) -> Tensor:
+        parts = zip(self.halves, states.chunk(2, dim=1), (None, None) if on is None else on.chunk(2), strict=True)
+        return torch.cat([layer(half, batch, dropout, last, heads) for layer, half, heads in parts], dim=1)
+
+    def attention(self, states: Tensor, layout: Layout) -> Tensor:
+        parts = zip(self.halves, states.chunk(2, dim=1), strict=True)
+        return torch.cat([layer.attention(half, layout) for layer, half in parts], dim=1)
+
+
+def layer_of(shape: Shape, depth: int) -> AnyLayer | TwoWayLayer:
+    return (TwoWayLayer if shape.reading == "two-way" else ModernLayer if shape.modern else Layer)(shape, depth)

@@ -120,6 +120,7 @@ class Probe:
     # Filled if it `records`: the first layer's input, whose gradient can be asked for, and each layer's weights.
     embedded: Tensor | None = None
     attention: list[Tensor] = field(default_factory=list)
+    head_outputs: list[Tensor] | None = None  # if a list, each layer adds its [tokens, heads, head size]
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,8 @@ class Packed:
     layout: Layout
     wanted: Tensor  # the rows whose final states are read
     wanted_layout: Layout
+    # If given, a token sees only those whose turn is even and no later than its own.
+    turns: Tensor | None = None
     probe: Probe = field(default_factory=Probe)
 
     def wanting_all(self) -> Self:
@@ -147,6 +150,7 @@ class Packed:
         return replace(
             self,
             **{name: F.pad(getattr(self, name), (0, spare)) for name in ("ids", "segments", "positions", "noise_keys")},
+            turns=None if self.turns is None else F.pad(self.turns, (0, spare)),
             layout=Layout(layout.lengths, layout.device, layout.cuts, spare),
             wanted=F.pad(self.wanted, (0, spare_wanted)),
             wanted_layout=Layout(wanted.lengths, wanted.device, wanted.cuts, spare_wanted),
@@ -162,6 +166,8 @@ class Packed:
         segments: Integers | None = None,
         noise_keys: Integers | None = None,
         wanted: Integers | None = None,
+        positions: Integers | None = None,
+        turns: Integers | None = None,
     ) -> Self:
         """By default the text is one segment and only each sequence's first token is wanted."""
         layout = Layout(lengths, device)
@@ -169,11 +175,12 @@ class Packed:
         return cls(
             ids=to_device(ids, device),
             segments=to_device(np.zeros_like(ids) if segments is None else segments, device),
-            positions=to_device(offsets_within(lengths), device),
+            positions=to_device(offsets_within(lengths) if positions is None else positions, device),
             noise_keys=to_device(np.arange(len(ids)) if noise_keys is None else noise_keys, device),
             layout=layout,
             wanted=to_device(wanted, device),
             wanted_layout=layout.keeping(wanted),
+            turns=None if turns is None else to_device(turns, device),
         )
 
 

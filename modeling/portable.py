@@ -76,7 +76,12 @@ class TuitbertForMaskedLM(TuitbertModel):
         labels: Tensor | None = None,
         **_: Any,
     ) -> Any:
-        logits: Any = self.model.word_logits(super().forward(input_ids, attention_mask, token_type_ids)[0])
+        states, words = super().forward(input_ids, attention_mask, token_type_ids)[0], self.model.word_logits
+        if self.model.shape.reading == "two-way":  # a word's two neighbours foretell it
+            before, after = torch.zeros_like(input_ids), torch.ones_like(input_ids)
+            logits: Any = (words(states.roll(1, dims=1), before) + words(states.roll(-1, dims=1), after)) / 2
+        else:
+            logits = words(states)
         loss: Any = None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten())
         return MaskedLMOutput(loss, logits)
 

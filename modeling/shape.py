@@ -40,6 +40,9 @@ class Shape:
     local_layers: tuple[int, ...] = ()
     reach: int = 64
     local_rotary_base: float = 10_000.0
+    window: int | None = None  # a reach for every layer
+    # Two-way: half of the width reads forward and half backward, and the two never meet.
+    reading: Literal["whole", "two-way", "forward", "backward"] = "whole"
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
@@ -75,8 +78,14 @@ class Shape:
         return [list(dict.fromkeys(owners)).index(owner) for owner in owners]
 
     @property
+    def halves(self) -> tuple[Self, ...]:
+        """The two stacks of layers in a two-way encoder."""
+        sizes = {"hidden": self.hidden // 2, "heads": self.heads // 2, "feed_forward": -(-self.feed_forward // 2)}
+        return tuple(replace(self, reading=reading, **sizes) for reading in ("forward", "backward"))
+
+    @property
     def is_stock(self) -> bool:
         """Whether its architecture's class in `transformers` computes the same."""
-        options = (self.position_encoding, self.attention, self.memory, self.head_size)
+        options = (self.position_encoding, self.attention, self.memory, self.head_size, self.window, self.reading)
         albert, positions = self.architecture == "albert", "rotary" if self.modern else "learned"
-        return options == (positions, "softmax", None, None) and self.shared == self.factorised == albert
+        return options == (positions, "softmax", None, None, None, "whole") and self.shared == self.factorised == albert

@@ -21,11 +21,18 @@ class Estimate:
 
 def parameters(shape: Shape) -> int:
     hidden, embedding = shape.hidden, shape.embedding
+    layers = sum(map(_in_layers, shape.halves if shape.reading == "two-way" else [shape]))
     if shape.modern:
-        layers = shape.layers * (4 * hidden + 3 * shape.feed_forward + 2) * hidden
-        return shape.vocab_size * (hidden + 1) + layers + 2 * hidden + hidden**2 + (hidden + 1) * (hidden + 2)
+        return shape.vocab_size * (hidden + 1) + layers + 3 * hidden + hidden**2 + (hidden + 1) * (hidden + 2)
     rows = shape.vocab_size + shape.segments + shape.positions * (shape.position_encoding == "learned")
-    total = (rows + 2) * embedding + (embedding + 1) * hidden * shape.factorised
+    embeddings = (rows + 2) * embedding + (embedding + 1) * hidden * shape.factorised
+    return embeddings + layers + (hidden + 1) * (hidden + 2 + embedding) + 2 * embedding + shape.vocab_size
+
+
+def _in_layers(shape: Shape) -> int:
+    hidden, total = shape.hidden, 0
+    if shape.modern:
+        return shape.layers * (4 * hidden + 3 * shape.feed_forward + 2) * hidden - hidden
     for layer in set(shape.layer_at_depth):
         total += 4 * (hidden + 1) * hidden + 4 * hidden
         total += RELATIVE_DISTANCES * hidden // shape.heads * (shape.position_encoding == "relative")
@@ -33,7 +40,7 @@ def parameters(shape: Shape) -> int:
             total += memory.heads * memory.width * (hidden + 1 + memory.keys) + memory.keys**2 * hidden
         else:
             total += (2 * hidden + 1) * shape.feed_forward + hidden
-    return total + (hidden + 1) * (hidden + 2 + embedding) + 2 * embedding + shape.vocab_size
+    return total
 
 
 def estimate(
@@ -66,7 +73,7 @@ def bytes_per_token(settings: PretrainSettings, shape: Shape, precision: Precisi
     """Of activations, at the height of a pass."""
     layer = 10 * shape.hidden + (4 if shape.modern else 2) * shape.feed_forward
     layer += 2 * shape.hidden * (shape.modern and precision != "fp32")  # its residual sums stay fp32
-    wanted = settings.masking.rate  # the last layer and the loss see only the masked tokens
+    wanted = settings.predictions_a_token  # the last layer and the loss see only the masked tokens
     recomputed = shape.hidden * shape.layers + layer
     layers = recomputed if settings.resources.activation_checkpointing else (shape.layers - 1 + wanted) * layer
     return (4 if precision == "fp32" else 2) * (layers + wanted * 3 * shape.vocab_size)

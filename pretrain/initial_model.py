@@ -58,7 +58,8 @@ def starting_objective(
     if checkpoint:
         objective = _restored(checkpoint, settings, hardware, teacher)
     else:
-        objective = Objective((_adapted if settings.init else _random)(settings, tokenizer), hardware, teacher)
+        model = (_adapted if settings.init else _random)(settings, tokenizer)
+        objective = Objective(model, hardware, teacher, settings.disagreement)
     if settings.pair_objective == "none" or not stream.examples.kind_sizes[: Kind.SINGLE].any():
         # ZeRO gives an unused parameter a zero gradient, and LAMB would then decay it at the full rate.
         objective.model.pooler.requires_grad_(False)
@@ -70,7 +71,7 @@ def _restored(checkpoint: Path, settings: PretrainSettings, hardware: Hardware, 
     shape = shape_to_go_on_with(checkpoint, settings, "resume_from")
     if settings.max_length > shape.positions:
         raise UserError(f"resume_from has {shape.positions} positions. For a greater max_length, use init.")
-    objective = Objective(PretrainingModel(shape), hardware, teacher)
+    objective = Objective(PretrainingModel(shape), hardware, teacher, settings.disagreement)
     load_stock(objective.model, shape, load_file(checkpoint / WEIGHTS))
     if (checkpoint / TRAINING_WEIGHTS).exists():
         parameters = objective.stock_parameters()
@@ -81,7 +82,7 @@ def _restored(checkpoint: Path, settings: PretrainSettings, hardware: Hardware, 
 
 
 def _random(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> PretrainingModel:
-    model = PretrainingModel(settings.model.shape(len(tokenizer), settings.max_length, _pad_id(tokenizer)))
+    model = PretrainingModel(settings.shape(len(tokenizer), settings.max_length, _pad_id(tokenizer)))
     model.word_bias.data.copy_(_unigram_logits(settings))
     return model
 

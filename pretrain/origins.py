@@ -21,7 +21,11 @@ def shape_to_go_on_with(folder: Path, settings: PretrainSettings, key: str) -> S
         shape = shape_in(config)
     except ValueError as error:
         raise UserError(f"{key}: the model in {folder} cannot be pretrained here, because {error}.") from None
-    stated = settings.model.shape(shape.vocab_size, shape.positions)
+    stated = settings.shape(shape.vocab_size, shape.positions)
+    if stated.reading != shape.reading:
+        raise UserError(f"{key}: objective two-way has an encoder of its own, so both runs or neither must use it.")
+    if settings.disagreement and shape.heads < settings.fewest_heads:
+        raise UserError(f"{key}: the model in {folder} has too few heads for disagreement.")
     for size in settings.model.chosen():
         if getattr(shape, size) != (value := getattr(stated, size)):
             raise UserError(

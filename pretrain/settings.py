@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -83,6 +84,8 @@ class ModelSettings(Settings):
     """Default: learned."""
     attention: Literal["softmax", "sparsemax", "entmax"] | None = None
     """The last two give irrelevant words exactly zero; entmax has α = 1.5. Default: softmax."""
+    window: Count | None = None
+    """In every layer a token sees only this many others on each side. Default: all."""
     memory: MemorySettings = MemorySettings()
     """Product-key memory."""
     dropout: Share = 0.0
@@ -223,8 +226,10 @@ class PretrainSettings(StageSettings):
     """With `resume_from`, batches to pass over before going on."""
     max_length: Annotated[int, Field(ge=8)] = 128
     """The most tokens in a sequence, special ones included."""
+    objective: Literal["masked", "two-way", "permutation"] = "masked"
+    """Predict hidden words as BERT does, each word from either side as ELMo, or words in a random order as XLNet."""
     masking: MaskingSettings = MaskingSettings()
-    """The masked-word objective."""
+    """Which pieces are predicted. `two-way` predicts them all."""
     pair_objective: Literal["next-sentence", "order", "none"] = "next-sentence"
     """Whether the second part belongs to the first, or whether the two parts were swapped."""
     teacher: Annotated[str | None, Input(("pretrain", "classify"), external=True)] = None
@@ -233,6 +238,8 @@ class PretrainSettings(StageSettings):
     """Of the teacher's loss, which is one minus a cosine, beside the masked loss."""
     teacher_examples: Count | None = None
     """The most examples that the teacher reads, spread evenly over the data. Default: all that the run meets."""
+    disagreement: Annotated[float, Field(ge=0)] = 0.0
+    """Weight of a loss on the mean cosine between the outputs of a layer's heads."""
     probes: Annotated[Names, Input(("dataset",))] = []
     """Datasets to score with a linear classifier on the frozen encoder, at every milestone and at the end."""
     optimizer: OptimizerSettings = OptimizerSettings()
@@ -270,6 +277,30 @@ class PretrainSettings(StageSettings):
         if not self.teacher and (self.teacher_examples or self.teacher_weight != 2):
             raise ValueError("teacher_weight and teacher_examples only apply with teacher")
         return self
+
+    @model_validator(mode="after")
+    def _enough_heads(self) -> Self:
+        if self.init or self.resume_from:
+            return self
+        heads = self.model.sizes()["heads"]
+        if self.objective == "two-way" and heads % 2:
+            raise ValueError(f"two-way gives each direction half of the heads, so model.heads ({heads}) must be even")
+        if self.disagreement and heads < self.fewest_heads:
+            raise ValueError(f"disagreement compares heads, so model.heads must be at least {self.fewest_heads}")
+        return self
+
+    def shape(self, vocab_size: int, positions: int, pad_id: int = 0) -> Shape:
+        reading = "two-way" if self.objective == "two-way" else "whole"
+        return replace(self.model.shape(vocab_size, positions, pad_id), reading=reading)
+
+    @property
+    def fewest_heads(self) -> int:
+        """That can disagree."""
+        return 4 if self.objective == "two-way" else 2
+
+    @property
+    def predictions_a_token(self) -> float:
+        return 2 if self.objective == "two-way" else self.masking.rate
 
     def in_steps(self, examples: int) -> Self:
         """With `epochs` turned into `steps`, for data of this size."""

@@ -131,7 +131,7 @@ def _saved_step(settings: PretrainSettings, build: Build, plan: Plan) -> int:
 def _flops_per_token(settings: PretrainSettings, shape: Shape) -> float:
     """Six for each weight that a token meets, forward and backward. Attention over a tweet adds little."""
     layer = shape.hidden * (4 * shape.attention_width + (3 if shape.modern else 2) * shape.feed_forward)
-    return 6 * (shape.layers * layer + settings.masking.rate * shape.embedding * shape.vocab_size)
+    return 6 * (shape.layers * layer + settings.predictions_a_token * shape.embedding * shape.vocab_size)
 
 
 def _most_checkpoints(settings: PretrainSettings) -> int:

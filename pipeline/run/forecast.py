@@ -56,7 +56,7 @@ def shape_of(settings: PretrainSettings, build: Build, plan: Plan) -> Shape | No
     if not (vocab_size := _metrics(build, plan, "tokenizer").get("vocab_size") or _planned_vocabulary(settings, plan)):
         return None
     if not (settings.init or settings.resume_from):
-        return settings.model.shape(vocab_size, settings.max_length)
+        return settings.shape(vocab_size, settings.max_length)
     key = "init" if settings.init else "resume_from"
     shape = next((shape_to_go_on_with(each.path, settings, key) for each in build.sources.get((key,), [])), None)
     return shape and replace(shape, vocab_size=vocab_size, positions=max(shape.positions, settings.max_length))

@@ -11,26 +11,13 @@ from ...core.keyed import below, keyed, shuffled, uniform
 from ...modeling.packing import Integers, offsets_within, starts_of
 from ..settings import PretrainSettings
 from .examples import Examples, Kind
-from .masking import Draw, Vocabulary, choose_targets, corrupt
+from .masking import Draw, Vocabulary
+from .puzzles import PUZZLES, Batch
 
 NO_LABEL = -100
 NEGATIVE_ATTEMPTS = 4
 # Ranks even out their work in teams of at most this many. Each member plans all of its team's sequences.
 TEAM_RANKS = 4
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Sequences end to end, for one forward pass."""
-
-    ids: Integers
-    segments: Integers
-    noise_keys: Integers
-    lengths: Integers
-    masked: Integers  # the rows to predict
-    targets: Integers  # their true ids
-    pair_labels: Integers  # as in stock BERT and ALBERT, 0 is a true pair in its true order
-    examples: Integers  # that each sequence holds whole and in order, else NO_LABEL
 
 
 def random_batch(vocab_size: int, sequences: int, length: int) -> Batch:
@@ -134,13 +121,11 @@ class Stream:
         ids[is_text] = self.examples.joined(sequences.runs.ravel(), sequences.kept.ravel())
 
         keys: NDArray[np.uint64] = keyed(np.repeat(keyed(self.seed, sequences.positions), lengths), offsets)
-        masked = choose_targets(ids, lengths, keys, self.vocabulary, self.settings.masking)
-        targets = ids[masked]
-        ids[masked] = corrupt(targets, keys[masked], self.vocabulary)
         segments = (offsets > np.repeat(first_ends, lengths)).astype(np.int64)
         noise_keys, pair_labels = below(2**31, keys, Draw.DROPOUT), sequences.pair_labels
         examples = np.where(pair_labels == 1, NO_LABEL, sequences.runs[:, 0] // 2)
-        return Batch(ids, segments, noise_keys, lengths, masked, targets, pair_labels, examples)
+        whole = Batch(ids, segments, noise_keys, lengths, ids[:0], ids[:0], pair_labels, examples)
+        return PUZZLES[self.settings.objective](whole, keys, self.vocabulary, self.settings.masking)
 
     def _filler(self) -> Batch:
         """Nothing to learn from. ZeRO needs every rank to make the same number of passes."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ...core.progress import warn
+from ...modeling.layers import AnyLayer
 from ..data.batches import random_batch
 from ..objective import Objective
 
@@ -29,7 +30,8 @@ def compile_checked(objective: Objective, micro_batch: int) -> None:
         return torch.autograd.grad(loss, deepest)[0] * loss.detach()
 
     expected = figures()
-    parts = [(objective, "masked_loss"), *product(objective.model.encoder.layers, ("project", "update"))]
+    layers = [module for module in objective.modules() if isinstance(module, AnyLayer)]
+    parts = [(objective, "masked_loss"), *product(layers, ("project", "update"))]
     for module, method in parts:
         # With the eager generator, so that dropout draws the same masks.
         setattr(module, method, torch.compile(getattr(module, method), dynamic=True, options={"fallback_random": True}))

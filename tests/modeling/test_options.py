@@ -16,7 +16,13 @@ MEMORY = {"layers": [1], "keys": 6, "nearest": 3, "width": 8}
 OPTIONS = [
     *({"position_encoding": kind} for kind in ("sinusoidal", "relative", "none")),
     *({"attention": kind} for kind in ("sparsemax", "entmax")),
-    *({"embedding": 5}, {"share_layers": True}, {"memory": MEMORY}, {"architecture": "albert", "share_layers": False}),
+    *(
+        {"window": 2},
+        {"embedding": 5},
+        {"share_layers": True},
+        {"memory": MEMORY},
+        {"architecture": "albert", "share_layers": False},
+    ),
 ]
 
 
@@ -47,6 +53,14 @@ def test_only_positions_show_the_order(encoding):
         encoder(Packed.build(each, np.array([9]), CPU).wanting_all()) for each in (ids, ids[::-1].copy())
     )
     assert torch.allclose(forwards, backwards.flip(0), atol=1e-5) == (encoding == "none")
+
+
+def test_through_a_window_a_word_reaches_that_far_in_each_layer():
+    encoder, ids = Encoder(shape(window=2)), np.arange(20)
+    states = [
+        encoder(Packed.build(each, np.array([20]), CPU).wanting_all()) for each in (ids, np.where(ids == 9, 0, ids))
+    ]
+    assert (states[0] != states[1]).any(dim=1).nonzero().flatten().tolist() == list(range(3, 16))
 
 
 def test_relative_attention_follows_its_formula_and_sparse_attention_has_zeros():

@@ -165,20 +165,18 @@ def test_bf16_follows_fp32(built, tmp_path, ranks):
 
 def test_research_options_train_alike_at_every_stage_and_resume(built, tmp_path):
     memory = {"layers": [1], "keys": 7, "nearest": 3, "width": 6, "heads": 2}
-    models = {
-        "first": {
-            "position_encoding": "relative",
-            "attention": "entmax",
-            "memory": memory,
-            "share_layers": True,
-            "layers": 3,
+    sparse = {"position_encoding": "relative", "attention": "entmax", "memory": memory, "share_layers": True}
+    options = {
+        "first": {"model": sparse | {"layers": 3}},
+        "second": {
+            "model": {"position_encoding": "sinusoidal", "attention": "sparsemax", "embedding": 9},
+            "objective": "two-way",
         },
-        "second": {"position_encoding": "sinusoidal", "attention": "sparsemax", "embedding": 9},
-        "third": {"position_encoding": "none"},
+        "third": {"model": {"position_encoding": "none", "window": 5}, "objective": "permutation", "disagreement": 0.1},
     }
     cases = {}
-    for name, model in models.items():
-        common = {"model": model, "steps": 4, "micro_batch": 6}
+    for name, chosen in options.items():
+        common = chosen | {"steps": 4, "micro_batch": 6}
         cases |= {
             f"{name}-{stage}": case(built, stage=stage, resources={"checkpoint_every": 2}, **common) for stage in (2, 3)
         }
@@ -186,8 +184,8 @@ def test_research_options_train_alike_at_every_stage_and_resume(built, tmp_path)
             built, stage=2, resume_from=str(tmp_path / f"{name}-2/checkpoints/step2"), **common
         )
     weights = train(tmp_path, 2, cases)
-    for name, model in models.items():
-        metrics = run_stage(tmp_path / name, built, "pretrain", model=model, steps=4, resources={"zero_stage": 0})
+    for name, chosen in options.items():
+        metrics = run_stage(tmp_path / name, built, "pretrain", steps=4, resources={"zero_stage": 0}, **chosen)
         alone = load_file(tmp_path / name / "output" / "model.safetensors")
         assert largest_difference(weights[f"{name}-2"], alone) < 1e-5
         assert largest_difference(weights[f"{name}-3"], alone) < 1e-5
@@ -195,4 +193,4 @@ def test_research_options_train_alike_at_every_stage_and_resume(built, tmp_path)
         assert largest_difference(load_file(tmp_path / f"{name}-2/checkpoints/step2/model.safetensors"), alone) > 1e-4
         last = log_of(tmp_path, f"{name}-3")[-1]
         assert last.get("heldout_memory_kl", 0) == pytest.approx(metrics.get("heldout_memory_kl", 0), rel=1e-3)
-        assert (0 < last.get("heldout_memory_usage", 0) <= 100) == ("memory" in model)
+        assert (0 < last.get("heldout_memory_usage", 0) <= 100) == ("memory" in chosen["model"])
