@@ -29,6 +29,11 @@ stages:
   mask-40: { <<: *usual, masking: { strategy: span, rate: 0.4 }, steps: 340 }
   pairs: { <<: *usual, pair_objective: next-sentence }
 
+  two-way: { <<: *usual, objective: two-way, steps: 120 }
+  permutation: { <<: *usual, objective: permutation, steps: 300 }
+  window: { <<: *usual, model: { architecture: modernbert, layers: 2, hidden: 128, window: 3 } }
+  disagreement: { <<: *usual, disagreement: 1 }
+
   vocab-4k: { kind: tokenizer, corpus: tweets, vocab_size: 4096 }
   tokens-4k: { kind: encode, corpus: tweets, tokenizer: vocab-4k }
   pieces-4k: { <<: *usual, data: tokens-4k, steps: 430 }

@@ -41,7 +41,7 @@ stages:
   vocab: { kind: tokenizer, corpus: tweets, vocab_size: 8192 }
   tokens: { kind: encode, corpus: tweets, tokenizer: vocab }
 
-  encoder:
+  encoder: &encoder
     kind: pretrain
     data: tokens
     model: { architecture: modernbert, layers: 3, hidden: 192, heads: 3 }
@@ -64,15 +64,26 @@ stages:
     weight_averaging: 0.98
     seeds: 3
   tass-tfidf: { kind: classify, data: tass-data, method: tfidf }
-  tass-average: { kind: classify, data: tass-data, method: average, members: [tass-minilm, tass-tfidf], member_weights: [3, 2] }
+  minilm-int8: { kind: export, model: tass-minilm, precision: int8, corpus: tweets } # labels the corpus sooner
+  teacher: { kind: classify, data: tass-data, method: average, members: [minilm-int8, tass-tfidf], member_weights: [3, 2] }
 
   student: &student
     kind: classify
     data: tass-data
     encoder: encoder
-    teacher: tass-average
+    teacher: teacher
     corpus: tweets
+    teacher_examples: 81920
     epochs: 2
     batch_size: 128
     lr: 0.001
   tass-small: { kind: export, model: student, precision: int8 }
+
+  tiny-encoder:
+    <<: *encoder
+    model: { architecture: modernbert, layers: 1, hidden: 64, heads: 2 }
+    steps: 0
+    schedule: {}
+    probes: []
+  tiny-student: { <<: *student, encoder: tiny-encoder, lr: 0.003, epochs: 3 }
+  tass-tiny: { kind: export, model: tiny-student, precision: int8 }

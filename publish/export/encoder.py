@@ -87,7 +87,9 @@ def embedded(embeddings: Embeddings, shape: Shape, batch: Batch) -> Value:
 
 def through(layers: Layers, shape: Shape, states: Value, batch: Batch) -> list[Value]:
     """The states before the first layer, and after each."""
-    if option := "a memory" if shape.memory else shape.attention if shape.attention != "softmax" else None:
+    unwritten = {"a memory": shape.memory, shape.attention: shape.attention != "softmax"}
+    unwritten["objective two-way"] = shape.reading != "whole"
+    if option := next(filter(unwritten.get, unwritten), None):
         raise UserError(f"model: an encoder with {option} cannot be exported. Make it the teacher of one without.")
     depths = [states]
     for index in layers.at_depth:

@@ -53,7 +53,9 @@ MODELS = {
     ),
     "mean": lambda: ours(normalised=True),
     "relative, max": lambda: ours(body=replace(BODY, position_encoding="relative", head_size=5), pooling="max"),
-    "sinusoidal, by label": lambda: ours(body=replace(BODY, position_encoding="sinusoidal"), pooling="label"),
+    "sinusoidal, in a window, by label": lambda: ours(
+        body=replace(BODY, position_encoding="sinusoidal", window=2), pooling="label"
+    ),
     "te": lambda: ours("te", replace(BODY, position_encoding="sinusoidal", activation="relu")),
     "dan": lambda: ours("dan"),
     "att-lstm": lambda: ours("att-lstm"),
@@ -135,9 +137,10 @@ def test_no_product_can_saturate_without_vnni_and_no_matrix_is_left_in_fp32(buil
     assert all(each.size <= 701 for name, each in constants.items() if each.dtype == np.float32 and name not in head)
 
 
-def test_an_option_that_has_no_graph_is_refused(built, tmp_path):
-    with pytest.raises(UserError, match="entmax cannot be exported"):
-        exported(lambda: ours(body=replace(BODY, attention="entmax")), built, tmp_path)
+@pytest.mark.parametrize("key, option", [("attention", "entmax"), ("reading", "two-way")])
+def test_an_option_that_has_no_graph_is_refused(built, tmp_path, key, option):
+    with pytest.raises(UserError, match=f"{option} cannot be exported"):
+        exported(lambda: ours(body=replace(BODY, **{key: option})), built, tmp_path)
 
 
 @pytest.mark.parametrize("kind", [ByteLevelBPETokenizer, SentencePieceUnigramTokenizer])
