@@ -11,6 +11,8 @@ from ..tasks import MULTI_LABEL, SINGLE_LABEL, TAGGING, TaskName
 from .readers.layout import USUAL_NAMES, Layout, known_encoding, plain
 
 WHOLE_SPLIT = "all"
+LexiconKind = Literal["polarity", "positive", "negative", "shifters", "intensifiers"]
+Lexicons = Annotated[dict[LexiconKind, Names], Files()]
 
 
 def group_field(name: str) -> str | None:

@@ -13,8 +13,8 @@ from ..inference.networks import Network, batches_by_length
 from ..inference.neural import NeuralClassifier
 from ..modeling.packing import Probe
 from ..tokenizer.encoding import Tokens
+from ..tokenizer.words import Word, words_with_pieces
 from .heads import pools_first_token
-from .words import Word, words_with_pieces
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Text:
     raw: str
     tokens: Tokens
     words: list[Word]
+    context: str | None = None
 
     def without(self, words: Collection[int]) -> Tokens:
         """Pieces are taken out of the input, so the rest is read as before and nothing enters from past the limit."""
@@ -42,7 +43,7 @@ def texts_for(classifier: NeuralClassifier, raw: Sequence[str], contexts: Contex
     contexts = contexts if contexts and classifier.reads_context else [None] * len(raw)
     # Encoded a second time, with the length limit that the first left in place, for the offsets.
     return [
-        Text(text, sequence, words_with_pieces(text, backend.encode(text, context or None)))
+        Text(text, sequence, words_with_pieces(text, backend.encode(text, context or None)), context)
         for text, context, sequence in zip(raw, contexts, tokens, strict=True)
     ]
 

@@ -11,9 +11,9 @@ from scipy.special import softmax
 from ..core.errors import UserError
 from ..inference.classifier import Classifier
 from ..scoring.labels import most_probable
+from ..tokenizer.words import Word, words_of
 from .heads import Head, has_heads
 from .reading import Reading, Text, read, texts_for
-from .words import Word, words_of
 
 PAIRS = 5
 OMITTED_WORDS = 512  # each costs a pass over the whole text

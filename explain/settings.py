@@ -1,12 +1,12 @@
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from ..core.settings import Count, Files, Input, Names, Seed, StageSettings
+from ..core.settings import Count, Input, Names, OneOrMany, Seed, StageSettings
+from ..corpus.settings import Lexicons
+from .audits import AUDITS
 
 HEADS_FILE, WORDS_FILE, TEXTS_FILE = "heads.json", "words.tsv", "texts.jsonl"
-
-LexiconKind = Literal["polarity", "positive", "negative", "shifters", "intensifiers"]
 
 
 class ExplainSettings(StageSettings):
@@ -15,8 +15,8 @@ class ExplainSettings(StageSettings):
     classifier: Annotated[str, Input(("classify",), external=True)]
     """A fine-tuned BERT, ALBERT or `te`: a stage, a REF, a folder or `hub:org/name`."""
     data: Annotated[str, Input(("dataset",))]
-    """The labelled texts. Only dev is read."""
-    lexicons: Annotated[dict[LexiconKind, Names], Files()] = {}
+    """The labelled texts. Test is never read, and train only by `audits`."""
+    lexicons: Lexicons = {}
     """Files of words under `positive`, `negative`, `shifters` or `intensifiers`; under `polarity`, files with both."""
     rows: Count = 500
     """The most texts to read, sampled in proportion to their labels."""
@@ -26,3 +26,32 @@ class ExplainSettings(StageSettings):
     """With more than 8 heads, the most sets of several heads to switch off."""
     seed: Seed = 0
     """Chooses the sample, and the words that are removed at random."""
+    audits: Annotated[list[Literal[*AUDITS]], OneOrMany] = []  # pyright: ignore[reportInvalidTypeForm]
+    """Further tests of the classifier, of `triggers`, `authors`, `likeness` and `pruning`."""
+    trigger_words: Count = 3
+    """For `triggers`: the length of each class's."""
+    start: Annotated[str | None, Input(("pretrain", "classify", "vectors"), external=True)] = None
+    """For `authors` and `pruning`, which train the classifier again: its `encoder`, or its `vectors`."""
+    group_by: Literal["author", "topic", "variant", "group"] = "author"
+    """For `authors`: what to keep apart. For an annotator, name that column `group` in the dataset."""
+    variants: Annotated[Names, Field(max_length=2)] = []
+    """For `likeness` and `pruning`: the two to compare. Default: the largest."""
+    compare_with: Annotated[str | None, Input(("pretrain", "classify"), external=True)] = None
+    """For `likeness`: another encoder or classifier."""
+    pruning_rounds: Annotated[int, Field(ge=1, le=8)] = 4
+    """For `pruning`: how many times the weights are halved."""
+
+    @model_validator(mode="after")
+    def _suits_the_audits(self) -> Self:
+        for key, field in type(self).model_fields.items():
+            takers = [name for name, audit in AUDITS.items() if key in audit.options]
+            asked = [name for name in takers if name in self.audits]
+            if takers and not asked and getattr(self, key) != field.default:
+                raise ValueError(f"{key} only applies when audits has {' or '.join(takers)}")
+            if key == "start" and asked and not self.start:
+                raise ValueError(
+                    f"the audit {asked[0]} needs start, the encoder or vectors that the classifier began from"
+                )
+        if len(set(self.variants)) < len(self.variants):
+            raise ValueError("variants names one twice")
+        return self

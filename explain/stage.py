@@ -1,7 +1,7 @@
 """The explain stage: find the heads that carry each class, read every text, and test the explanations."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,16 @@ from ..core.errors import UserError
 from ..core.files import write_json
 from ..core.progress import StepProgress, say, warn
 from ..core.stage import Context, Metrics
+from ..corpus.lexicon import Lexicon
 from ..finetune.splits import has_learnt_dev
 from ..inference.formats import config_of
 from ..inference.loading import load_classifier
 from ..inference.neural import NeuralClassifier
 from ..tasks import SINGLE_LABEL, task_name
 from .ablation import Ablation, Outcome, affordable_rows
+from .audits.subject import Subject
 from .faithfulness import faithfulness
 from .heads import Head, grid_of, has_heads, heads_of
-from .lexicon import Lexicon
 from .reading import read
 from .relevance import Explanation, explanation
 from .sample import Sample, sample_of
@@ -33,7 +34,7 @@ def run(settings: ExplainSettings, context: Context) -> Metrics:
     received = Received(Lexicon(settings.lexicons))
     classifier = _with_heads(Path(settings.classifier))
     network, labels, sample = classifier.network, classifier.labels, sample_of(settings, classifier)
-    heads = heads_of(network)
+    heads, audits = heads_of(network), Subject(classifier, sample, settings, context).audits()
     ablation, by_layer, searches = _switch_off(classifier, sample, settings, context)
     carriers = [each.carriers for each in searches]
 
@@ -69,7 +70,13 @@ def run(settings: ExplainSettings, context: Context) -> Metrics:
         "faithfulness": faithful,
         "lexicons": received.coverage(),
         "polarity_ratio": _polarity_ratios(received, heads, dict(zip(labels, carriers, strict=True))),
+        **({"audits": {name: _audited(name, audit, context) for name, audit in audits.items()}} if audits else {}),
     }
+
+
+def _audited(name: str, audit: Callable[[], Metrics], context: Context) -> Metrics:
+    say(f"{context.name}: the audit of {name}")
+    return audit()
 
 
 def _with_heads(folder: Path) -> NeuralClassifier:

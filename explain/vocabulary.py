@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.stage import Metrics
+from ..corpus.lexicon import GROUPS, POLAR, Lexicon
+from ..tokenizer.words import Word
 from .heads import Head
-from .lexicon import GROUPS, POLAR, Lexicon
 from .relevance import Explanation
-from .words import Word
 
 OTHER = "other"
 # A head's threshold for the polarity ratio is this quantile of what its words receive.

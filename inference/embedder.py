@@ -21,7 +21,7 @@ from .neural import chosen_device
 
 class Embedder:
     def __init__(self, folder: Path, device: str | None = None, conventions: str = "auto", limit: int = 0) -> None:
-        if format_of(folder) is not TRANSFORMERS:
+        if format_of(folder).embedder != TRANSFORMERS.embedder:
             raise UserError(f"{folder} has no single encoder. Name an encoder, or a classifier fine-tuned from one.")
         model, self.tokenizer = classifier_on(folder, labels=["", " "]), with_conventions(folder, conventions)
         self.model: PooledClassifier = model.model.to(chosen_device(device)).eval()

@@ -22,7 +22,7 @@ from ..tokenizer.saving import save_beside_model
 from .formats import CONFIG, UNDOING, WEIGHTS, config_of, model_type
 
 PACKAGE = Path(__file__).parents[1]
-_RELATIVE_IMPORT = re.compile(r"^from \.(\.\w+\.)?(\w+) import", re.MULTILINE)
+_RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]+\.)?(\w+) import", re.MULTILINE)
 
 
 def load_config(folder: str | Path) -> PreTrainedConfig:
@@ -108,6 +108,8 @@ def with_older_keys(config: dict[str, Any]) -> dict[str, Any]:
     """transformers 5 leaves out the keys from which 4 reads a ModernBERT's positions, and 4 would assume others."""
     if foreign := (config.get("classifier") or {}).get("foreign"):
         return config | {"classifier": config["classifier"] | {"foreign": with_older_keys(foreign)}}
+    if config.get("model_type") == "encoder-decoder":
+        return config | {"encoder": with_older_keys(config["encoder"])}
     if config.get("model_type") != "modernbert" or "rope_parameters" not in config:
         return config
     bases = {"global_rope_theta": "full_attention", "local_rope_theta": "sliding_attention"}
@@ -130,6 +132,11 @@ def save_tokenizer(tokenizer: PreTrainedTokenizerFast, max_length: int, folder: 
     save_beside_model(tokenizer, folder)
 
 
+def save_stock(model: PreTrainedModel, folder: Path) -> None:
+    model.save_pretrained(folder)
+    write_json(folder / CONFIG, with_older_keys(config_of(folder)))
+
+
 def save_classifier(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, max_length: int, reads_context: bool, folder: Path
 ) -> None:
@@ -139,8 +146,7 @@ def save_classifier(
         save_config(model.config, folder)
         save_weights(model.model, folder)
     else:
-        model.save_pretrained(folder)
-        write_json(folder / CONFIG, with_older_keys(config_of(folder)))
+        save_stock(model, folder)
     save_tokenizer(tokenizer, max_length, folder)
 
 
@@ -151,9 +157,9 @@ def copy_code(module: str, folder: Path) -> None:
         if (path := waiting.pop()) not in copied:
             copied.add(path)
             source = path.read_text("utf-8")
-            (folder / path.name).write_text(_RELATIVE_IMPORT.sub(r"from .\2 import", source), "utf-8")
-            for package, name in _RELATIVE_IMPORT.findall(source):
-                waiting.append((PACKAGE / package.strip(".") if package else path.parent) / f"{name}.py")
+            (folder / path.name).write_text(_RELATIVE_IMPORT.sub(r"from .\3 import", source), "utf-8")
+            for dots, packages, name in _RELATIVE_IMPORT.findall(source):
+                waiting.append(path.parents[len(dots) - 1].joinpath(*packages.split("."), f"{name}.py"))
     entry = folder / Path(module).name
     lines = sorted(f"from .{path.stem} import __name__ as _\n" for path in copied if path.name != entry.name)
     with entry.open("a", encoding="utf-8") as file:

@@ -1,6 +1,6 @@
 """The table of stored formats, and telling which one a folder holds, without importing torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ DOMAIN = "domain.json"  # beside a calibrated classifier of any format
 UNDOING = "original.json"
 # Values of `model_type`.
 SUMMARIZER, TFIDF, AVERAGE = "tuitbert-summarizer", "tuitbert-tfidf", "tuitbert-average"
+ZERO_SHOT = "tuitbert-zero-shot"
 
 Role = Literal["classifier", "summarizer", "encoder"]
 
@@ -33,6 +34,7 @@ TRANSFORMERS = Format(None, "neural:NeuralClassifier", "embedder:Embedder")
 EXPORT = Format(
     None, "exported:ExportedClassifier", "exported:ExportedEmbedder", why_unexportable="it is an export already"
 )
+WRITER = replace(TRANSFORMERS, role="summarizer", why_unexportable="a summarizer cannot be exported")
 FORMATS = {
     SUMMARIZER: Format("summarizer", why_unexportable="a summarizer cannot be exported"),
     TFIDF: Format(
@@ -41,6 +43,12 @@ FORMATS = {
         why_unpublishable="a tfidf classifier is not a transformers model, "
         "and its n-grams would quote the training texts",
         why_unexportable=f"a tfidf classifier is no neural network. {_DISTIL}",
+    ),
+    ZERO_SHOT: Format(
+        "classifier",
+        "generative.zero_shot:ZeroShotClassifier.load",
+        why_unpublishable="a zero-shot classifier has no weights of its own. Share its phrases, or distil it",
+        why_unexportable=f"a zero-shot classifier reads a text once for each phrase. {_DISTIL}",
     ),
     AVERAGE: Format(
         "classifier",
@@ -75,8 +83,23 @@ def is_export(folder: Path) -> bool:
     return "export" in config_of(folder)
 
 
+def writes(folder: Path) -> bool:
+    """Whether it holds a sequence-to-sequence model."""
+    names = config_of(folder).get("architectures") or []
+    return any(name.endswith(("EncoderDecoderModel", "ForConditionalGeneration")) for name in names)
+
+
+def summary_prefix(config: dict[str, Any]) -> str:
+    """What a model of several tasks, such as T5, expects before a document."""
+    return (config.get("task_specific_params") or {}).get("summarization", {}).get("prefix", "")
+
+
 def format_of(folder: Path) -> Format:
-    return EXPORT if is_export(folder) else FORMATS.get(model_type(folder) or "", TRANSFORMERS)
+    return (
+        EXPORT
+        if is_export(folder)
+        else FORMATS.get(model_type(folder) or "", WRITER if writes(folder) else TRANSFORMERS)
+    )
 
 
 def role_of(folder: Path) -> Role | None:

@@ -62,10 +62,9 @@ class Ranking:
                 used |= trigrams
 
 
-class Extractor:
-    """What every summarizer does once it can rank sentences."""
-
+class Summarizing:
     reading: Reading
+    reads = "sentences"  # the texts that it may have to cut
     texts_cut = 0
 
     @property
@@ -74,6 +73,13 @@ class Extractor:
 
     def sentences(self, document: str) -> list[str]:
         return split_sentences(document, self.language, self.reading.mended)
+
+    def summarize(self, documents: Sequence[str], k: int | None = None) -> list[list[str]]:
+        raise NotImplementedError
+
+
+class Extractor(Summarizing):
+    """What a summarizer does once it can rank sentences."""
 
     def rankings(self, documents: Sequence[list[str]]) -> Sequence[Ranking]:
         raise NotImplementedError

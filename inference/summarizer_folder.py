@@ -7,21 +7,26 @@ from safetensors.torch import load_file
 
 from ..core.files import write_json
 from ..modeling.hierarchy import Hierarchy
+from ..tokenizer.documents import Language
 from ..tokenizer.loading import load_tokenizer
 from ..tokenizer.saving import save_beside_model
 from .coverage import CoverageSummarizer
 from .folders import copy_code, save_weights
-from .formats import CONFIG, SUMMARIZER, WEIGHTS, config_of
+from .formats import CONFIG, SUMMARIZER, WEIGHTS, config_of, writes
+from .generative.writer import Writer
 from .neural import chosen_device
 from .portable_summarizer import COVERAGE, network_of, summarizer_of
-from .selection import Reading
+from .selection import Reading, Summarizing
 from .summarizer import Summarizer
 
 _TASK = "extractive-summarization"
 _MODULE = "portable_summarizer"
 
 
-def load_summarizer(folder: Path, device: str | None = None) -> Summarizer | CoverageSummarizer:
+def load_summarizer(folder: Path, device: str | None = None, language: Language = "es") -> Summarizing:
+    """`language` serves a model that does not state its own."""
+    if writes(folder):
+        return Writer.load(folder, device, language)
     config = config_of(folder)
     network = network_of(config["shape"])
     network.load_state_dict(load_file(folder / WEIGHTS))

@@ -11,21 +11,31 @@ from .encoder import Encoder
 from .foreign import ForeignModel
 from .packing import Packed
 from .products import keyed_dropout
-from .shallow import AveragedWords, LstmWords, TransformerWords
+from .shallow.on_words import AveragedWords, ConvolvedWords, LstmWords, TransformerWords, TwoWayLstmWords, WordVectors
+from .shallow.pooling import ATTENTIVE
 from .shape import Shape
 
-Pooling = Literal["first", "mean", "max", "label", "none"]  # with none, every token has logits
+Pooling = Literal["first", "mean", "max", "label", "attention", "co-attention", "none"]  # none: every token has logits
+BODIES = {
+    "encoder": Encoder,
+    "te": TransformerWords,
+    "dan": AveragedWords,
+    "lstm": TwoWayLstmWords,
+    "cnn": ConvolvedWords,
+}
 
 
 @dataclass(frozen=True)
 class ClassifierShape:
-    method: Literal["encoder", "te", "dan", "att-lstm"]
+    method: str
     body: Shape | None  # None for another architecture's encoder, which `foreign` then configures
     foreign: dict[str, Any] | None = None
     pooling: Pooling = "mean"
     layer_mix: bool = False
     dropout: float = 0.0
     normalised: bool = False  # a layer norm follows the pooling
+    compatibility: str = "dot"  # these two for pooling by attention
+    distribution: str = "softmax"
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
@@ -50,10 +60,13 @@ class ForeignEncoder(ForeignModel):
 class PooledClassifier(nn.Module):
     def __init__(self, shape: ClassifierShape, classes: int) -> None:
         super().__init__()
-        self.shape, self.pooling = shape, shape.pooling
+        self.shape, self.pooling = shape, "attention" if shape.method == "att-lstm" else shape.pooling
+        attention = shape.compatibility, shape.distribution
         if shape.body:
-            bodies = {"encoder": Encoder, "te": TransformerWords, "dan": AveragedWords, "att-lstm": LstmWords}
-            self.encoder: Any = bodies[shape.method](replace(shape.body, dropout=shape.dropout))
+            body = replace(shape.body, dropout=shape.dropout)
+            self.encoder: Any = (
+                LstmWords(body, *attention) if shape.method == "att-lstm" else BODIES[shape.method](body)
+            )
             width, layers = shape.body.hidden, shape.body.layers
         else:
             self.encoder = ForeignEncoder(shape.foreign or {}, shape.dropout)
@@ -62,20 +75,21 @@ class PooledClassifier(nn.Module):
             self.mixture = nn.Parameter(torch.zeros(layers + 1))
         if shape.pooling == "label":
             self.label_queries = nn.Linear(width, classes, bias=False)
+        if shape.pooling in ATTENTIVE:
+            self.attention = ATTENTIVE[shape.pooling](width, *attention)
         self.norm = nn.LayerNorm(width) if shape.normalised or shape.method == "te" else nn.Identity()
         self.classifier = nn.Linear(width, classes)
         nn.init.normal_(self.classifier.weight, std=0.02)
         nn.init.zeros_(self.classifier.bias)
 
     def forward(self, batch: Packed) -> Tensor:
-        if self.shape.method in ("dan", "att-lstm"):  # these pool in their own way
-            return self.classifier(self.encoder(batch))
-        # The shallow Transformer drops channels of its input instead.
-        dropout = self.shape.dropout if self.training and self.shape.method == "encoder" else 0.0
+        on_words = isinstance(self.encoder, WordVectors)  # whose networks have their own places for dropout
+        dropout = self.shape.dropout if self.training and not on_words else 0.0
         if self.pooling == "none":
             return self.classifier(keyed_dropout(self._states(batch), batch.noise_keys, dropout))
-        pooled = self._pool(*batch.layout.padded(self._states(batch)))
-        pooled = keyed_dropout(self.norm(pooled), batch.noise_keys[batch.wanted, None], dropout)
+        pooled, noise_keys = self._pool(self._states(batch), batch), batch.noise_keys[batch.wanted, None]
+        pooled = self.encoder.after_pooling(pooled, noise_keys) if on_words else pooled
+        pooled = keyed_dropout(self.norm(pooled), noise_keys, dropout)
         return (pooled * self.classifier.weight).sum(dim=2) + self.classifier.bias
 
     def _states(self, batch: Packed) -> Tensor:
@@ -83,8 +97,9 @@ class PooledClassifier(nn.Module):
             return self.encoder(batch.wanting_all())
         return torch.stack(self.encoder.every_depth(batch), dim=2) @ self.mixture.softmax(dim=0)
 
-    def _pool(self, states: Tensor, real: Tensor) -> Tensor:
+    def _pool(self, states: Tensor, batch: Packed) -> Tensor:
         """[sequences, 1, width], or with label-wise attention one vector for each class."""
+        states, real = batch.layout.padded(states)
         match self.pooling:
             case "first":
                 return states[:, :1]
@@ -92,5 +107,9 @@ class PooledClassifier(nn.Module):
                 return states.amax(dim=1, keepdim=True)
             case "mean":
                 return (real / real.sum(dim=1, keepdim=True))[:, None] @ states
-            case _:
+            case "label":
                 return self.label_queries(states).masked_fill(~real[..., None], -torch.inf).softmax(dim=1).mT @ states
+            case _:
+                attention = self.encoder.level.scorer if self.shape.method == "att-lstm" else self.attention
+                pooled, batch.probe.pooling = attention.pool(states, real, batch.layout.padded(batch.segments)[0])
+                return pooled[:, None]

@@ -10,6 +10,7 @@ from .encoder import Encoder, sinusoids
 from .layers import Layer
 from .packing import Packed, mean_of
 from .products import keyed_dropout
+from .shallow.pooling import LearntQuery
 from .shape import Shape
 
 Method = Literal["supervised", "siamese", "shte", "sha-nn"]
@@ -57,35 +58,39 @@ class TransformerLevel(nn.Module):
         return states
 
 
+def through_lstm(lstm: nn.LSTM, states: Tensor, batch: Packed) -> Tensor:
+    """Padding follows the real steps, so it cannot reach them."""
+    padding = batch.layout.padding
+    rectangles = states.index_select(0, padding.pad).split([real.numel() for real in padding.real])
+    # Under any autocast cuDNN would run it in fp16, with no loss scale to protect its gradients.
+    with torch.autocast(states.device.type, enabled=False):
+        read = [
+            lstm(part.float().unflatten(0, real.shape))[0].flatten(0, 1)
+            for part, real in zip(rectangles, padding.real, strict=True)
+        ]
+    return torch.cat(read).index_select(0, padding.unpad)
+
+
 class LstmLevel(nn.Module):
     """A forward LSTM, pooled by learnt attention."""
 
-    def __init__(self, inputs: int, width: int, dropout: float) -> None:
+    def __init__(self, inputs: int, width: int, dropout: float, *attention: str) -> None:
         super().__init__()
-        self.lstm, self.scorer, self.dropout = nn.LSTM(inputs, width, batch_first=True), nn.Linear(width, 1), dropout
+        self.lstm, self.dropout = nn.LSTM(inputs, width, batch_first=True), dropout
+        self.scorer = LearntQuery(width, *attention)
 
     def forward(self, states: Tensor, batch: Packed) -> tuple[Tensor, Tensor]:
-        states, weights = self._read(states, batch)
-        return states, (batch.layout.padded(states)[0] * weights[..., None]).sum(dim=1)
+        states = self.read(states, batch)
+        return states, self.scorer.pool(*batch.layout.padded(states))[0]
 
     def attention_received(self, states: Tensor, batch: Packed) -> Tensor:
-        [real] = batch.layout.rectangle.real
-        return (self._read(states, batch)[1] * real.sum(dim=1, keepdim=True)).flatten()[batch.layout.rectangle.unpad]
+        states, real = batch.layout.padded(self.read(states, batch))
+        received = self.scorer.weights(states, real) * real.sum(dim=1, keepdim=True)
+        return received.flatten()[batch.layout.rectangle.unpad]
 
-    def _read(self, states: Tensor, batch: Packed) -> tuple[Tensor, Tensor]:
+    def read(self, states: Tensor, batch: Packed) -> Tensor:
         states = keyed_dropout(states, batch.noise_keys, self.dropout if self.training else 0.0)
-        # Padding follows the real steps, so it cannot reach them.
-        padding = batch.layout.padding
-        rectangles = states.index_select(0, padding.pad).split([real.numel() for real in padding.real])
-        # Under any autocast cuDNN would run it in fp16, with no loss scale to protect its gradients.
-        with torch.autocast(states.device.type, enabled=False):
-            read = [
-                self.lstm(part.float().unflatten(0, real.shape))[0].flatten(0, 1)
-                for part, real in zip(rectangles, padding.real, strict=True)
-            ]
-        states = torch.cat(read).index_select(0, padding.unpad)
-        scores, real = batch.layout.padded(self.scorer(states).squeeze(1))
-        return states, scores.masked_fill(~real, -torch.inf).softmax(dim=1)
+        return through_lstm(self.lstm, states, batch)
 
 
 class PretrainedWords(nn.Module):

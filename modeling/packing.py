@@ -116,6 +116,7 @@ class Probe:
 
     heads_on: Tensor | None = None  # [layers, heads]; multiplies each head's output
     layers_off: frozenset[int] = frozenset()
+    pooling: Tensor | None = None  # filled by a head that pools by attention: [sequences, longest]
     records: bool = False
     # Filled if it `records`: the first layer's input, whose gradient can be asked for, and each layer's weights.
     embedded: Tensor | None = None

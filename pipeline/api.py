@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from ..inference.classifier import Classifier
     from ..inference.loading import Embeds
-    from ..inference.selection import Extractor
+    from ..inference.selection import Summarizing
 
 Location = str | os.PathLike[str]
 
@@ -97,7 +97,7 @@ class Model:
         return self._found.classifier()
 
     @cached_property
-    def _summarizer(self) -> "Extractor":
+    def _summarizer(self) -> "Summarizing":
         return self._found.summarizer("es")
 
     @cached_property

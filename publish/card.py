@@ -15,7 +15,7 @@ from ..core.markup import markdown_table, markdown_text
 from ..core.progress import clock
 from ..finetune.classify.methods import methods_with
 from ..finetune.scores import BASELINES, chief_metric, scores_in
-from ..inference.formats import UNDOING, Role, config_of, is_export
+from ..inference.formats import UNDOING, Role, config_of, is_export, writes
 from ..scoring.metrics import LOWER_IS_BETTER, figure, heading, title
 from ..tasks import TASKS, labels_in, task_name
 from .usage import pipeline_of, requirements, snippet
@@ -67,6 +67,10 @@ class Card:
         if self.task:
             return {key: heading(key) for key in (chief_metric(self.metrics), *TASKS[self.task].metrics)}
         return ROUGE if self.role == "summarizer" else {}
+
+    @property
+    def writes(self) -> bool:
+        return writes(self.folder)
 
     @property
     def tag(self) -> str:

@@ -19,7 +19,8 @@ from scipy.special import softmax
 from ..core.errors import UserError
 from ..inference.exported import EMBEDDING, LOGITS, Exported
 from ..inference.folders import load_config
-from ..inference.formats import WEIGHTS, Role, config_of, is_export
+from ..inference.formats import WEIGHTS, Role, config_of, is_export, writes
+from ..inference.generative.writer import Writer
 from ..inference.networks import pack
 from ..inference.neural import NeuralClassifier
 from ..inference.summarizer_folder import load_summarizer
@@ -27,7 +28,7 @@ from ..modeling.heads import PretrainingModel
 from ..modeling.stock import load_stock, shape_of
 from ..tokenizer.encoding import Tokens
 from ..tokenizer.loading import load_tokenizer
-from .usage import AWKWARD_TWEETS, DOCUMENT, export_snippet, pipeline_of
+from .usage import AWKWARD_TWEETS, DOCUMENT, export_snippet, pipeline_of, writer_snippet
 
 TOLERANCE = 1e-4
 
@@ -55,6 +56,8 @@ def check(source: Path, staged: Path, role: Role) -> float:
 def trial_of(source: Path, staged: Path, role: Role) -> Trial:
     if is_export(source):
         trial = _export(source, role)
+    elif writes(source):
+        trial = _writer(source)
     else:
         trial = {"classifier": _classifier, "summarizer": _summarizer, "encoder": _encoder}[role](source)
     request = {"task": pipeline_of(staged, role), "folder": str(staged), "remote_code": any(staged.glob("*.py"))}
@@ -95,7 +98,9 @@ def _export(folder: Path, role: Role) -> Trial:
         [ours] = model.run(sequences, LOGITS if role == "classifier" else EMBEDDING)
         return [gap for theirs, own in zip(outputs, ours, strict=True) for gap in _gaps(theirs[: len(own)], own)]
 
-    return Trial({"lines": export_snippet(folder, role, inputs)}, differences)
+    return Trial(
+        {"lines": export_snippet(folder, role, inputs), "without": ["torch", "transformers", "onnx"]}, differences
+    )
 
 
 def _classifier(folder: Path) -> Trial:
@@ -136,6 +141,17 @@ def _summarizer(folder: Path) -> Trial:
         return [float(theirs["sentences"] != ours) for theirs, ours in pairs]
 
     return Trial({"inputs": documents}, differences)
+
+
+def _writer(folder: Path) -> Trial:
+    """The card's own lines, on a document that has to be cut."""
+    document = "\n".join([DOCUMENT, "un [SEP] escrito", *AWKWARD_TWEETS] * 8)
+
+    def differences(written: list[int]) -> list[float]:
+        writer = Writer.load(folder, "cpu", "es")
+        return [float([written] != writer.write(writer.tokens([document])).tolist())]
+
+    return Trial({"lines": writer_snippet(folder, ".", document), "without": []}, differences)
 
 
 def _encoder(folder: Path) -> Trial:

@@ -29,12 +29,13 @@ TOKENIZER_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt", "*.model"),
 )
+GENERATION = "generation_config.json"
 # transformers notes in its settings where it loaded things from.
 _PROVENANCE = re.compile(r"_?name_or_path|is_local|local_files_only|cache_dir|token|use_auth_token|\w+_(file|path)")
 
 
 def is_model_file(name: str) -> bool:
-    patterns = (*WEIGHT_FILES, *TOKENIZER_FILES, DOMAIN, UNDOING)
+    patterns = (*WEIGHT_FILES, *TOKENIZER_FILES, DOMAIN, UNDOING, GENERATION)
     return name == GRAPH or ("/" not in name and any(fnmatch(name, pattern) for pattern in patterns))
 
 
@@ -58,7 +59,7 @@ def gather(source: Path, target: Path) -> None:
     from ..inference.summarizer_folder import attach_code
     from .stock_form import pools_by_mean, save_as_stock
 
-    _link(source, target, [DOMAIN])
+    _link(source, target, [DOMAIN, GENERATION])
     if any(any(source.glob(pattern)) for pattern in TOKENIZER_FILES):
         _save_tokenizer(source, target)
         write_json(target / CONFIG_FILE, scrubbed(read_json(target / CONFIG_FILE)))

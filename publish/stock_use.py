@@ -19,7 +19,7 @@ def through_pipeline(request: dict[str, Any]) -> list[Any]:
 
 
 def through_lines(request: dict[str, Any]) -> list[Any]:
-    forbid("torch", "transformers", "onnx")
+    forbid(*request["without"])
     with chdir(request["folder"]):
         exec(request["lines"], variables := {})
     return variables["output"].tolist()

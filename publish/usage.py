@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..core.files import read_json
-from ..inference.formats import GRAPH, Role, config_of, is_export
+from ..inference.formats import GRAPH, Role, config_of, is_export, summary_prefix, writes
 from ..tasks import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TAGGING, TASKS, task_name
 
 TWEET, TOPIC = "jajaja qué día 😂 @ana", "el tema del tuit"
@@ -43,6 +43,13 @@ batch = tokenizer.encode_batch(texts)
 inputs = {{"input_ids": [each.ids for each in batch], "attention_mask": [each.attention_mask for each in batch]}}
 [output] = model.run(["{output}"], inputs)
 {ending}"""
+# transformers 5 has no pipeline for summaries.
+WRITER_LINES = """from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained({name!r}), AutoTokenizer.from_pretrained({name!r})
+inputs = tokenizer({text!r}, truncation=True, return_token_type_ids=False, return_tensors="pt")
+[output] = model.generate(**inputs)
+print(tokenizer.decode(output, skip_special_tokens=True))"""
 
 
 def pipeline_of(folder: Path, role: Role) -> str:
@@ -66,9 +73,15 @@ def export_snippet(folder: Path, role: Role, texts: list[str | tuple[str, str]] 
     return "import json\n\n" * ("json." in ending) + lines
 
 
+def writer_snippet(folder: Path, name: str, document: str = DOCUMENT) -> str:
+    return WRITER_LINES.format(name=name, text=summary_prefix(config_of(folder)) + document)
+
+
 def snippet(folder: Path, role: Role, repo_id: str) -> str:
     if is_export(folder):
         return export_snippet(folder, role)
+    if writes(folder):
+        return writer_snippet(folder, repo_id)
     remote = ", trust_remote_code=True" if any(folder.glob("*.py")) else ""
     if role == "summarizer":
         call = f'"{DOCUMENT}"'
@@ -87,6 +100,8 @@ def snippet(folder: Path, role: Role, repo_id: str) -> str:
 def requirements(folder: Path, role: Role) -> list[str]:
     if is_export(folder):
         return ["onnxruntime", "tokenizers"]
+    if writes(folder):
+        return ["torch", "transformers"]
     config = config_of(folder)
     shape = (
         config.get("encoder") or (config.get("classifier") or {}).get("body") or config.get("shape", {}).get("encoder")

@@ -33,7 +33,7 @@ class TaskType:
         return resolve_name(f"{__package__}.{self.source}")
 
 
-_WHOLE_TEXTS = ("encoder", "frozen", "tfidf", "average", "te", "dan", "att-lstm")
+_WHOLE_TEXTS = ("encoder", "frozen", "tfidf", "average", "te", "dan", "att-lstm", "lstm", "cnn")
 _FOR_CLASSES = ("calibrate", "tune_bias", "phrases", "teacher", "soft_labels")
 TASKS = {
     SINGLE_LABEL: TaskType("single_label:SingleLabel", "single_label_classification", ("macro_f1", "accuracy")),

@@ -17,7 +17,9 @@ from safetensors.torch import load_file
 import warm
 from tuitbert.core.stage import Context
 from tuitbert.pipeline.kinds import KINDS
-from tuitbert.pipeline.run.recipe import BUNDLED
+from tuitbert.pipeline.run import runner
+from tuitbert.pipeline.run.plan import Plan
+from tuitbert.pipeline.run.recipe import BUNDLED, Recipe
 from tuitbert.pipeline.store.store import Store
 
 ROOT = Path(__file__).parents[1]
@@ -161,6 +163,21 @@ def run_stage(folder, built, kind, **changes):
 def trained(folder, built, kind, **changes):
     run_stage(folder, built, kind, **changes)
     return folder / "output"
+
+
+def in_this_process(job, *_, signalled=False):
+    """In place of `launch`, whose workers would each spend seconds on importing torch."""
+    kind, context = KINDS[job["kind"]], job["context"]
+    module = importlib.import_module(f"tuitbert.{kind.module}")
+    folders = Path(context["work"]), Path(context["output"])
+    return module.run(kind.settings(**job["settings"]), Context(context["name"], *folders, signalled=signalled))
+
+
+def run_recipe(project, launch=in_this_process):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runner, "launch", launch)
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        runner.run_plan(Plan(Recipe(project.folder / "recipe.yaml"), project.store))
 
 
 # For `warm.PRELUDE`: the second rank's device holds the passes of at most two sequences.

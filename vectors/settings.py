@@ -14,6 +14,8 @@ class VectorsSettings(StageSettings):
     """The tweets to train on."""
     file: Annotated[Names, Field(max_length=1), Files()] = []
     """Instead of `corpus`: a word2vec file, text or binary, or a GloVe file."""
+    align_to: Annotated[str | None, Input(("vectors",))] = None
+    """Other vectors, into whose space these are rotated by the words that both have."""
     method: Literal["skip-gram", "fasttext"] = "skip-gram"
     """fastText builds a word's vector from its character n-grams too, which helps rare spellings."""
     width: Count = 300

@@ -19,6 +19,7 @@ from ..core.stage import Context, Metrics
 from ..corpus.readers.archives import sources_in
 from ..corpus.readers.repairs import decoded_again
 from ..tokenizer.normalise import normaliser, word_splitter
+from .alignment import aligned
 from .settings import VECTORS_FILE, VectorsSettings
 
 # Their vectors are zero. The last opens every text, so that none is empty.
@@ -41,15 +42,16 @@ def run(settings: VectorsSettings, context: Context) -> Metrics:
     if not rows:
         raise UserError("No word has a vector.")
     vocabulary = {word: index for index, word in enumerate([*SPECIAL.values(), *rows])}
-    vectors = np.concatenate(
-        [np.zeros((len(SPECIAL), table.vector_size), np.float32), table.vectors[list(rows.values())]]
-    )
+    vectors, metrics = table.vectors[list(rows.values())], {}
+    if settings.align_to:
+        vectors, metrics = aligned(list(rows), vectors, Path(settings.align_to))
+    vectors = np.concatenate([np.zeros((len(SPECIAL), vectors.shape[1]), np.float32), vectors])
     save_file({"vectors": vectors}, context.output / VECTORS_FILE)
     tokenizer.model = models.WordLevel(vocabulary, SPECIAL["unk_token"])
     opener = [("[CLS]", vocabulary["[CLS]"])]
     tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", "[CLS] $A $B", special_tokens=opener)
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, **SPECIAL).save_pretrained(context.output)
-    return {"words": len(rows), "width": table.vector_size}
+    return {"words": len(rows), "width": vectors.shape[1]} | metrics
 
 
 def _trained(settings: VectorsSettings, words: Callable[[str], list[str]], scratch: Path) -> Any:

@@ -20,7 +20,7 @@ from ..splits import Splits
 from .distillation import taught_examples
 from .examples import Examples, train_and_dev
 from .methods import METHODS
-from .methods.training import Run, Trained
+from .methods.training import Prepare, Run, Trained
 from .selection import dev_score, fitted_adjustment
 from .settings import ClassifySettings
 
@@ -39,6 +39,8 @@ class Finished:
 class Runs:
     context: Context
     hardware: Hardware
+    folder: str = ""  # within the work folder
+    prepare: Prepare | None = None
 
     def train(
         self,
@@ -50,12 +52,14 @@ class Runs:
         blind: bool = False,
     ) -> Finished:
         """`finish` keeps what is wanted of the model, and returns the facts. Every rank must call this."""
-        context, home, method = self.context, self.context.work / name, METHODS[settings.method]
+        context, home, method = self.context, self.context.work / self.folder / name, METHODS[settings.method]
         folder, record = home / "model", home / "result.json"
         if not from_leader(record.exists()):
             if not method.takes_steps and summed([context.should_stop])[0]:
                 raise Stopped("the finished runs are saved.")
-            run = Run(settings, train, dev, folder, home / "snapshot.safetensors", blind, context, self.hardware)
+            run = Run(
+                settings, train, dev, folder, home / "snapshot.safetensors", blind, context, self.hardware, self.prepare
+            )
             trainer = resolve_name(f"{__package__}.methods.{method.trainer}")
             if context.leads:
                 empty_folder(folder)
@@ -91,7 +95,9 @@ class OnDev:
         self.settings, self.splits, self.runs = settings, splits, runs
         train, dev = train_and_dev(splits, settings, refit=False)
         dev_score(dev.task.blank(dev.texts), dev, settings.select_by)  # fails early on a bad name
-        self.taught = settings.teacher and taught_examples(settings, train.task, splits, runs.context, runs.hardware)
+        self.taught = (
+            taught_examples(settings, train.task, splits, runs.context, runs.hardware) if settings.teacher else None
+        )
 
     def trial(self, number: int, changes: dict[str, Any], seed: int) -> Finished:
         name = f"trial-{number + 1}-seed-{seed}" if self.settings.parts > 1 else ""

@@ -5,15 +5,16 @@ from pydantic import Field, ValidationError, model_validator
 
 from ...core.errors import suggest
 from ...core.settings import Count, Input, Names, Settings, Share
-from ...corpus.settings import group_field
+from ...corpus.settings import Lexicons, group_field
 from ...tasks import TASKS
 from ..settings import FinetuneSettings
-from .methods import METHODS, methods_with
+from .methods import ATTENTION, METHODS, methods_with
 
 SEARCHABLE = (
     *("lr", "epochs", "batch_size", "warmup", "weight_decay", "dropout", "class_weights", "max_length", "pooling"),
     *("layer_mix", "frozen_layers", "layer_decay", "weight_averaging", "layers", "positions", "cost", "member_weights"),
     *("method", "penalty", "distance", "phrase_weight", "teacher_weight"),
+    *("compatibility", "distribution", "lexicon_weight"),
 )
 CHOOSERS = dict.fromkeys([*(name for task in TASKS.values() for name in task.metrics), "harmonic_f1", "mae", "loss"])
 _NEED_DATA = {"folds", "calibrate", "search", "tune_bias", "refit", "transfer", "train_on", "select_on", "teacher"}
@@ -37,11 +38,13 @@ class ClassifySettings(FinetuneSettings):
     data: Annotated[str | None, Input(("dataset",))] = None
     """The labelled texts; only `phrases` can do without. If the dataset keeps a `context`, it is read after each."""
     method: Literal[*METHODS] = "encoder"  # pyright: ignore[reportInvalidTypeForm]
-    """See the page on classification. `te`, `dan` and `att-lstm` have their own default `epochs` and `dropout`."""
+    """See the page on classification. Those on word vectors have their own default `epochs` and `dropout`."""
     encoder: Annotated[str | None, Input(("pretrain", "classify"), external=True)] = None
-    """For `encoder`, `frozen` and `prototypes`: a stage, a REF, a folder or `hub:org/name`."""
+    """For `encoder`, `frozen`, `prototypes` and `zero-shot`: a stage, a REF, a folder or `hub:org/name`."""
     vectors: Annotated[str | None, Input(("vectors",))] = None
-    """For `te`, `dan` and `att-lstm`: the word vectors."""
+    """For `te`, `dan`, `att-lstm`, `lstm` and `cnn`: the word vectors."""
+    swap_vectors: Annotated[str | None, Input(("vectors",))] = None
+    """Vectors aligned with those, such as another variant's, that take their place once the model is trained."""
     members: Annotated[Names, Input(("classify", "export"), external=True)] = []
     """For `average`: two or more classifiers with the same labels."""
     member_weights: list[Annotated[float, Field(gt=0)]] = []
@@ -63,9 +66,17 @@ class ClassifySettings(FinetuneSettings):
     max_length: Annotated[int, Field(ge=4)] = 128
     """Longer texts are cut to this many tokens, or to the encoder's limit, and counted in the metrics.
     A tagger reads them in windows of this size."""
-    pooling: Literal["first", "mean", "max", "label"] | None = None
+    pooling: Literal["first", "mean", "max", "label", "attention", "co-attention"] | None = None
     """`label` attends once for each class. Default: `first`, which gives a stock model; for a ModernBERT, which is
-    stock with `mean` too, its own choice; `mean` for `te`."""
+    stock with `mean` too, its own choice; `mean` for `te`; `max` for `lstm` and `cnn`."""
+    compatibility: Literal["dot", "scaled", "cosine", "bilinear", "additive", "deep", "location"] = "dot"
+    """For `att-lstm`, and pooling by `attention` or `co-attention`: how a word is scored against the query."""
+    distribution: Literal["softmax", "sigmoid", "gaussian"] = "softmax"
+    """Likewise: how the scores become weights."""
+    lexicons: Lexicons = {}
+    """Likewise: files of words that the attention is drawn to, under the keys that `explain` takes."""
+    lexicon_weight: Annotated[float, Field(gt=0)] = 0.3
+    """What the loss on the attention counts beside that on the label."""
     frozen_layers: Annotated[int, Field(ge=0)] | None = None
     """Leave the embeddings and this many lower layers as they are. Default: train everything."""
     layer_mix: bool = False
@@ -87,7 +98,8 @@ class ClassifySettings(FinetuneSettings):
     distance: Literal["cosine", "euclidean", "hyperbolic"] = "cosine"
     """For `prototypes`: the geometry in which a text goes to the nearest class."""
     phrases: dict[Annotated[str, Field(min_length=1)], Annotated[Names, Field(min_length=1)]] = {}
-    """For `frozen` and `prototypes`: from a label to one or more texts typical of it. A new label adds a class."""
+    """For `frozen` and `prototypes`: from a label to one or more texts typical of it. A new label adds a class.
+    For `zero-shot`: what would follow a text of that label."""
     phrase_weight: Annotated[float, Field(gt=0)] = 10.0
     """A label's phrases together count as this many labelled texts."""
     folds: Annotated[int, Field(ge=2)] | None = None
@@ -170,6 +182,8 @@ class ClassifySettings(FinetuneSettings):
             return self  # each trial is checked in its turn
         if (key := METHODS[self.method].needs) and not getattr(self, key):
             raise ValueError(f"the key {key} is required with method {self.method}")
+        if self.method == "zero-shot" and not self.phrases:
+            raise ValueError("the key phrases is required with method zero-shot")
         if self.method == "average" and len(self.members) < 2:
             raise ValueError("members must name at least two classifiers")
         if len(self.member_weights) not in (0, len(self.members)):
@@ -190,10 +204,20 @@ class ClassifySettings(FinetuneSettings):
                 "group_by is author, topic, variant or group. For another column, write group here, "
                 f"and in the dataset columns: {{group: {self.group_by}}}"
             )
-        if self.folds and (keys := sorted(given & {"seeds", "refit", "transfer"})):
+        if self.folds and (keys := sorted(given & {"seeds", "refit", "transfer", "swap_vectors"})):
             raise ValueError(f"{keys[0]} goes by a dev split, and folds leaves none; remove one of the two")
         if self.folds == 2 and (self.search or self.tune_bias):
             raise ValueError("to choose within each fold, search and tune_bias need at least 3 folds")
+        return self
+
+    @model_validator(mode="after")
+    def _attends_if_told_how(self) -> Self:
+        given = self._given().keys() | self.search.keys()
+        attends = self.method == "att-lstm" or self.pooling in ("attention", "co-attention")
+        if not attends and not self.search.keys() & {"method", "pooling"} and (keys := sorted(given & set(ATTENTION))):
+            raise ValueError(f"{keys[0]} needs pooling: attention or co-attention")
+        if "lexicon_weight" in given and not self.lexicons:
+            raise ValueError("lexicon_weight only applies with lexicons")
         return self
 
     @model_validator(mode="after")

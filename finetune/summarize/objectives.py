@@ -1,7 +1,9 @@
 """What a summarizer is trained on: sentence labels from the ROUGE oracle, or whether a pair matches."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, islice, product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,10 @@ from torch.nn import functional as F
 
 from ...core.errors import UserError
 from ...core.keyed import below
+from ...core.stage import Metrics
 from ...inference.selection import Lead, Ranking
 from ...inference.summarizer import WINDOWS_AT_ONCE, Passage
+from ...inference.summarizer_folder import save_summarizer
 from ...modeling.packing import Integers
 from ...scoring.overlap import Reference, words_of
 from ...tokenizer.documents import split_reference
@@ -31,13 +35,11 @@ class Pairs:
 
     def __init__(self, split: Columns, summarizer: Any, frozen: bool) -> None:
         self.summarizer, self.frozen = summarizer, frozen
-        read = zip(map(summarizer.sentences, split["text"]), split["summary"], strict=True)
-        usable = [
-            (sentences, summary) for sentences, summary in read if any(map(words_of, sentences)) and words_of(summary)
-        ]
+        read = zip(split["text"], map(summarizer.sentences, split["text"]), split["summary"], strict=True)
+        usable = [each for each in read if any(map(words_of, each[1])) and words_of(each[2])]
         if len(usable) < 2:
             raise UserError("Train and dev each need at least two documents with a summary.")
-        self.sentences, self.summaries = [pair[0] for pair in usable], [pair[1] for pair in usable]
+        self.texts, self.sentences, self.summaries = map(list, zip(*usable, strict=True))
         self.words = [[words_of(sentence) for sentence in sentences] for sentences in self.sentences]
         self.references = list(map(Reference, self.summaries))
 
@@ -90,11 +92,14 @@ class Summarization:
     def dev_score(self, network: nn.Module) -> float:
         return max(self._quality_by_length(self.dev_rankings(), self.settings.k, self.settings.max_words or 0).values())
 
-    def best_length(self) -> tuple[int, int]:
-        """The `k` and `max_words` that do best on dev, of those that the settings leave open."""
-        k, max_words = self.settings.k, self.settings.max_words
+    def save(self, folder: Path) -> Metrics:
+        """With the `k` and `max_words` that do best on dev, of those that the settings leave open."""
+        summarizer, k, max_words = self.train.summarizer, self.settings.k, self.settings.max_words
         quality = self._quality_by_length(self.dev_rankings(), k, (max_words or 0) if k else max_words)
-        return max(quality, key=quality.__getitem__)
+        k, max_words = max(quality, key=quality.__getitem__)
+        summarizer.reading = replace(summarizer.reading, k=k, max_words=max_words)
+        save_summarizer(summarizer, folder)
+        return {"k": k, "max_words": max_words, "sentences_cut": summarizer.texts_cut}
 
     def best_lead(self) -> Lead:
         """With every length that a model may choose from, so that none of a model's gain is only its length."""
@@ -121,6 +126,10 @@ class PassageReading(Summarization):
     def dev_rankings(self) -> list[Ranking]:
         scored = zip(self.dev.sentences, self.dev.summarizer.scores(self.dev_windows), strict=True)
         return [Ranking(*each, self.dev.summarizer.reading) for each in scored]
+
+    def save(self, folder: Path) -> Metrics:
+        longer = sum(len(each) > self.settings.window for each in self.train.sentences)
+        return super().save(folder) | {"train_documents_beyond_window": longer}
 
 
 class SentenceLabelling(PassageReading):
@@ -158,6 +167,9 @@ class PairMatching(PassageReading):
             return F.softplus(logits[:, 1] - logits[:, 0])
         targets = logits.new_tensor([0.9, 0.1] if self.settings.method == "shte" else [1.0, 0.0])
         return F.binary_cross_entropy_with_logits(logits, targets.expand_as(logits), reduction="none").mean(dim=1)
+
+    def save(self, folder: Path) -> Metrics:
+        return super().save(folder) | {"pair_accuracy": self.pair_accuracy()}
 
     @torch.no_grad()
     def pair_accuracy(self) -> float:

@@ -1,7 +1,6 @@
 """The summarize stage."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -12,9 +11,10 @@ from ...core.ranks import joined
 from ...core.stage import Context, Metrics
 from ...inference.coverage import CoverageSummarizer
 from ...inference.folders import encoder_weights, load_config
-from ...inference.selection import Extractor, Lead, Reading
+from ...inference.generative.writer import Writer
+from ...inference.selection import Lead, Reading, Summarizing
 from ...inference.summarizer import Summarizer
-from ...inference.summarizer_folder import load_summarizer, save_summarizer
+from ...inference.summarizer_folder import load_summarizer
 from ...inference.surface import word_rarity
 from ...modeling.hierarchy import Hierarchy, HierarchyShape, PretrainedWords, TransformerLevel
 from ...modeling.stock import shape_of
@@ -25,8 +25,9 @@ from ...tokenizer.documents import split_reference
 from ...tokenizer.loading import load_tokenizer
 from ..loop import Tuning, fit
 from ..splits import Columns, load_splits, rows_by_variant, scored_rows
+from . import abstractive
 from .coverage import WordLabelling
-from .objectives import PairMatching, Pairs, PassageReading, SentenceLabelling, Summarization
+from .objectives import PairMatching, Pairs, SentenceLabelling, Summarization
 from .settings import SummarizeSettings
 
 FRESH_LAYERS_LR, COVERAGE_LR = 1e-3, 5e-3
@@ -38,7 +39,7 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
         torch.manual_seed(settings.seed)
         if context.leads:
             say(f"{context.name}: reading {len(splits['train']['text']) + len(splits['dev']['text']):,} documents")
-        prepare = _coverage if settings.method == "coverage" else _hierarchy
+        prepare = {"coverage": _coverage, "abstractive": _abstractive}.get(settings.method, _hierarchy)
         summarizer, objective, lr = prepare(settings, splits, hardware.device)
         metrics = fit(
             summarizer,
@@ -50,23 +51,8 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
         )
     if not context.leads:
         return {}
-    k, max_words = objective.best_length()
-    summarizer.reading = replace(summarizer.reading, k=k, max_words=max_words)
-    save_summarizer(summarizer, context.output)
     lead = objective.best_lead()
-    metrics |= {
-        "k": k,
-        "max_words": max_words,
-        "lead_k": lead.reading.k,
-        "lead_max_words": lead.reading.max_words,
-        "sentences_cut": summarizer.texts_cut,
-    }
-    if isinstance(objective, PassageReading):
-        metrics["train_documents_beyond_window"] = sum(
-            len(each) > settings.window for each in objective.train.sentences
-        )
-    if isinstance(objective, PairMatching):
-        metrics["pair_accuracy"] = objective.pair_accuracy()
+    metrics |= objective.save(context.output) | {"lead_k": lead.reading.k, "lead_max_words": lead.reading.max_words}
 
     # Scored from the saved files, so the figures are those of the model that ships.
     shipped = load_summarizer(context.output, str(hardware.device))
@@ -90,6 +76,15 @@ def _coverage(
     return summarizer.to(device), objective, settings.lr or COVERAGE_LR
 
 
+def _abstractive(
+    settings: SummarizeSettings, splits: dict[str, Columns], device: torch.device
+) -> tuple[Writer, Summarization, float]:
+    writer = abstractive.untrained(settings).to(device)
+    train, dev = (Pairs(splits[name], writer, frozen=False) for name in ("train", "dev"))
+    objective = abstractive.Writing(writer, train, dev, settings)
+    return writer, objective, settings.peak_lr(writer.model.get_encoder().config.hidden_size)
+
+
 def _hierarchy(
     settings: SummarizeSettings, splits: dict[str, Columns], device: torch.device
 ) -> tuple[Summarizer, Summarization, float]:
@@ -109,7 +104,7 @@ def _hierarchy(
 
 
 def _untrained(settings: SummarizeSettings, documents: list[str]) -> Summarizer:
-    assert settings.encoder and settings.method != "coverage"
+    assert settings.encoder and settings.method not in ("coverage", "abstractive")
     config = load_config(settings.encoder)
     if (encoder := shape_of(config)) is None:
         raise UserError(f"encoder: a summarizer needs a standard BERT or ALBERT, and this is a '{config.model_type}'.")
@@ -128,7 +123,7 @@ def _untrained(settings: SummarizeSettings, documents: list[str]) -> Summarizer:
     return Summarizer(model, load_tokenizer(settings.encoder), reading)
 
 
-def _report(summarizer: Extractor, lead: Lead, name: str, split: Columns, folder: Path) -> Metrics:
+def _report(summarizer: Summarizing, lead: Lead, name: str, split: Columns, folder: Path) -> Metrics:
     """Write each variant's summaries, and score those with references beside lead and the oracle."""
     documents, references = split["text"], [summary or "" for summary in split["summary"]]
     chosen = summarizer.summarize(documents)

@@ -14,7 +14,7 @@ from typer import Argument
 from ...core.errors import UserError
 from ...core.printable import printable
 from ...explain.shading import methods_of, stretches
-from ...inference.selection import Lead
+from ...inference.selection import Extractor, Lead
 from ..run.models import Model
 from .arguments import mention_cuts
 from .common import JsonOption, StoreOption, json_line, print_table
@@ -59,6 +59,8 @@ def _of_tweet(model: Model, text: str) -> dict[str, Any]:
 def _of_document(model: Model, text: str) -> dict[str, Any]:
     if isinstance(summarizer := model.summarizer("es"), Lead):
         raise UserError("lead takes the first sentences and scores none. Name the result of a summarize stage.")
+    if not isinstance(summarizer, Extractor):
+        raise UserError(f"{model.label} writes its own sentences, so it gives those of a document no score.")
     from ...explain.sentences import explain_document
 
     explained = explain_document(summarizer, text)

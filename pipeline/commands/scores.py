@@ -138,6 +138,6 @@ def _score_summaries(model: Model, records: list[Record], k: int | None, languag
     from ...scoring.rouge import SummaryScores
 
     chosen = summarizer.summarize(documents, k)
-    mention_cuts(summarizer.texts_cut, "sentences")
+    mention_cuts(summarizer.texts_cut, summarizer.reads)
     references = [split_reference(record.summary or "", summarizer.language) for record in records]
     return SummaryScores(chosen, references, documents, summarizer.language).report()

@@ -91,7 +91,7 @@ def summarize(
             for record, sentences in zip(batch, summarizer.summarize(texts_of(batch), k), strict=True):
                 print(json_line({"id": record.id, "summary": " ".join(sentences), "sentences": sentences}), file=file)
             file.flush()
-    mention_cuts(summarizer.texts_cut, "sentences")
+    mention_cuts(summarizer.texts_cut, summarizer.reads)
 
 
 def _numbered(records: Iterable[Record]) -> Iterator[Record]:

@@ -67,3 +67,22 @@ def reliability(run: Run) -> Chart:
         scale,
         scale,
     )
+
+
+def pruning(audit: dict[str, Any]) -> list[Chart]:
+    """A chart for each variant. Before the first halving there is no mask, so both lines start there."""
+    charts = (
+        chart_of(
+            f"Macro-F1 on {variant}",
+            "times that the weights were halved",
+            {
+                way: [
+                    (number, each["macro_f1"][variant].get(way, whole["ticket"]))
+                    for number, each in enumerate(audit["rounds"])
+                ]
+                for way in ("ticket", "random")
+            },
+        )
+        for variant, whole in audit["rounds"][0]["macro_f1"].items()
+    )
+    return list(filter(None, charts))

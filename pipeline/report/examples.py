@@ -32,6 +32,7 @@ class Error:
 class Summary:
     reference: str
     passages: list[tuple[Role, str]]  # together, the document
+    text: str
 
 
 def errors(run: Run) -> list[Error]:
@@ -70,7 +71,11 @@ def summaries(run: Run) -> list[Summary]:
         for pair in zip(rows, run.lines(f"predictions/dev.{variant}.jsonl"), strict=True)
     ]
     return [
-        Summary(dev["summary"][row], list(_marked(dev["text"][row] or "", chosen["sentences"])))
+        Summary(
+            dev["summary"][row],
+            list(_marked(dev["text"][row] or "", chosen["sentences"])),
+            " ".join(chosen["sentences"]),
+        )
         for row, chosen in _spread(predictions, SUMMARIES)
     ]
 

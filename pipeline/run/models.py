@@ -14,7 +14,7 @@ from .inputs import model_source
 if TYPE_CHECKING:
     from ...inference.classifier import Classifier
     from ...inference.loading import Embeds
-    from ...inference.selection import Extractor
+    from ...inference.selection import Summarizing
     from ...tokenizer.documents import Language
 
 LEAD = "lead"
@@ -53,16 +53,17 @@ class Model:
 
         return load_classifier(self.source.path, self.device)
 
-    def summarizer(self, lead_language: "Language") -> "Extractor":
+    def summarizer(self, language: "Language") -> "Summarizing":
+        """`language` serves one that does not state its own."""
         if self.source is None:
             from ...inference.selection import Lead
 
-            return Lead(lead_language)
+            return Lead(language)
         if not self.summarizes:
             raise UserError(f"{self.label} is not a summarizer. Name the result of a summarize stage, or lead.")
         from ...inference.summarizer_folder import load_summarizer
 
-        return load_summarizer(self.source.path, self.device)
+        return load_summarizer(self.source.path, self.device, language)
 
     def embedder(self) -> "Embeds":
         if self.source is None or role_of(self.source.path) is None:

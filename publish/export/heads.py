@@ -5,14 +5,25 @@ from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
 
+import torch
+from onnx import TensorProto
 from torch import nn
 
+from ...core.errors import UserError
 from ...inference.neural import output_layer
 from ...modeling.classifiers import ForeignEncoder, PooledClassifier
 from ...modeling.encoder import Encoder
 from ...modeling.foreign import ForeignClassifier, ForeignTagger
 from ...modeling.heads import ClassificationModel, TaggingModel
-from ...modeling.shallow import AveragedWords, LstmWords, TransformerWords
+from ...modeling.shallow.on_words import (
+    WINDOWS,
+    AveragedWords,
+    ConvolvedWords,
+    LstmWords,
+    TransformerWords,
+    TwoWayLstmWords,
+)
+from ...modeling.shallow.pooling import ATTENTIVE
 from .encoder import Batch, activated, embedded, linear, norm, through, waves
 from .foreign import traced
 from .graph import Value
@@ -56,16 +67,37 @@ def _averaged_words(body: AveragedWords, batch: Batch) -> list[Value]:
 
 
 def _lstm_on_words(body: LstmWords, batch: Batch) -> list[Value]:
-    graph, lstm = batch.graph, body.level.lstm
-    # torch keeps the gates as input, forget, cell, output, and ONNX as input, output, forget, cell.
-    inputs, hidden, *biases = (
-        each.unflatten(0, (4, -1))[[0, 3, 1, 2]].flatten(0, 1)[None] for each in lstm.parameters()
-    )
-    words = graph.Transpose(graph.Gather(body.embeddings.weight, batch.ids), perm=[1, 0, 2])
-    steps = graph.LSTM(words, inputs, hidden, graph.Concat(*biases, axis=1), hidden_size=lstm.hidden_size)
-    states = graph.Transpose(graph.Squeeze(steps, [1]), perm=[1, 0, 2])
+    graph, states = batch.graph, _lstm(body.embeddings, [body.level.lstm], batch)
     scores = graph.Squeeze(linear(body.level.scorer, states), [2])
     return [batch.weighted(states, graph.Softmax(scores + batch.penalty))]
+
+
+def _two_way_lstm_on_words(body: TwoWayLstmWords, batch: Batch) -> list[Value]:
+    return [_lstm(body.embeddings, [body.forwards, body.backwards], batch)]
+
+
+def _lstm(table: nn.Embedding, directions: list[nn.LSTM], batch: Batch) -> Value:
+    graph = batch.graph
+    # torch keeps the gates as input, forget, cell, output, and ONNX as input, output, forget, cell.
+    inputs, hidden, *biases = (
+        torch.stack(each).unflatten(1, (4, -1))[:, [0, 3, 1, 2]].flatten(1, 2)
+        for each in zip(*(lstm.parameters() for lstm in directions), strict=True)
+    )
+    words = graph.Transpose(graph.Gather(table.weight, batch.ids), perm=[1, 0, 2])
+    lengths = graph.Cast(graph.ReduceSum(graph.mask, [1], keepdims=0), to=TensorProto.INT32)
+    options = {"hidden_size": hidden.shape[2], "direction": "bidirectional" if directions[1:] else "forward"}
+    steps = graph.LSTM(words, inputs, hidden, torch.cat(biases, dim=1), lengths, **options)
+    return graph.Reshape(graph.Transpose(steps, perm=[2, 0, 1, 3]), [0, 0, -1])
+
+
+def _convolved_words(body: ConvolvedWords, batch: Batch) -> list[Value]:
+    graph = batch.graph
+    channels = graph.Transpose(
+        graph.Gather(body.embeddings.weight, batch.ids) * batch.real.unsqueeze(2), perm=[0, 2, 1]
+    )
+    filters = zip(body.filters, WINDOWS, strict=True)
+    found = [graph.Conv(channels, each.weight, each.bias, pads=[0, size - 1]) for each, size in filters]
+    return [graph.Relu(graph.Transpose(graph.Concat(*found, axis=1), perm=[0, 2, 1]))]
 
 
 def _dense(layer: Any, vectors: Value) -> Value:
@@ -96,6 +128,11 @@ def _stock_tagger(model: TaggingModel, batch: Batch) -> Reading:
 
 
 def _pooled_classifier(model: PooledClassifier, batch: Batch) -> Reading:
+    shape = model.shape
+    if shape.pooling in ATTENTIVE or (shape.compatibility, shape.distribution) != ("dot", "softmax"):
+        raise UserError(
+            "model: of the poolings by attention, only `label` and that of a default att-lstm can be exported."
+        )
     graph, depths = batch.graph, depths_of(model.encoder, batch)
     states = depths[-1]
     if model.shape.method in ("dan", "att-lstm"):
@@ -123,6 +160,8 @@ BODIES: dict[type, Callable[[Any, Batch], list[Value]]] = {
     Encoder: _encoder,
     ForeignEncoder: _foreign_encoder,
     TransformerWords: _transformer_on_words,
+    TwoWayLstmWords: _two_way_lstm_on_words,
+    ConvolvedWords: _convolved_words,
     # These two pool in their own way, and give one vector a text.
     AveragedWords: _averaged_words,
     LstmWords: _lstm_on_words,

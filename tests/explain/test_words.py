@@ -7,8 +7,8 @@ from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer, SentencePi
 
 from tuitbert.core.printable import printable
 from tuitbert.explain.reading import texts_for
-from tuitbert.explain.words import words_of, words_with_pieces
 from tuitbert.inference.loading import load_classifier
+from tuitbert.tokenizer.words import words_of, words_with_pieces
 
 WORDS = ["@ana_1", "¡¡", "Holaaaaa", "!!", "jajajaj", "&amp;", "😂😂", "👍🏽", "#", "FelizDía", "https://t.co/x"]
 TWEET = "@ana_1 ¡¡Holaaaaa!! jajajaj &amp; 😂😂👍🏽\n#FelizDía https://t.co/x"

@@ -1,7 +1,6 @@
 """The report, as headless Chromium shows it."""
 
 import csv
-import importlib
 import json
 import os
 import shutil
@@ -14,37 +13,17 @@ from hypothesis import strategies as st
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
-from support import CLASSIFIER, DEMO, ENCODER, Project, json_lines, merged
+from support import CLASSIFIER, DEMO, ENCODER, Project, in_this_process, json_lines, merged, run_recipe
 from tuitbert.core.errors import Stopped
 from tuitbert.core.files import read_json, write_json
-from tuitbert.core.stage import Context
 from tuitbert.corpus.readers import read_records
 from tuitbert.inference.loading import load_classifier
-from tuitbert.pipeline.kinds import KINDS
 from tuitbert.pipeline.report.charts import MOST_POINTS, Scale, chart
 from tuitbert.pipeline.report.page import render
-from tuitbert.pipeline.run import runner
-from tuitbert.pipeline.run.plan import Plan
-from tuitbert.pipeline.run.recipe import Recipe
 
 HOSTILE = "<script>document.title='run'</script> \"><img src=x onerror=alert(1)> {{ 7*7 }} \x1b[31m\u202e"
 AS_SHOWN = HOSTILE.replace("\x1b", r"\u001b").replace("\u202e", r"\u202e")
 LABELS = {"N": "<b>N</b>\x1b[0m", "NEU": '"><i>\u2066', "P": "items"}
-
-
-def in_this_process(job, *_, signalled=False):
-    """In place of `launch`, whose workers would each spend seconds on importing torch."""
-    kind, context = KINDS[job["kind"]], job["context"]
-    module = importlib.import_module(f"tuitbert.{kind.module}")
-    folders = Path(context["work"]), Path(context["output"])
-    return module.run(kind.settings(**job["settings"]), Context(context["name"], *folders, signalled=signalled))
-
-
-def run(project, launch):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runner, "launch", launch)
-        patch.setenv("CUDA_VISIBLE_DEVICES", "")
-        runner.run_plan(Plan(Recipe(project.folder / "recipe.yaml"), project.store))
 
 
 def hostile_copy(source, target):
@@ -71,7 +50,7 @@ def complete(built, tmp_path_factory):
         news={"kind": "summarize", "data": "articles", "encoder": "encoder@step20", "epochs": 1},
         words={"kind": "vectors", "corpus": "tweets", "width": 8, "epochs": 1},
     )
-    run(project, in_this_process)
+    run_recipe(project, in_this_process)
     return project
 
 
@@ -216,7 +195,7 @@ def test_a_pretraining_in_progress_shows_its_curves_so_far(browser, project):
         raise Stopped
 
     with pytest.raises(Stopped):
-        run(project.write(longer=merged(ENCODER, steps=99)), halfway)
+        run_recipe(project.write(longer=merged(ENCODER, steps=99)), halfway)
     page, section = Page(browser, project), '[id^="longer@"]'
     assert "at step 8 of 99, with about 1m 30s left" in page.each(f"{section} .notice")[0]
     assert page.each(f"{section} [aria-label='Tokens per second'] polyline", "e.points.length") == [7]
@@ -226,7 +205,7 @@ def test_a_pretraining_in_progress_shows_its_curves_so_far(browser, project):
 
 def test_an_interrupted_fine_tuning_shows_its_finished_epochs(browser, project):
     with pytest.raises(Stopped):
-        run(project.write(again=merged(CLASSIFIER, batch_size=300)), partial(in_this_process, signalled=True))
+        run_recipe(project.write(again=merged(CLASSIFIER, batch_size=300)), partial(in_this_process, signalled=True))
     page, section = Page(browser, project), '[id^="again@"]'
     assert "at step 1 of 10" in page.each(f"{section} .notice")[0]
     assert page.each(f"{section} polyline", "e.points.length") == [1, 1]

@@ -59,6 +59,8 @@ MODELS = {
     "te": lambda: ours("te", replace(BODY, position_encoding="sinusoidal", activation="relu")),
     "dan": lambda: ours("dan"),
     "att-lstm": lambda: ours("att-lstm"),
+    "lstm": lambda: ours("lstm", pooling="max"),
+    "cnn": lambda: ours("cnn", replace(BODY, hidden=30), pooling="max"),
 }
 
 
@@ -107,6 +109,11 @@ def test_a_tagger_gives_its_source_s_logits_for_every_word_to_the_end(built, tmp
     source, export = exported(make, built, tmp_path)
     for theirs, ours in zip(source.logits(AWKWARD), export.logits(AWKWARD), strict=True):
         assert (ours.bounds, ours.logits) == (theirs.bounds, pytest.approx(theirs.logits, abs=2e-5))
+
+
+def test_other_attention_is_refused_and_not_exported_as_the_default(built, tmp_path):
+    with pytest.raises(UserError, match="poolings by attention"):
+        exported(lambda: ours("att-lstm", compatibility="cosine"), built, tmp_path)
 
 
 def pieces(classifier, text):

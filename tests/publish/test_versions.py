@@ -43,9 +43,9 @@ def models(built, tasked, tmp_path_factory):
         "mean": {"encoder": built.path("encoder"), "epochs": 4, "lr": 0.005, "pooling": "mean"},
     }.items():
         stored[name] = trained(folder / name, built, "classify", **settings | {"encoder": str(settings["encoder"])})
-    stored["coverage"] = trained(
-        folder / "coverage", built, "summarize", data=str(Project(folder).path("articles")), method="coverage"
-    )
+    for method, settings in {"coverage": {}, "abstractive": {"encoder": str(stored["modern"]), "epochs": 1}}.items():
+        articles = str(Project(folder).path("articles"))
+        stored[method] = trained(folder / method, built, "summarize", data=articles, method=method, **settings)
     staged = {name: tmp_path_factory.mktemp(name) for name in stored}
     for name, source in stored.items():
         gather(source, staged[name])

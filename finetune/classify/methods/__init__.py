@@ -28,17 +28,24 @@ _NETWORK = (
     *(*_LEARNING, "class_weights", "teacher_weight", "soft_labels"),
     *("epochs", "batch_size", "lr", "warmup", "weight_decay", "dropout", "weight_averaging", "max_length", "seeds"),
 )
-_ENCODER = (*_NETWORK, "pooling", "layer_mix", "frozen_layers", "layer_decay", "conventions")
+ATTENTION = ("compatibility", "distribution", "lexicons", "lexicon_weight")
+_ENCODER = (*_NETWORK, *ATTENTION, "pooling", "layer_mix", "frozen_layers", "layer_decay", "conventions")
+
+
+def _on_words(*options: str, **defaults: Any) -> Method:
+    return Method("neural:train_network", "vectors", (*_NETWORK, "swap_vectors", *options), defaults)
+
 
 METHODS = {
     "encoder": Method("neural:train_network", "encoder", _ENCODER),
-    "te": Method(
-        "neural:train_network", "vectors", (*_NETWORK, "pooling", "layers", "positions"), {"epochs": 20, "dropout": 0.7}
-    ),
-    "dan": Method("neural:train_network", "vectors", (*_NETWORK, "layers"), {"epochs": 30, "dropout": 0.3}),
-    "att-lstm": Method("neural:train_network", "vectors", _NETWORK, {"epochs": 15, "dropout": 0.5}),
+    "te": _on_words(*ATTENTION, "pooling", "layers", "positions", epochs=20, dropout=0.7),
+    "dan": _on_words("layers", epochs=30, dropout=0.3),
+    "att-lstm": _on_words(*ATTENTION, epochs=15, dropout=0.5),
+    "lstm": _on_words(*ATTENTION, "pooling", epochs=15, dropout=0.5, pooling="max"),
+    "cnn": _on_words(*ATTENTION, "pooling", epochs=15, dropout=0.5, pooling="max"),
     "frozen": Method("frozen:frozen", "encoder", (*_VECTORS, "class_weights", "penalty")),
     "prototypes": Method("frozen:prototypes", "encoder", (*_VECTORS, "distance")),
+    "zero-shot": Method("zero_shot:zero_shot", "encoder", ("max_length", "phrases")),
     "tfidf": Method("training:tfidf", None, (*_LEARNING, "class_weights", "cost")),
     "average": Method("training:average", "members", ("member_weights",)),
 }

@@ -1,11 +1,16 @@
 """The untrained model and the tokenizer that a neural method starts from."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from safetensors.torch import load_file
-from torch import nn
+from tokenizers.processors import TemplateProcessing
+from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
+from ....core.errors import UserError
+from ....core.progress import warn
 from ....inference.encoders import classifier_on, label_names, without_attention_dropout
 from ....inference.folders import load_config
 from ....inference.networks import load_classifier_model
@@ -20,14 +25,18 @@ from ....tasks.task import Task
 from ....tokenizer.conventions import with_conventions
 from ....tokenizer.loading import load_tokenizer
 from ....vectors.settings import VECTORS_FILE
+from ...splits import manifest_of
 from ..settings import ClassifySettings
 
-LSTM_WIDTH = 128
+WIDTHS = {"att-lstm": 128, "lstm": 2 * 128, "cnn": 3 * 100}  # of a word's state; by default that of its vector
 
 
 def starting_point(settings: ClassifySettings, task: Task) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
     if settings.vectors:
-        model, tokenizer = _on_vectors(Path(settings.vectors), settings, task.labels), load_tokenizer(settings.vectors)
+        model, tokenizer = (
+            _on_vectors(Path(settings.vectors), settings, task.labels),
+            _of_words(settings.vectors, settings),
+        )
     else:
         folder = Path(settings.encoder or "")
         tokenizer, model = with_conventions(folder, settings.conventions), _on_encoder(folder, settings, task)
@@ -44,7 +53,7 @@ def _on_encoder(folder: Path, settings: ClassifySettings, task: Task) -> PreTrai
         options = {
             "pooling": "none" if per_token else pooling,
             "layer_mix": settings.layer_mix,
-            "dropout": settings.dropout,
+            **_head_options(settings),
         }
         return classifier_on(folder, task.labels, **options)
     config.update(stock_poolings[pooling])
@@ -57,12 +66,10 @@ def _on_encoder(folder: Path, settings: ClassifySettings, task: Task) -> PreTrai
 
 
 def _on_vectors(folder: Path, settings: ClassifySettings, labels: list[str]) -> PreTrainedModel:
-    assert settings.method in ("te", "dan", "att-lstm")
     vectors = load_file(folder / VECTORS_FILE)["vectors"]
     words, width = vectors.shape
-    hidden = LSTM_WIDTH if settings.method == "att-lstm" else width
     body = Shape(
-        *("bert", words, settings.max_length, settings.layers, hidden),
+        *("bert", words, settings.max_length, settings.layers, WIDTHS.get(settings.method, width)),
         heads=8,
         head_size=64,
         feed_forward=width,
@@ -71,10 +78,44 @@ def _on_vectors(folder: Path, settings: ClassifySettings, labels: list[str]) -> 
         norm_eps=1e-5,
         position_encoding="sinusoidal" if settings.positions else "none",
     )
-    shape = ClassifierShape(settings.method, body, pooling=settings.pooling or "mean", dropout=settings.dropout)
+    shape = ClassifierShape(settings.method, body, pooling=settings.pooling or "mean", **_head_options(settings))
     model = TuitbertForSequenceClassification(TuitbertConfig.of(shape, **label_names(labels)))
-    # Standardised, so that one learning rate suits vectors of any origin. The special tokens stay zero.
-    real = vectors.any(dim=1, keepdim=True)
-    centred = (vectors - vectors.sum(dim=0) / real.sum()) * real
-    model.model.encoder.embeddings.weight.copy_(centred / centred.std())
+    model.model.encoder.embeddings.weight.copy_(_standardised(vectors, vectors))
     return model
+
+
+def swapping(settings: ClassifySettings) -> Callable[[Any], PreTrainedTokenizerFast]:
+    """What puts the table of `swap_vectors` into the trained model, and returns its tokenizer."""
+    folders = [Path(each or "") for each in (settings.vectors, settings.swap_vectors)]
+    learnt, other = (load_file(each / VECTORS_FILE)["vectors"] for each in folders)
+    if learnt.shape[1] != other.shape[1]:
+        raise UserError(f"swap_vectors are {other.shape[1]} wide, and vectors {learnt.shape[1]}. Give them align_to.")
+    if not any(manifest_of(each).get("settings", {}).get("align_to") for each in folders):
+        warn("neither vectors nor swap_vectors were made with align_to, so the classifier may not understand them.")
+
+    def swap(model: Any) -> PreTrainedTokenizerFast:
+        model.model.encoder.embeddings = nn.Embedding.from_pretrained(_standardised(other, learnt))
+        model.config.classifier["body"]["vocab_size"] = len(other)
+        return _of_words(folders[1], settings)
+
+    return swap
+
+
+def _standardised(vectors: Tensor, like: Tensor) -> Tensor:
+    """By the mean and spread of `like`, so that one learning rate suits any origin. The special tokens stay zero."""
+    mean = like.sum(dim=0) / like.any(dim=1).sum()
+    centred, reference = ((each - mean) * each.any(dim=1, keepdim=True) for each in (vectors, like))
+    return centred / reference.std()
+
+
+def _of_words(folder: str | Path, settings: ClassifySettings) -> PreTrainedTokenizerFast:
+    tokenizer = load_tokenizer(folder)
+    if settings.pooling == "co-attention":  # which alone must know where the context starts
+        opener = [("[CLS]", tokenizer.cls_token_id)]
+        tokenizer.backend_tokenizer.post_processor = TemplateProcessing("[CLS] $A", "[CLS] $A $B:1", opener)
+        tokenizer.model_input_names = ["input_ids", "token_type_ids", "attention_mask"]
+    return tokenizer
+
+
+def _head_options(settings: ClassifySettings) -> dict[str, Any]:
+    return settings.model_dump(include={"dropout", "compatibility", "distribution"})

@@ -1,4 +1,4 @@
-"""The methods that train a network: `encoder`, `te`, `dan` and `att-lstm`."""
+"""The methods that train a network: `encoder`, and those on word vectors."""
 
 import re
 
@@ -13,8 +13,8 @@ from ....modeling.portable import TuitbertForSequenceClassification
 from ....tokenizer.encoding import TextEncoder
 from ...loop import Tuning, fit
 from ..settings import ClassifySettings
-from .initial_model import starting_point
-from .objectives import EveryToken, WholeTexts
+from .initial_model import starting_point, swapping
+from .objectives import EveryToken, LexiconGuided, WholeTexts
 from .training import Run, Trained
 
 FRESH_LR = 1e-3  # for what has no pretraining to lose
@@ -27,7 +27,11 @@ def train_network(run: Run) -> Trained:
     model, tokenizer = starting_point(settings, run.train.task)
     max_length = min(settings.max_length, longest_input(model))
     network = Network(model, settings.dropout)
-    objective = (EveryToken if network.per_token else WholeTexts)(run, TextEncoder(tokenizer), max_length)
+    if run.prepare:
+        run.prepare(network)
+    kind = EveryToken if network.per_token else LexiconGuided if settings.lexicons else WholeTexts
+    objective = kind(run, TextEncoder(tokenizer), max_length)
+    swap = swapping(settings) if settings.swap_vectors else lambda _: tokenizer
     if settings.method == "encoder" and not settings.layer_mix:
         peak_lr = settings.peak_lr(output_layer(model).in_features)
     else:
@@ -43,7 +47,7 @@ def train_network(run: Run) -> Trained:
             output.bias.data += torch.tensor(bias, dtype=torch.float32, device=network.device)
         for parameter in output.parameters():
             parameter.data *= scale
-        save_classifier(model, tokenizer, max_length, run.train.contexts is not None, run.folder)
+        save_classifier(model, swap(model), max_length, run.train.contexts is not None, run.folder)
 
     return Trained(objective.dev_logits(network), save, facts | {"texts_cut": objective.texts_cut})
 

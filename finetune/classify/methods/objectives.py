@@ -7,11 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ....core.errors import UserError
+from ....corpus.lexicon import Lexicon
 from ....inference.networks import Network
-from ....modeling.packing import Integers
+from ....modeling.packing import Integers, Probe
 from ....tasks.tagging import IGNORED, Tagging
 from ....tasks.words import readings, tagged
 from ....tokenizer.encoding import TextEncoder, Tokens
+from ....tokenizer.words import words_with_pieces
 from ..selection import at_thresholds, dev_score
 from .training import Run
 
@@ -37,17 +40,46 @@ class WholeTexts(Supervised):
     def __init__(self, run: Run, encoder: TextEncoder, max_length: int) -> None:
         sequences, self.texts_cut = encoder.sequences(run.train.texts, max_length, run.train.contexts)
         super().__init__(run, sequences)
+        if run.settings.pooling == "co-attention" and not any(any(each.segments) for each in sequences):
+            lacking = (
+                "a tokenizer that marks the second text"
+                if any(run.train.contexts or [])
+                else "context: true in the dataset"
+            )
+            raise UserError(f"pooling: co-attention is between a text and its context, and needs {lacking}.")
         self.dev_sequences, _ = encoder.sequences(run.dev.texts, max_length, run.dev.contexts)
         targets = torch.from_numpy(run.train.targets if run.train.spreads is None else run.train.spreads)
         self.targets = (targets / self.start.scale).float() if targets.is_floating_point() else targets
         self.weights = run.train.weights(run.settings.class_weights)
 
-    def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
-        logits = network([self.sequences[row] for row in rows], rows).float()
+    def losses(self, network: nn.Module, rows: Integers, epoch: int, probe: Probe | None = None) -> Tensor:
+        logits = network([self.sequences[row] for row in rows], rows, probe).float()
         return self.task.losses(logits + logits.new_tensor(self.start.bias), self.targets[rows].to(logits.device))
 
     def dev_logits(self, network: Network) -> Any:
         return self.start(network.logits(self.dev_sequences).double().numpy())
+
+
+class LexiconGuided(WholeTexts):
+    """Also draws the pooling's attention to the words that a lexicon lists (Bao et al., 2018)."""
+
+    def __init__(self, run: Run, encoder: TextEncoder, max_length: int) -> None:
+        super().__init__(run, encoder, max_length)
+        lexicon, self.listed = Lexicon(run.settings.lexicons), []
+        for text, context in run.train.pairs:
+            words = words_with_pieces(text, encoder.backend.encode(text, context or None))
+            grouped = zip(words, lexicon.groups([word.form for word in words]), strict=True)
+            self.listed.append([piece for word, groups in grouped if groups for piece in word.pieces])
+        if not any(self.listed):
+            raise UserError("lexicons: none of their words occurs in train.")
+
+    def losses(self, network: nn.Module, rows: Integers, epoch: int, probe: Probe | None = None) -> Tensor:
+        losses = super().losses(network, rows, epoch, probe := Probe())
+        assert probe.pooling is not None
+        listed = np.array([np.isin(np.arange(probe.pooling.shape[1]), self.listed[row]) for row in rows])
+        weights, listed = probe.pooling + 1e-9, probe.pooling.new_tensor(listed)
+        shares = ((weights * listed).sum(dim=1) / weights.sum(dim=1)).where(listed.any(dim=1), 1)
+        return losses - self.run.settings.lexicon_weight * shares.log()
 
 
 class EveryToken(Supervised):

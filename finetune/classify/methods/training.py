@@ -23,6 +23,8 @@ from ..examples import Examples
 from ..settings import ClassifySettings
 from .linear import train_tfidf
 
+Prepare = Callable[[Any], None]  # alters a `Network` before it is trained
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -43,6 +45,7 @@ class Run:
     blind: bool  # dev must choose nothing, because train includes it or because it is to give an honest score
     context: Context
     hardware: Hardware
+    prepare: Prepare | None = None
 
 
 def tfidf(run: Run) -> Trained:

@@ -4,9 +4,9 @@ import pytest
 
 from support import REAL_DATA, needs_real_data
 from tuitbert.core.errors import UserError
-from tuitbert.explain.lexicon import Lexicon
-from tuitbert.explain.lexicon_files import read_entries
-from tuitbert.explain.words import words_of
+from tuitbert.corpus.lexicon import Lexicon
+from tuitbert.corpus.lexicon_files import read_entries
+from tuitbert.tokenizer.words import words_of
 
 SENTICON = """<?xml version="1.0" encoding="UTF-8" ?>
 <senticon lang="es"><layer level="1">

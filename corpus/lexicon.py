@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..core.errors import UserError
+from ..tokenizer.words import words_of
 from .lexicon_files import Entry, read_entries
 from .settings import LexiconKind
-from .words import words_of
 
 GROUPS = ("positive", "negative", "shifters", "intensifiers")
 POLAR = frozenset(GROUPS[:2])

@@ -7,7 +7,7 @@ from functools import cache
 
 from tokenizers import Encoding, Regex, pre_tokenizers
 
-from ..tokenizer.normalise import normaliser
+from .normalise import normaliser
 
 # A link, a mention, an HTML entity, a run of letters and digits, or a sign or emoji with its repetitions.
 _WORD = (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from ..core.errors import UserError
-from ..corpus.readers import read_text
+from .readers import read_text
 
 _POLARITIES = {
     **dict.fromkeys(("positive", "positivo", "positiva", "pos", "p", "+"), "positive"),

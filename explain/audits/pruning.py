@@ -1,0 +1,88 @@
+"""Lottery tickets: train, drop the smaller half of the weights, rewind the rest, repeat (Frankle and Carbin, 2019)."""
+
+from dataclasses import replace
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from ...core.errors import UserError
+from ...core.stage import Metrics
+from ...finetune.classify.examples import train_and_dev
+from ...finetune.classify.methods.training import Run, Trained
+from ...finetune.classify.runs import Finished, Runs
+from ...finetune.classify.selection import dev_score
+from ...modeling.encoder import Layers
+from .subject import Subject
+
+NEXT_MASKS = "masks.safetensors"
+Masks = dict[str, Tensor]  # for each pruned matrix, which of its weights are kept
+
+
+class Pruning:
+    """The masks are found on the first variant. Each is then tried on the second too, beside a random one."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.seed = subject, subject.settings.seed
+        self.trainings = {variant: subject.training(train_on=[variant]) for variant in subject.variants}
+        if not self.trainings:
+            raise UserError("audits: pruning needs a variant that both train and dev have.")
+
+    def __call__(self) -> Metrics:
+        (source, settings), *_ = self.trainings.items()
+        rounds, masks = [], {}
+        with self.subject.runs("pruning", settings) as runs:
+            for number in range(self.subject.settings.pruning_rounds + 1):
+                ways = {"ticket": masks} | ({"random": shuffled(masks, self.seed)} if masks else {})
+                finished = {
+                    variant: {
+                        way: self._train(runs, f"round-{number}-{way}", variant, each) for way, each in ways.items()
+                    }
+                    for variant in self.trainings
+                }
+                scores = {
+                    variant: {way: each.facts["macro_f1"] for way, each in by_way.items()}
+                    for variant, by_way in finished.items()
+                }
+                rounds.append({"kept": finished[source]["ticket"].facts["kept"], "macro_f1": scores})
+                masks = load_file(finished[source]["ticket"].folder / NEXT_MASKS)
+        return {"found_on": source, "weights": sum(each.numel() for each in masks.values()), "rounds": rounds}
+
+    def _train(self, runs: Runs, name: str, variant: str, masks: Masks) -> Finished:
+        settings, matrices, order = self.trainings[variant], {}, list(self.trainings).index(variant)
+
+        def finish(run: Run, trained: Trained) -> Metrics:
+            if not order:
+                save_file(halved(matrices), run.folder / NEXT_MASKS)
+            kept = torch.cat([each.flatten() != 0 for each in matrices.values()]).double().mean().item()
+            return {"kept": round(100 * kept, 2), "macro_f1": dev_score(trained.dev_logits, run.dev, "macro_f1")}
+
+        pruned = replace(runs, prepare=lambda network: matrices.update(prune(network, masks)))
+        train, dev = train_and_dev(self.subject.splits, settings, refit=False)
+        return pruned.train(f"{name}-variant-{order + 1}", settings, train, dev, finish, blind=True)
+
+
+def prune(network: nn.Module, masks: Masks) -> dict[str, Tensor]:
+    """Returns the matrices of the layers. A weight that starts at zero and gets no gradient stays zero under AdamW."""
+    layers = next(each for each in network.modules() if isinstance(each, Layers))
+    matrices: dict[str, Tensor] = {
+        name: each.weight for name, each in layers.named_modules() if isinstance(each, nn.Linear)
+    }
+    for name, mask in masks.items():
+        matrices[name].data *= mask
+        matrices[name].register_hook(lambda gradient, mask=mask: gradient * mask.to(gradient.device))
+    return matrices
+
+
+def halved(matrices: dict[str, Tensor]) -> Masks:
+    """Each matrix loses its own half, for their scales differ."""
+    sizes = {name: each.detach().abs().cpu() for name, each in matrices.items()}
+    return {name: each > each[each > 0].median() for name, each in sizes.items()}
+
+
+def shuffled(masks: Masks, seed: int) -> Masks:
+    generator = torch.Generator().manual_seed(seed)
+    return {
+        name: mask.flatten()[torch.randperm(mask.numel(), generator=generator)].view_as(mask)
+        for name, mask in sorted(masks.items())
+    }

@@ -1,0 +1,78 @@
+"""What an audit is given."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+
+from ...core.errors import UserError, suggest
+from ...core.stage import Context, Metrics
+from ...finetune.classify.methods import METHODS
+from ...finetune.classify.runs import Runs, runs_of
+from ...finetune.classify.settings import SEARCHABLE, ClassifySettings
+from ...finetune.splits import Splits, load_splits, manifest_of
+from ...inference.neural import NeuralClassifier
+from ..sample import Sample
+from ..settings import ExplainSettings
+from . import AUDITS
+
+
+@dataclass(frozen=True)
+class Subject:
+    classifier: NeuralClassifier
+    sample: Sample
+    settings: ExplainSettings
+    context: Context
+
+    def audits(self) -> dict[str, Callable[[], Metrics]]:
+        return {name: resolve_name(f"{__package__}.{AUDITS[name].source}")(self) for name in self.settings.audits}
+
+    @cached_property
+    def splits(self) -> Splits:
+        return load_splits(self.settings.data, "label")
+
+    @property
+    def variants(self) -> list[str]:
+        """Two, or one if the dataset has no more."""
+        sizes = Counter(each for each in self.splits["train"]["variant"] if each in self._dev_variants)
+        for variant in (each for each in self.settings.variants if each not in sizes):
+            raise UserError(f"variants: train and dev share no variant '{variant}'. {suggest(variant, sizes)}")
+        return self.settings.variants or [variant for variant, _ in sizes.most_common(2)]
+
+    @cached_property
+    def _dev_variants(self) -> set[str]:
+        return set(self.splits["dev"]["variant"])
+
+    def training(self, **changes: object) -> ClassifySettings:
+        """The settings that train the classifier's network again on this stage's data."""
+        manifest, start = manifest_of(Path(self.settings.classifier)), Path(self.settings.start or "")
+        if manifest.get("kind") != "classify":
+            raise UserError(
+                "audits: training the classifier again takes its settings, so name a classify stage's result."
+            )
+        chosen = manifest["settings"] | manifest["metrics"].get("search", {}).get("chosen", {})
+        method = METHODS[chosen["method"]]
+        if not method.takes_steps:
+            raise UserError(f"audits: only a network can be trained again, and the method is {chosen['method']}.")
+        [began] = manifest["inputs"][method.needs]
+        if manifest_of(start).get("fingerprint", began["fingerprint"]) != began["fingerprint"]:
+            raise UserError(f"start: this is not the {method.needs} that the classifier was trained from.")
+        keys = {
+            "method",
+            "seed",
+            "conventions",
+            *set(SEARCHABLE) & set(method.options) - {"teacher_weight", "lexicon_weight"},
+        }
+        values = {key: chosen[key] for key in keys if key in chosen}
+        return ClassifySettings.model_validate(
+            values | {"data": self.settings.data, method.needs: str(start)} | changes
+        )
+
+    @contextmanager
+    def runs(self, name: str, settings: ClassifySettings) -> Iterator[Runs]:
+        """In a folder of their own, where those that have finished outlast a restart."""
+        with runs_of(settings, self.context) as runs:
+            yield replace(runs, folder=name)

@@ -1,0 +1,1 @@
+"""Small networks on word vectors, and pooling by attention."""
