@@ -38,7 +38,8 @@ stages:
     train: $TUITBERT_DATA/irosva2019/*.training.csv
     test: $TUITBERT_DATA/irosva2019/*.test.csv
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
-  topics-attention: &topics { kind: classify, data: topics-data, method: lstm, vectors: words, epochs: 5, pooling: attention }
+  topics-attention: &topics
+    { kind: classify, data: topics-data, method: lstm, vectors: words, epochs: 3, lr: 0.003, pooling: attention }
   topics-co-attention: { <<: *topics, pooling: co-attention }
 
   spain: { kind: corpus, files: $TUITBERT_DATA/tweets/es_*.jsonl.gz, exclude: polarity-data }
@@ -50,8 +51,7 @@ stages:
   swap-unaligned: { <<: *from-spain, swap_vectors: south-words }
   swap-aligned: { <<: *from-spain, swap_vectors: south-aligned }
 
-  sample-data: { kind: dataset, train: *tass-train, test: *tass-dev, max_rows: { dev: 20, test: 300 } }
-  sample-tuned: { <<: *encoder, data: sample-data }
+  sample-data: { kind: dataset, train: *tass-train, test: *tass-dev, max_rows: { dev: 20, test: 200 } }
   zero-ours: &zero
     kind: classify
     data: sample-data
@@ -65,9 +65,10 @@ stages:
     kind: dataset
     train: $TUITBERT_DATA/summarization/es_news_train.tar.gz
     dev: $TUITBERT_DATA/summarization/es_news_dev.tar.gz
+    max_rows: { dev: 100 }
   news-written:
-    { kind: summarize, data: news-data, method: abstractive, encoder: encoder, max_length: 96, epochs: 4, lr: 0.001 }
-  stories-data: { kind: dataset, train: $TUITBERT_DATA/summarization/cnn_stories.tar.gz, max_rows: { train: 96, dev: 48 } }
+    { kind: summarize, data: news-data, method: abstractive, encoder: encoder, max_length: 96, epochs: 3, lr: 0.001 }
+  stories-data: { kind: dataset, train: $TUITBERT_DATA/summarization/cnn_stories.tar.gz, max_rows: { train: 64, dev: 32 } }
   stories-written:
     kind: summarize
     data: stories-data
@@ -90,7 +91,7 @@ stages:
     start: encoder
     compare_with: encoder
     variants: [es, mx]
-  general-data: { kind: dataset, train: $TUITBERT_DATA/tass_general/*.xml, unlabelled: skip, max_rows: { train: 3000 } }
+  general-data: { kind: dataset, train: $TUITBERT_DATA/tass_general/*.xml, unlabelled: skip, max_rows: { train: 1500 } }
   general: { <<: *encoder, data: general-data }
   authors:
     { kind: explain, classifier: general, data: general-data, rows: 64, head_sets: 0, audits: authors, start: encoder }
