@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
-from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerFast
 
 from ..core.errors import UserError
 
 
 def load_tokenizer(folder: str | Path) -> PreTrainedTokenizerFast:
     try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+        # transformers would warn that it does not know our own types of model, which the tokenizer does not depend on.
+        kind = PreTrainedConfig.get_config_dict(folder, local_files_only=True)[0].get("model_type", "")
+        config = PreTrainedConfig() if kind.startswith("tuitbert") else None
+        tokenizer = AutoTokenizer.from_pretrained(folder, config=config, local_files_only=True, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise UserError(f"{folder} holds no tokenizer that transformers can load: {error}") from error
     # Given only a config.json, transformers makes up a tokenizer of nothing but special tokens.

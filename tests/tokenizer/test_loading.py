@@ -1,5 +1,7 @@
 """Other people's folders are read rightly, or refused."""
 
+import shutil
+
 import pytest
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
@@ -24,3 +26,11 @@ def test_positions_that_transformers_would_ignore_are_refused(tmp_path):
     write_json(tmp_path / "config.json", {"model_type": "bert", "position_embedding_type": "relative_key"})
     with pytest.raises(UserError, match="relative_key"):
         load_config(tmp_path)
+
+
+def test_our_own_type_of_model_draws_no_warning(built, tmp_path, caplog):
+    folder = shutil.copytree(built.path("vocab"), tmp_path / "model")
+    write_json(folder / "config.json", {"model_type": "tuitbert"})
+    with caplog.at_level("WARNING", "transformers"):
+        assert load_tokenizer(folder)(TEXTS) == load_tokenizer(built.path("vocab"))(TEXTS)
+    assert not caplog.records
