@@ -38,6 +38,7 @@ stages:
     train: $TUITBERT_DATA/irosva2019/*.training.csv
     test: $TUITBERT_DATA/irosva2019/*.test.csv
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
+    max_rows: { train: 3000 }
   topics-attention: &topics
     { kind: classify, data: topics-data, method: lstm, vectors: words, epochs: 3, lr: 0.003, pooling: attention }
   topics-co-attention: { <<: *topics, pooling: co-attention }
