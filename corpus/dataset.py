@@ -98,11 +98,13 @@ def _has(record: Record, target: str) -> bool:
 def _settle_votes(rows: list[Row], title: str) -> Metrics | None:
     """Takes out the rows whose votes tie, and returns how far the annotators agree."""
     if figures := agreement(record.votes or [] for record, _ in rows):
-        settled = [row for row in rows if row.record.label or not row.record.votes]
+        settled = [row for row in rows if row.record.label is not None or not row.record.votes]
         figures["ties"], rows[:] = len(rows) - len(settled), settled
         say(
             f"{title}: two annotators agree {figures['pairwise']:.0f}% of the time, and Krippendorff's alpha is "
-            f"{figures['alpha']:.0f} of 100. Texts left out since their votes tie: {figures['ties']:,}."
+            f"{figures['alpha']:.0f} of 100."
+            + f" Texts left out since their votes tie: {figures['ties']:,}."
+            * bool(figures["ties"])
         )
     return figures
 

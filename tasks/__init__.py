@@ -34,7 +34,7 @@ class TaskType:
 
 
 _WHOLE_TEXTS = ("encoder", "frozen", "tfidf", "average", "te", "dan", "att-lstm", "lstm", "cnn")
-_FOR_CLASSES = ("calibrate", "tune_bias", "phrases", "teacher", "soft_labels")
+_FOR_CLASSES = ("calibrate", "tune_bias", "phrases", "teacher")
 TASKS = {
     SINGLE_LABEL: TaskType("single_label:SingleLabel", "single_label_classification", ("macro_f1", "accuracy")),
     MULTI_LABEL: TaskType(
@@ -44,13 +44,15 @@ TASKS = {
         _WHOLE_TEXTS,
         _FOR_CLASSES,
     ),
-    REGRESSION: TaskType("regression:Regression", "regression", ("rmse", "pearson"), _WHOLE_TEXTS, _FOR_CLASSES),
+    REGRESSION: TaskType(
+        "regression:Regression", "regression", ("rmse", "pearson"), _WHOLE_TEXTS, (*_FOR_CLASSES, "soft_labels")
+    ),
     TAGGING: TaskType(
         "tagging:Tagging",
         None,
         ("entity_f1", "accuracy"),
         ("encoder",),
-        (*_FOR_CLASSES, "pooling", "folds"),
+        (*_FOR_CLASSES, "soft_labels", "pooling", "folds"),
         per_token=True,
     ),
 }

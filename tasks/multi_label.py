@@ -47,13 +47,16 @@ class MultiLabel(Task):
                     record.label = splitter.labels(list(record.label.values()))  # such as label_1 and label_2
                 elif isinstance(record.label, dict):
                     record.label = _flagged(record, blank_is_no=flags.isdisjoint(NO))
+                elif isinstance(record.label, Votes):
+                    record.votes = [splitter.labels(each) for each in record.label if each is not None]
+                    record.label = _by_most(record.votes) if record.votes else None
                 elif vectors and record.label:
                     record.label = [str(at) for at, flag in enumerate(record.label) if flag == "1"]
                 elif record.label is not None:
                     record.label = splitter.labels(record.label)
             # A column that is empty all the way down is waiting for labels.
             for record in members if flags.isdisjoint(NO) and not any(each.label for each in members) else []:
-                record.label = None
+                record.label = record.votes = None
 
     @classmethod
     def check(cls, splits: Mapping[str, Sequence[Labelled]]) -> None:
@@ -118,8 +121,7 @@ class MultiLabel(Task):
         return np.log(opinions + 1e-12) - np.log(1 - opinions + 1e-12)
 
     def guesses(self, learnt: Sequence[tuple[str, Labels]], asked: Sequence[tuple[str, Any]]) -> dict[str, list]:
-        counts = Counter(name for _, truth in learnt for name in truth)
-        return {"majority": [[name for name in self.labels if 2 * counts[name] > len(learnt)]] * len(asked)}
+        return {"majority": [_by_most([truth for _, truth in learnt])] * len(asked)}
 
     def answers(self, logits: Floats) -> list[Answer]:
         """Our own models hold their thresholds in their biases, so one half is every label's."""
@@ -162,10 +164,6 @@ class _Splitter:
         self.alone = {part for cell in cells for part in self._parts(cell)} | self.known
 
     def labels(self, given: Any) -> Labels:
-        if isinstance(given, Votes):
-            sets = [self.labels(each) for each in given if each is not None]
-            counts = Counter(name for each in sets for name in each)
-            return sorted(name for name, count in counts.items() if 2 * count > len(sets))
         if isinstance(given, list):
             return sorted({str(each) for each in given if each})
         return sorted({name for part in self._parts(given) for name in self._weakly_joined(part)})
@@ -183,6 +181,11 @@ class _Splitter:
             if len(pieces := re.split(marks, part)) > 1 and self.alone.issuperset(pieces):
                 return pieces
         return [part]
+
+
+def _by_most(sets: Sequence[Labels]) -> Labels:
+    counts = Counter(name for each in sets for name in each)
+    return sorted(name for name, count in counts.items() if 2 * count > len(sets))
 
 
 def _cells_in(given: Any) -> list[str]:

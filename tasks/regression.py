@@ -60,7 +60,7 @@ class Regression(Task):
             cells = [each[0] if isinstance(each, list) and len(each) == 1 else each for each in cells]
             marks = [mark for mark in ".," if (record.file, mark) in grouping]
             values = [_number(record, str(cell), marks) for cell in cells if str(cell).lower() not in MISSING]
-            record.label = fmean(values) if values else None
+            record.label, record.votes = fmean(values) if values else None, values if cells[1:] else None
 
     @classmethod
     def check(cls, splits: Mapping[str, Sequence[Labelled]]) -> None:

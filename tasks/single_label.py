@@ -57,6 +57,10 @@ class SingleLabel(Task):
         numbers = {label: number for number, label in enumerate(self.labels)}
         return np.array([numbers[truth] for truth in truths], np.int64)
 
+    def shares(self, votes: Sequence[str]) -> Floats:
+        """A vote for a class that never wins is left out."""
+        return (shares := super().shares(votes)) / shares.sum()
+
     def weights(self, targets: NDArray, balanced: bool) -> Floats:
         counts = np.bincount(targets)
         return counts.max() / counts[targets] if balanced else np.ones(len(targets))

@@ -32,7 +32,7 @@ class Labelled(Protocol):
     id: str | None
     text: str | None
     label: Any
-    votes: list[str] | None
+    votes: list[Truth] | None
     file: str
     line: int
 
@@ -111,6 +111,10 @@ class Task(ABC):
     @abstractmethod
     def targets(self, truths: Sequence[Truth]) -> NDArray:
         """With a row for each."""
+
+    def shares(self, votes: Sequence[Truth]) -> Floats:
+        """Of the annotators who gave each label."""
+        return np.array([sum(label in self.names_in(vote) for vote in votes) for label in self.labels]) / len(votes)
 
     def weights(self, targets: NDArray, balanced: bool) -> Floats:
         """Of each row in the loss."""

@@ -38,7 +38,7 @@ class Record(Row):
     context: str | None = None  # a second text, such as a topic or the parent tweet
     group: str | None = None  # any column to count or to cross-validate by
     round: str | None = None  # of `suggest`, if that chose the row
-    votes: list[str] | None = None  # each annotator's label, once a task has read them
+    votes: list[Any] | None = None  # each annotator's label, once a task has read them
     # What a corpus filters by, as the source spells it. Read only on request, and never stored.
     language: str | None = None
     author: str | None = None

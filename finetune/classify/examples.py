@@ -38,8 +38,7 @@ class Examples:
         if soft and "votes" not in parts[0][0]:
             raise UserError("soft_labels: the dataset has no votes. List their columns in it, under annotators.")
         votes = [split["votes"][row] or [split["label"][row]] for split, row in rows if soft]
-        counts = np.array([list(map(each.count, task.labels)) for each in votes], np.float64)
-        return cls(task, texts, contexts, truths, counts / counts.sum(axis=1, keepdims=True) if soft else None)
+        return cls(task, texts, contexts, truths, np.array(list(map(task.shares, votes))) if soft else None)
 
     @property
     def labels(self) -> list[str]:

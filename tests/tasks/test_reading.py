@@ -10,6 +10,7 @@ from support import context_in
 from tuitbert.core.errors import UserError
 from tuitbert.corpus import dataset
 from tuitbert.corpus.settings import DatasetSettings
+from tuitbert.tasks.multi_label import MultiLabel
 
 
 @pytest.fixture
@@ -170,3 +171,11 @@ def test_annotators_give_their_majority_and_their_agreement(read, content, setti
     assert read.rows["votes"] == [["P", "P", "N"], ["N", "N", "N"], ["N", "N"]]
     figures = read.metrics["train"]["all"]["agreement"]
     assert (figures["texts"], figures["ties"], figures["unanimous"]) == (4, 1, 50)
+
+
+def test_votes_on_sets_and_on_numbers_have_an_agreement_too(read):
+    assert read(table(["a;b,b;a,a", ",,", "b,b,"], "x,y,z"), annotators=[*"xyz"], **MULTI) == [["a", "b"], [], ["b"]]
+    assert read.metrics["train"]["all"]["agreement"]["pairwise"] == pytest.approx(500 / 9, abs=1e-3)
+    assert MultiLabel([*"ab"]).shares(read.rows["votes"][0]) == pytest.approx([1, 2 / 3])
+    assert read(table(["0,0", "1,2", "5,NA"], "x,y"), annotators=[*"xy"], task="regression") == [0, 1.5, 5]
+    assert read.metrics["train"]["all"]["agreement"]["unanimous"] == 50

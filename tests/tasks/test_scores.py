@@ -101,3 +101,4 @@ def test_alpha_is_that_of_krippendorffs_own_example():
     """Computing Krippendorff's alpha-reliability (2011), part C."""
     units = ["111", "2232", "3333", "3333", "2222", "1234", "4444", "1121", "2222", "555", "11", "3"]
     assert agreement(units)["alpha"] == pytest.approx(74.3, abs=0.05)
+    assert agreement([list(map(float, each)) for each in units])["alpha"] == pytest.approx(84.9, abs=0.05)
