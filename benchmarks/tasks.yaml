@@ -26,15 +26,47 @@ stages:
     test: $TUITBERT_DATA/xlime/ner_dev.txt
     dev_share: 0.05
 
-  humour-minilm: &minilm
+  humour-minilm:
     kind: classify
     data: humour-data
-    encoder: hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    encoder: &encoder hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
     pooling: mean
-    frozen_layers: 0
+    frozen_layers: 0 # the embeddings are four fifths of the weights, and few of their rows ever occur
     max_length: 64
-    lr: 0.0001
-    epochs: 2
+    lr: 0.00012
+    epochs: 1
     class_weights: false
     select_by: f1:1
-  humour-tfidf: { kind: classify, data: humour-data, method: tfidf, search: { cost: [0.1, 0.3] }, select_by: f1:1 }
+  humour-tfidf: { kind: classify, data: humour-data, method: tfidf, cost: 0.2, select_by: f1:1 }
+  humour:
+    kind: classify
+    data: humour-data
+    method: average
+    members: [humour-minilm, humour-tfidf]
+    member_weights: [3, 2]
+    select_by: f1:1
+    tune_bias: true
+
+  funniness-frozen: &frozen
+    kind: classify
+    data: funniness-data
+    method: frozen
+    encoder: *encoder
+    max_length: 64
+    search: { penalty: [1, 3, 10, 30] }
+  funniness-tfidf: { kind: classify, data: funniness-data, method: tfidf, search: { cost: [0.02, 0.05, 0.1] } }
+  funniness: { kind: classify, data: funniness-data, method: average, members: [funniness-frozen, funniness-tfidf] }
+
+  targets-frozen: { <<: *frozen, data: targets-data, search: { penalty: [1, 10] } }
+  targets-tfidf: { kind: classify, data: targets-data, method: tfidf }
+  targets: { kind: classify, data: targets-data, method: average, members: [targets-frozen, targets-tfidf] }
+
+  entities:
+    kind: classify
+    data: entities-data
+    encoder: *encoder
+    frozen_layers: 0
+    max_length: 64
+    lr: 0.00012
+    epochs: 1
+    batch_size: 8
