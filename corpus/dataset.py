@@ -54,7 +54,9 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
         splits["train"] = _most_alike(splits["train"], task, settings)
     if not splits["dev"]:
         splits["train"], splits["dev"] = _hold_out(splits["train"], task, settings.dev_share, settings.seed)
-    splits = {name: _sample(rows, settings.max_rows.get(name), settings.seed) for name, rows in splits.items() if rows}
+    for name, most in settings.max_rows.items():
+        splits[name] = _sample(splits[name], most, settings.seed)
+    splits = {name: rows for name, rows in splits.items() if rows}
     if settings.context and not any(record.context for record, _ in splits["train"]):
         raise UserError("context: no row of train has a second text. Name its column topic, context or parent.")
     _save(splits, target, settings, context.output)
@@ -196,7 +198,7 @@ def _hold_out(rows: list[Row], task: type[Task], share: float, seed: int) -> tup
     return [row for index, row in enumerate(rows) if index not in held], [rows[index] for index in sorted(held)]
 
 
-def _sample(rows: list[Row], most: int | None, seed: int) -> list[Row]:
+def _sample(rows: list[Row], most: int, seed: int) -> list[Row]:
     return [rows[index] for index in np.sort(np.argsort(keyed(seed + 1, np.arange(len(rows))))[:most])]
 
 

@@ -141,8 +141,9 @@ def run(
 
 
 def _prediction(answer: dict[str, Any]) -> Prediction:
-    spans = {"spans": [Span(**each) for each in answer["spans"]]} if "spans" in answer else {}
-    return Prediction(**answer | spans)
+    if "spans" in answer:
+        return Prediction(spans=[Span(**each) for each in answer["spans"]])
+    return Prediction(**answer)
 
 
 def _path(what: str, value: Any) -> Path:

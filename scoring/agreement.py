@@ -30,6 +30,6 @@ def _share_differing(votes: Sequence[Any]) -> float:
     return 1 - sum(count * (count - 1) for count in Counter(votes).values()) / (len(votes) * (len(votes) - 1))
 
 
-def _squared_gap(votes: Sequence[float]) -> float:
+def _squared_gap(votes: Sequence[Any]) -> float:
     """The mean over all pairs."""
     return 2 * pvariance(votes) * len(votes) / (len(votes) - 1)

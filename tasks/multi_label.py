@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ class MultiLabel(Task):
     name, field, has_thresholds = MULTI_LABEL, "labels", True
 
     @classmethod
-    def read(cls, records: Sequence[Labelled], model: Self | None = None) -> None:
+    def read(cls, records: Sequence[Labelled], model: Task | None = None) -> None:
         files = defaultdict(list)
         for record in records:
             refuse_marks(record)

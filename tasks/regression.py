@@ -41,7 +41,7 @@ class Regression(Task):
         return cls(labels)
 
     @classmethod
-    def read(cls, records: Sequence[Labelled], model: Self | None = None) -> None:
+    def read(cls, records: Sequence[Labelled], model: Task | None = None) -> None:
         """Several annotators' values give their mean."""
         grouping = {
             (record.file, mark)

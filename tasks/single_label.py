@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ class SingleLabel(Task):
     name, field = SINGLE_LABEL, "label"
 
     @classmethod
-    def read(cls, records: Sequence[Labelled], model: Self | None = None) -> None:
+    def read(cls, records: Sequence[Labelled], model: Task | None = None) -> None:
         _columns_as_votes([record for record in records if isinstance(record.label, Columns)])
         # One list that repeats a label shows that all of its file's are votes, since a set of labels would not.
         voted = {record.file for record in records if _shows_votes(record.label)}

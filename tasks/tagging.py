@@ -64,16 +64,17 @@ class Tagging(Task):
         return super().config() | {"by_word": self.by_word}
 
     @classmethod
-    def read(cls, records: Sequence[Labelled], model: Self | None = None) -> None:
+    def read(cls, records: Sequence[Labelled], model: Task | None = None) -> None:
         tagged = [(record, _words_of(record)) for record in records if record.label not in (None, "") and record.text]
         counts = Counter(tag for _, words in tagged for _, tag in words)
         # Some sets of parts of speech have an O too, but not as their commonest tag.
         entities = any(map(_PREFIXED.fullmatch, counts)) or counts[OUTSIDE] == max(counts.values(), default=0)
+        by_word = model.by_word if isinstance(model, Tagging) else not entities
         for record in records:
             record.label = None
         for record, words in tagged:
             tags = [tag for _, tag in words]
-            tags = tags if (model.by_word if model else not entities) else _in_iob2(entities_in(tags), len(tags))
+            tags = tags if by_word else _in_iob2(entities_in(tags), len(tags))
             record.label = [Word(start=at[0], end=at[1], tag=tag) for (at, _), tag in zip(words, tags, strict=True)]
 
     @classmethod
@@ -109,7 +110,7 @@ class Tagging(Task):
         owners = [bisect_right(ends, start) for start, _ in offsets]
         tags = (
             None if owner == len(truth) else re.sub("^B-", "I-" if owner == before else "B-", truth[owner]["tag"])
-            for before, owner in pairwise([None, *owners])
+            for before, owner in pairwise([-1, *owners])
         )
         return [IGNORED if tag is None else numbers[tag] for tag in tags]
 

@@ -75,7 +75,7 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def read(cls, records: Sequence[Labelled], model: Self | None = None) -> None:
+    def read(cls, records: Sequence[Labelled], model: "Task | None" = None) -> None:
         """Make each label a `Truth`, or None where it is missing. `model` is the one to be scored on them."""
 
     @classmethod

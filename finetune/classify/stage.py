@@ -75,17 +75,16 @@ def _on_dev(settings: ClassifySettings, splits: Splits, context: Context) -> Met
     if not context.leads:
         return {}
     shipped.ship(context)
-    metrics = chosen.facts | _shipped_scores(chosen, shipped, splits, context) | {"leaks": leaks(splits, context)}
+    metrics = chosen.facts | _shipped_scores(chosen, shipped, splits, context)
+    metric, metrics["leaks"] = metrics["metric"], leaks(splits, context)
     if on_dev.taught:
         metrics["teacher"] = {"tweets": len(on_dev.taught.texts)}
     if settings.seeds > 1:
-        metrics["seeds"] = _over_seeds(
-            finished[best_trial], chosen, splits, metrics["metric"], context.output / PREDICTIONS
-        )
+        metrics["seeds"] = _over_seeds(finished[best_trial], chosen, splits, metric, context.output / PREDICTIONS)
     if settings.search:
         metrics["search"] = search_report(settings, means)
     if alone:
-        metrics["transfer"] = _transfer(alone, "test" if "test" in metrics else "dev", splits, metrics["metric"])
+        metrics["transfer"] = _transfer(alone, "test" if "test" in metrics else "dev", splits, metric)
     return metrics
 
 
