@@ -238,8 +238,10 @@ def test_other_columns_are_carried_along(predict):
         "1,uno!,oro,'=eva,,P,0.250000,0.750000",
     ]
     assert predict("in.csv", "out.tsv", "mes,text\nmayo,hola\n", keep=["mes"]).read_text() == "1\t=N\tmayo\n"
-    with pytest.raises(UserError, match=r"no column 'Mes'\. Did you mean 'mes'"):
-        predict("in.csv", "out.tsv", keep=["Mes"])
+    assert predict("up.csv", "out.tsv", "MES ,text\nmayo,hola\n", keep=["mes"]).read_text() == "1\t=N\tmayo\n"
+    assert predict("none.csv", "out.tsv", "mes,text\n", keep=["mes"]).read_text() == ""
+    with pytest.raises(UserError, match=r"no column 'mez'\. Did you mean 'mes'"):
+        predict("in.csv", "out.tsv", keep=["mez"])
 
 
 def test_progress_counts_the_texts_and_tells_the_time_left(predict, capsys, monkeypatch):

@@ -19,7 +19,7 @@ def carried_names(names: list[str], files: list[Path], layout: Layout, taken: Co
     while missing and (record := next(records, None)):
         missing = [name for name in missing if _cell(record.cells or {}, name, ...) is ...]
         seen.update(record.cells or ())
-    if missing:
+    if missing and seen:
         raise UserError(f"--keep: the input has no column '{missing[0]}'. {suggest(missing[0], seen)}".strip())
     return {f"input_{name}" if name in taken else name: name for name in names}
 
@@ -29,11 +29,14 @@ def carried_cells(record: Record, names: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _cell(cells: Any, name: str, otherwise: Any) -> Any:
-    """A dot reaches into a JSON object."""
+    """A dot reaches into a JSON object. Case, and spaces around a heading, count only to tell two apart."""
     if not isinstance(cells, Mapping):
         return otherwise
+    alike = (key for key in cells if str(key).strip().casefold() == name.strip().casefold())
+    if (key := name if name in cells else next(alike, None)) is not None:
+        return cells[key]
     outer, dot, inner = name.partition(".")
-    return cells[name] if name in cells else _cell(cells.get(outer), inner, otherwise) if dot else otherwise
+    return _cell(cells.get(outer), inner, otherwise) if dot else otherwise
 
 
 def _as_json(value: Any) -> Any:
