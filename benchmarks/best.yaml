@@ -58,7 +58,7 @@ stages:
     lr: 0.00006
     weight_averaging: 0.98
     seeds: 3
-  irosva: &irosva { <<: *tass, data: irosva-data, lr: 0.0001, weight_averaging: 0.99, max_length: 96 }
+  irosva: &irosva { <<: *tass, data: irosva-data, epochs: 3, lr: 0.0001, weight_averaging: 0.99, max_length: 96, seeds: 1 }
 
   tass-minilm: { <<: *tass, encoder: *minilm }
   tass-tfidf: { kind: classify, data: tass-data, method: tfidf }
