@@ -53,5 +53,21 @@ stages:
     steps: 4000
     probes: [tass-data, irosva-data]
 
-  tass: &tuning { kind: classify, data: tass-data, encoder: encoder, epochs: 3, lr: 0.0003, seeds: 3 }
-  irosva: { <<: *tuning, data: irosva-data }
+  tass-network: &tuning
+    kind: classify
+    data: tass-data
+    encoder: encoder
+    lr: 0.001
+    weight_averaging: 0.98
+    seeds: 3
+  tass-tfidf: { kind: classify, data: tass-data, method: tfidf }
+  tass: &average
+    kind: classify
+    data: tass-data
+    method: average
+    members: [tass-network, tass-tfidf]
+    search: { member_weights: [[1, 1], [1, 2], [1, 4]] }
+
+  irosva-network: { <<: *tuning, data: irosva-data, epochs: 2 }
+  irosva-tfidf: { kind: classify, data: irosva-data, method: tfidf }
+  irosva: { <<: *average, data: irosva-data, members: [irosva-network, irosva-tfidf] }
