@@ -38,13 +38,6 @@ stages:
   tokens-4k: { kind: encode, corpus: tweets, tokenizer: vocab-4k }
   pieces-4k: { <<: *usual, data: tokens-4k, steps: 430 }
 
-  own-tweets:
-    kind: corpus
-    files: [$TUITBERT_DATA/tweets/*.jsonl.gz, $TUITBERT_DATA/tass2019/*/*_train.xml, $TUITBERT_DATA/irosva2019/*.training.csv]
-    exclude: [tass-data, irosva-data]
-  own-tokens: { kind: encode, corpus: own-tweets, tokenizer: vocab }
-  own-text: { <<: *usual, data: own-tokens }
-
   chatty-tweets:
     kind: corpus
     files:
