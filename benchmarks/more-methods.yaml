@@ -38,7 +38,7 @@ stages:
     train: $TUITBERT_DATA/irosva2019/*.training.csv
     test: $TUITBERT_DATA/irosva2019/*.test.csv
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
-    max_rows: { train: 3000 }
+    max_rows: { train: 2000 }
   topics-attention: &topics
     { kind: classify, data: topics-data, method: lstm, vectors: words, epochs: 3, lr: 0.003, pooling: attention }
   topics-co-attention: { <<: *topics, pooling: co-attention }
@@ -68,8 +68,15 @@ stages:
     dev: $TUITBERT_DATA/summarization/es_news_dev.tar.gz
     max_rows: { dev: 100 }
   news-written:
-    { kind: summarize, data: news-data, method: abstractive, encoder: encoder, max_length: 96, epochs: 3, lr: 0.001 }
-  stories-data: { kind: dataset, train: $TUITBERT_DATA/summarization/cnn_stories.tar.gz, max_rows: { train: 64, dev: 32 } }
+    kind: summarize
+    data: news-data
+    method: abstractive
+    encoder: encoder
+    max_length: 96
+    epochs: 3
+    lr: 0.001
+    resources: { precision: fp32 }
+  stories-data: { kind: dataset, train: $TUITBERT_DATA/summarization/cnn_stories.tar.gz, max_rows: { train: 32, dev: 24 } }
   stories-written:
     kind: summarize
     data: stories-data
@@ -79,7 +86,7 @@ stages:
     max_length: 256
     epochs: 1
     batch_size: 8
-    resources: { micro_batch: 4 }
+    resources: { micro_batch: 4, precision: fp32 }
 
   audited: { <<: *encoder, data: tass-data }
   audits: &audits
@@ -92,7 +99,7 @@ stages:
     start: encoder
     compare_with: encoder
     variants: [es, mx]
-  general-data: { kind: dataset, train: $TUITBERT_DATA/tass_general/*.xml, unlabelled: skip, max_rows: { train: 1500 } }
+  general-data: { kind: dataset, train: $TUITBERT_DATA/tass_general/*.xml, unlabelled: skip, max_rows: { train: 1000 } }
   general: { <<: *encoder, data: general-data }
   authors:
     { kind: explain, classifier: general, data: general-data, rows: 64, head_sets: 0, audits: authors, start: encoder }
