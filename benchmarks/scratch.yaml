@@ -50,7 +50,7 @@ stages:
     optimizer: { name: muon, lr: 0.004 }
     schedule: { name: warmup-stable-decay, warmup: 50, decay: 0.4 }
     batch_size: 128
-    steps: 4000
+    steps: 1800
     probes: [tass-data, irosva-data]
 
   tass-network: &tuning

@@ -1,4 +1,4 @@
-# A small, fast TASS classifier: scratch.yaml's encoder learns from best.yaml's average, and is exported in int8.
+# A small, fast TASS classifier: scratch.yaml's encoder learns from an average of MiniLM and TF-IDF, and is exported in int8.
 stages:
   tass-data: # the official dev split is scored as test; a part held out of train does the choosing
     kind: dataset
@@ -50,7 +50,7 @@ stages:
     optimizer: { name: muon, lr: 0.004 }
     schedule: { name: warmup-stable-decay, warmup: 50, decay: 0.4 }
     batch_size: 128
-    steps: 4000
+    steps: 1800
     probes: [tass-data, irosva-data]
 
   tass-minilm:
@@ -62,7 +62,6 @@ stages:
     epochs: 2
     lr: 0.00006
     weight_averaging: 0.98
-    seeds: 3
   tass-tfidf: { kind: classify, data: tass-data, method: tfidf }
   minilm-int8: { kind: export, model: tass-minilm, precision: int8, corpus: tweets } # labels the corpus sooner
   teacher: { kind: classify, data: tass-data, method: average, members: [minilm-int8, tass-tfidf], member_weights: [3, 2] }
@@ -73,7 +72,7 @@ stages:
     encoder: encoder
     teacher: teacher
     corpus: tweets
-    teacher_examples: 81920
+    teacher_examples: 51200
     epochs: 2
     batch_size: 128
     lr: 0.001

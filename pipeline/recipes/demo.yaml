@@ -36,9 +36,10 @@ stages:
     data: demo-tokens
     model: { preset: tiny, architecture: modernbert } # or bert, albert
     max_length: 96
-    masking: { strategy: span, rate: 0.2 } # or token, word
-    pair_objective: next-sentence # or order, none
+    masking: { strategy: span, rate: 0.4 } # or token, word
+    pair_objective: none # or next-sentence, order
     optimizer: { name: muon, lr: 0.005 } # or lamb, adamw
+    schedule: { name: warmup-stable-decay, decay: 0.4 } # or linear, cosine, noam
     batch_size: 32 # sequences per step, over all processes
     steps: 150 # or epochs
     probes: [demo-sentiment-data] # scored as it trains, to show whether that helps
