@@ -95,6 +95,14 @@ def test_the_encoder_comparison_gives_every_encoder_the_same_search(tmp_path):
     assert {(str(each.search), each.parts) for each in tuned} == {(str(tuned[0].search), 9)}
 
 
+def test_the_modern_recipe_needs_only_its_files(tmp_path):
+    shutil.copytree(DEMO, tmp_path / "data")
+    files = [f"task-data.{split}=data/sentiment-{split}.tsv" for split in ("train", "test")]
+    recipe = Recipe("modern-base", [*files, "tweets.files=data/tweets.jsonl"], tmp_path)
+    plan = Plan(recipe, Store(tmp_path / "store"), ["classifier"])
+    assert [stage.name for stage in plan.stages] == list(recipe.stages)
+
+
 @needs_real_data
 @pytest.mark.parametrize("path", sorted(ROOT.glob("benchmarks/*.yaml")), ids=lambda path: path.name)
 def test_the_benchmarks_recipes_find_their_files(path, monkeypatch):
