@@ -72,7 +72,7 @@ stages:
     encoder: encoder
     teacher: teacher
     corpus: tweets
-    teacher_examples: 51200
+    teacher_examples: 81920
     epochs: 2
     batch_size: 128
     lr: 0.001
