@@ -52,14 +52,15 @@ def estimate(
     sequences = min(resources.sequences_per_pass(on_gpu), -(-settings.batch_size // ranks))
     # Batches are sorted by length, so the first pass of several holds the longest sequences.
     tokens = sequences * (min(2 * length, settings.max_length) if sequences * ranks < settings.batch_size else length)
-    activations = tokens * bytes_per_token(settings, shape, resources.precision or ("bf16" if on_gpu else "fp32"))
+    precision = resources.precision or ("bf16" if on_gpu else "fp32")
+    activations = tokens * bytes_per_token(settings, shape, precision, on_gpu)
     return Estimate(count, round(settings.last_step * settings.batch_size * length), round(state), round(activations))
 
 
 def sequences_that_fit(settings: PretrainSettings, shape: Shape, ranks: int, precision: Precision, memory: int) -> int:
     """In one pass on a GPU with this much memory, if all are of the greatest length."""
     free = USABLE * memory - LIBRARIES - state_bytes(settings, shape, ranks)
-    return max(1, int(free / (settings.max_length * bytes_per_token(settings, shape, precision))))
+    return max(1, int(free / (settings.max_length * bytes_per_token(settings, shape, precision, on_gpu=True))))
 
 
 def state_bytes(settings: PretrainSettings, shape: Shape, ranks: int) -> float:
@@ -69,10 +70,11 @@ def state_bytes(settings: PretrainSettings, shape: Shape, ranks: int) -> float:
     return sum(size * count / (ranks if resources.zero_stage >= divided_from else 1) for size, divided_from in sizes)
 
 
-def bytes_per_token(settings: PretrainSettings, shape: Shape, precision: Precision) -> float:
+def bytes_per_token(settings: PretrainSettings, shape: Shape, precision: Precision, on_gpu: bool) -> float:
     """Of activations, at the height of a pass."""
     layer = 10 * shape.hidden + (4 if shape.modern else 2) * shape.feed_forward
     layer += 2 * shape.hidden * (shape.modern and precision != "fp32")  # its residual sums stay fp32
+    layer += 4 * shape.hidden * (not on_gpu and precision != "fp32")  # and so does a CPU's attention
     wanted = settings.predictions_a_token  # the last layer and the loss see only the masked tokens
     recomputed = shape.hidden * shape.layers + layer
     layers = recomputed if settings.resources.activation_checkpointing else (shape.layers - 1 + wanted) * layer

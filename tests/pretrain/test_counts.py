@@ -29,5 +29,5 @@ def test_the_micro_batch_fills_most_of_a_card_and_no_more(gigabytes):
     settings = PretrainSettings(data="", steps=1, model={"preset": "bert-large"})
     shape = settings.model.shape(30_000, 128)
     sequences = sequences_that_fit(settings, shape, 1, "fp16", gigabytes * 10**9)
-    used = state_bytes(settings, shape, 1) + sequences * 128 * bytes_per_token(settings, shape, "fp16")
+    used = state_bytes(settings, shape, 1) + sequences * 128 * bytes_per_token(settings, shape, "fp16", on_gpu=True)
     assert 0.7 < used / (gigabytes * 10**9) < 0.9
