@@ -1,4 +1,4 @@
-# Classifiers with no outside weights. `--set encoder.steps=0` gives them without pretraining.
+# Classifiers with no outside weights. docs/results.md has their scores, with and without pretraining.
 stages:
   tass-data: # the official dev split is scored as test; a part held out of train does the choosing
     kind: dataset
