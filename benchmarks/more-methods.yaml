@@ -35,8 +35,8 @@ stages:
   topics-data:
     kind: dataset
     context: true
-    train: $TUITBERT_DATA/irosva2019/*.training.csv
-    test: $TUITBERT_DATA/irosva2019/*.test.csv
+    train: [$TUITBERT_DATA/irosva2019/*.es.training.csv, $TUITBERT_DATA/irosva2019/*.cu.training.csv]
+    test: [$TUITBERT_DATA/irosva2019/*.es.test.csv, $TUITBERT_DATA/irosva2019/*.cu.test.csv]
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
     max_rows: { train: 2000 }
   topics-attention: &topics

@@ -58,6 +58,12 @@ def bundled_names() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.yaml"))
 
 
+def _short_name(model: str) -> str:
+    """An artifact's folder is NAME/vN, and the version alone would not tell two encoders apart."""
+    path = Path(model)
+    return "-".join(path.parts[-2:]) if re.fullmatch(r"v\d+", path.name) else path.name
+
+
 class Recipe:
     def __init__(self, source: str | Path, overrides: Sequence[str] = (), folder: Path | None = None) -> None:
         path = Path(source)
@@ -124,7 +130,7 @@ class Recipe:
             return
         if not encoders:
             raise self.error(stage, ("encoder",), f"{ENCODER} needs a list of encoders at the top of the recipe.")
-        named = encoders.items() if isinstance(encoders, dict) else ((Path(each).name, each) for each in encoders)
+        named = encoders.items() if isinstance(encoders, dict) else ((_short_name(each), each) for each in encoders)
         for name, model in ((re.sub(r"[^\w-]+", "-", name), model) for name, model in named):
             settings = stage.settings.model_copy(update={"encoder": model})
             yield replace(stage, name=f"{stage.name}-{name}", settings=settings, encoder=name)

@@ -95,6 +95,12 @@ def test_the_encoder_comparison_gives_every_encoder_the_same_search(tmp_path):
     assert {(str(each.search), each.parts) for each in tuned} == {(str(tuned[0].search), 9)}
 
 
+def test_a_repeated_stage_is_named_after_its_encoder(tmp_path):
+    text = "stages:\n  task: { kind: classify, data: d, encoder: $ENCODER }\n"
+    recipe = load(tmp_path, text, "encoders=[store/small/v1, store/large/v1, old@v2, 'hub:org/a.b']")
+    assert list(recipe.stages) == ["task-small-v1", "task-large-v1", "task-old-v2", "task-a-b"]
+
+
 def test_the_modern_recipe_needs_only_its_files(tmp_path):
     shutil.copytree(DEMO, tmp_path / "data")
     files = [f"task-data.{split}=data/sentiment-{split}.tsv" for split in ("train", "test")]
