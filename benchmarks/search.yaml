@@ -30,7 +30,7 @@ stages:
   pairs: { <<: *usual, pair_objective: next-sentence }
 
   two-way: { <<: *usual, objective: two-way, steps: 120 }
-  permutation: { <<: *usual, objective: permutation, steps: 300 }
+  permutation: { <<: *usual, objective: permutation, steps: 360 }
   window: { <<: *usual, model: { architecture: modernbert, layers: 2, hidden: 128, window: 3 } }
   disagreement: { <<: *usual, disagreement: 1 }
 

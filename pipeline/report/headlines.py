@@ -41,7 +41,8 @@ def headline(found: Artifact | Checkpoint) -> str:
         case "summarize":
             dev = metrics["dev"]["all"]
             model, lead = (f"{each['rouge1']:.1f}/{each['rouge2']:.1f}" for each in (dev, dev["lead"]))
-            return f"dev ROUGE-1/2 {model} with k = {metrics['k']}; the best lead has {lead}"
+            length = f" with k = {metrics['k']}" if "k" in metrics else ""  # one that writes has no set length
+            return f"dev ROUGE-1/2 {model}{length}; the best lead has {lead}"
         case "explain":
             gains = ", ".join(f"{method} {each['gain']:+.1f}" for method, each in metrics["faithfulness"].items())
             return f"{metrics['rows']:,} texts; faithfulness over random: {gains or 'not measured'}"

@@ -1,12 +1,13 @@
 import json
 import random
+from pathlib import Path
 
 import pytest
 import torch
 from transformers import AutoModelForMaskedLM, AutoModelForSeq2SeqLM, ModernBertConfig, T5Config
 
 import tuitbert
-from support import context_in, trained
+from support import context_in, run_recipe, trained
 from tuitbert.finetune.summarize import abstractive, stage
 from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.publish.card import Card
@@ -59,6 +60,16 @@ def test_it_writes_what_no_sentence_of_the_document_says(built, pairs, tmp_path,
     assert "An abstractive summarizer" in card and not any(staged.glob("*.py"))
     exec(snippet(staged, "summarizer", str(staged)), {})
     assert capsys.readouterr().out.splitlines()[-1] in SUMMARIES.values()
+
+
+def test_the_commands_show_one_that_a_recipe_trained(project, pairs):
+    data = {"kind": "dataset", "train": str(Path(pairs).parent / "pairs.jsonl")}
+    writer = {"kind": "summarize", "data": "pairs", "method": "abstractive", "encoder": "encoder", "epochs": 1}
+    run_recipe(project.write(pairs=data, writer=writer))
+    rouge = project.metrics("writer")["dev"]["all"]["rouge1"]
+    assert f"dev ROUGE-1/2 {rouge:.1f}/" in project.run("writer").stdout
+    assert "left out" not in project("report", "-o", "page.html").stderr
+    assert "Written by the model" in (project.folder / "page.html").read_text()
 
 
 def test_both_halves_start_from_the_encoder_and_padding_changes_no_loss(built):
