@@ -34,7 +34,7 @@ def headline(found: Artifact | Checkpoint) -> str:
         case "classify":
             scores = [_beside_baselines(found.record, *split) for split in scores_in(metrics).items()]
             return (
-                f"{title(chief_metric(metrics))}: {', '.join(scores)}"
+                f"{title(chief_metric(metrics))}: {', '.join(scores)}{_chosen_class(found.record)}"
                 if scores
                 else "from phrases alone, and not scored"
             )
@@ -54,6 +54,17 @@ def headline(found: Artifact | Checkpoint) -> str:
             return f"{size} in {found.record['settings']['precision']}{scores}; agreement {check['agreement']:.1f}"
         case _:
             return ""
+
+
+def _chosen_class(record: dict[str, Any]) -> str:
+    """A task that is judged on one class would otherwise have its macro-F1 taken for that."""
+    label = record["settings"].get("select_by", "").partition("f1:")[2]
+    scores = [
+        f"{split.replace('_', '-')} {classes[label]['f1']:.1f}"
+        for split, variants in scores_in(record["metrics"]).items()
+        if label in (classes := variants["all"].get("classes", {}))
+    ]
+    return f"; F1 of {label}: {', '.join(scores)}" if scores else ""
 
 
 def _beside_baselines(record: dict[str, Any], split: str, variants: dict[str, Any]) -> str:

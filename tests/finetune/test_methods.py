@@ -14,7 +14,7 @@ from transformers import AutoModel, DistilBertConfig
 
 import tuitbert
 from answers import DEV, TEXTS, assert_stock_pipeline_agrees, probabilities
-from support import CLASSIFIER, DEMO, context_in, json_lines, run_stage, trained
+from support import CLASSIFIER, DEMO, context_in, json_lines, run_recipe, run_stage, trained
 from tuitbert.core.errors import Stopped, UserError
 from tuitbert.corpus import dataset
 from tuitbert.corpus.readers import read_records
@@ -119,6 +119,14 @@ def test_a_tuned_bias_is_folded_into_a_stock_model(built, tuning, tmp_path):
     plain, tuned = (run_stage(tmp_path / str(on), built, "classify", **settings, tune_bias=on) for on in (False, True))
     assert tuned["dev_score"] == tuned["dev"]["all"]["classes"]["NEU"]["f1"] > plain["dev_score"]
     assert not list((tmp_path / "True" / "output").glob("*.py"))
+
+
+def test_a_run_ends_with_the_f1_of_the_class_that_chose_the_model(project):
+    plain = {"kind": "classify", "data": "labelled", "method": "tfidf"}
+    run_recipe(project.write(plain=plain, neutral=plain | {"select_by": "f1:NEU"}))
+    printed = project.run("plain", "neutral").stdout
+    assert f"F1 of NEU: dev {project.metrics('neutral')['dev']['all']['classes']['NEU']['f1']:.1f}" in printed
+    assert printed.count("F1 of") == 1
 
 
 @pytest.mark.parametrize("method", ["encoder", "tfidf"])
