@@ -27,12 +27,12 @@ stages:
     test: $TUITBERT_DATA/haha2021/haha_2021_dev_gold.csv
     columns: { label: is_humor }
     max_rows: *sample
-  entities-sample:
+  entities-whole: # entities are sparse: from a thousand tweets, an encoder may learn only that most words are none
     kind: dataset
     task: tagging
     train: $TUITBERT_DATA/xlime/ner_train.txt
     test: $TUITBERT_DATA/xlime/ner_dev.txt
-    max_rows: *sample
+    dev_share: 0.05
   pos-sample:
     kind: dataset
     task: tagging
@@ -51,5 +51,5 @@ stages:
     frozen_layers: 0 # few rows of the embeddings occur in a thousand texts
   IroSvA: { <<: *tuning, data: irony-sample }
   HAHA: { <<: *tuning, data: humour-sample }
-  xLiMe-NER: { <<: *tuning, data: entities-sample, batch_size: 8 }
+  xLiMe-NER: { <<: *tuning, data: entities-whole, batch_size: 8, epochs: 1 }
   xLiMe-POS: { <<: *tuning, data: pos-sample, batch_size: 8 }
