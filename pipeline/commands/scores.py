@@ -126,7 +126,7 @@ def _score_labels(model: Model, records: list[Record]) -> dict[str, Any]:
 
 
 def _unlabelled(record: Record, model: Model) -> UserError:
-    remedy = f"Name its column with {how_to_name('label')}, give the labels with --gold"
+    remedy = f"Name its column with {how_to_name('label')}, or give the labels with --gold"
     estimate = ", or ask for an --estimate" * (model.task == SINGLE_LABEL)
     return UserError(f"{record.place}: there is no label to score against. {remedy}{estimate}.")
 
