@@ -26,24 +26,17 @@ stages:
     test: $TUITBERT_DATA/xlime/ner_dev.txt
     dev_share: 0.05
 
-  humour-minilm:
+  humour:
     kind: classify
     data: humour-data
     encoder: &encoder hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
     pooling: mean
     frozen_layers: 0 # the embeddings are four fifths of the weights, and few of their rows ever occur
     max_length: 64
-    lr: 0.00012
-    epochs: 1
+    lr: 0.0001
+    epochs: 2
+    weight_averaging: 0.99
     class_weights: false
-    select_by: f1:1
-  humour-tfidf: { kind: classify, data: humour-data, method: tfidf, cost: 0.2, select_by: f1:1 }
-  humour:
-    kind: classify
-    data: humour-data
-    method: average
-    members: [humour-minilm, humour-tfidf]
-    member_weights: [3, 2]
     select_by: f1:1
     tune_bias: true
 
