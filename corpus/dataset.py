@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from math import ceil
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from ..core.stage import Context, Metrics
 from ..scoring.agreement import agreement
 from ..tasks import SINGLE_LABEL, TASKS
 from ..tasks.task import Task
+from .copies import copies_in, groups_of, several_authors
 from .gold import Gold
 from .minhash import hashed, text_keys
 from .readers import Record
@@ -48,6 +50,9 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
     if settings.unlabelled == "skip" and any(_has(record, target) for record, _ in splits["train"]):
         splits = {name: _labelled(rows, name, target, context) for name, rows in splits.items()}
     _require_targets(splits, target)
+    read = len(splits["train"])
+    splits["train"] = _without_copies(splits, target, context)
+    copies = read - len(splits["train"])
     if target == "label":
         task.check({name: [record for record, _ in rows] for name, rows in splits.items()})
     if settings.like:
@@ -63,6 +68,8 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
     metrics = {name: _counts(rows, task if target == "label" else None) for name, rows in splits.items()}
     for name in (name for name in splits if agreements.get(name)):
         metrics[name][WHOLE_SPLIT]["agreement"] = agreements[name]
+    if copies:
+        metrics["train"][WHOLE_SPLIT]["copies_dropped"] = copies
     return metrics
 
 
@@ -145,6 +152,24 @@ def _require_targets(splits: dict[str, list[Row]], target: str) -> None:
                 )
 
 
+def _texts(rows: list[Row]) -> list[str]:
+    return [record.text or "" for record, _ in rows]
+
+
+def _without_copies(splits: dict[str, list[Row]], target: str, context: Context) -> list[Row]:
+    """The rows of train, less those that would let a model learn a text that it is scored on."""
+    train, scored = splits["train"], [row for row in splits["dev"] + splits["test"] if _has(row.record, target)]
+    kept = list(compress(train, ~copies_in(_texts(train), _texts(scored))))
+    if not kept:
+        raise UserError(
+            f"Every text of train is also in dev or test, starting with {train[0].record.place}, so nothing is left "
+            "to learn. List other files there, or leave dev out to have a part of train held out."
+        )
+    if dropped := len(train) - len(kept):
+        say(f"{context.name}: {dropped:,} of {len(train):,} rows leave train, as copies or near copies of dev or test.")
+    return kept
+
+
 def _join_suggested(records: list[Record]) -> None:
     """A text from `suggest` is also in the first sheet, which knows its group and may have been given its label too."""
     if not any(record.round for record in records):
@@ -178,24 +203,51 @@ def _most_alike(rows: list[Row], task: type[Task], settings: DatasetSettings) ->
         raise UserError(f"like: it takes at least {FOLDS} texts there, and as many in train, to tell what is alike.")
     target = sampled(target, TARGET_TEXTS, settings.seed)
     by_label, strata = defaultdict(list), task.strata([record.label for record, _ in rows])
-    for index in np.argsort(-resemblance([record.text or "" for record, _ in rows], target)[0], kind="stable"):
+    for index in np.argsort(-resemblance(_texts(rows), target)[0], kind="stable"):
         by_label[strata[index]].append(index)
     kept = (index for members in by_label.values() for index in members[: ceil(settings.like_share * len(members))])
     return [rows[index] for index in sorted(kept)]
 
 
 def _hold_out(rows: list[Row], task: type[Task], share: float, seed: int) -> tuple[list[Row], list[Row]]:
-    strata, kinds = defaultdict(list), task.strata([record.label for record, _ in rows])
+    """Stratified by variant and label. Copies, near copies and one author's rows stay on one side."""
+    authors = several_authors([record.author for record, _ in rows])
+    groups, kinds = groups_of(_texts(rows), *authors), task.strata([record.label for record, _ in rows])
     all_chosen = all(record.round for record, _ in rows)
+    strata: dict[int, Counter] = defaultdict(Counter)  # the rows of each group, with the groups in a random order
     for index in np.argsort(keyed(seed, np.arange(len(rows)))).tolist():
         if all_chosen or not rows[index].record.round:  # what `suggest` chose is no fair test
-            strata[rows[index].variant, kinds[index]].append(index)
-    held = set()
-    for members in strata.values():
-        held.update(members[: min(max(1, round(share * len(members))), len(members) - 1)])
-    if not held:
-        raise UserError("Train is too small to hold out a dev split: no label has two rows.")
-    return [row for index, row in enumerate(rows) if index not in held], [rows[index] for index in sorted(held)]
+            strata[groups[index]][rows[index].variant, kinds[index]] += 1
+    if not (held := _held_groups(strata, share)):
+        problem = "no label has two rows that are not copies or near copies"
+        if authors:
+            problem += ", by different authors. To score on authors that the model knows, set columns: {author: }"
+        raise UserError(f"Train is too small to hold out a dev split: {problem}.")
+    in_dev = np.isin(groups, list(held))
+    return list(compress(rows, ~in_dev)), list(compress(rows, in_dev))
+
+
+def _held_groups(strata: dict[int, Counter], share: float) -> set[int]:
+    """Whole groups that come close to `share` of each stratum, and leave train some rows of every one."""
+    sizes, taken, held = Counter(), Counter(), set()
+    for counts in strata.values():
+        sizes.update(counts)
+    wanted = {stratum: max(1, round(share * size)) for stratum, size in sizes.items()}
+
+    def take(group: int) -> None:
+        if all(taken[stratum] + count < sizes[stratum] for stratum, count in strata[group].items()):
+            held.add(group)
+            taken.update(strata[group])
+
+    for group, counts in strata.items():
+        gaps = [(wanted[stratum] - taken[stratum], count) for stratum, count in counts.items()]
+        if sum(abs(gap - count) - abs(gap) for gap, count in gaps) < 0:
+            take(group)
+    # Where every group is far too large, the smallest must do.
+    for group in sorted(strata, key=lambda group: strata[group].total()):
+        if not any(taken[stratum] for stratum in strata[group]):
+            take(group)
+    return held
 
 
 def _sample(rows: list[Row], most: int, seed: int) -> list[Row]:

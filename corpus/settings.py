@@ -68,9 +68,10 @@ class DatasetSettings(ReadingSettings):
     train: Annotated[Split, Files()]
     """A list of files, folders, archives or `hub:` data sets, or a mapping from variant (such as `es`) to those."""
     dev: Annotated[Split, Files()] = {}
-    """Like `train`. Without it, a stratified part of train is held out."""
+    """Like `train`, which loses its copies and near copies of these texts. Without it, a stratified part of train is
+    held out, with copies, near copies and one author's rows on one side."""
     test: Annotated[Split, Files()] = {}
-    """Like `train`. A variant without labels or summaries gets predictions instead of scores."""
+    """Like `dev`. A variant without labels or summaries gets predictions instead of scores."""
     gold: Annotated[Names, Files()] = []
     """Files of labels, joined to every split by id or, without ids, line by line to the texts named like them."""
     task: TaskName = SINGLE_LABEL
@@ -125,7 +126,8 @@ class CorpusSettings(ShardedSettings, ReadingSettings):
     files: Annotated[Names, Field(min_length=1), Files()]
     """The dumps: files, folders, archives or `hub:` data sets."""
     exclude: Annotated[Names, Input(("dataset",))] = []
-    """Datasets whose dev and test tweets are kept out, by id and by normalised text."""
+    """Datasets whose dev and test tweets are kept out, by id and by normalised text. Default: every dataset that
+    the recipe builds or names."""
     max_broken: Share = 0.01
     """Unreadable lines are reported and skipped. The stage fails when they exceed this share."""
     drop_retweets: bool = True

@@ -22,7 +22,7 @@ class Kind:
 
 # Quick kinds first: among stages that are ready, this order decides, so a bad file is met before long work.
 KINDS = {
-    "dataset": Kind(DatasetSettings, "corpus.dataset", revision=2),
+    "dataset": Kind(DatasetSettings, "corpus.dataset", revision=3),
     "corpus": Kind(CorpusSettings, "corpus.tweets", revision=3),
     "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=2),
     "encode": Kind(EncodeSettings, "pretrain.data.encode", revision=1),
