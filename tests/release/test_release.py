@@ -1,5 +1,6 @@
-"""What a release stored and offered must keep working. `record.py` says how each was recorded."""
+"""What a release stored must open whole, and what the latest offered must remain. `record.py` made each record."""
 
+import json
 import runpy
 import subprocess
 import tarfile
@@ -7,56 +8,105 @@ from pathlib import Path
 
 import pytest
 
+import tuitbert
 import warm
-from support import Project, largest_difference
+from support import Project, largest_difference, run_recipe
 from tuitbert.core.files import read_json
 
 HERE = Path(__file__).parent
 RECORDER = runpy.run_path(str(HERE / "record.py"))
+RELEASES = ["d571f54", "946bbbf"]  # by commit, oldest first; both called themselves 0.1.0
 
 
-@pytest.fixture(params=sorted(path.name.removesuffix(".json") for path in HERE.glob("*.json")))
-def release(request):
-    return request.param
+def unpacked(release, folder):
+    with tarfile.open(HERE / f"{release}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return Project(folder)
 
 
 @pytest.fixture
-def stored(release, tmp_path):
-    with tarfile.open(HERE / f"{release}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return Project(tmp_path)
+def latest(tmp_path):
+    return unpacked(RELEASES[-1], tmp_path)
 
 
-def test_its_store_verifies_and_every_stage_is_reused_or_resumed(stored):
-    finished = [name for name in stored.store.names() if name not in RECORDER["UNFINISHED"]]
+@pytest.mark.parametrize("release", RELEASES)
+def test_its_store_verifies_and_every_stage_is_reused_or_resumed(release, tmp_path):
+    stored = unpacked(release, tmp_path)
+    unfinished = {name: twin for name, twin in RECORDER["UNFINISHED"].items() if stored.store.unfinished(name)}
+    finished = [name for name in stored.store.names() if name not in unfinished]
     assert stored("verify").stdout.count(": ok") == len(finished) > 20
     messages = stored.run().stderr
     assert [name for name in finished if f"{name}: up to date ({name}@v1)" not in messages] == []
-    assert "half-pretrained: resuming from step 5" in messages
-    assert "half-tuned: resuming from step 1" in messages
-    # Another CPU rounds otherwise.
-    assert largest_difference(stored.weights("half-pretrained"), stored.weights("bert")) < 1e-5
-    assert largest_difference(stored.weights("half-tuned"), stored.weights("on-bert")) < 1e-4
+    assert len(unfinished) == (4 if release == RELEASES[-1] else 2)
+    for name, twin in unfinished.items():
+        assert f"{name}: resuming from step" in messages
+        # Another CPU rounds otherwise.
+        tolerance = 1e-5 if stored.store.resolve(name).record["kind"] == "pretrain" else 1e-4
+        assert largest_difference(stored.weights(name), stored.weights(twin)) < tolerance
+    assert {line.split()[1] for line in stored.run("--dry-run").stdout.splitlines()} == {"skip"}
     assert "warning" not in stored("report").stderr
     assert "TF-IDF" in stored("compare", "on-bert", "average", "te").stdout
 
 
-def test_its_models_give_the_same_answers(release, stored):
-    then, now = read_json(HERE / f"{release}.json")["answers"], RECORDER["answers"](stored.store.root)
+@pytest.mark.parametrize("release", RELEASES)
+def test_its_models_give_the_same_answers(release, tmp_path):
+    then, now = (
+        read_json(HERE / f"{release}.json")["answers"],
+        RECORDER["answers"](unpacked(release, tmp_path).store.root),
+    )
     assert len(then) > 10
     for name, answers in then.items():
         assert now[name] == [pytest.approx(each, abs=1e-5) for each in answers], name
 
 
-def test_its_commands_flags_keys_and_python_names_remain(release):
-    assert set(read_json(HERE / f"{release}.json")["surface"]) - set(RECORDER["surface"]()) == set()
+def test_the_latest_releases_commands_flags_keys_and_python_names_remain():
+    assert set(read_json(HERE / f"{RELEASES[-1]}.json")["surface"]) - set(RECORDER["surface"]()) == set()
+
+
+def test_scores_on_rows_that_its_models_learnt_are_not_shown(latest):
+    def stored(name):
+        return latest.store.resolve(name).record["metrics"]
+
+    assert stored("coins-average")["dev"]["all"]["accuracy"] > 90
+    assert stored("coins-twice")["cross_validation"]["accuracy"] > 80
+    assert stored("coins-overlapping")["test"]["all"]["accuracy"] > 70
+    listed = {line.split("@")[0]: line for line in latest("ls").stdout.splitlines()}
+    assert "no score, since it had learnt" in listed["coins-average"]
+    assert "without 100 rows that it had learnt" in listed["coins-overlapping"]
+    assert "export " not in listed["coins-export"].partition("fp32")[2]
+
+    shown = tuitbert.run(latest.folder / "recipe.yaml", "coins-twice", "coins-overlapping", store=latest.store.root)
+    assert shown["coins-twice"].metrics["cross_validation"]["accuracy"] < 68
+    assert shown["coins-overlapping"].metrics["test"]["all"]["accuracy"] < 68
+    assert json.loads(latest("show", "coins-twice", "--json").stdout)["metrics"] == shown["coins-twice"].metrics
+    assert "has learnt the rows" in latest("compare", "coins-refitted", "coins-average", status=2).stderr
+    assert "has learnt the rows" in latest("compare", "coins-folds", "coins-export", status=2).stderr
+
+
+def test_new_training_on_its_datasets_is_not_scored_on_copies(latest):
+    run_recipe(latest.write(new={"kind": "classify", "data": "overlapping", "method": "tfidf"}))
+    assert latest.metrics("new")["test"]["all"]["rows"] == latest.metrics("new")["leaks"]["test"]["train"] == 100
+
+
+def test_new_work_in_its_store_takes_the_new_defaults(latest):
+    def planned(*arguments):
+        return latest.run(*arguments, "--dry-run").stdout.splitlines()[-1]
+
+    assert "with the defaults of release 0.1.0 (epochs: 3" in planned("on-muon")
+    assert "with the defaults of release 0.1.0 (exclude: [])" in planned("unscreened")
+    assert "with the defaults of release 0.1.0" in planned("branched")
+    latest.run("unscreened", "branched", "--force")
+    assert latest.metrics("unscreened")["excluded"] == 75
+    assert latest.store.resolve("branched").record["settings"]["optimizer"]["name"] == "muon"
+    assert planned("unscreened").endswith("up to date (unscreened@v2)")
 
 
 @pytest.mark.parametrize("module", ["job", "part"])
-def test_the_modules_that_its_queued_scripts_run_still_start(tmp_path, module):
+def test_a_job_that_it_queued_asks_to_be_submitted_again(tmp_path, module):
     folder = tmp_path / "stage/jobs/1" / ("parts/0" if module == "part" else "")
     folder.mkdir(parents=True)
-    (tmp_path / "stage/jobs/1/submission.json").write_text('{"tuitbert": "0.0.1"}')
+    (tmp_path / "stage/jobs/1/submission.json").write_text('{"tuitbert": "0.1.0"}')
     task = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "MASTER_ADDR": "127.0.0.1"}
     done = subprocess.run([*warm.MODULE, f"tuitbert.pipeline.{module}", folder], env=task, capture_output=True)
-    assert b"submitted with tuitbert 0.0.1" in done.stderr
+    assert b"submitted with tuitbert 0.1.0" in done.stderr
+    assert b"Submit again" in done.stderr
