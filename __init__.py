@@ -7,7 +7,7 @@ from .core.errors import Failure, Stopped, UserError
 if TYPE_CHECKING:
     from .pipeline.api import Model, Prediction, Result, Span, Summary, load, run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Failure", "Model", "Prediction", "Result", "Span", "Stopped", "Summary", "UserError", "load", "run"]
 
 

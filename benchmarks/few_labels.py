@@ -18,6 +18,7 @@ from scipy.special import softmax
 from tuitbert.corpus.minhash import text_keys
 from tuitbert.corpus.readers import Record
 from tuitbert.finetune.classify.selection import dev_score
+from tuitbert.finetune.exposure import Exposure
 from tuitbert.inference.classifier import Classifier, Contexts, Floats
 from tuitbert.pipeline.commands.few_labels.counting import count
 from tuitbert.pipeline.commands.few_labels.evidence import Evidence
@@ -57,10 +58,10 @@ def one_draw(rows: list[Record], variants: dict[str, list[Record]], scored: list
     labels, pool = sorted({row.label for row in scored}), pooled(variants)
     test, everything, phrases = examples(scored, labels), examples(scored + pool, labels), usual_phrases(labels)
     with folds_of(rows, classifier_stage("data", len(rows), MINILM, phrases)) as folds:
-        honest, choice = folds.honest_logits(), folds.choice()
+        honest, choice = folds.out_of_fold_logits(), folds.choice()
         winner, train = folds.trials[choice.trial], folds.everything
         logits = choice.adjustment(logits_of(folds, winner, train, everything))
-        held_out = softmax(choice.adjustment(folds.held_out(winner)), axis=1)
+        held_out = softmax(honest, axis=1)
         others = {trial.method: (trial, train) for trial in folds.trials}
         first = folds.trials[0]
         others |= {f"prototypes, {name}": (first.changed(distance=name), train) for name in ("euclidean", "hyperbolic")}
@@ -84,7 +85,8 @@ def one_draw(rows: list[Record], variants: dict[str, list[Record]], scored: list
         "calibration error": reliability(softmax(logits[: len(scored)], axis=1), test.targets)["error"],
     }
     own = [Record(0, None, text, label) for text, label in zip(train.texts, folds.rows["label"], strict=True)]
-    evidence = Evidence(own, held_out, labels, frozenset(text_keys(train.texts)))
+    evidence = Evidence(own, held_out, labels, Exposure())
+    vars(evidence)["learnt"] = frozenset(text_keys(train.texts))  # there is no stored model to ask
     model, names = Remembered(labels, dict(zip(everything.texts, logits, strict=True))), []
     for variant, records in variants.items():
         names += [variant] * len(records)

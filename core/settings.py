@@ -34,6 +34,17 @@ class Input:
     inherited_from: str | None = None  # left out, it is the nearest artifact of these kinds behind that other input
 
 
+def with_defaults(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """`values`, and at any depth the keys of `defaults` that it lacks."""
+    filled = dict(values)
+    for key, default in defaults.items():
+        if isinstance(default, dict) and isinstance(filled.get(key), dict):
+            filled[key] = with_defaults(filled[key], default)
+        else:
+            filled.setdefault(key, default)
+    return filled
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ class Context:
     deadline: float | None = None  # seconds since the epoch
     pilot_steps: int | None = None
     corpora: Sequence[str] = ()  # those behind the inputs that did not exclude the stage's dataset
+    # By the folder of each model among the inputs, the labelled rows that it has learnt.
+    exposures: Mapping[str, Any] = field(default_factory=dict)
     signalled: bool = False
     device: str = "CPU"  # its name, to tell what a speed was measured on
     micro_batch: int | None = None  # the most sequences that its passes really hold

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from ..core.errors import UserError
 from ..core.keyed import keyed
-from ..finetune.splits import load_splits, task_of_dataset
+from ..finetune.exposure import Exposure
+from ..finetune.splits import load_splits, rows_of, task_of_dataset
 from ..inference.neural import NeuralClassifier
 from .reading import Text, texts_for
 from .settings import ExplainSettings
@@ -23,10 +24,16 @@ class Sample:
     available: int
 
 
-def sample_of(settings: ExplainSettings, classifier: NeuralClassifier) -> Sample:
+def sample_of(settings: ExplainSettings, classifier: NeuralClassifier, exposure: Exposure) -> Sample:
     if (task := task_of_dataset(settings.data)) != classifier.task.name:
         raise UserError(f"data: its task is {task}, and the classifier's is {classifier.task.name}.")
     dev = load_splits(settings.data, "label")["dev"]
+    if not (unseen := np.flatnonzero(~exposure.has_learnt(dev["text"])).tolist()):
+        raise UserError(
+            "classifier: it has learnt every dev text of data, so its scores on them would be inflated. "
+            "Name one that was trained without refit or folds, or a dataset with other dev texts."
+        )
+    dev = rows_of(dev | {"id": [each or str(row) for row, each in enumerate(dev["id"], 1)]}, unseen)
     if strangers := sorted(set(dev["label"]) - set(classifier.labels)):
         raise UserError(f"data: the labels {strangers} are not among the classifier's {classifier.labels}.")
     truth = np.array(list(map(classifier.labels.index, dev["label"])))
@@ -35,7 +42,7 @@ def sample_of(settings: ExplainSettings, classifier: NeuralClassifier) -> Sample
     texts = texts_for(classifier, [dev["text"][row] or "" for row in rows], contexts)
     if not (worded := {row: text for row, text in zip(rows, texts, strict=True) if text.words}):
         raise UserError("data: the classifier reads no word in the sampled dev texts.")
-    ids = [dev["id"][row] or str(row + 1) for row in worded]
+    ids = [dev["id"][row] for row in worded]
     return Sample(ids, list(worded.values()), truth[list(worded)], len(truth))
 
 

@@ -13,7 +13,7 @@ from ..core.files import write_json
 from ..core.progress import StepProgress, say, warn
 from ..core.stage import Context, Metrics
 from ..corpus.lexicon import Lexicon
-from ..finetune.splits import has_learnt_dev
+from ..finetune.exposure import Exposure
 from ..inference.formats import config_of
 from ..inference.loading import load_classifier
 from ..inference.neural import NeuralClassifier
@@ -33,7 +33,8 @@ from .vocabulary import Received, cue_words
 def run(settings: ExplainSettings, context: Context) -> Metrics:
     received = Received(Lexicon(settings.lexicons))
     classifier = _with_heads(Path(settings.classifier))
-    network, labels, sample = classifier.network, classifier.labels, sample_of(settings, classifier)
+    network, labels = classifier.network, classifier.labels
+    sample = sample_of(settings, classifier, Exposure.of(settings.classifier, context))
     heads, audits = heads_of(network), Subject(classifier, sample, settings, context).audits()
     ablation, by_layer, searches = _switch_off(classifier, sample, settings, context)
     carriers = [each.carriers for each in searches]
@@ -87,8 +88,6 @@ def _with_heads(folder: Path) -> NeuralClassifier:
             "classifier: this stage looks inside the attention of a BERT, an ALBERT or te, and this model is none of "
             "them. `tuitbert explain` can still rank the words of a text, by leaving each out."
         )
-    if has_learnt_dev(folder):
-        warn("the classifier was refitted on dev, so it is explained on texts that it has learnt.")
     classifier.network.requires_grad_(False)
     return classifier
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .splits import Columns, rows_by_variant
 
 PREDICTIONS = "predictions"
-HELD_OUT = "held_out"  # for train and dev, the probabilities of the winning trial's models that had not learnt them
+LEFT_OUT = "left_out.json"  # by split, the rows that give no score, since the model had learnt them
 
 
 def seed_folder(predictions: Path, seed: int) -> Path:

@@ -11,6 +11,8 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ..core import migrations
+from ..core.errors import UserError
 from ..core.files import drafting
 from ..core.precision import LossScale
 from ..core.progress import warn
@@ -77,17 +79,13 @@ class Snapshot:
             warn(f"{path} is damaged ({error}); starting again from the first epoch.")
             return cls()
         with saved as file:
-            counters = json.loads(file.metadata()["counters"])
-            snapshot = cls(**counters | {"scale": LossScale(**counters.get("scale", {}))})
+            counters = migrations.snapshot_counters(json.loads(file.metadata()["counters"]))
+            snapshot = cls(**counters | {"scale": LossScale(**counters["scale"])})
             parameters = dict(network.named_parameters()) | dict(network.named_buffers())
-            names = [key.partition("/")[2] for key in file.keys()]  # noqa: SIM118 (not a dict)
-            if any({name, f"model.{name}"}.isdisjoint(parameters) for name in names):
-                warn(f"{path} is of a model that this release computes otherwise; starting again from the first epoch.")
-                return cls()
-            for key in file.keys():  # noqa: SIM118
+            for key in file.keys():  # noqa: SIM118 (not a dict)
                 (part, name), tensor = key.split("/", 1), file.get_tensor(key)
-                # The first release named another architecture's parameters without the first part.
-                name = name if name in parameters else f"model.{name}"
+                if (name := migrations.snapshot_name(name, parameters)) not in parameters:
+                    raise UserError(f"{path} is of another model, so it cannot be resumed. --force starts afresh.")
                 parameter = parameters[name]
                 if part == "best":
                     snapshot.best_weights[name] = tensor.clone()

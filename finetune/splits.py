@@ -1,6 +1,6 @@
 """A dataset artifact as the fine-tuning stages read it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,15 @@ Columns = dict[str, list[Any]]
 
 
 class Splits(dict[str, Columns]):
-    task: str = SINGLE_LABEL
+    def __init__(self, folder: str | Path) -> None:
+        self.folder, self.task = Path(folder), task_of_dataset(folder)
+        names = read_json(self.folder / "dataset_dict.json")["splits"]
+        super().__init__({name: load_split(folder, name) for name in names})
+
+    @property
+    def dev_is_drawn(self) -> bool:
+        """Whether dev was held out of train, and not given."""
+        return manifest_of(self.folder).get("settings", {}).get("dev") == {}
 
 
 def load_split(folder: str | Path, name: str) -> Columns:
@@ -27,10 +35,8 @@ def task_of_dataset(folder: str | Path) -> str:
     return read_json(Path(folder) / "dataset_dict.json").get("task", SINGLE_LABEL)
 
 
-def load_splits(folder: str, target: str) -> Splits:
-    names = read_json(Path(folder) / "dataset_dict.json")["splits"]
-    splits = Splits({name: load_split(folder, name) for name in names})
-    splits.task = task_of_dataset(folder)
+def load_splits(folder: str | Path, target: str) -> Splits:
+    splits = Splits(folder)
     if target not in splits["train"]:
         raise UserError(f"data: this stage needs a {target} for each text, and that dataset has none.")
     return splits
@@ -42,6 +48,13 @@ def pooled(splits: dict[str, Columns]) -> Columns:
 
 def rows_of(split: Columns, rows: Sequence[int]) -> Columns:
     return {column: [values[row] for row in rows] for column, values in split.items()}
+
+
+def texts_in(split: Columns, variants: Sequence[str]) -> list[str]:
+    """Those of the variants, or all if none is named."""
+    return [
+        text for text, each in zip(split["text"], split["variant"], strict=True) if each in variants or not variants
+    ]
 
 
 def drawn_at_random(split: Columns) -> list[bool]:
@@ -56,16 +69,14 @@ def rows_by_variant(split: Columns) -> dict[str, list[int]]:
     return variants
 
 
-def scored_rows(split: Columns, target: str) -> dict[str, list[int]]:
-    """The rows that have a `target`, for the whole split and for each variant that has any."""
-    variants = {name: rows for name, rows in rows_by_variant(split).items() if split[target][rows[0]] is not None}
+def scored_rows(split: Columns, target: str, left_out: Iterable[int] = ()) -> dict[str, list[int]]:
+    """The rows that have a `target` and are not `left_out`, for the whole split and for each variant that has any."""
+    kept = {row for row, value in enumerate(split[target]) if value is not None}.difference(left_out)
+    variants = {name: [row for row in rows if row in kept] for name, rows in rows_by_variant(split).items()}
+    variants = {name: rows for name, rows in variants.items() if rows}
     return {WHOLE_SPLIT: sorted(row for rows in variants.values() for row in rows), **variants} if variants else {}
 
 
 def manifest_of(folder: Path) -> dict[str, Any]:
     """Empty for a folder that is no artifact."""
     return read_json(folder / "manifest.json") if (folder / "manifest.json").exists() else {}
-
-
-def has_learnt_dev(classifier: Path) -> bool:
-    return any(map(manifest_of(classifier).get("settings", {}).get, ("refit", "folds")))

@@ -31,7 +31,7 @@ class AverageClassifier(Classifier):
     def load(cls, folder: Path, device: str | None = None) -> Self:
         config = config_of(folder)
         members = [load_classifier(folder / "members" / str(each), device) for each in range(len(config["weights"]))]
-        return cls(members, task_of(config), config["weights"], config["bias"], config.get("scale", 1.0))
+        return cls(members, task_of(config), config["weights"], config["bias"], config["scale"])
 
     def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
         return self.read(texts, contexts)[0]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from ..core import migrations
 from ..core.errors import UserError
 from ..core.files import read_json
 from ..tasks import TASKS
@@ -62,7 +63,7 @@ FORMATS = {
 
 def config_of(folder: Path) -> dict[str, Any]:
     """Of the model that we run."""
-    return _json_in(folder / UNDOING).get("config") or _json_in(folder / CONFIG)
+    return migrations.model_config(_json_in(folder / UNDOING).get("config") or _json_in(folder / CONFIG))
 
 
 def _json_in(path: Path) -> dict[str, Any]:

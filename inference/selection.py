@@ -21,7 +21,7 @@ class Reading:
     block_trigrams: bool = False
     k: int = 1
     max_words: int = 0
-    mended: bool = False  # joins wrapped lines and never repeats a sentence; release 0.1.0 did neither
+    mended: bool = True  # joins wrapped lines and never repeats a sentence
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Lead(Extractor):
     """The baseline that every summarizer has to beat: a document's first sentences."""
 
     def __init__(self, language: Language, k: int = 3, max_words: int = 0) -> None:
-        self.reading = Reading(language, k=k, max_words=max_words, mended=True)
+        self.reading = Reading(language, k=k, max_words=max_words)
 
     def rankings(self, documents: Sequence[list[str]]) -> list[Ranking]:
         return [Ranking(each, range(len(each), 0, -1), self.reading) for each in documents]

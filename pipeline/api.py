@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import UserError
 from .run import models
+from .store.scores import checked_record
 from .store.store import Store
 
 if TYPE_CHECKING:
@@ -137,7 +138,8 @@ def run(
     ]
     opened = Store(_path("store", store) if store else None)
     plan = Plan(Recipe(_path("recipe", recipe), changes), opened, stages, force)
-    return {name: Result(each.ref, each.folder, each.record["metrics"]) for name, each in run_plan(plan, yes).items()}
+    built = run_plan(plan, yes)
+    return {name: Result(each.ref, each.folder, checked_record(each)["metrics"]) for name, each in built.items()}
 
 
 def _prediction(answer: dict[str, Any]) -> Prediction:

@@ -18,6 +18,7 @@ class Kind:
     settings: type[StageSettings]
     module: str  # holds `run(settings, context)`; imported only by the process that runs the stage
     revision: int  # raise it when the same settings and inputs begin to give another output
+    resumes_from: int | None = None  # the oldest revision whose unfinished work it can finish; by default its own
 
 
 # Quick kinds first: among stages that are ready, this order decides, so a bad file is met before long work.
@@ -28,8 +29,8 @@ KINDS = {
     "encode": Kind(EncodeSettings, "pretrain.data.encode", revision=1),
     "vectors": Kind(VectorsSettings, "vectors.stage", revision=2),
     "pretrain": Kind(PretrainSettings, "pretrain.stage", revision=1),
-    "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=1),
-    "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=2),
+    "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=2, resumes_from=1),
+    "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=2, resumes_from=1),
     "explain": Kind(ExplainSettings, "explain.stage", revision=1),
     "export": Kind(ExportSettings, "publish.export.stage", revision=1),
 }

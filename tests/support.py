@@ -170,7 +170,9 @@ def in_this_process(job, *_, signalled=False):
     kind, context = KINDS[job["kind"]], job["context"]
     module = importlib.import_module(f"tuitbert.{kind.module}")
     folders = Path(context["work"]), Path(context["output"])
-    return module.run(kind.settings(**job["settings"]), Context(context["name"], *folders, signalled=signalled))
+    known = {key: context[key] for key in ("exposures", "corpora")}
+    context = Context(context["name"], *folders, **known, signalled=signalled)
+    return module.run(kind.settings(**job["settings"]), context)
 
 
 def run_recipe(project, launch=in_this_process):

@@ -10,7 +10,7 @@ FOLDS = 3
 
 
 class Authors:
-    """Cross-validates twice: with folds drawn at random, and with each group's rows in one fold."""
+    """Cross-validates twice: with folds drawn whoever wrote the rows, and with each group's rows in one fold."""
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self.group_by = subject, subject.settings.group_by
@@ -25,7 +25,7 @@ class Authors:
         examples, systems = self.folds.examples, []
         for name, settings in self.ways.items():
             with self.subject.runs(name, settings) as runs:
-                logits = CrossValidation(settings, self.subject.splits, runs).held_out(settings)
+                logits = CrossValidation(settings, self.subject.splits, runs, name == "apart").held_out(settings)
             systems.append([examples.task.predictions(logits)])
         scores = standings(examples.truths, {"": list(range(len(examples.texts)))}, systems, "macro_f1")
         return {

@@ -12,6 +12,7 @@ from ...finetune.classify.examples import train_and_dev
 from ...finetune.classify.methods.training import Run, Trained
 from ...finetune.classify.runs import Finished, Runs
 from ...finetune.classify.selection import dev_score
+from ...finetune.evaluation import learnt_rows
 from ...modeling.encoder import Layers
 from .subject import Subject
 
@@ -25,6 +26,7 @@ class Pruning:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.seed = subject, subject.settings.seed
         self.trainings = {variant: subject.training(train_on=[variant]) for variant in subject.variants}
+        self.left_out = learnt_rows(subject.splits, {})["dev"]
         if not self.trainings:
             raise UserError("audits: pruning needs a variant that both train and dev have.")
 
@@ -58,7 +60,7 @@ class Pruning:
             return {"kept": round(100 * kept, 2), "macro_f1": dev_score(trained.dev_logits, run.dev, "macro_f1")}
 
         pruned = replace(runs, prepare=lambda network: matrices.update(prune(network, masks)))
-        train, dev = train_and_dev(self.subject.splits, settings, refit=False)
+        train, dev = train_and_dev(self.subject.splits, settings, left_out=self.left_out)
         return pruned.train(f"{name}-variant-{order + 1}", settings, train, dev, finish, blind=True)
 
 

@@ -10,14 +10,14 @@ from ...core.arrow import Rows
 from ...core.errors import Stopped, UserError
 from ...core.files import checksum, digest, drafting, visible_files
 from ...core.keyed import shuffled
-from ...core.progress import StepProgress, say, warn
+from ...core.progress import StepProgress, say
 from ...core.ranks import Hardware, from_leader, summed
 from ...core.stage import Context
 from ...corpus.minhash import Texts
 from ...inference.classifier import Classifier, Floats
 from ...inference.loading import load_classifier
 from ...tasks.task import Task
-from ..splits import Columns, has_learnt_dev
+from ..splits import Columns
 from .examples import Examples
 from .settings import ClassifySettings
 
@@ -33,8 +33,6 @@ def taught_examples(
     if teacher.task.name != task.name:
         raise UserError(f"teacher: it is a {teacher.task.name} model, and the dataset's task is {task.name}.")
     as_ours = _label_map(teacher.labels, task.labels, settings.teacher_labels)
-    if has_learnt_dev(folder) and context.leads:
-        warn(f"{context.name}: the teacher has learnt its dev split, which inflates a student's scores on that split.")
     texts = _sample(Rows(str(settings.corpus)), settings.teacher_examples)
     kept = (context.cache or context.work) / from_leader(_identity(folder) if context.leads else "")
     spreads = _answers(teacher, texts, kept, context) @ as_ours

@@ -1,5 +1,6 @@
 """Labelled texts as every method takes them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,7 +12,7 @@ from ...core.errors import UserError, suggest
 from ...core.keyed import keyed
 from ...tasks import TASKS
 from ...tasks.task import Task, Truth
-from ..splits import Columns, Splits
+from ..splits import Columns, Splits, rows_of
 from .settings import ClassifySettings
 
 
@@ -99,8 +100,11 @@ def variants_of(splits: dict[str, Columns], settings: ClassifySettings) -> tuple
     return settings.train_on, settings.select_on or sorted(set(settings.train_on) & set(splits["dev"]["variant"]))
 
 
-def train_and_dev(splits: Splits, settings: ClassifySettings, refit: bool) -> tuple[Examples, Examples]:
-    """To `refit`, train takes in the dev rows of its variants."""
+def train_and_dev(
+    splits: Splits, settings: ClassifySettings, refit: bool = False, left_out: Sequence[int] = ()
+) -> tuple[Examples, Examples]:
+    """To `refit`, train takes in the dev rows of its variants. `left_out` are the dev rows that must not choose."""
     task, (train_on, select_on) = task_for(splits, settings), variants_of(splits, settings)
-    parts = [(splits["train"], train_on), *[(splits["dev"], train_on)] * refit]
-    return Examples.of(task, *parts, soft=settings.soft_labels), Examples.of(task, (splits["dev"], select_on))
+    parts = [(splits[name], train_on) for name in (["train", "dev"] if refit else ["train"])]
+    dev = rows_of(splits["dev"], np.setdiff1d(np.arange(len(splits["dev"]["text"])), left_out).tolist())
+    return Examples.of(task, *parts, soft=settings.soft_labels), Examples.of(task, (dev, select_on))

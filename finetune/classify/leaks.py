@@ -1,31 +1,52 @@
-"""Dev and test texts that the model has met before, which flatter its scores."""
+"""The dev and test texts that a model meets before it is scored on them."""
 
 from ...core.arrow import Rows
-from ...core.progress import warn
+from ...core.errors import UserError
 from ...core.stage import Context, Metrics
 from ...corpus.minhash import Texts
-from ..splits import Columns
+from ..evaluation import Evaluator, learnt_rows
+from ..exposure import Exposure
+from ..scores import CROSS_VALIDATION
+from ..splits import Splits
+from .examples import task_for, variants_of
+from .settings import ClassifySettings
 
 
-def leaks(splits: dict[str, Columns], context: Context) -> Metrics:
-    """For dev and test, how many texts are also in each source, compared as the corpus stage compares them."""
-    names = sorted(splits.keys() - {"train"})
-    scored = {name: Texts(splits[name]["text"]).keys().to_pylist() for name in names}
-    wanted = {key for keys in scored.values() for key in keys} - {None}
-    corpora = (Rows(folder) for folder in context.corpora)
-    sources = {
-        "train": [splits["train"]["text"]],
-        "pretraining": (batch["text"].to_pylist() for corpus in corpora for batch in corpus.batches()),
+def evaluator_for(settings: ClassifySettings, splits: Splits, context: Context) -> Evaluator:
+    """Refuses a training for which no held-out row would be left to choose on."""
+    task, values = task_for(splits, settings), settings.model_dump()
+    variants_of(splits, settings)  # objects to an unknown variant
+    inputs = {key: Exposure.of(values[key], context) for key in ("encoder", "teacher")}
+    members = {member: Exposure.of(member, context) for member in settings.members}
+    for member, exposure in members.items() if settings.folds else ():
+        answers = exposure.answers_before_dev(splits.folder)
+        if exposure.has_learnt_from(splits.folder) and not (answers and answers.split == CROSS_VALIDATION):
+            raise UserError(f"members: {member} has learnt these rows. To cross-validate it, give it folds too.")
+    evaluator = Evaluator(task, splits, values, learnt_rows(splits, values, inputs.values(), members.values()))
+    if not (evaluator.judges if settings.folds else evaluator.unseen("dev")).any():
+        for key, exposure in [*inputs.items(), *(("members", each) for each in members.values())]:
+            if exposure.has_learnt(splits["dev"]["text"]).any():
+                raise UserError(
+                    f"{key}: that model has learnt the rows that this stage is scored on, which would inflate the "
+                    "score. Name one that was trained without them: one without refit or folds, or on other data."
+                )
+        # Training that an earlier release began on such a dataset is finished, but gets no dev score.
+        if not any(context.work.rglob("snapshot.safetensors")):
+            raise UserError(
+                "data: every row of dev is in train too, as a copy or by its author. "
+                "Rebuild the dataset with --force, which keeps them apart."
+            )
+    return evaluator
+
+
+def leaks(evaluator: Evaluator, context: Context) -> Metrics:
+    """For each split, the rows that were learnt and so give no score, and those that pretraining read unlabelled."""
+    splits = {name: split for name, split in evaluator.splits.items() if name != CROSS_VALIDATION}
+    keys = {name: Texts(split["text"]).keys().to_pylist() for name, split in splits.items()}
+    wanted = {key for each in keys.values() for key in each} - {None}
+    batches = (batch["text"].to_pylist() for corpus in context.corpora for batch in Rows(corpus).batches())
+    met = {key for texts in batches for key in wanted.intersection(Texts(texts).keys().to_pylist())}
+    return {
+        name: {"train": len(rows), "pretraining": sum(key in met for key in keys.get(name, []))}
+        for name, rows in evaluator.left_out.items()
     }
-    counts = {name: {} for name in names}
-    for source, batches in sources.items():
-        met = {key for texts in batches for key in wanted.intersection(Texts(texts).keys().to_pylist())}
-        for name in names:
-            counts[name][source] = sum(key in met for key in scored[name])
-    remedies = {"train": "train", "pretraining": "the pretraining corpus (list this dataset under its exclude)"}
-    for name in names:
-        for source, count in counts[name].items():
-            if count:
-                total = len(splits[name]["text"])
-                warn(f"{context.name}: {count} of {total} {name} texts are also in {remedies[source]}.")
-    return counts

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from ...inference.classifier import Floats
-from ...scoring.calibration import fitted_scale
+from ...scoring.calibration import fitted_calibration, fitted_scale
 from ...tasks.task import Adjustment
 from .examples import Examples
 from .settings import ClassifySettings
@@ -17,7 +17,9 @@ SHIFTS = np.linspace(-1.5, 1.5, 61)
 def fitted_adjustment(logits: Any, dev: Examples, settings: ClassifySettings) -> Adjustment:
     if not (settings.tune_bias or settings.calibrate):
         return at_thresholds(logits, dev)
-    bias = tuned_bias(logits, dev, settings.select_by) if settings.tune_bias else np.zeros(len(dev.labels))
+    if not settings.tune_bias:
+        return Adjustment(*fitted_calibration(logits, dev.targets))
+    bias = tuned_bias(logits, dev, settings.select_by)
     return Adjustment(bias, fitted_scale(logits + bias, dev.targets) if settings.calibrate else 1.0)
 
 
@@ -26,13 +28,12 @@ def at_thresholds(logits: Any, dev: Examples) -> Adjustment:
     return Adjustment(0 - dev.task.thresholds(logits, dev.targets))
 
 
-def dev_score(logits: Any, dev: Examples, metric: str) -> float:
-    """Higher is better, so a loss or an error is negated. The default metric stands for the task's chief one."""
-    usual = metric == ClassifySettings.model_fields["select_by"].default
-    return dev.task.merit(logits, dev.truths, dev.task.metric if usual else metric)
+def dev_score(logits: Any, dev: Examples, metric: str | None = None) -> float:
+    """Higher is better, so a loss or an error is negated. The default metric is the task's chief one."""
+    return dev.task.merit(logits, dev.truths, metric or dev.task.metric)
 
 
-def tuned_bias(logits: Floats, dev: Examples, metric: str) -> Floats:
+def tuned_bias(logits: Floats, dev: Examples, metric: str | None) -> Floats:
     """One class at a time. The curve is smoothed first, since on a small dev split its sharpest peak is luck."""
     bias = np.zeros(len(dev.labels))
     for direction in np.tile(np.eye(len(bias)), (2, 1)):

@@ -1,53 +1,78 @@
 """The classify stage: train every trial and seed, choose on dev or by folds, and only then look at test."""
 
 from functools import partial
-from itertools import product
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 
+from ...core.errors import UserError
+from ...core.files import write_json
 from ...core.progress import say
+from ...core.settings import with_defaults
 from ...core.stage import Context, Metrics
-from ...corpus.settings import WHOLE_SPLIT
+from ...inference.classifier import Classifier
 from ...inference.loading import load_classifier
 from ...scoring.calibration import reliability
 from ...tasks.single_label import SingleLabel
 from ...tasks.task import Adjustment
-from ..predictions import PREDICTIONS, read_probabilities, seed_folder
-from ..splits import Splits, load_splits, rows_by_variant, rows_of, scored_rows
-from .cross_validated import by_folds
-from .examples import Examples, task_for, train_and_dev
+from ..evaluation import Evaluator, is_constant
+from ..predictions import LEFT_OUT, PREDICTIONS, read_probabilities
+from ..scores import CROSS_VALIDATION
+from ..splits import load_splits
+from .examples import Examples
 from .folds import CrossValidation
+from .hold_out import HoldOut
 from .leaks import leaks
 from .methods import METHODS
-from .results import about, baselines, evaluate, save_domain, spread
-from .runs import Finished, OnDev, keep, runs_of
-from .search import search_report, trials_of
+from .results import about, save_domain, write_answers
+from .runs import Runs, keep, runs_of
 from .settings import ClassifySettings
+
+TEXTS_TRIED = (16, 512)  # to see whether a model has more than one answer: a few at first, and then these
 
 
 def run_part(settings: ClassifySettings, context: Context, part: int, parts: int) -> None:
-    splits = load_splits(settings.data or "", "label")
     with runs_of(settings, context) as runs:
-        if settings.folds:
-            folds = CrossValidation(settings, splits, runs)
-            for trial, without in folds.jobs[part::parts]:
-                folds.answers(trial, without)
-        else:
-            on_dev, jobs = OnDev(settings, splits, runs), product(enumerate(trials_of(settings)), _seeds(settings))
-            for (number, changes), seed in list(jobs)[part::parts]:
-                on_dev.trial(number, changes, seed)
+        _protocol(settings, runs).run_part(part, parts)
 
 
 def run(settings: ClassifySettings, context: Context) -> Metrics:
     if not settings.data:
         return _from_phrases(settings, context)
-    splits = load_splits(settings.data, "label")
-    task_for(splits, settings)  # objects to what the task cannot do
-    if new := [name for name in sorted(settings.phrases) if context.leads and name not in splits["train"]["label"]]:
-        say(f"{context.name}: no row is labelled {' or '.join(map(repr, new))}, so its phrases alone make that class.")
-    return (by_folds if settings.folds else _on_dev)(settings, splits, context)
+    with runs_of(settings, context) as runs:
+        protocol = _protocol(settings, runs)
+        outcome, evaluator = protocol.fit(), protocol.evaluator
+    if not context.leads:
+        return {}
+
+    # The answers come from the saved files, so the scores are those of what ships.
+    say(f"{context.name}: scoring the model and the baselines")
+    outcome.shipped.ship(context)
+    classifier, folder = load_classifier(context.output), context.output / PREDICTIONS
+    metrics = outcome.facts | outcome.write(classifier, folder) | about(evaluator.task)
+    if "test" in evaluator.splits:
+        write_answers(evaluator, "test", classifier, folder)
+    write_json(folder / LEFT_OUT, evaluator.left_out)
+    metrics = with_defaults(evaluator.report(folder, metrics.get("seeds", {}).get("seeds", [])), metrics)
+    metrics["texts_cut"] = metrics.get("texts_cut", 0) + classifier.texts_cut
+    metrics["leaks"] = leaks(evaluator, context)
+    if evaluator.has_one_answer(folder) or _has_one_answer(classifier, outcome.learnt):
+        metrics["constant"] = True
+    if settings.calibrate:
+        metrics |= _calibration(evaluator, metrics, folder)
+        save_domain(classifier, outcome.learnt, outcome.unlearnt, context.output)
+    return metrics
+
+
+def _protocol(settings: ClassifySettings, runs: Runs) -> HoldOut | CrossValidation:
+    splits, context = load_splits(settings.data or "", "label"), runs.context
+    protocol = (CrossValidation if settings.folds else HoldOut)(settings, splits, runs)
+    if new := " or ".join(repr(name) for name in sorted(settings.phrases) if name not in splits["train"]["label"]):
+        for method in (each for each in settings.methods if "phrases" not in METHODS[each].options):
+            raise UserError(f"search: no row is labelled {new}, and {method} reads no phrases. Leave that method out.")
+        if context.leads:
+            say(f"{context.name}: no row is labelled {new}, so its phrases alone make that class.")
+    return protocol
 
 
 def _from_phrases(settings: ClassifySettings, context: Context) -> Metrics:
@@ -57,81 +82,20 @@ def _from_phrases(settings: ClassifySettings, context: Context) -> Metrics:
         shipped = runs.train("", settings, nothing, nothing, finish)
     if context.leads:
         shipped.ship(context)
-    return {"labels": nothing.labels}
+    return about(nothing.task)
 
 
-def _on_dev(settings: ClassifySettings, splits: Splits, context: Context) -> Metrics:
-    with runs_of(settings, context) as runs:
-        on_dev, trials = OnDev(settings, splits, runs), trials_of(settings)
-        finished = [[on_dev.trial(*trial, seed) for seed in _seeds(settings)] for trial in enumerate(trials)]
-        means = [round(fmean(each.facts["dev_score"] for each in seeds), 4) for seeds in finished]
-        best_trial = means.index(max(means))
-        chosen = max(finished[best_trial], key=lambda each: each.facts["dev_score"])
-        shipped = on_dev.refit(chosen) if settings.refit else chosen
-        alone = {
-            variant: on_dev.train(f"only-{variant}", chosen.settings.changed(train_on=[variant], select_on=[]))
-            for variant in (settings.train_on or rows_by_variant(splits["train"]) if settings.transfer else [])
-        }
-    if not context.leads:
+def _has_one_answer(classifier: Classifier, learnt: Examples) -> bool:
+    """After a refit or folds, the model that ships is not the one whose answers were scored."""
+    samples = map(learnt.sample, TEXTS_TRIED)
+    return all(is_constant(classifier.predict(each.texts, each.contexts), learnt.truths) for each in samples)
+
+
+def _calibration(evaluator: Evaluator, metrics: Metrics, folder: Path) -> Metrics:
+    if not (name := next((each for each in (CROSS_VALIDATION, "test", "dev") if each in metrics), None)):
         return {}
-    shipped.ship(context)
-    metrics = chosen.facts | _shipped_scores(chosen, shipped, splits, context)
-    metric, metrics["leaks"] = metrics["metric"], leaks(splits, context)
-    if on_dev.taught:
-        metrics["teacher"] = {"tweets": len(on_dev.taught.texts)}
-    if settings.seeds > 1:
-        metrics["seeds"] = _over_seeds(finished[best_trial], chosen, splits, metric, context.output / PREDICTIONS)
-    if settings.search:
-        metrics["search"] = search_report(settings, means)
-    if alone:
-        metrics["transfer"] = _transfer(alone, "test" if "test" in metrics else "dev", splits, metric)
-    return metrics
-
-
-def _seeds(settings: ClassifySettings) -> list[int]:
-    return [(settings.seed + offset) % 2**32 for offset in range(settings.seeds)]
-
-
-def _shipped_scores(chosen: Finished, shipped: Finished, splits: Splits, context: Context) -> Metrics:
-    """A refitted model has learnt dev, so dev is scored by the model that it repeats."""
-    say(f"{context.name}: scoring the model and the baselines")
-    folder, refitted = context.output / PREDICTIONS, shipped is not chosen
-    classifier = load_classifier(context.output)
-    models = {"dev": load_classifier(chosen.folder) if refitted else classifier, "test": classifier}
-    train, dev = train_and_dev(splits, chosen.settings, refit=False)
-    training = {"dev": train, "test": train_and_dev(splits, chosen.settings, refit=True)[0] if refitted else train}
-    names = [name for name in models if name in splits]
-    metrics = {
-        **{name: scores for name in names if (scores := evaluate(models[name], name, splits[name], folder))},
-        "baselines": baselines(splits, {name: training[name] for name in names}, folder, dev),
-        **about(classifier.task),
-        "texts_cut": shipped.facts.get("texts_cut", 0) + classifier.texts_cut,
-        **({"dev_is_before_refit": True} if refitted else {}),
-    }
-    if chosen.settings.calibrate:
-        name = "test" if "test" in metrics else "dev"
-        rows = scored_rows(splits[name], "label")[WHOLE_SPLIT]
-        probabilities, truth = (
-            read_probabilities(name, folder),
-            Examples.of(dev.task, (rows_of(splits[name], rows), [])),
-        )
-        assert probabilities is not None
-        metrics["calibration"] = {"split": name} | reliability(probabilities[rows], truth.targets)
-        unlearnt = train if METHODS[chosen.settings.method].keeps_vectors else None if refitted else dev
-        save_domain(classifier, training["test"], unlearnt, context.output)
-    return metrics
-
-
-def _over_seeds(seeds: list[Finished], chosen: Finished, splits: Splits, metric: str, predictions: Path) -> Metrics:
-    names, scores = [name for name in ("dev", "test") if name in splits and scored_rows(splits[name], "label")], []
-    for each in seeds:
-        classifier, folder = load_classifier(each.folder), seed_folder(predictions, each.settings.seed)
-        scores.append({name: evaluate(classifier, name, splits[name], folder) for name in names})
-    spreads = {name: spread([each[name] for each in scores], metric) for name in names}
-    return {"seeds": [each.settings.seed for each in seeds], "chosen": chosen.settings.seed, **spreads}
-
-
-def _transfer(alone: dict[str, Finished], name: str, splits: Splits, metric: str) -> Metrics:
-    scores = {variant: evaluate(load_classifier(each.folder), name, splits[name]) for variant, each in alone.items()}
-    table = {source: {target: each[metric] for target, each in row.items()} for source, row in scores.items()}
-    return {"split": name, metric: table}
+    rows = np.flatnonzero(evaluator.judges if name == CROSS_VALIDATION else evaluator.unseen(name))
+    probabilities, labels = read_probabilities(name, folder), evaluator.splits[name]["label"]
+    assert probabilities is not None
+    targets = evaluator.task.targets([labels[row] for row in rows])
+    return {"calibration": {"split": name} | reliability(probabilities[rows], targets)}

@@ -23,6 +23,8 @@ from ...scoring.overlap import Reference, words_of
 from ...scoring.rouge import SummaryScores
 from ...tokenizer.documents import split_reference
 from ...tokenizer.loading import load_tokenizer
+from ..evaluation import learnt_rows
+from ..exposure import Exposure
 from ..loop import Tuning, fit
 from ..splits import Columns, load_splits, rows_by_variant, scored_rows
 from . import abstractive
@@ -35,6 +37,7 @@ FRESH_LAYERS_LR, COVERAGE_LR = 1e-3, 5e-3
 
 def run(settings: SummarizeSettings, context: Context) -> Metrics:
     splits = load_splits(settings.data, "summary")
+    left_out = learnt_rows(splits, {}, [Exposure.of(settings.encoder, context)])
     with joined(context, settings.resources) as hardware:
         torch.manual_seed(settings.seed)
         if context.leads:
@@ -57,18 +60,20 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
     # Scored from the saved files, so the figures are those of the model that ships.
     shipped = load_summarizer(context.output, str(hardware.device))
     for name in sorted(splits.keys() - {"train"}):
-        if scores := _report(shipped, lead, name, splits[name], context.output / "predictions"):
+        if scores := _report(shipped, lead, name, splits[name], left_out[name], context.output / "predictions"):
             metrics[name] = scores
-    on_dev = metrics["dev"]["all"]
-    if behind := [kind for kind in ("rouge1", "rouge2") if on_dev[kind] <= on_dev["lead"][kind]]:
-        warn(f"{context.name}: on dev it does not beat the best lead in {' or '.join(behind)}.")
-    return metrics
+    # Dev chose the epoch and the length, so test has the last word.
+    for name in [each for each in ("test", "dev") if each in metrics][:1]:
+        scores = metrics[name]["all"]
+        if behind := [kind for kind in ("rouge1", "rouge2") if scores[kind] <= scores["lead"][kind]]:
+            warn(f"{context.name}: on {name} it does not beat the best lead in {' or '.join(behind)}.")
+    return metrics | {"leaks": {name: {"train": len(rows)} for name, rows in left_out.items()}}
 
 
 def _coverage(
     settings: SummarizeSettings, splits: dict[str, Columns], device: torch.device
 ) -> tuple[CoverageSummarizer, Summarization, float]:
-    reading = Reading(settings.language, block_trigrams=settings.block_trigrams, mended=True)
+    reading = Reading(settings.language, block_trigrams=settings.block_trigrams)
     summarizer = CoverageSummarizer(WordChances(), reading)
     summarizer.model.word_rarity.copy_(torch.from_numpy(word_rarity(splits["train"]["text"])))
     train, dev = (Pairs(splits[name], summarizer, frozen=False) for name in ("train", "dev"))
@@ -119,11 +124,13 @@ def _untrained(settings: SummarizeSettings, documents: list[str]) -> Summarizer:
     if settings.method == "supervised":
         model.word_rarity.copy_(torch.from_numpy(word_rarity(documents)))
     max_length = min(settings.max_length, encoder.positions)
-    reading = Reading(settings.language, settings.window, max_length, settings.block_trigrams, mended=True)
+    reading = Reading(settings.language, settings.window, max_length, settings.block_trigrams)
     return Summarizer(model, load_tokenizer(settings.encoder), reading)
 
 
-def _report(summarizer: Summarizing, lead: Lead, name: str, split: Columns, folder: Path) -> Metrics:
+def _report(
+    summarizer: Summarizing, lead: Lead, name: str, split: Columns, left_out: list[int], folder: Path
+) -> Metrics:
     """Write each variant's summaries, and score those with references beside lead and the oracle."""
     documents, references = split["text"], [summary or "" for summary in split["summary"]]
     chosen = summarizer.summarize(documents)
@@ -147,5 +154,5 @@ def _report(summarizer: Summarizing, lead: Lead, name: str, split: Columns, fold
     )
     return {
         variant: ours.report(rows) | {"lead": first.report(rows), "oracle": best.report(rows)}
-        for variant, rows in scored_rows(split, "summary").items()
+        for variant, rows in scored_rows(split, "summary", left_out).items()
     }

@@ -10,8 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from packaging.version import Version
-
 from ... import __version__
 from ...core.errors import Failure, OutOfMemory, Stopped, UserError
 from ...core.files import read_json, write_json
@@ -31,7 +29,6 @@ from .submission import installed_code
 IDLE_ATTEMPTS_TOLERATED = 2
 HANGS_TOLERATED = 3
 STALLS = "stalls"
-FIRST_RELEASE = "0.1.0"
 
 
 def run_job(job: Job) -> int:
@@ -92,7 +89,7 @@ def _attempt(job: Job, placement: Placement, stop: StopRequests, leads: bool) ->
 
 def decide(job: Job, leads: bool) -> Decision:
     # A job may wait in the queue across an upgrade.
-    if not Version(FIRST_RELEASE) <= Version(job.submission["tuitbert"]) <= Version(__version__):
+    if job.submission["tuitbert"] != __version__:
         raise UserError(
             f"It was submitted with tuitbert {job.submission['tuitbert']}, and {__version__} is installed now. "
             "Submit again to go on with this version."

@@ -12,8 +12,9 @@ from ...modeling.shape import Shape
 from ...pretrain.estimate import parameters
 from ...pretrain.kept import kept_checkpoints
 from ...pretrain.settings import PretrainSettings
+from ..run.build import Build
 from ..run.forecast import in_steps, sequence_length, shape_of
-from ..run.plan import Build, Plan
+from ..run.plan import Plan
 from ..store.store import REF, Artifact, Work
 from .jobs import read_if_there
 

@@ -55,7 +55,7 @@ class Job:
     @property
     def parts(self) -> list[Path]:
         """A folder for each task of the array that runs first, if there is one."""
-        return [self.folder / PARTS / str(part) for part in range(self.submission.get("parts", 0))]
+        return [self.folder / PARTS / str(part) for part in range(self.submission["parts"])]
 
     @cached_property
     def submission(self) -> dict[str, Any]:

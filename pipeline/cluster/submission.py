@@ -16,7 +16,8 @@ from ...slurm.client import JobId
 from ...slurm.script import ARRAY_SCRIPT, SCRIPT, JobSpec, render
 from ...slurm.site import Site
 from ..hub.cache import offline_environment
-from ..run.plan import Build, Plan
+from ..run.build import Build
+from ..run.plan import Plan
 from ..run.runner import require_consent
 from ..store.locks import locked
 from .jobs import ARRAY_ID, JOB_ID, RECIPE, SUBMISSION, Job, cancel_jobs, jobs_of, jobs_to_count_on, latest_jobs
@@ -36,6 +37,7 @@ def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[En
         # Asked before planning: a job that ends in between then counts as queued, not as missing.
         queued = {job.stage: job for job in jobs_to_count_on(list(latest_jobs(plan.store).values()))}
         decisions = plan.preview(fetch=not dry_run)
+        plan.store.remember_recipe(plan.recipe.document.path)
         entries, jobs, fresh = [], {}, []
         try:
             for decision in decisions:
@@ -45,9 +47,9 @@ def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[En
                     continue
                 after = [jobs[each] for each in build.waiting]
                 if job := queued.get(name):
-                    if not _does(job, build, plan) or not set(after) <= set(job.upstream):
+                    if not _does(job, build) or not set(after) <= set(job.upstream):
                         raise UserError(
-                            f"{name} is queued as job {job.id} with other settings or inputs. "
+                            f"{name} is queued as job {job.id} with other settings or inputs, or by another release. "
                             f"Run `tuitbert cancel {name}` first."
                         )
                     entries.append(Entry(name, "already queued", job))
@@ -102,7 +104,8 @@ def _new_job(plan: Plan, name: str, dry_run: bool) -> Job:
 def _describe(job: Job, build: Build, plan: Plan, site: Site, after: list[Job], consent: bool) -> None:
     """Write down all that the job needs, so that later edits to the recipe cannot reach it."""
     stage = build.stage
-    settings = {"kind": stage.kind} | stage.settings.model_dump(mode="json", exclude_unset=True)
+    # What is unset stays so, to be inherited or to match an earlier run. Only this release will run the job.
+    settings = {"kind": stage.kind} | stage.values
     (job.folder / RECIPE).write_text(yaml.safe_dump({"stages": {stage.name: settings}}, sort_keys=False), "utf-8")
     submission = {
         "tuitbert": __version__,
@@ -145,14 +148,13 @@ def _pins(build: Build) -> dict[str, str]:
     return pins
 
 
-def _does(job: Job, build: Build, plan: Plan) -> bool:
-    """Whether a queued job is this build. Its settings are read anew, so keys added by an upgrade change nothing."""
+def _does(job: Job, build: Build) -> bool:
+    """Whether a queued job is this build."""
+    if job.submission["tuitbert"] != __version__:
+        return False
     theirs, ours = (
-        (stage.kind, stage.settings.model_dump(mode="json", exclude={"resources"}))
-        for stage in (job.frozen, build.stage)
+        (stage.kind, stage.stated.model_dump(mode="json", exclude={"resources"})) for stage in (job.frozen, build.stage)
     )
-    if "files" not in job.submission:  # 0.1.0 kept no hash of the files alone
-        return theirs == ours and (not _files(build) or job.submission["folder"] == str(plan.recipe.folder))
     return theirs == ours and job.submission["files"] == _files(build)
 
 

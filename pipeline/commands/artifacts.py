@@ -10,11 +10,12 @@ from ...core.errors import Failure
 from ...core.printable import printable
 from ...core.progress import clock, say
 from ...pretrain.kept import kept_checkpoints
-from ..cluster.jobs import unfinished_jobs
+from ..collection import collectable
 from ..report.headlines import headline
 from ..store.integrity import problems_in
+from ..store.scores import checked_record
 from ..store.store import Artifact, Checkpoint, Store, Work, readable
-from ..store.upkeep import size_of, unneeded
+from ..store.upkeep import size_of
 from .common import JsonOption, StoreOption, print_json, print_table
 
 REF_HELP = "name, name@v2 or name@step2000."
@@ -42,10 +43,11 @@ def ls(store: StoreOption = None) -> None:
 def show(ref: RefArgument, as_json: JsonOption = False, store: StoreOption = None) -> None:
     """Show an artifact's settings, inputs and metrics."""
     found = _resolve(store, ref)
+    record = checked_record(found)
     if as_json:
-        print_json(found.record)
+        print_json(record)
         return
-    summary = {key: value for key, value in found.record.items() if key not in ("files", "format_version")}
+    summary = {key: value for key, value in record.items() if key not in ("files", "format_version")}
     if steps := list(kept_checkpoints(found.folder)):
         summary["kept_steps"] = steps
     print(
@@ -78,9 +80,9 @@ def verify(ref: Annotated[str | None, Argument(help=REF_HELP)] = None, store: St
 
 
 def gc(yes: Annotated[bool, Option("--yes", help="Delete them.")] = False, store: StoreOption = None) -> None:
-    """List, or delete, the versions that are not current and that nothing depends on."""
+    """List, or delete, the old versions that were never published and that no recipe or other version needs."""
     opened = Store(store)
-    doomed = unneeded(opened, {ref for job in unfinished_jobs(opened) for ref in job.pins().values()})
+    doomed = collectable(opened)
     print_table((artifact.ref, decimal(size_of(artifact))) for artifact in doomed)
     if yes:
         for artifact in doomed:

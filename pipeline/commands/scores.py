@@ -1,13 +1,14 @@
 """Commands that measure models."""
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from ...core.errors import UserError, how_to_name
-from ...core.progress import warn
+from ...core.progress import say, warn
 from ...corpus.gold import Gold
 from ...corpus.readers import Layout, Record
 from ...inference.formats import config_of
@@ -117,12 +118,27 @@ def _score_labels(model: Model, records: list[Record]) -> dict[str, Any]:
         warn(f"{len(gaps):,} of {len(records):,} texts have no label, or votes that tie, and are not scored.")
     records = [record for record in records if record.label is not None]
     task.require_known(records, "the model's")
+    records = _not_learnt(model, records)
     predictions = classifier.predict(texts_of(records), [record.context for record in records])
     mention_cuts(classifier.texts_cut, "texts")
     truth = [record.label for record in records]
     if predictions == truth:  # a TSV of predictions, or a copy without its probabilities, looks like any labels
-        warn("the model agrees with every label. Are they its own predictions, or what it was trained on?")
+        warn("the model agrees with every label. Are they its own predictions, or what it was trained on elsewhere?")
     return task.scores(predictions, truth)
+
+
+def _not_learnt(model: Model, records: list[Record]) -> list[Record]:
+    exposure = model.exposure
+    if not (kept := list(compress(records, ~exposure.has_learnt(texts_of(records))))):
+        raise UserError(
+            f"{model.label} has learnt all of these texts, or near copies of them, so a score would say nothing about "
+            "new ones. Score it on others; `tuitbert ls` has its score on the rows that were held out."
+        )
+    if learnt := len(records) - len(kept):
+        say(f"{learnt:,} of {len(records):,} texts are not scored, since the model has learnt them or near copies.")
+    if chose := int(exposure.was_chosen_on(texts_of(kept)).sum()):
+        say(f"The score is optimistic, since {chose:,} of these texts are in the dev split that chose the model.")
+    return kept
 
 
 def _unlabelled(record: Record, model: Model) -> UserError:
@@ -134,6 +150,7 @@ def _unlabelled(record: Record, model: Model) -> UserError:
 def _score_summaries(model: Model, records: list[Record], k: int | None, language: LanguageOption) -> dict[str, Any]:
     if bare := next((record for record in records if record.summary is None), None):
         raise UserError(f"{bare.place}: there is no summary to score against.")
+    records = _not_learnt(model, records)
     summarizer, documents = model.summarizer(language), texts_of(records)
     from ...scoring.rouge import SummaryScores
 

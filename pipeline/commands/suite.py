@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from ...core.errors import UserError
 from ...core.progress import say
 from ...corpus.settings import WHOLE_SPLIT
-from ...finetune.scores import chief_metric, scores_in, task_in
+from ...finetune.scores import remarks, scores_in
 from ...scoring.metrics import LOWER_IS_BETTER, title
 from ...tasks import TASKS
 from ..run.plan import Plan
 from ..run.recipe import DATA_FOLDER, ENCODER, Recipe
 from ..run.runner import run_plan
+from ..store.scores import checked_record
 from ..store.store import Store
 
 Manifest = dict[str, Any]
@@ -42,7 +43,7 @@ def run_suite(source: str, encoders: list[str], data: str | None, overrides: lis
     if not stages:
         raise UserError(f"--suite: no classify stage of {source} has encoder: {ENCODER}.")
     built = run_plan(Plan(recipe, store, [stage.name for stage in stages]))
-    return [Entry(stage.encoder or "", stage.written_as, built[stage.name].record) for stage in stages]
+    return [Entry(stage.encoder or "", stage.written_as, checked_record(built[stage.name])) for stage in stages]
 
 
 def entries_of(manifests: Iterable[Manifest]) -> list[Entry]:
@@ -73,6 +74,8 @@ def suite_table(entries: Sequence[Entry], split: str | None) -> tuple[list[str],
             raise UserError(f"{manifest['name']} is the second model of {encoder} for {task}. Name only one.")
         if task not in headings:
             say(f"{task}: {title(metric)} on {splits[name][WHOLE_SPLIT]['rows']:,} texts of {name}")
+        if remark := remarks(manifest, name):
+            say(remark)
         headings[task] = f"{task} ({title(metric)})"
         seeds = metrics.get("seeds", {}).get(name, {}).get(WHOLE_SPLIT, {})
         rows[encoder][task] = fmean(seeds.get(metric, [splits[name][WHOLE_SPLIT][metric]]))
@@ -88,6 +91,4 @@ def suite_table(entries: Sequence[Entry], split: str | None) -> tuple[list[str],
 
 def _rising_metric(metrics: dict[str, Any]) -> str:
     """One that runs to 100, so that a mean of tasks makes sense."""
-    return next(
-        each for each in (chief_metric(metrics), *TASKS[task_in(metrics)].metrics) if each not in LOWER_IS_BETTER
-    )
+    return next(each for each in TASKS[metrics["task"]].metrics if each not in LOWER_IS_BETTER)

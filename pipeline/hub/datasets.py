@@ -73,11 +73,12 @@ def _cached(name: Name) -> Path | None:
 
 def _cached_listing(name: Name, folder: Path) -> list[str]:
     """The repository's files where the client has noted them, so that half a download is not taken for all."""
-    try:
-        from huggingface_hub import get_cached_repo_tree
+    from huggingface_hub import get_cached_repo_tree
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
+    try:
         return sorted(file.path for file in get_cached_repo_tree(name.repo, repo_type="dataset", revision=folder.name))
-    except Exception:  # an older client, or a cache that one filled
+    except CachedRepoTreeNotFoundError:
         return sorted(files_under(folder))
 
 

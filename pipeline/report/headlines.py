@@ -3,16 +3,18 @@
 from functools import partial
 from typing import Any
 
-from ...finetune.scores import chief_metric, scores_in
+from ...finetune.scores import ONE_ANSWER, UNSCORED, caveats, scores_in
 from ...scoring.metrics import figure, title
+from ..store.scores import checked_record
 from ..store.store import Artifact, Checkpoint
 
 SMALL_SPLIT = 3000  # below which an interval is about two points either way, or more
 
 
 def headline(found: Artifact | Checkpoint) -> str:
-    metrics = found.record.get("metrics", {})
-    match found.record["kind"]:
+    record = checked_record(found)
+    metrics = record.get("metrics", {})
+    match record["kind"]:
         case "dataset":
             sizes = ", ".join(f"{split} {counts['all']['rows']:,}" for split, counts in metrics.items())
             votes = metrics["train"]["all"].get("agreement")
@@ -32,17 +34,11 @@ def headline(found: Artifact | Checkpoint) -> str:
             )
             return f"held-out masked loss {metrics['heldout_masked_loss']:.3f}{pairs}"
         case "classify":
-            scores = [_beside_baselines(found.record, *split) for split in scores_in(metrics).items()]
-            return (
-                f"{title(chief_metric(metrics))}: {', '.join(scores)}{_chosen_class(found.record)}"
-                if scores
-                else "from phrases alone, and not scored"
-            )
+            return _classifier(record)
         case "summarize":
-            dev = metrics["dev"]["all"]
-            model, lead = (f"{each['rouge1']:.1f}/{each['rouge2']:.1f}" for each in (dev, dev["lead"]))
+            scores = [_beside_lead(record, split, variants["all"]) for split, variants in scores_in(metrics).items()]
             length = f" with k = {metrics['k']}" if "k" in metrics else ""  # one that writes has no set length
-            return f"dev ROUGE-1/2 {model}{length}; the best lead has {lead}"
+            return f"ROUGE-1/2{length}: {', '.join(scores)}" if scores else UNSCORED
         case "explain":
             gains = ", ".join(f"{method} {each['gain']:+.1f}" for method, each in metrics["faithfulness"].items())
             return f"{metrics['rows']:,} texts; faithfulness over random: {gains or 'not measured'}"
@@ -51,14 +47,28 @@ def headline(found: Artifact | Checkpoint) -> str:
             scores = "".join(
                 f"; {name} {figure(check[name], check['metric'])}" for name in ("export", "source") if name in check
             )
-            return f"{size} in {found.record['settings']['precision']}{scores}; agreement {check['agreement']:.1f}"
+            return f"{size} in {record['settings']['precision']}{scores}; agreement {check['agreement']:.1f}"
         case _:
             return ""
 
 
+def _classifier(record: dict[str, Any]) -> str:
+    metrics = record["metrics"]
+    if "data" not in record["inputs"]:
+        return "from phrases alone, and not scored"
+    scores = [_beside_baselines(record, *split) for split in scores_in(metrics).items()]
+    line = f"{title(metrics['metric'])}: {', '.join(scores)}{_chosen_class(record)}" if scores else UNSCORED
+    return f"{ONE_ANSWER}; {line}" if metrics.get("constant") else line
+
+
+def _beside_lead(record: dict[str, Any], split: str, scores: dict[str, Any]) -> str:
+    model, lead = (f"{each['rouge1']:.1f}/{each['rouge2']:.1f}" for each in (scores, scores["lead"]))
+    return f"{split} {model} ({'; '.join([*caveats(record, split), f'the best lead has {lead}'])})"
+
+
 def _chosen_class(record: dict[str, Any]) -> str:
     """A task that is judged on one class would otherwise have its macro-F1 taken for that."""
-    label = record["settings"].get("select_by", "").partition("f1:")[2]
+    label = (record["settings"]["select_by"] or "").partition("f1:")[2]
     scores = [
         f"{split.replace('_', '-')} {classes[label]['f1']:.1f}"
         for split, variants in scores_in(record["metrics"]).items()
@@ -69,14 +79,12 @@ def _chosen_class(record: dict[str, Any]) -> str:
 
 def _beside_baselines(record: dict[str, Any], split: str, variants: dict[str, Any]) -> str:
     metrics, scores, notes = record["metrics"], variants["all"], []
-    metric = chief_metric(metrics)
+    metric = metrics["metric"]
     shown = partial(figure, metric=metric)
     if "intervals" in scores and scores["rows"] < SMALL_SPLIT:
         notes.append("95%: {} to {}".format(*map(shown, scores["intervals"][metric])))
-    chosen = {"best_epoch", "search", "thresholds"} & metrics.keys() or record["settings"].get("tune_bias")
-    if split == "dev" and chosen:
-        notes.append("optimistic, since dev chose the model")
-    if seeds := metrics.get("seeds"):
-        notes.append(f"seeds {shown(seeds[split]['all']['mean'])} ± {shown(seeds[split]['all']['std'])}")
-    notes += [f"{name} {shown(each[split]['all'][metric])}" for name, each in metrics.get("baselines", {}).items()]
+    notes += caveats(record, split)
+    if seeds := metrics.get("seeds", {}).get(split):
+        notes.append(f"seeds {shown(seeds['all']['mean'])} ± {shown(seeds['all']['std'])}")
+    notes += [f"{name} {shown(each[split]['all'][metric])}" for name, each in metrics["baselines"].items()]
     return f"{split.replace('_', '-')} {shown(scores[metric])}" + (f" ({'; '.join(notes)})" if notes else "")

@@ -11,8 +11,9 @@ from ...pretrain.estimate import USUAL_LENGTH, estimate
 from ...pretrain.origins import shape_to_go_on_with
 from ...pretrain.settings import PretrainSettings
 from ..store.lineage import ancestors
+from .build import Build
 from .launch import visible_gpus
-from .plan import Build, Plan
+from .plan import Plan
 
 
 def forecast(build: Build, plan: Plan) -> str | None:

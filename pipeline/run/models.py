@@ -1,5 +1,6 @@
 """A MODEL named on the command line, found quickly and loaded only when needed."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,10 +9,12 @@ from ...core.progress import say
 from ...inference.formats import config_of, role_of
 from ...tasks import SINGLE_LABEL, task_name
 from ..store.integrity import require_intact
+from ..store.scores import exposure_at
 from ..store.store import Store, artifact_at
 from .inputs import model_source
 
 if TYPE_CHECKING:
+    from ...finetune.exposure import Exposure
     from ...inference.classifier import Classifier
     from ...inference.loading import Embeds
     from ...inference.selection import Summarizing
@@ -22,16 +25,23 @@ LEAD = "lead"
 
 class Model:
     def __init__(self, name: str, store: Path | None, device: str | None = None) -> None:
-        self.device = device
-        self.source = None if name == LEAD else model_source(Store(store), name, Path.cwd())
+        self.device, self.store = device, Store(store)
+        self.source = None if name == LEAD else model_source(self.store, name, Path.cwd())
         self.label = self.source.label if self.source else LEAD
         say(f"Using {self.label}")
         if self.source and (stored := self.source.stored or artifact_at(self.source.path)):
-            require_intact(Store(store), stored, thoroughly=True)
+            require_intact(self.store, stored, thoroughly=True)
 
     @property
     def content(self) -> str:
         return self.source.record["content"] if self.source else LEAD
+
+    @cached_property
+    def exposure(self) -> "Exposure":
+        """The labelled rows that it has learnt, as far as a store knows."""
+        from ...finetune.exposure import Exposure
+
+        return exposure_at(self.source.path, self.store) if self.source else Exposure()
 
     @property
     def summarizes(self) -> bool:

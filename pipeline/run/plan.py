@@ -1,99 +1,29 @@
 """Deciding, for each stage, whether it has to run and why."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+from ...core import migrations
 from ...core.errors import UserError
-from ...core.files import digest
 from ...core.progress import clock
-from ...core.settings import Files, Input
+from ...core.settings import Files, Input, with_defaults
 from ...finetune.classify.settings import ClassifySettings
 from ...pretrain.kept import kept_checkpoints
 from ...pretrain.origins import shape_to_go_on_with
 from ...pretrain.settings import PretrainSettings
-from ...tasks import SINGLE_LABEL
-from ...tokenizer.naming import conventions_of
 from ..hub.cache import PREFIX
 from ..kinds import KINDS
 from ..store.integrity import require_intact
 from ..store.lineage import nearest_ancestor
 from ..store.store import REF, Artifact, NotFound, Store, Work, readable
+from .build import Build, flattened
 from .document import Key
+from .inheritance import inherited_settings
 from .inputs import Source, file_source, hub_sources, model_source, stored_source
 from .recipe import Recipe, Stage, in_order
 
 COSTLY_SECONDS = 3600
-
-
-@dataclass(frozen=True)
-class Build:
-    """A stage with its inputs found: all of them, unless it is `waiting` for other stages."""
-
-    stage: Stage
-    sources: dict[Key, list[Source]]
-    waiting: list[str]
-
-    @cached_property
-    def input_fields(self) -> set[str]:
-        fields = type(self.stage.settings).model_fields.items()
-        return {name for name, field in fields if any(isinstance(mark, Files | Input) for mark in field.metadata)}
-
-    @cached_property
-    def inputs(self) -> dict[str, list[dict[str, Any]]]:
-        return {".".join(key): [source.record for source in group] for key, group in self.sources.items()}
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return self.fingerprint_at(KINDS[self.stage.kind].revision)
-
-    def fingerprint_at(self, revision: int, contents: dict[str, list[str]] | None = None) -> str:
-        assert not self.waiting
-        # Defaults are left out, so a setting added later does not orphan earlier runs. To change a default,
-        # raise the kind's revision.
-        ignored = {"resources", *self.input_fields}
-        settings = self.stage.settings.model_dump(mode="json", exclude_defaults=True, exclude=ignored)
-        return digest([self.stage.kind, revision, settings, contents or _contents(self.inputs)])
-
-    def revision_of(self, record: dict[str, Any]) -> int:
-        """The revision of its kind at which a run did this very build, or 0 if it did another."""
-        if _contents(record["inputs"]) != _contents(self.inputs):
-            return 0
-        # Release 0.1.0 hashed a folder without the conventions that its name chose.
-        bare = {key: [each["content"] for each in group] for key, group in self.inputs.items()}
-        for revision in range(KINDS[self.stage.kind].revision, 0, -1):
-            if record["fingerprint"] in (self.fingerprint_at(revision), self.fingerprint_at(revision, bare)):
-                return revision
-        return 0
-
-    def located_settings(self) -> dict[str, Any]:
-        """The settings as the stage receives them, with every input replaced by its path."""
-        values = self.stage.settings.model_dump(mode="json")
-        for (field, *variant), group in self.sources.items():
-            holder, key = (values[field], variant[0]) if variant else (values, field)
-            paths = [str(source.path) for source in group]
-            holder[key] = paths if isinstance(holder[key], list) else paths[0]
-        return values
-
-    def changes_since(self, earlier: dict[str, Any]) -> list[str]:
-        if earlier["kind"] != self.stage.kind:
-            return [f"it was of kind {earlier['kind']}"]
-        ignored = {"resources", *self.input_fields}
-        before = dict(_flattened(earlier["settings"], ignored))
-        changes = [
-            f"{key} changed from {before[key]} to {value}"
-            for key, value in _flattened(self.stage.settings.model_dump(mode="json"), ignored)
-            if before.get(key, value) != value
-        ]
-        if not self.waiting:
-            old, new = _contents(earlier["inputs"]), _contents(self.inputs)
-            for key in sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
-                fresh = [each for each in self.inputs.get(key, []) if _content(each) not in old.get(key, [])]
-                names = ", ".join(str(next(iter(each.values()))) for each in fresh[:3])
-                changes.append(f"input {key} changed" + (f" ({names})" if names else ""))
-        return changes
 
 
 @dataclass(frozen=True)
@@ -108,9 +38,7 @@ class Decision:
 class Plan:
     def __init__(self, recipe: Recipe, store: Store, targets: Sequence[str] = (), force: bool = False) -> None:
         self.recipe, self.store = recipe, store
-        self.needs = {
-            name: recipe.needs(stage) | self._awaited_checkpoints(stage) for name, stage in recipe.stages.items()
-        }
+        self.needs = {name: self._needs(stage) for name, stage in recipe.stages.items()}
         self.stages = in_order(recipe, self.needs, targets)
         self.forced = set(targets or recipe.stages) if force else set()
 
@@ -125,41 +53,79 @@ class Plan:
         return decisions
 
     def decide(self, stage: Stage, done: dict[str, Artifact], fetch: bool = True) -> Decision:
-        build = self._build(stage, done, fetch)
-        earlier = next(iter(self.store.runs(stage.name)), None)
-        changes = build.changes_since(earlier.record) if earlier else []
+        build, runs = self._build(stage, done, fetch), self.store.runs(stage.name)
+        earlier = next(iter(runs), None)
         if stage.name in self.forced:
-            return Decision(
-                build, "forced", afresh=True, objection=self._objection(build, earlier, "--force was given")
-            )
+            objection = self._objection(build, earlier, "--force was given")
+            return Decision(build, "forced", afresh=True, objection=objection)
+        if found := self._found(build, runs):
+            return found
+        changes = self._under_defaults_of(earlier, build).changes_since(earlier.record) if earlier else []
         if build.waiting:
             reason = "; ".join([*changes, f"waits for {', '.join(build.waiting)}"])
-            return Decision(
-                build,
-                reason,
-                objection=self._objection(build, earlier, "; ".join(changes)) if changes else None,
-            )
-        if artifact := self._built(build):
-            require_intact(self.store, artifact)
-            # An upgrade must not rebuild a corpus unasked, and with it everything that was trained on it.
-            outdated = build.revision_of(artifact.record) < KINDS[stage.kind].revision
-            remark = ", as an earlier release computed it; a newer reading exists, and --force rebuilds it" * outdated
-            return Decision(build, f"up to date ({artifact.ref}){remark}", reuse=artifact)
+            objection = self._objection(build, earlier, "; ".join(changes)) if changes else None
+            return Decision(build, reason, objection=objection)
         if current := self.store.current(stage.name):
             _ = current.record  # if that cannot be read, this may be the very build
-        if self.store.work(stage.name, build.fingerprint).record_file.exists():
+        if self.store.work(stage.name, build.fingerprint).record_file.exists():  # though it cannot be read
             return Decision(build, "it was interrupted")
         if not earlier:
             return Decision(build, "not built yet")
         reason = "; ".join(changes) or "this release of tuitbert computes it differently"
         return Decision(build, reason, objection=self._objection(build, earlier, reason))
 
-    def _built(self, build: Build) -> Artifact | None:
-        versions = [each for each in self.store.versions(build.stage.name) if readable(each)]
-        matches = {(revision, each.version): each for each in versions if (revision := build.revision_of(each.record))}
-        return matches[max(matches)] if matches else None
+    def _found(self, today: Build, runs: list[Artifact | Work]) -> Decision | None:
+        """Reuse or resume a run of this build. An upgrade must not redo a stage unasked, and all that rests on it."""
+        kind, matches = KINDS[today.stage.kind], []
+        for run in runs:
+            build = today if today.revision_of(run.record) else self._under_defaults_of(run, today)
+            oldest = 1 if isinstance(run, Artifact) else kind.resumes_from or kind.revision
+            if (revision := build.revision_of(run.record)) >= oldest:
+                version = run.version if isinstance(run, Artifact) else 0
+                matches.append(((build is today, revision, version), build, run))
+        if not matches:
+            return None
+        (_, revision, _), build, run = max(matches, key=lambda match: match[0])
+        remarks = []
+        if build is not today:
+            then, now = (dict(flattened(each.stage.settings.model_dump(mode="json"))) for each in (build, today))
+            former = ", ".join(f"{key}: {json.dumps(value)}" for key, value in then.items() if value != now.get(key))
+            remarks.append(f"with the defaults of release {run.record['begun_with']} ({former})")
+        if revision < kind.revision:
+            remarks.append(f"as an earlier release {'computed' if isinstance(run, Artifact) else 'began'} it")
+        remark = f", {' and '.join(remarks)}; --force rebuilds it as this release would" if remarks else ""
+        if isinstance(run, Work):
+            return Decision(replace(build, resumes=run.record["fingerprint"]), f"it was interrupted{remark}")
+        require_intact(self.store, run)
+        return Decision(build, f"up to date ({run.ref}){remark}", reuse=run)
+
+    def _under_defaults_of(self, run: Artifact | Work, build: Build) -> Build:
+        """The build as the release that began `run` would have read its stage."""
+        stage = build.stage
+        if not (former := migrations.former_defaults(stage.kind, run.record["begun_with"])):
+            return build
+        try:
+            stage = self.recipe.validated(replace(stage, written=with_defaults(stage.written, former)))
+        except UserError:  # that release could not have run it
+            return build
+        dropped = {key for key, _, _ in build.stage.marked(Input)} - {key for key, _, _ in stage.marked(Input)}
+        current = self.store.current(stage.name)
+        # A stage that was rebuilt with an input that is now its default never goes back to doing without.
+        if current and readable(current) and any(".".join(key) in current.record["inputs"] for key in dropped):
+            return build
+        sources = {key: group for key, group in build.sources.items() if key not in dropped}
+        return Build(stage, sources, sorted(self._needs(stage) & {*build.waiting}))
+
+    def _needs(self, stage: Stage) -> set[str]:
+        return self.recipe.needs(stage) | self._awaited_checkpoints(stage)
 
     def _build(self, stage: Stage, done: dict[str, Artifact], fetch: bool) -> Build:
+        build = self._with_inputs(stage, done, fetch)
+        if origins := build.sources.get(("resume_from",)):
+            build = self._with_inputs(self.recipe.validated(stage, inherited_settings(stage, origins[0])), done, fetch)
+        return build
+
+    def _with_inputs(self, stage: Stage, done: dict[str, Artifact], fetch: bool) -> Build:
         sources: dict[Key, list[Source]] = {}
         for key, pattern, _ in stage.marked(Files):
             sources.setdefault(key, []).extend(self._files(stage, key, pattern, fetch))
@@ -182,12 +148,9 @@ class Plan:
 
     def _require_suited(self, stage: Stage, settings: ClassifySettings, data: list[Source]) -> None:
         planned = self.recipe.stages.get(settings.data or "")
-        known = (
-            dict(planned.settings)
-            if planned
-            else next((each.stored.record["settings"] for each in data if each.stored), {})
-        )
-        if objection := settings.objection_to(known.get("task", SINGLE_LABEL)):
+        stored = next((each.stored.record["settings"] for each in data if each.stored), None)
+        known = dict(planned.settings) if planned else stored
+        if known and (objection := settings.objection_to(known["task"])):
             raise self.recipe.error(stage, objection[:1], objection[1])
 
     def _inherited(self, stage: Stage, sources: dict[Key, list[Source]]) -> dict[Key, list[Source]]:
@@ -259,23 +222,3 @@ class Plan:
             f"{clock(earlier.record['seconds'])}: {reason}.\n"
             f"Undo the change, or pass --yes to go ahead.{remedy if pin else ''}"
         )
-
-
-def _contents(inputs: dict[str, list[dict[str, Any]]]) -> dict[str, list[str]]:
-    return {key: list(map(_content, records)) for key, records in inputs.items()}
-
-
-def _content(record: dict[str, Any]) -> str:
-    """With the conventions that a folder's name chooses, since they change what is read of its files."""
-    conventions = conventions_of(Path(record.get("folder", "")))
-    return record["content"] + ("" if conventions == "none" else f" {conventions}")
-
-
-def _flattened(values: dict[str, Any], ignored: set[str], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if key in ignored:
-            continue
-        if isinstance(value, dict):
-            yield from _flattened(value, set(), f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

@@ -4,13 +4,13 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ...core.errors import UserError, suggest
-from ...core.settings import Files, Input, Names, Seed, Settings, StageSettings
+from ...core.settings import Files, Input, Names, Seed, Settings, StageSettings, with_defaults
 from ...corpus.readers.archives import data_files
 from ..hub.cache import PREFIX
 from ..kinds import KINDS
@@ -23,7 +23,7 @@ Marker = TypeVar("Marker", Files, Input)
 
 
 class Outline(Settings):
-    seed: Seed = 0
+    seed: Seed | None = None
     encoders: Names | dict[str, str] | None = None  # a stage whose encoder is ENCODER is repeated for each
     stages: dict[str, dict[str, Any]]
 
@@ -33,7 +33,18 @@ class Stage:
     name: str
     kind: str
     settings: StageSettings
+    written: dict[str, Any] = field(default_factory=dict)  # the keys that are set, before any default
+    implied: dict[str, Any] = field(default_factory=dict)  # the defaults that follow from the rest of the recipe
     encoder: str | None = None  # the name of the one for which it is repeated
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return with_defaults(self.written, self.implied)
+
+    @property
+    def stated(self) -> StageSettings:
+        """Its settings, without what it inherits from a checkpoint."""
+        return type(self.settings).model_validate(self.values)
 
     @property
     def written_as(self) -> str:
@@ -41,8 +52,8 @@ class Stage:
 
     def marked(self, marker: type[Marker]) -> Iterator[tuple[Key, str, Marker]]:
         """Each string in the fields that carry this marker, with the key of the value or list that holds it."""
-        for name, field in type(self.settings).model_fields.items():
-            for mark in (mark for mark in field.metadata if isinstance(mark, marker)):
+        for name, info in type(self.settings).model_fields.items():
+            for mark in (mark for mark in info.metadata if isinstance(mark, marker)):
                 value = getattr(self.settings, name)
                 groups = (
                     {(name, key): texts for key, texts in value.items()}
@@ -83,6 +94,13 @@ class Recipe:
                     raise self.error(stage, (), problem)
         for stage in self.stages.values():
             self._check_links(stage)
+        for stage in [each for each in self.stages.values() if each.kind == "corpus"]:
+            self.stages[stage.name] = self.validated(replace(stage, implied={"exclude": self._datasets()}))
+
+    def validated(self, stage: Stage, inherited: dict[str, Any] | None = None) -> Stage:
+        """With its settings read anew from its values, and from `inherited` where those are silent."""
+        values, at = with_defaults(stage.values, inherited or {}), ("stages", stage.written_as)
+        return replace(stage, settings=self.document.validate(type(stage.settings), values, at))
 
     def error(self, stage: Stage, key: Key, problem: str) -> UserError:
         return self.document.error(("stages", stage.written_as, *key), problem)
@@ -101,6 +119,12 @@ class Recipe:
     def needs(self, stage: Stage) -> set[str]:
         return {text for _, text, _ in stage.marked(Input) if text in self.stages}
 
+    def _datasets(self) -> list[str]:
+        """Those that the recipe builds, and those that it takes from the store."""
+        stages = self.stages.values()
+        named = {text for stage in stages for _, text, mark in stage.marked(Input) if mark.kinds == ("dataset",)}
+        return sorted(named | {stage.name for stage in stages if stage.kind == "dataset"})
+
     def _override(self, override: str) -> None:
         target, equals, value = override.partition("=")
         name, *keys = target.split(".")
@@ -111,7 +135,7 @@ class Recipe:
             raise UserError(f"{origin}: there is no stage '{name}'. {suggest(name, stages)}")
         self.document.override(("stages", name, *keys) if keys else (name,), value, origin)
 
-    def _stage(self, name: str, values: dict[str, Any], seed: int) -> Stage:
+    def _stage(self, name: str, values: dict[str, Any], seed: int | None) -> Stage:
         at = ("stages", name)
         if not re.fullmatch(NAME, name):
             raise self.document.error(at, "a stage's name is made of letters, digits, '-' and '_'.")
@@ -121,8 +145,9 @@ class Recipe:
             problem = f"there is no kind '{kind}'." if kind else "this key is required."
             raise self.document.error((*at, "kind"), f"{problem} {suggest(kind, KINDS)}")
         model = KINDS[kind].settings
-        inherited = {"seed": seed} if "seed" in model.model_fields else {}
-        return Stage(name, kind, self.document.validate(model, inherited | values, at))
+        if seed is not None and "seed" in model.model_fields:
+            values.setdefault("seed", seed)
+        return Stage(name, kind, self.document.validate(model, values, at), values)
 
     def _repeated(self, stage: Stage, encoders: list[str] | dict[str, str] | None) -> Iterator[Stage]:
         if getattr(stage.settings, "encoder", None) != ENCODER:
@@ -132,8 +157,8 @@ class Recipe:
             raise self.error(stage, ("encoder",), f"{ENCODER} needs a list of encoders at the top of the recipe.")
         named = encoders.items() if isinstance(encoders, dict) else ((_short_name(each), each) for each in encoders)
         for name, model in ((re.sub(r"[^\w-]+", "-", name), model) for name, model in named):
-            settings = stage.settings.model_copy(update={"encoder": model})
-            yield replace(stage, name=f"{stage.name}-{name}", settings=settings, encoder=name)
+            written = stage.written | {"encoder": model}
+            yield self.validated(replace(stage, name=f"{stage.name}-{name}", written=written, encoder=name))
 
     def _with_data_folder(self, value: Any, at: Key) -> Any:
         if isinstance(value, dict):

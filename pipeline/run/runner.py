@@ -12,13 +12,15 @@ from ... import __version__
 from ...core.errors import Failure, Stopped, UserError
 from ...core.files import discard, empty_folder, write_json
 from ...core.progress import clock, say, warn
-from ...core.settings import TrainingResources, seconds
+from ...core.settings import Input, TrainingResources, seconds
 from ..store.integrity import remember_hashes, require_intact
 from ..store.lineage import unscreened_corpora
 from ..store.locks import Busy, locked
+from ..store.scores import exposure_at
 from ..store.store import Artifact, Store, Work, readable
+from .build import Build
 from .launch import Placement, StopRequests, launch, on_this_machine
-from .plan import Build, Decision, Plan
+from .plan import Decision, Plan
 
 LIBRARIES = ("torch", "deepspeed", "transformers", "tokenizers", "datasets", "accelerate", "duckdb", "numpy")
 
@@ -27,6 +29,7 @@ def run_plan(plan: Plan, consent: bool = False, pilot_steps: int | None = None) 
     for decision in plan.preview(fetch=True):
         require_consent(decision, consent)
     done: dict[str, Artifact] = {}
+    plan.store.remember_recipe(plan.recipe.document.path)
     with StopRequests() as stop:
         for stage in plan.stages:
             if stop.received:
@@ -120,8 +123,17 @@ def job_for(build: Build, work: Work, pilot_steps: int | None = None) -> dict[st
         "cache": str(work.cache),
         "deadline": time.time() + seconds(limit) if limit else None,
         "pilot_steps": pilot_steps,
+        "exposures": _exposures(build, Store(work.folder.parents[2])),
     }
     return {"kind": build.stage.kind, "settings": build.located_settings(), "context": context}
+
+
+def _exposures(build: Build, store: Store) -> dict[str, Any]:
+    """What each model among the inputs has learnt, if it may be a classifier or come from one."""
+    models = (
+        build.sources[key] for key, _, mark in build.stage.marked(Input) if mark.external and key != ("tokenizer",)
+    )
+    return {str(each.path): exposure_at(each.path, store).model_dump(mode="json") for group in models for each in group}
 
 
 def _reuse(store: Store, artifact: Artifact, work: Work) -> Artifact:
@@ -141,6 +153,7 @@ def open_record(build: Build, work: Work) -> dict[str, Any]:
         "fingerprint": build.fingerprint,
         "settings": build.stage.settings.model_dump(mode="json"),
         "inputs": build.inputs,
+        "begun_with": earlier.get("begun_with", __version__),
         "started": earlier.get("started", _now()),
         "seconds": earlier.get("seconds", 0.0),
     }

@@ -1,6 +1,7 @@
 """The artifact store.
 
 STORE/<stage>/v<N>/                an artifact, which never changes
+STORE/<stage>/v<N>.published       there once it has been published
 STORE/<stage>/current              the version that a run last built or reused
 STORE/<stage>/work/<fingerprint>/  unfinished work
 """
@@ -14,13 +15,14 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from ...core import migrations
 from ...core.errors import Failure, UserError, suggest
 from ...core.files import digest, discard, read_json, rename_durably, seal, write_json, writing
 from ...core.progress import warn
 from ...pretrain.kept import CHECKPOINTS, INDEX, kept_checkpoints
 
 FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
+MANIFEST, RECIPES = "manifest.json", ".recipes"
 NAME = r"\w[\w-]*"
 REF = re.compile(rf"(?P<name>{NAME})(?:@v(?P<version>\d+))?(?:@step(?P<step>\d+))?")
 # What a stage leaves beside its result. These vary from run to run, and no dependant reads them.
@@ -70,11 +72,16 @@ class Artifact:
     def ref(self) -> str:
         return f"{self.name}@v{self.version}"
 
+    @property
+    def published_marker(self) -> Path:
+        return self.folder.with_suffix(".published")
+
     @cached_property
     def record(self) -> dict[str, Any]:
         """The manifest."""
         remedy = f"Restore it, or rebuild it with `run RECIPE {self.name} --force`."
-        return _record_in(self.folder / MANIFEST, remedy, "format_version", "files", "metrics", *RECORD_KEYS)
+        keys = ("format_version", "files", "metrics", *RECORD_KEYS)
+        return migrations.run_record(_record_in(self.folder / MANIFEST, remedy, *keys))
 
     @property
     def content(self) -> str:
@@ -115,7 +122,8 @@ class Work:
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        return _record_in(self.record_file, "Run its stage again, which mends it, or remove its folder.", *RECORD_KEYS)
+        remedy = "Run its stage again, which mends it, or remove its folder."
+        return migrations.run_record(_record_in(self.record_file, remedy, *RECORD_KEYS))
 
 
 @dataclass(frozen=True)
@@ -235,6 +243,19 @@ class Store:
                 self.make_current(artifact)
                 discard(work.folder)
                 return artifact
+
+    def remember_recipe(self, path: Path) -> None:
+        """So that `gc` can find it. The path is relative, to hold when the project is moved."""
+        relative = os.path.relpath(path.resolve(), self.root.resolve())
+        with suppress(OSError):  # a store that is read-only has nothing to collect
+            if not (note := self.root / RECIPES / digest(relative)[:16]).exists():
+                note.parent.mkdir(parents=True, exist_ok=True)
+                write_json(note, relative)
+
+    def recipes(self) -> list[Path]:
+        """Those that have been run or submitted with this store, and still exist."""
+        paths = (self.root.resolve() / read_json(note) for note in sorted((self.root / RECIPES).glob("[0-9a-f]*")))
+        return [path.resolve() for path in paths if path.is_file()]
 
     def delete(self, artifact: Artifact) -> None:
         # The marker keeps the number from being used again.

@@ -11,12 +11,13 @@ from .store import Artifact, Store, Work, readable
 
 
 def unneeded(store: Store, pinned: set[str]) -> list[Artifact]:
-    """Versions that are not current, and that no current version, unfinished run or `pinned` REF depends on."""
+    """Versions that are not current, published or `pinned`, and that none of those or an unfinished run depends on."""
     names = store.names()
     versions = [artifact for name in names for artifact in store.versions(name)]
     pending: list[Artifact | Work] = [work for name in names for work in store.unfinished(name)]
     pending += filter(None, map(store.current, names))
     pending += [artifact for artifact in versions if artifact.ref in {ref.partition("@step")[0] for ref in pinned}]
+    pending += [artifact for artifact in versions if artifact.published_marker.exists()]
     needed: set[Artifact | Work] = set()
     while pending:
         if (run := pending.pop()) not in needed:

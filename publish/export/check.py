@@ -9,13 +9,15 @@ from ...core.errors import Failure
 from ...core.progress import warn
 from ...core.stage import Metrics
 from ...corpus.settings import WHOLE_SPLIT
-from ...finetune.classify.results import about, evaluate, scores_by_variant
-from ...finetune.splits import Columns, has_learnt_dev, load_split, scored_rows, task_of_dataset
+from ...finetune.classify.results import about
+from ...finetune.evaluation import Evaluator, learnt_rows
+from ...finetune.exposure import Exposure
+from ...finetune.splits import Columns, Splits, load_split, task_of_dataset
 from ...inference.classifier import Classifier
 from ...inference.embedder import Embedder
 from ...inference.exported import ExportedEmbedder
 from ...inference.loading import load_classifier
-from ...scoring.metrics import LOWER_IS_BETTER, figure, title
+from ...scoring.metrics import LOWER_IS_BETTER, title
 from ...tasks.task import Task
 from ..usage import AWKWARD_TWEETS
 from .agreement import AGREEMENTS
@@ -25,7 +27,7 @@ SAMPLED_TWEETS = 1000
 USUAL_LOSS, TEXTS_FORGIVEN = 1.5, 3
 
 
-def check_classifier(source: Classifier, settings: ExportSettings, folder: Path) -> Metrics:
+def check_classifier(source: Classifier, settings: ExportSettings, folder: Path, exposure: Exposure) -> Metrics:
     export, task, (name, split) = load_classifier(folder), source.task, _texts(settings)
     before, after = (each.predict(split["text"], split.get("context")) for each in (source, export))
     check = _agreement(name, len(before), AGREEMENTS[task.name](before, after), settings)
@@ -35,15 +37,20 @@ def check_classifier(source: Classifier, settings: ExportSettings, folder: Path)
     if not _is_labelled_for(task, settings):
         warn("the dataset is not labelled as the model answers, so only their agreement is checked.")
         return metrics
-    theirs, ours = (scores_by_variant(task, each, split) for each in (before, after))
-    check |= _loss(task.metric, theirs[WHOLE_SPLIT], ours[WHOLE_SPLIT], settings)
-    if not has_learnt_dev(Path(settings.model)):  # if it has, dev can compare the two but judges neither
+    splits = Splits(settings.data or "")
+    evaluator = Evaluator(task, splits, {}, learnt_rows(splits, {}, [exposure]))
+    if ours := evaluator.scores("dev", after):
+        theirs = evaluator.scores("dev", before)[WHOLE_SPLIT]
+        check |= _loss(task.metric, theirs, ours[WHOLE_SPLIT], settings)
+        check |= {"source": theirs[task.metric], "export": ours[WHOLE_SPLIT][task.metric]}
         metrics["dev"] = ours
-    if Path(settings.data or "", "test").is_dir():
-        test = load_split(settings.data or "", "test")
-        if scored_rows(test, "label"):
-            metrics["test"] = evaluate(export, "test", test)
-    return metrics
+    else:  # rows that it has learnt can compare the two, but judge neither
+        check |= _loss(task.metric, *(task.scores(each, split["label"]) for each in (before, after)), settings)
+    if "test" in splits and evaluator.unseen("test").any():
+        metrics["test"] = evaluator.scores(
+            "test", export.predict(splits["test"]["text"], splits["test"].get("context"))
+        )
+    return metrics | {"leaks": {name: {"train": len(rows)} for name, rows in evaluator.left_out.items()}}
 
 
 def _is_labelled_for(task: Task, settings: ExportSettings) -> bool:
@@ -85,9 +92,9 @@ def _loss(metric: str, theirs: Metrics, ours: Metrics, settings: ExportSettings)
     # An error is in the labels' own scale, so its points are hundredths of the source's.
     loss = round(100 * (export - source) / (source or 1) if metric in LOWER_IS_BETTER else source - export, 4)
     if not loss <= allowed:
-        scores = f"its dev {title(metric)} is {figure(export, metric)} and its source's {figure(source, metric)}"
-        raise _refusal(f"{scores}, a loss past max_loss, {allowed:g}", settings)
-    return {"metric": metric, "source": source, "export": export, "loss": loss, "max_loss": allowed}
+        problem = f"its dev {title(metric)} is worse than its source's by {loss:.1f}, past max_loss, {allowed:g}"
+        raise _refusal(problem, settings)
+    return {"metric": metric, "loss": loss, "max_loss": allowed}
 
 
 def _refusal(problem: str, settings: ExportSettings) -> Failure:

@@ -6,13 +6,17 @@ from pathlib import Path
 
 import pytest
 
+from tuitbert.core import migrations
 from tuitbert.core.files import digest
 from tuitbert.pipeline.kinds import KINDS
+from tuitbert.pipeline.run.build import Build
 from tuitbert.pipeline.run.inputs import Source
-from tuitbert.pipeline.run.plan import Build, Plan
+from tuitbert.pipeline.run.plan import Plan
 from tuitbert.pipeline.run.recipe import Recipe, Stage
+from tuitbert.pipeline.run import runner
 from tuitbert.pipeline.run.runner import open_record
 from tuitbert.pipeline.store.store import Store
+from tuitbert.tokenizer.settings import TokenizerSettings
 
 GOLDEN = json.loads(Path(__file__).with_name("fingerprints.json").read_text())
 
@@ -53,3 +57,42 @@ def test_what_an_earlier_revision_built_stays_up_to_date_until_forced(tmp_path, 
     assert (after.reuse, forced.reuse) == (built, None)
     assert "earlier release" in after.reason
     assert forced.build.fingerprint != before.build.fingerprint
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_changed_default_keeps_what_was_begun_and_never_passes_it_off_as_the_new(tmp_path, monkeypatch, finished):
+    store = Store(tmp_path / "store")
+
+    def decided(name, *settings, force=False):
+        stages = f"{{tweets: {{kind: corpus, files: t.txt}}, {name}: {{kind: tokenizer, corpus: tweets}}}}"
+        (tmp_path / "recipe.yaml").write_text(f"stages: {stages}")
+        recipe = Recipe(tmp_path / "recipe.yaml", [f"{name}.{each}" for each in settings])
+        return Plan(recipe, store, [name], force).preview(fetch=False)
+
+    def begin(decision, finish=True):
+        work = store.work(decision.build.stage.name, decision.build.fingerprint)
+        work.output.mkdir(parents=True)
+        record = open_record(decision.build, work)
+        return (store.commit(work, record | {"metrics": {}}) if finish else work).record["fingerprint"]
+
+    (tmp_path / "t.txt").write_text("hola")
+    begin(decided("lower")[0])
+    lower, cased = begin(decided("lower")[1], finished), begin(decided("cased", "lowercase=false")[1], finished)
+
+    class Later(TokenizerSettings):
+        lowercase: bool = False
+
+    later = replace(KINDS["tokenizer"], settings=Later, revision=KINDS["tokenizer"].revision + 1, resumes_from=1)
+    monkeypatch.setitem(KINDS, "tokenizer", later)
+    monkeypatch.setitem(migrations.FORMER_DEFAULTS, runner.__version__, {"tokenizer": {"lowercase": True}})
+
+    def found(*arguments, **options):
+        decision = decided(*arguments, **options)[1]
+        run = decision.reuse.record["fingerprint"] if decision.reuse else decision.build.fingerprint
+        return {lower: "lower", cased: "cased"}.get(run), decision.build.stage.settings.lowercase
+
+    assert found("lower") == found("lower", "lowercase=true") == ("lower", True)
+    assert found("cased") == found("cased", "lowercase=false") == ("cased", False)
+    assert found("lower", "lowercase=false") == found("lower", force=True) == found("new") == (None, False)
+    assert found("lower", "vocab_size=500") == (None, False)
+    assert "lowercase: true" in decided("lower")[1].reason

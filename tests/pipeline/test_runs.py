@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import stat
 
-from support import CLASSIFIER, DATA_STAGES, DEMO, ENCODER, Project, json_lines, merged
+from support import CLASSIFIER, DATA_STAGES, DEMO, ENCODER, Project, json_lines, merged, run_recipe
 from tuitbert.core.files import read_json, write_json
 
 
@@ -130,3 +131,25 @@ def test_peek_shows_records_with_their_gold_labels(tmp_path):
     (tmp_path / "gold.tsv").write_text("8\tN\n")
     shown = json_lines(Project(tmp_path)("peek", "texts.txt", "--gold", "gold.tsv").stdout)
     assert shown == [{"id": "7", "text": "el primero"}, {"id": "8", "text": "el segundo", "label": "N"}]
+
+
+def test_a_corpus_excludes_the_recipes_datasets_unless_told_otherwise(project):
+    corpus = {"kind": "corpus", "files": [str(DEMO / "tweets.jsonl"), str(DEMO / "sentiment-dev.tsv")]}
+    model = {"kind": "classify", "data": "labelled@v1", "method": "tfidf"}
+    project.write(screened=corpus, whole=corpus | {"exclude": []}, model=model).run("screened", "whole")
+    assert [project.metrics(name)["excluded"] for name in ("screened", "whole")] == [75, 0]
+
+
+def test_gc_spares_what_was_published_or_what_a_recipe_names_or_describes(tmp_path):
+    (elsewhere := tmp_path / "recipes").mkdir()
+    project, data = Project(tmp_path), {"kind": "dataset", "train": str(DEMO / "sentiment-train.tsv")}
+    for seed in (1, 2, 3, 0, 4):
+        run_recipe(project.write(data=data | {"seed": seed}))
+    project.write(data=data).folder.joinpath("recipe.yaml").rename(elsewhere / "study.yaml")
+    project("run", elsewhere / "study.yaml", "--set", "data.seed=4")
+    assert re.findall(r"data@v\d", project("gc").stdout) == ["data@v1", "data@v2", "data@v3"]
+
+    project.store.resolve("data@v1").published_marker.touch()
+    (tmp_path / "paper.yaml").write_text("stages: {model: {kind: classify, data: data@v2, metod: tfidf}}")
+    project("gc", "--yes")
+    assert [each.version for each in project.store.versions("data")] == [1, 2, 4, 5]

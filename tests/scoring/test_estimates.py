@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 from support import DEMO
 from tuitbert.corpus.readers import read_records
-from tuitbert.scoring.calibration import expected_accuracy, fitted_scale, reliability
+from tuitbert.scoring.calibration import expected_accuracy, fitted_calibration, fitted_scale, reliability
 from tuitbert.scoring.domain import Domain
 from tuitbert.scoring.doubts import disbelieved, least_sure, varied
 from tuitbert.scoring.resemblance import strangeness
@@ -101,3 +101,14 @@ def test_doubts():
     assert disbelieved(probabilities, np.array([1, 0, 0, 0])) == [3, 0]
     assert varied(np.array([[0.0], [0.1], [5], [5.1], [9]]), 3) == [0, 2, 4]
     assert varied(np.zeros((4, 1)), 3) == [0, 1, 2]
+
+
+def test_calibration_undoes_class_weights():
+    generator = np.random.default_rng(0)
+    truth = (generator.random(20_000) < 0.05).astype(int)
+    evidence = generator.normal(truth - 0.5, 1)  # its log likelihood ratio, which a balanced model learns
+    logits = 2 * np.stack([-evidence / 2, evidence / 2], axis=1)
+    bias, scale = fitted_calibration(logits[:4000], truth[:4000])
+    rare = softmax((logits[4000:] + bias) * scale, axis=1)[:, 1]
+    assert rare.mean() == pytest.approx(0.05, abs=0.01)
+    assert rare[rare > 0.2].mean() == pytest.approx(truth[4000:][rare > 0.2].mean(), abs=0.05)

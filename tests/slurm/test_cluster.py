@@ -289,19 +289,6 @@ def test_jobs_are_followed_on_the_cluster_that_took_them(cluster):
     assert not cluster("squeue", "--noheader")
 
 
-def test_a_job_that_the_first_release_queued_is_still_the_same_job(cluster):
-    user = Submitter(cluster, sbatch="--hold").write(labelled=QUICK)
-    user.submit()
-    job = user.job("labelled")
-    kept = {key: job.submission[key] for key in ("folder", "pins", "after", "consent", "parts")}
-    write_json(job.folder / "submission.json", kept | {"tuitbert": "0.1.0", "code": "0" * 64, "signature": "0" * 64})
-    assert "already queued" in user.submit().stdout
-    assert "other settings" in user.submit("--set", "labelled.seed=1", status=2).stderr
-    cluster("scontrol", "release", job.id)
-    cluster.drain()
-    assert user.status()["labelled"]["artifact"] == "labelled@v1"
-
-
 def test_a_queued_job_keeps_its_inputs_and_notices_another_version(cluster, built):
     user = Submitter(cluster, built, sbatch="--hold")
     user.write(spare=QUICK, tuned=merged(CLASSIFIER, data="spare")).run("spare")

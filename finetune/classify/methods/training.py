@@ -8,7 +8,6 @@ from typing import Any
 
 from ....core.errors import UserError
 from ....core.files import link_or_copy, write_json
-from ....core.progress import warn
 from ....core.ranks import Hardware
 from ....core.stage import Context, Metrics
 from ....inference.average import in_order, mixed
@@ -17,8 +16,9 @@ from ....inference.formats import AVERAGE, CONFIG, config_of
 from ....inference.loading import load_classifier
 from ....tasks import task_of
 from ....tokenizer.conventions import carry_conventions
-from ...predictions import HELD_OUT, PREDICTIONS, read_probabilities
-from ...splits import has_learnt_dev, load_splits, manifest_of, pooled
+from ...exposure import Exposure
+from ...predictions import read_probabilities
+from ...splits import Splits, pooled
 from ..examples import Examples
 from ..settings import ClassifySettings
 from .linear import train_tfidf
@@ -39,13 +39,14 @@ class Run:
 
     settings: ClassifySettings
     train: Examples
-    dev: Examples
+    dev: Examples  # empty if train includes it
     folder: Path
     snapshot: Path
-    blind: bool  # dev must choose nothing, because train includes it or because it is to give an honest score
+    blind: bool  # dev must choose nothing, because it is to give an out-of-fold score
     context: Context
     hardware: Hardware
     prepare: Prepare | None = None
+    last_epoch: int | None = None  # where to stop short of the schedule's end
 
 
 def tfidf(run: Run) -> Trained:
@@ -73,31 +74,30 @@ def average(run: Run) -> Trained:
         config |= run.dev.task.config()
         write_json(run.folder / CONFIG, config | ({"scale": scale} if run.settings.calibrate else {}))
 
-    return Trained(mixed(run.dev.task, [_opinion(member, run) for member in members], weights), save, {})
+    return Trained(ensemble_logits(run.settings, run.dev, run.context), save, {})
 
 
-def _opinion(member: Path, run: Run) -> Floats:
-    """A member's opinions on dev: if it was cross-validated on this data, those from before it learnt it."""
-    data, dev, manifest = run.settings.data or "", run.dev, manifest_of(member)
+def ensemble_logits(settings: ClassifySettings, rows: Examples, context: Context) -> Floats:
+    """For rows of train or dev. A member that went on to learn them answers as it did before."""
+    opinions = [_opinion(Path(member), settings, rows, context) for member in settings.members]
+    return mixed(rows.task, opinions, settings.member_weights or [1.0] * len(opinions))
+
+
+def _opinion(member: Path, settings: ClassifySettings, rows: Examples, context: Context) -> Floats:
     task = task_of(config_of(member))
-    if task.name != dev.task.name:
-        raise UserError(f"members: {member} is a {task.name} model, and the dataset's task is {dev.task.name}.")
-    learnt_from = [each["fingerprint"] for each in manifest.get("inputs", {}).get("data", [])]
-    same_data = manifest_of(Path(data)).get("fingerprint") in learnt_from
-    held_out = read_probabilities(HELD_OUT, member / PREDICTIONS) if same_data else None
-    if held_out is not None:
-        rows = Examples.of(dev.task, (pooled(load_splits(data, "label")), []))
-        places = {pair: row for row, pair in enumerate(rows.pairs)}
-        probabilities = held_out[[places[pair] for pair in dev.pairs]]
-    elif same_data and run.settings.folds:
-        raise UserError(f"members: {manifest['name']} has learnt these rows. To cross-validate it, give it folds too.")
-    else:
-        probabilities = task.opinions(load_classifier(member).logits(dev.texts, dev.contexts))
-    if sorted(task.names) != dev.task.names:
-        raise UserError(f"members: {member} has the labels {sorted(task.names)}, and the data has {dev.labels}.")
-    if has_learnt_dev(member) and not run.settings.folds:
-        warn(f"{member} was refitted on dev, so the average's dev scores, and what they choose, are inflated.")
-    return in_order(probabilities, task.labels, dev.labels)
+    if task.name != rows.task.name:
+        raise UserError(f"members: {member} is a {task.name} model, and the dataset's task is {rows.task.name}.")
+    if sorted(task.names) != rows.task.names:
+        raise UserError(f"members: {member} has the labels {sorted(task.names)}, and the data has {rows.labels}.")
+    if not rows.texts:
+        return rows.task.blank([])
+    if stored := Exposure.of(member, context).answers_before_dev(settings.data or ""):
+        splits, probabilities = Splits(stored.dataset), read_probabilities(stored.split, stored.predictions)
+        answered = Examples.of(rows.task, (splits.get(stored.split) or pooled(splits), []))
+        places = {pair: row for row, pair in enumerate(answered.pairs)}
+        assert probabilities is not None
+        return in_order(probabilities[[places[pair] for pair in rows.pairs]], task.labels, rows.labels)
+    return in_order(task.opinions(load_classifier(member).logits(rows.texts, rows.contexts)), task.labels, rows.labels)
 
 
 def _link_target(source: str, target: str) -> None:

@@ -43,13 +43,13 @@ def labelled_rows(model: Model, classifier: Classifier, own: Evidence, file: Pat
         if stranger := next((record for record in records if record.label not in own.labels), None):
             raise UserError(f"{stranger.place}: the label '{stranger.label}' is not among the model's {own.labels}.")
         held = dict(zip(keys_of(own.records), own.records, strict=True))
-        spent = own.learnt - held.keys()
-        usable = [record for record, key in zip(records, keys_of(records), strict=True) if key not in spent]
+        learnt = zip(records, keys_of(records), own.exposure.has_learnt(texts_of(records)), strict=True)
+        usable = [record for record, key, spent in learnt if key in held or not spent]
         for record, key in zip(usable, keys_of(usable), strict=True):
             record.round = record.round or (held[key].round if key in held else None)
         if len(usable) < len(records):
-            warn(f"{len(records) - len(usable):,} labelled rows are left out, because the model has learnt them.")
-        evidence = Evidence(usable, own.answers(classifier, usable), own.labels)
+            say(f"{len(records) - len(usable):,} labelled rows are left out, because the model has learnt them.")
+        evidence = Evidence(usable, own.answers(classifier, usable), own.labels, own.exposure)
     sample = evidence.at_random()
     if chosen := len(evidence.records) - len(sample.records):
         say(f"The {chosen:,} labelled rows that suggest chose are left out, because they are no random sample.")
@@ -79,7 +79,13 @@ def count(
         )
     else:  # every text has its label, so those of other texts have nothing to add
         sample, places = sample[places >= 0], places[places >= 0]
-    if objection:
+    if objection and sample.inside.mean() > 0.5:
+        raise UserError(
+            f"The {len(sample):,} labelled rows are no random sample of this file: {objection}. Whatever made someone "
+            "pick them would bias every share. Label about 150 rows, picked at random, and give them with "
+            "--labelled FILE."
+        )
+    if objection:  # they are of other texts, so it is the model's error rates that carry over
         warn(
             f"the {len(sample):,} labelled rows are no random sample of this file: {objection}. The shares therefore "
             "assume that the model makes the same mistakes on both, which may be false. For figures that you can "

@@ -1,6 +1,7 @@
 """A model's answers for a file, and for the labelled texts that show how it errs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -13,13 +14,13 @@ from ....core.errors import UserError
 from ....corpus.gold import Gold
 from ....corpus.minhash import text_keys
 from ....corpus.readers import Layout, Record
-from ....finetune.predictions import HELD_OUT, PREDICTIONS, read_probabilities
-from ....finetune.splits import Columns, load_splits, pooled
+from ....finetune.exposure import Exposure
+from ....finetune.predictions import read_probabilities
+from ....finetune.splits import Columns, Splits, pooled
 from ....inference.classifier import Classifier, Floats
 from ...run.models import Model
 from ...store.integrity import require_intact
-from ...store.lineage import makers
-from ...store.store import Artifact, Store, artifact_at
+from ...store.store import artifact_at
 from ..arguments import texts_of
 
 AT_ONCE = 512
@@ -58,25 +59,23 @@ class Evidence:
     records: list[Record]
     probabilities: Floats
     labels: list[str]
-    learnt: frozenset[Key] = frozenset()  # every text that the model itself has learnt
+    exposure: Exposure  # of the model itself
 
     @classmethod
     def of(cls, model: Model, labels: list[str]) -> Self:
         """From the model's own dataset: all of it if it was cross-validated, else dev. Empty outside a store."""
-        nothing = cls([], np.zeros((0, len(labels))), labels)
-        if not model.source or not (stored := artifact_at(model.source.path)):
-            return nothing
-        store = Store(stored.folder.parents[1])
-        data = next((run for _, run in makers(store, {"data": stored.record["inputs"].get("data", [])})), None)
-        if not isinstance(data, Artifact):
-            return nothing
-        require_intact(store, data, thoroughly=True)
-        splits, settings = load_splits(str(data.folder), "label"), stored.record["settings"]
-        name, rows = (HELD_OUT, pooled(splits)) if settings.get("folds") else ("dev", splits["dev"])
-        learnt = pooled(splits) if settings.get("folds") or settings.get("refit") else splits["train"]
-        if (probabilities := read_probabilities(name, stored.folder / PREDICTIONS)) is None:
-            return nothing
-        return cls(_records(rows), probabilities, labels, frozenset(text_keys(learnt["text"])))
+        exposure = model.exposure
+        if not (held := exposure.held_out) or (answers := read_probabilities(held.split, held.predictions)) is None:
+            return cls([], np.zeros((0, len(labels))), labels, exposure)
+        for stored in filter(None, map(artifact_at, (held.dataset, held.predictions))):
+            require_intact(model.store, stored, thoroughly=True)
+        splits = Splits(held.dataset)
+        records, left_out = _records(splits.get(held.split) or pooled(splits)), set(held.left_out)
+        return cls(records, answers, labels, exposure).only([row not in left_out for row in range(len(records))])
+
+    @cached_property
+    def learnt(self) -> frozenset[Key]:
+        return self.exposure.learnt_keys()
 
     @property
     def truth(self) -> np.ndarray:
@@ -84,7 +83,7 @@ class Evidence:
 
     def only(self, wanted: list[bool]) -> Self:
         records = [record for record, kept in zip(self.records, wanted, strict=True) if kept]
-        return type(self)(records, self.probabilities[np.array(wanted, bool)], self.labels, self.learnt)
+        return type(self)(records, self.probabilities[np.array(wanted, bool)], self.labels, self.exposure)
 
     def at_random(self) -> Self:
         """As far as can be told: without the texts that `suggest` chose."""

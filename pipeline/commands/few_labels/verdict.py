@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ....finetune.scores import BASELINES, CROSS_VALIDATION, chief_metric, scores_in, task_in
+from ....finetune.scores import BASELINES, CROSS_VALIDATION, ONE_ANSWER, scores_in
 from ....scoring.metrics import LOWER_IS_BETTER, figure, title
 from ....tasks import SINGLE_LABEL
+from ...store.scores import checked_record
 from ...store.store import Artifact
 
 FEW_ROWS = 10
@@ -17,9 +18,14 @@ Figures = dict[str, Any]
 
 def verdict(model: Artifact, arguments: str, suffix: str) -> Iterator[str]:
     """`arguments` are the model and the file, as the next commands take them."""
-    metrics = model.record["metrics"]
-    if task_in(metrics) != SINGLE_LABEL:
-        yield from _of_another_task(model, arguments, suffix)
+    record = checked_record(model)
+    metrics = record["metrics"]
+    if "data" in record["inputs"] and not scores_in(metrics):
+        yield f"{model.ref} has no score, since an earlier release tested it on rows like those that it had learnt."
+        yield f"To train and score it again:  tuitbert run {model.name}.yaml --force"
+        return
+    if metrics["task"] != SINGLE_LABEL:
+        yield from _of_another_task(model.ref, metrics, arguments, suffix)
         return
     if CROSS_VALIDATION not in metrics:
         yield f"{model.ref} was made from your phrases alone. Without labelled texts, nothing says how good it is."
@@ -29,9 +35,9 @@ def verdict(model: Artifact, arguments: str, suffix: str) -> Iterator[str]:
     rounds, search = scores["rounds"], metrics.get("search")
     if search:
         tried = ", ".join(search["bounds"]["method"])
-        yield f"{model.ref} is ready. Of the methods tried ({tried}), {search['chosen']['method']} did best."
+        yield f"{_status(model.ref, metrics)} Of the methods tried ({tried}), {search['chosen']['method']} did best."
     else:
-        yield f"{model.ref} is ready. With so few labels, only {model.record['settings']['method']} was tried."
+        yield f"{_status(model.ref, metrics)} With so few labels, only {record['settings']['method']} was tried."
     yield (
         f"Expect a score of {_with_interval(scores, 'macro_f1')} out of 100 on new texts like these (macro-F1), "
         f"with {_with_interval(scores, 'accuracy', '%')} of its answers right."
@@ -46,18 +52,24 @@ def verdict(model: Artifact, arguments: str, suffix: str) -> Iterator[str]:
     if scores["only_suggested"]:
         yield "Careful: suggest chose all these texts, so the score is probably too low. Label some at random as well."
     yield from _weak_labels(scores)
-    yield _more_labels(scores["by_rows"])
+    if "by_rows" in scores:
+        yield _more_labels(scores["by_rows"])
     yield f"Next, to count each label:  tuitbert shares {arguments}"
     yield f"or to pick more to label:   tuitbert suggest {arguments} -n 50 -o round-{len(rounds) + 1}.{suffix}"
 
 
-def _of_another_task(model: Artifact, arguments: str, suffix: str) -> Iterator[str]:
-    metrics = model.record["metrics"]
-    metric, (split, variants) = chief_metric(metrics), next(iter(scores_in(metrics).items()))
+def _status(ref: str, metrics: Figures) -> str:
+    if metrics.get("constant"):
+        return f"{ref} is of no use yet: {ONE_ANSWER}. Label more rows, above all of the rarer answers."
+    return f"{ref} is ready."
+
+
+def _of_another_task(ref: str, metrics: Figures, arguments: str, suffix: str) -> Iterator[str]:
+    metric, (split, variants) = metrics["metric"], next(iter(scores_in(metrics).items()))
     scores = variants["all"]
     value, low, high = (figure(each, metric) for each in (scores[metric], *scores["intervals"][metric]))
     scale = "in your own scale, where less is better" if metric in LOWER_IS_BETTER else "out of 100"
-    yield f"{model.ref} is ready. Its {title(metric)} is {value} ({low} to {high}), {scale}."
+    yield f"{_status(ref, metrics)} Its {title(metric)} is {value} ({low} to {high}), {scale}."
     hidden = "hidden from the model in turn" if split == CROSS_VALIDATION else "that chose when to stop, so it flatters"
     yield f"The range is a 95% interval, from {scores['rows']:,} labelled texts {hidden}."
     baselines = metrics["baselines"].items()

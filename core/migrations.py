@@ -1,0 +1,119 @@
+"""What earlier releases stored, read as today's form. No other module knows an older one."""
+
+import re
+from collections.abc import Collection
+from itertools import islice
+from operator import itemgetter
+from typing import Any
+
+from .settings import with_defaults
+
+Values = dict[str, Any]
+
+FIRST_RELEASE = "0.1.0"
+# The defaults that have changed, under the last release that had each, oldest first. A key that is new, and whose
+# default is not what that release did, is listed with the value that is.
+FORMER_DEFAULTS: dict[str, dict[str, Values]] = {
+    "0.1.0": {
+        "corpus": {"exclude": []},
+        # With `init` the rate was the same as without, and `resume_from` inherited none of these.
+        "pretrain": {
+            "max_length": 128,
+            "model": {"dropout": 0.0},
+            "objective": "masked",
+            "masking": {"strategy": "span", "rate": 0.15},
+            "pair_objective": "next-sentence",
+            "teacher": None,
+            "teacher_weight": 2.0,
+            "teacher_examples": None,
+            "disagreement": 0.0,
+            "optimizer": {
+                "name": "lamb",
+                "lr": None,
+                "betas": [0.9, 0.98],
+                "eps": 1e-6,
+                "weight_decay": 0.01,
+                "clip": 1.0,
+            },
+            "schedule": {"name": "linear", "warmup": 0.08, "decay": 0.2},
+            "batch_size": 2048,
+            "seed": 0,
+        },
+    },
+}
+_ADDED_SETTINGS = {"dataset": {"task": "single-label"}, "classify": {"folds": None, "group_by": None}}
+_ADDED_CONFIG = {
+    "tuitbert-average": {"scale": 1.0},
+    # The first summarizers were trained on sentences as they were split then.
+    "tuitbert-summarizer": {"reading": {"mended": False}},
+}
+_CONVENTIONS_BY_NAME = {"robertuito": "robertuito", "cardiffnlp": "cardiffnlp--.*twitter"}
+
+
+def first_defaults(kind: str) -> Values:
+    return former_defaults(kind, FIRST_RELEASE)
+
+
+def former_defaults(kind: str, release: str) -> Values:
+    """What that release took for the keys whose defaults have changed since."""
+    defaults: Values = {}
+    for last, kinds in FORMER_DEFAULTS.items():
+        if _numbers(last) >= _numbers(release):
+            defaults = with_defaults(defaults, kinds.get(kind, {}))
+    return defaults
+
+
+def _numbers(release: str) -> list[int]:
+    return [int(part) for part in release.split(".")[:3]]
+
+
+def run_record(stored: Values) -> Values:
+    """A manifest, or the record of an unfinished run."""
+    record = with_defaults(stored, {"begun_with": FIRST_RELEASE, "settings": _ADDED_SETTINGS.get(stored["kind"], {})})
+    if "labels" in record.get("metrics", {}):
+        record = with_defaults(record, {"metrics": {"task": "single-label", "metric": "macro_f1"}})
+    return record
+
+
+def hashed_contents(record: Values) -> list[dict[str, list[str]]]:
+    """What may stand for the inputs in a run's fingerprint. It once held the conventions that a folder's name chose."""
+
+    def with_conventions(source: Values) -> str:
+        name = source.get("folder", "").lower()
+        found = (each for each, pattern in _CONVENTIONS_BY_NAME.items() if re.search(pattern, name))
+        return " ".join([source["content"], *islice(found, 1)])
+
+    readings = (itemgetter("content"), with_conventions)
+    return [{key: list(map(read, group)) for key, group in record["inputs"].items()} for read in readings]
+
+
+def has_unchecked_scores(manifest: Values) -> bool:
+    """Whether its scores were taken without leaving out the rows that the model had learnt."""
+    return manifest["environment"]["tuitbert"] == FIRST_RELEASE
+
+
+def answered_out_of_fold(member: Values) -> bool:
+    """Whether an unchecked average took from this member answers that the rows had no part in, not even a choice."""
+    settings = member["settings"]
+    chose = settings.get("search") or settings.get("tune_bias") or "thresholds" in member["metrics"]
+    return bool(settings.get("folds")) and not chose
+
+
+def without_tuned_baseline(metrics: Values, settings: Values) -> Values:
+    """Under folds, the thresholds of an unchecked model's TF-IDF baseline were chosen on the rows that scored it."""
+    if not settings["folds"] or "thresholds" not in metrics:
+        return metrics
+    return metrics | {"baselines": {name: each for name, each in metrics["baselines"].items() if name != "tfidf"}}
+
+
+def model_config(stored: Values) -> Values:
+    return with_defaults(stored, _ADDED_CONFIG.get(stored.get("model_type", ""), {}))
+
+
+def snapshot_counters(stored: Values) -> Values:
+    return {"scale": {}} | stored
+
+
+def snapshot_name(stored: str, parameters: Collection[str]) -> str:
+    """The parameters of an architecture that is not ours once lacked the first part of their names."""
+    return stored if stored in parameters else f"model.{stored}"
