@@ -1,5 +1,6 @@
 """Writes that survive a crash, and checksums that prove it."""
 
+import glob
 import hashlib
 import json
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, TextIO, TypedDict
 
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
+_DRAFT = ".{name}.{token}.tuitbert-draft"  # no file of the user's is named so
 
 
 class Checksum(TypedDict):
@@ -106,7 +108,8 @@ def drafting(path: Path) -> Iterator[Path]:
 
 
 def _replacing(path: Path) -> Iterator[Path]:
-    draft, old = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}"), path.stat() if path.exists() else None
+    draft = path.with_name(_DRAFT.format(name=path.name, token=uuid.uuid4().hex[:8]))
+    old = path.stat() if path.exists() else None
     try:
         if old:
             draft.touch(0o600)
@@ -118,6 +121,12 @@ def _replacing(path: Path) -> Iterator[Path]:
         sync(draft)
         rename_durably(draft, path)
     finally:
+        draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that a killed process left of this file."""
+    for draft in path.parent.glob(_DRAFT.format(name=glob.escape(path.name), token="[0-9a-f]" * 8)):
         draft.unlink(missing_ok=True)
 
 

@@ -14,8 +14,10 @@ from .task import Labelled
 _LIST_MARKS, _WEAK_MARKS = re.compile(r"\s*[,;|]\s*"), re.compile(r"\s*[,;|+/&#\s]\s*")
 _WRITTEN_LIST = re.compile(r"[\[({].*[, ].*[\])}]")
 _UNMEANT = re.compile(r"""[\s.,;:_'"`´\u0300-\u036f\u200b-\u200f\ufeff]|(?<=\w)-(?=\w)""")
+_CODE = re.compile(r"[\d+]|(?<![^\W_])([^\W_]|-)(?![^\W_])|-(?!\w)")  # a digit, a sign, or a letter by itself
 MOST_CLASSES = 1000  # reports and the TF-IDF baseline grow with the classes, or with their square
 GAPS = {"NA", "NULL", "NaN"}
+MOST_SLIPS = 20  # a misspelling is not repeated more often
 FEW_SCORES = 11  # a scale of half stars
 
 Uses = Sequence[tuple[Labelled, str]]  # each label of each record
@@ -29,18 +31,23 @@ def check_classes(splits: Mapping[str, Sequence[Labelled]]) -> None:
     _require_one_label_per_cell(every)
     for records in labelled:  # not across them: TASS itself has a tweet in train and in dev, labelled differently
         _require_one_label_per_id(records)
-    with_text = {record.label for record in splits["train"] if record.text}
-    if stray := next((record for record in splits["train"] if record.label not in with_text), None):
-        raise UserError(
-            f"{stray.place}: no row labelled '{stray.label}' has a text. Remove it if it is a total or a note."
-        )
+    require_texts([(record, record.label) for record in splits["train"]])
     known = {record.label.casefold(): record.label for record in splits["train"]}
     if new := next((record for record in every if record.label.casefold() not in known), None):
         raise UserError(f"{new.place}: the label '{new.label}' is not in train, which has {sorted(known.values())}.")
     require_one_spelling(uses)
     if len(known) < 2:
         raise UserError(f"Train needs at least two different labels, and has {sorted(known.values())}.")
-    mention_mistyped(uses)
+    refuse_mistyped(uses)
+
+
+def require_texts(uses: Uses) -> None:
+    with_text = {label for record, label in uses if record.text}
+    for record, label in uses:
+        if label not in with_text:
+            raise UserError(
+                f"{record.place}: no row labelled '{label}' has a text. Remove it if it is a total or a note."
+            )
 
 
 def require_one_spelling(uses: Uses) -> None:
@@ -63,31 +70,37 @@ def require_classes(uses: Uses) -> None:
         if FEW_SCORES < len(whole) <= MOST_CLASSES and (
             max(whole) - min(whole) >= len(whole) or len(whole) in (100, 101)
         ):
+            if len(whole) > len(records) / 2:  # hardly a repeat
+                raise UserError(f"{what} look like scores or ids. {remedy}")
             warn(f"{what} look like scores or ids, and each is taken for a class. {remedy}")
     if len(labels) > MOST_CLASSES:
         raise UserError(f"{what} are more than the limit of {MOST_CLASSES:,} classes. {remedy}")
 
 
-def mention_mistyped(uses: Uses) -> None:
-    """`P.` beside `P`, or a rare `positvo`. Signs and digits are meant, as in `P+`, `-1` and `tema2`."""
-
-    def bare(label: str) -> str:
-        return _UNMEANT.sub("", unicodedata.normalize("NFD", label).casefold())
-
+def refuse_mistyped(uses: Uses) -> None:
+    """`P.` beside `P`, or a rare `positvo`."""
     counts, usual = Counter(label for _, label in uses), dict[str, str]()
     for label, count in counts.most_common():
-        commoner = [
-            key
-            for key, other in usual.items()
-            if counts[other] >= 3 * count
-            and abs(len(key) - len(bare(label))) < 2
-            and not re.search(r"[\d+-]", key + bare(label))
-        ]
-        alike = [bare(label)] if bare(label) in usual else difflib.get_close_matches(bare(label), commoner, 1, 0.85)
-        if alike and alike[0] and not NUMBER.fullmatch(label):
+        bare = _UNMEANT.sub("", unicodedata.normalize("NFD", label).casefold())
+        commoner = (other for other in usual.values() if count <= min(MOST_SLIPS, counts[other] / 3))
+        meant = usual.get(bare) or next((other for other in commoner if _is_slip(label, other)), None)
+        if meant and bare and not NUMBER.fullmatch(label):
             place = next(record.place for record, used in uses if used == label)
-            warn(f"{place}: '{label}' is taken for a class of its own. Is it a mistyped '{usual[alike[0]]}'?")
-        usual.setdefault(bare(label), label)
+            raise UserError(
+                f"{place}: '{label}' looks like a mistyped '{meant}'. Correct it or, if it is a class of its own, "
+                "give it a name that is less alike."
+            )
+        usual.setdefault(bare, label)
+
+
+def _is_slip(label: str, other: str) -> bool:
+    """Whether one letter of a long word is wrong or misplaced. `P+`, `tema2`, `tipo B` and `ilegal` are meant."""
+    one, two = sorted((label.casefold(), other.casefold()), key=len)
+    if len(two) - len(one) > 1 or len(two) < 5 or two in (f"a{one}", f"i{one}") or _CODE.search(f"{one} {two}"):
+        return False
+    matcher = difflib.SequenceMatcher(None, one, two)
+    wrong = len(two) - sum(block.size for block in matcher.get_matching_blocks())
+    return wrong == 1 and matcher.ratio() >= 0.85
 
 
 def _require_one_label_per_cell(records: Sequence[Labelled]) -> None:

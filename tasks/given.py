@@ -10,6 +10,7 @@ from ..core.errors import UserError
 if TYPE_CHECKING:
     from .task import Labelled
 
+DECIMALS = 6  # of a number in a sheet
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?%?")
 ONE_LABEL = "Multi-label data needs task: multi-label, and annotators' votes need annotators; or keep one label a text"
 
@@ -33,7 +34,9 @@ def is_marks(label: Any) -> bool:
     return isinstance(label, list) and any(
         (isinstance(each, dict) and not each.keys().isdisjoint({"start", "start_offset"}))
         or (isinstance(each, list) and is_marks(each))
-        or (isinstance(each, list) and [str(part).isdecimal() for part in each] == [True, True, False])
+        or (
+            isinstance(each, list) and [str(part).removeprefix("-").isdecimal() for part in each] == [True, True, False]
+        )
         for each in label
     )
 

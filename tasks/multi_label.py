@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..core.errors import UserError
 from ..core.progress import warn
 from . import MULTI_LABEL
-from .classes import mention_mistyped, require_classes, require_one_spelling
+from .classes import refuse_mistyped, require_classes, require_one_spelling, require_texts
 from .given import Votes, refuse_marks
 from .task import Adjustment, Answer, Cell, Floats, Labelled, Task, by_label, f1_of, rarest_labels
 
@@ -66,7 +66,8 @@ class MultiLabel(Task):
         require_classes(uses)
         require_one_spelling(uses)
         super().check(splits)
-        mention_mistyped(uses)
+        require_texts(uses)
+        refuse_mistyped(uses)
         if all(len(record.label) == 1 for record in splits["train"]):
             warn("every row of train has exactly one label. If they exclude each other, set task: single-label.")
 

@@ -15,6 +15,7 @@ from ..core.errors import UserError
 from . import TAGGING, labels_in
 from .classes import MOST_CLASSES
 from .given import Votes, is_marks
+from .marks import marks_in
 from .task import Answer, Cell, Floats, Labelled, Task, by_label, f1_of, rarest_labels
 from .words import UNIT, Bounds, Words
 
@@ -263,21 +264,10 @@ def _marked_words(record: Labelled, given: list[Any]) -> list[tuple[Bounds, str]
     def units(start: int, end: int) -> list[Bounds]:
         return [match.span() for match in UNIT.finditer(text, start, end)]
 
-    for start, end, kind in sorted({_mark(record, each) for each in given}):
-        if not done <= start < end <= len(text):
-            raise UserError(f"{record.place}: the span {start} to {end} overlaps another, or lies outside the text.")
+    for start, end, kind in marks_in(record, given):
+        if start < done:
+            raise UserError(f"{record.place}: the span {start} to {end} overlaps another. Keep one of the two.")
         words += [(bounds, OUTSIDE) for bounds in units(done, start)]
         words += [(bounds, f"{'I' if at else 'B'}-{kind}") for at, bounds in enumerate(units(start, end))]
         done = end
     return words + [(bounds, OUTSIDE) for bounds in units(done, len(text))]
-
-
-def _mark(record: Labelled, mark: Any) -> tuple[int, int, str]:
-    try:
-        if isinstance(mark, dict):
-            edges = (mark.get(edge, mark.get(f"{edge}_offset")) for edge in ("start", "end"))
-            mark = [*edges, mark.get("label") or mark["labels"][0]]
-        start, end, kind = mark
-        return int(start), int(end), str(kind)
-    except (LookupError, TypeError, ValueError):
-        raise UserError(f"{record.place}: a span needs a start, an end and a label.") from None

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..core.errors import UserError, suggest
 from ..scoring.metrics import LOWER_IS_BETTER
 from . import TASKS, labels_in
+from .given import DECIMALS
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -171,6 +172,10 @@ class Task(ABC):
     def cells(self, answer: Answer) -> list[Cell]:
         """One for each heading."""
 
+    def rounded(self, value: float) -> float:
+        """Without the digits that say nothing."""
+        return round(value, DECIMALS)
+
     def shown(self, text: str, truth: Truth, predicted: Prediction) -> tuple[str, str, float]:
         """Both in words, and how wrong the second is: 0 if it is right."""
         return str(truth), str(predicted), float(truth != predicted)
@@ -205,7 +210,7 @@ class Task(ABC):
     def merit(self, logits: Any, truths: Sequence[Truth], metric: str) -> float:
         """To choose by, so higher is better."""
         value = float(self.measured(self.tallies(self.predictions(logits), truths).sum(axis=0), metric))
-        return round(-value, 6) if metric in LOWER_IS_BETTER else round(value, 4)
+        return self.rounded(-value) if metric in LOWER_IS_BETTER else round(value, 4)
 
     def scores(self, predictions: Sequence[Prediction], truths: Sequence[Truth]) -> dict[str, Any]:
         """Everything that is reported."""

@@ -50,6 +50,7 @@ _ROW_NOUNS = (
 )
 _NAMES_AN_ID = re.compile(r"(?i:^id[\W_]|[\W_]id$)|[a-z]I[dD]$|^(id|Id|ID)[A-Z][a-z]")
 CONTENT = frozenset({"id", "text", "label", "summary", "context", "reply_to", "annotated"})
+_PLAINLY_LABEL = ("label", "etiqueta")  # these win over a column such as `category`
 _ANOTHER_LABEL = re.compile(rf"({'|'.join(USUAL_NAMES['label'])})(\d+|[ab]|)")
 
 
@@ -226,5 +227,8 @@ def rival_labels(names: tuple[str, ...], layout: Layout) -> str | None:
             series.setdefault(match[1], []).append(name)
     rivals = next((group for group in series.values() if len(group) > 1), None)
     if rivals is None:
+        found = _candidates(names, layout)["label"]
+        if found[1:] and plain(found[0]) not in _PLAINLY_LABEL:
+            return f"the label could be in any of {listed(found)}. Choose one with {how_to_name('label')}"
         return None
     return f"there are several label columns ({listed(rivals)}). {ONE_LABEL}, and name it under columns"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...tasks.given import ONE_LABEL, Columns, Votes, majority
+from . import limits
 from .layout import Layout, plain
 from .source import Source
 
@@ -53,6 +54,7 @@ class Broken(Row):
     """A line that could not be read. Whoever reads the file decides whether that is fatal."""
 
     reason: str
+    cells: list[str] = field(default_factory=list)  # of a table's row, as far as they can be told apart
 
 
 Rows = Iterable[Record | Broken]
@@ -85,6 +87,8 @@ def record_from(line: int, values: Mapping[str, Any], source: Source | None = No
         if name == "annotated":
             continue
         if name == "label" and source and source.layout.task:
+            if _is_too_deep(value):
+                return Broken(line, limits.TOO_DEEP)
             annotated = str(values.get("annotated", True)).strip().lower() not in _NOT_ANNOTATED
             fields[name] = _as_given(value, source) if annotated else None
             continue
@@ -117,10 +121,20 @@ def record_from(line: int, values: Mapping[str, Any], source: Source | None = No
     return Record(line, **fields)
 
 
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(limits.NESTING + 1):
+        nested = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)]
+        if not (level := [inner for each in nested for inner in each]):
+            return False
+    return True
+
+
 def _as_given(value: Any, source: Source) -> Any:
     """With every name tidied. An empty cell stays apart from a missing one, since it may mean that no label applies."""
     if isinstance(value, dict):
-        return type(value)({key: _as_given(each, source) for key, each in value.items()})
+        quoted = {"text": value["text"]} if source.layout.verbatim and "text" in value else {}  # a span's own words
+        return type(value)({key: _as_given(each, source) for key, each in value.items()} | quoted)
     if isinstance(value, list):
         return type(value)(_as_given(each, source) for each in value)
     if value is None:

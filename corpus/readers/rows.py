@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from ...core.errors import UserError
 from . import limits
 from .record import Broken
 
+SAY_QUOTED = "--quotes (in a recipe, quotes: true)"
 SAY_UNQUOTED = "--no-quotes (in a recipe, quotes: false)"
 _INNER_CR = "\ud800\0"  # stands for a carriage return within a line, which the csv module would refuse
 
@@ -18,6 +20,7 @@ csv.field_size_limit(limits.RECORD_SIZE)
 class Splitter:
     delimiter: str
     width: int
+    refusal: Callable[[int, str], UserError]
     quoted: bool | None = True  # None for TSV, which spreadsheets quote and the shared tasks do not
     padded: bool = False  # a space may stand before an opening quote
     holds_row: Callable[[list[list[str]]], bool] = lambda lines: False  # asked of a text's lines, cut at each delimiter
@@ -49,8 +52,7 @@ class Splitter:
             number += used
             again.extendleft(reversed(taken[used:]))
             if (reread := reread + len(taken) - used) > limits.LINES_REREAD + 10 * number:
-                yield number, Broken(number, f"too many quotes never close, so the rest is lost. Try {SAY_UNQUOTED}")
-                return
+                raise self.refusal(number, f"too many quotes never close. Try {SAY_UNQUOTED}")
 
     def _evident(self, line: str) -> list[str] | None:
         """The cells of a line that is plainly a row by itself, as most are."""
@@ -73,7 +75,7 @@ class Splitter:
         lenient = self.quoted is None
         if cells is None:
             reason = f"a quotation mark is out of place. If the file's quotes are only text, say {SAY_UNQUOTED}"
-            return self._plain(lines[0]) if lenient else Broken(number, reason), 1
+            return self._plain(lines[0]) if lenient else Broken(number, reason, self._plain(lines[0])), 1
         if len(lines) > 1 and self.holds_row(list(map(self._plain, lines))):
             # Three quotes in a row are a program's doing.
             apart = lenient and '"""' not in lines[-1]

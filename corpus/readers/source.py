@@ -20,6 +20,10 @@ SAMPLE_BYTES = 1 << 22
 # Not Mac Roman or cp850: any bytes fit those, so a UTF-8 dump with one cut character would be taken for them.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _UNDECODED = re.compile("[\udc80-\udcff]")
+# Those letters as Windows-1252 shows them. A dash or an apostrophe counts only where English would have none.
+_ODD_ACCENT = re.compile(
+    r"[A-Za-z](?:[Ž‡œ¢£¤]|[‚¡][a-z]|—[ns]\b|’as?\b)|[aeiouAEIOU]–[aeiou]|\b[b-df-hj-np-tv-z]—[a-z]|\bm\xa0s\b"
+)
 
 SAY_ENCODING = "--encoding (in a recipe, encoding)"
 _MENTIONED: set[tuple[Path, str]] = set()
@@ -77,10 +81,12 @@ class Source:
         """The sample as text."""
         with self._decoding():
             start = self.sample.decode(self.encoding, "replace")
-        if self.encoding == "cp1252" and not self.layout.encoding and _has_odd_accents(start):
-            self.mention(
-                f"read as Windows-1252, its accents look wrong. Name its encoding with {SAY_ENCODING}: "
-                "mac_roman for Excel's CSV (Macintosh), or cp850 for CSV (MS-DOS)"
+        misfits = self.encoding == "cp1252" or (self.encoding == "utf-8-sig" and "\ufffd" in start)
+        if misfits and not self.layout.encoding and _has_odd_accents(self.sample, start):
+            raise UserError(
+                f"{self.path} is not UTF-8, and as Windows-1252 its accents look wrong. Save it as UTF-8, or name its "
+                f"encoding with {SAY_ENCODING}: mac_roman for Excel's CSV (Macintosh), cp850 for CSV (MS-DOS), "
+                "or cp1252 if it is that after all."
             )
         return start
 
@@ -172,6 +178,6 @@ def with_plain_breaks(text: Any) -> Any:
     return re.sub(r"\r\n?", "\n", text) if type(text) is str and "\r" in text else text
 
 
-def _has_odd_accents(text: str) -> bool:
-    """Whether words hold what Windows-1252 makes of Mac Roman's or cp850's Spanish letters more than its own."""
-    return len(re.findall("[A-Za-z](?:[Ž‡œ¢£¤]|[‚¡—–][a-z])", text)) > len(re.findall("[áéíóúñ]", text))
+def _has_odd_accents(sample: bytes, text: str) -> bool:
+    """Whether the bytes hold more of Mac Roman's or cp850's Spanish letters than their `text` holds of its own."""
+    return len(_ODD_ACCENT.findall(sample.decode("cp1252", "replace"))) > len(re.findall("[áéíóúñ]", text))

@@ -8,14 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
+from ...core.errors import UserError
 from .grid import ID, JUDGED_LINES, TITLE_LINES, Grid, Lines, Table, headed_table, headerless_table
 from .layout import Layout
 from .record import Broken
-from .rows import SAY_UNQUOTED, Splitter
+from .rows import SAY_QUOTED, SAY_UNQUOTED, Splitter
 from .source import SAMPLE_BYTES, Source
 
 DELIMITERS = "\t,;|"
 SAMPLED_ROWS = 2000
+ID_DIGITS_APART = 10
+# How many quoted lines must have the table's shape to be rows: with every cell filled, with some, and in one column.
+FULL_ROWS, SPARSE_ROWS, BARE_ROWS = 3, 10, 20
 # In prose a space follows a comma, and `;)` is a wink. The last is R's write.table, which parts quoted cells by spaces.
 _TIGHT_DELIMITERS = ("\t", ",(?! )", ";(?! |-?[)(])", r"\|(?! )", '^"" .*""')
 _NUMBER = re.compile(r"\d+(\.0)?")
@@ -38,7 +42,7 @@ def delimited_grid(source: Source, layout: Layout) -> DelimitedGrid | None:
     splitter = _splitter(source, layout, delimiter, table, body)
     sample = [cells for _, cells in islice(splitter.rows(body), SAMPLED_ROWS) if isinstance(cells, list)]
     if layout.quotes is None:
-        splitter.doubt = partial(_mention_stray_quote, source)
+        splitter.doubt = partial(_settle_stray_quote, source, delimiter)
     lines = _lines(source, table, layout, splitter)
     by_a_program = splitter.quotes_plain_cells or any("\n" in cell for cells in sample for cell in cells)
     quoted = by_a_program if splitter.quoted is None else splitter.quoted
@@ -98,7 +102,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 def _single_column_delimiter(source: Source) -> str:
     """None shows in the header. It is a quoted CSV if it parses as one, and otherwise a text on each line."""
     for delimiter in ",;":
-        rows = [cells for _, cells in Splitter(delimiter, 1, padded=True).rows(source.head)]
+        rows = [cells for _, cells in Splitter(delimiter, 1, source.refusal, padded=True).rows(source.head)]
         # The sample may end inside a quoted text.
         judged = rows[: len(rows) // 2] if len(source.sample) == SAMPLE_BYTES else rows
         if all(isinstance(cells, list) and len(cells) < 2 for cells in judged):
@@ -110,7 +114,8 @@ def _splitter(source: Source, layout: Layout, delimiter: str, table: Table, body
     padded = bool(re.search(f'{re.escape(delimiter)} +"(?!")', source.start))
     rows = [cells for line in body[:SAMPLED_ROWS] if len(cells := line.rstrip("\n").split(delimiter)) == table.width]
     quoted = True if layout.quotes is None and delimiter != "\t" else layout.quotes
-    return Splitter(delimiter, table.width, quoted, padded, _row_finder(table, rows), _quotes_plain_cells(rows))
+    holds_row = _row_finder(table, rows)
+    return Splitter(delimiter, table.width, source.refusal, quoted, padded, holds_row, _quotes_plain_cells(rows))
 
 
 def _quotes_plain_cells(rows: list[list[str]]) -> bool:
@@ -122,7 +127,7 @@ def _quotes_plain_cells(rows: list[list[str]]) -> bool:
 
 
 def _row_finder(table: Table, rows: list[list[str]]) -> Callable[[list[list[str]]], bool]:
-    """Tells whether the lines of one quoted text hold a row: its width, with an id or a known label in its place."""
+    """Tells whether the lines of one quoted text hold a row, known by an id or a label in its place, or by shape."""
     text = table.columns.get("text", 0)
     unquoted = [row for row in rows if not any('"' in cell for cell in row)]
     numbered = (at for at in range(table.width) if unquoted and all(ID.fullmatch(row[at]) for row in unquoted))
@@ -130,7 +135,16 @@ def _row_finder(table: Table, rows: list[list[str]]) -> Callable[[list[list[str]
     label_at = table.columns.get("label")
     labels = Counter(row[label_at] for row in rows if row[label_at]) if label_at is not None else Counter()
 
-    def holds_row(lines: list[list[str]]) -> bool:
+    seldom_quoted = sum(row[text].startswith('"') for row in rows) <= 2
+
+    def are_rows(lines: list[list[str]]) -> bool:
+        """By their shape alone. In prose, a space follows a comma."""
+        if table.width == 1:
+            return seldom_quoted and len(lines) >= BARE_ROWS and all(map(any, lines))
+        shaped = all(len(cells) == table.width and not any(each.startswith(" ") for each in cells) for cells in lines)
+        return shaped and (len(lines) >= SPARSE_ROWS or sum(map(all, lines)) >= FULL_ROWS)
+
+    def holds_known_cell(lines: list[list[str]]) -> bool:
         # Its own id is counted from the side that the quotes do not reach.
         beside = [] if id_at is None else lines[0][id_at:] if id_at < text else lines[-1][id_at - table.width :]
         own_id = next(iter(beside), "")
@@ -140,19 +154,21 @@ def _row_finder(table: Table, rows: list[list[str]]) -> Callable[[list[list[str]
         # Cells before the opening quote and after the closing one prove nothing.
         inside = Counter(cells[at] for cells in (lines[1:] if at < text else lines[:-1]) if len(cells) == table.width)
         if by_id:
-            return any(map((_NUMBER if _NUMBER.fullmatch(own_id) else ID).fullmatch, inside))
+            like_own = _NUMBER if _NUMBER.fullmatch(own_id) else ID
+            # Beside a tweet's id, a year or a price at the start of a line is no id.
+            return any(like_own.fullmatch(cell) and len(own_id) - len(cell) < ID_DIGITS_APART for cell in inside)
         return any(labels[cell] > count for cell, count in inside.items())
 
-    return holds_row
+    return lambda lines: holds_known_cell(lines) or are_rows(lines)
 
 
-def _mention_stray_quote(source: Source, first: int, last: int, joined: bool) -> None:
-    reading, other = ("one text", SAY_UNQUOTED) if joined else ("rows", "--quotes (in a recipe, quotes: true)")
-    source.mention(
-        f"lines {first} to {last} stand between two quotes, yet are shaped like rows. They are read as {reading}, "
-        f"as are any like them; {other} reads them the other way",
-        topic=reading,
-    )
+def _settle_stray_quote(source: Source, delimiter: str, first: int, last: int, joined: bool) -> None:
+    """A TSV shows which it is, since only a program doubles quotes. A CSV would swallow the rows."""
+    doubt = f"lines {first} to {last} stand between two quotes, yet are shaped like rows"
+    if delimiter != "\t":
+        raise UserError(f"{source.path}: {doubt}. If they are rows, say {SAY_UNQUOTED}; if one text, {SAY_QUOTED}.")
+    reading, other = ("one text", SAY_UNQUOTED) if joined else ("rows", SAY_QUOTED)
+    source.mention(f"{doubt}. They are read as {reading}, as are any like them; {other} reads them otherwise", reading)
 
 
 def _lines(source: Source, table: Table, layout: Layout, splitter: Splitter) -> Lines:
@@ -165,9 +181,9 @@ def _lines(source: Source, table: Table, layout: Layout, splitter: Splitter) -> 
         if isinstance(cells, Broken) or not (joined := "".join(cells)).strip():
             yield number, cells
         elif reason := source.undecodable(joined):
-            yield number, Broken(number, reason)
+            yield number, Broken(number, reason, cells)
         elif len(cells) <= last_needed or "".join(cells[table.width :]).strip():
             remedy = f"put quotes around a text that holds {delimiter!r} or a line break"
-            yield number, Broken(number, f"found {len(cells)} columns instead of {table.width}; {remedy}")
+            yield number, Broken(number, f"found {len(cells)} columns instead of {table.width}; {remedy}", cells)
         else:
             yield number, cells

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from ...core.errors import UserError, how_to_name, listed, suggest
 from . import limits
@@ -26,27 +26,54 @@ class SheetGrid(Grid):
     member: str  # the sheet's name within it
 
 
+class Found(NamedTuple):
+    sheet: Any
+    table: Table
+    sample: list[list[str]]  # the first rows below the header
+
+    @property
+    def has_rows(self) -> bool:
+        at = self.table.columns.get("text", self.table.columns.get("label", 0))
+        return any(at < len(cells) and cells[at] for cells in self.sample)
+
+
 @contextmanager
 def sheet_grid(source: Source, layout: Layout) -> Iterator[SheetGrid]:
-    """The sheet that the user names, or else the first visible one with a table."""
+    """The sheet that the user names, or else the only visible one with a table of texts."""
     with source.seekable() as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which are not read
         with _parsing(source):
             sheets = _sheets(source, file, layout)
             heads = [[_words(row) for row in islice(_values(sheet), JUDGED_LINES)] for sheet in sheets]
-        found = [(sheet, table) for sheet, head in zip(sheets, heads, strict=True) if (table := _table(head, layout))]
+        tables = ((sheet, head, _table(head, layout)) for sheet, head in zip(sheets, heads, strict=True))
+        found = [Found(sheet, table, head[table.skipped_lines :]) for sheet, head, table in tables if table]
         if not found:
             first = next((row for head in heads for row in head if any(row)), [])
             raise UserError(
                 f"{source.path}: no column of text was found; it starts with: {listed(first)}. "
                 f"Head that column text, or give its name or number with {how_to_name('text')}."
             )
-        (sheet, table), *others = sorted(found, key=lambda each: not each[1].header)
-        if ignored := [other.title for other, its_table in others if its_table.header or not table.header]:
-            source.mention(f"reading {sheet.title}, and not {listed(ignored)}. `sheet` chooses another")
+        sheet, table, sample = _only_table(source, found)
         lines = _lines(source, file, sheet, table)
-        sample = heads[sheets.index(sheet)][table.skipped_lines :]
         yield SheetGrid(table, lines, layout, source, sample, zipfile.ZipFile(file), sheet._worksheet_path)
+
+
+def _only_table(source: Source, found: list[Found]) -> Found:
+    """An empty form, notes without a header, or labels without texts are no rivals to a table of texts."""
+    best, *others = sorted(found, key=lambda each: (not each.has_rows, not each.table.header))
+    rivals = [
+        each.sheet.title
+        for each in others
+        if each.has_rows
+        and (each.table.header or not best.table.header)
+        and ("text" in each.table.columns or "text" not in best.table.columns)
+    ]
+    if rivals:
+        raise UserError(
+            f"{source.path} has a table on each of the sheets {listed([best.sheet.title, *rivals])}. "
+            "Choose one with --sheet NAME (in a recipe, sheet), or save each as a file of its own."
+        )
+    return best
 
 
 def _sheets(source: Source, file: IO[bytes], layout: Layout) -> list[Any]:

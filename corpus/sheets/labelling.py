@@ -18,13 +18,11 @@ from ..readers.layout import plain
 if TYPE_CHECKING:
     from ...tasks.task import Answer, Task
 
-DECIMALS = 6
-
 
 class Line(NamedTuple):
     number: int
     cells: Cells
-    added: list[str | float]  # empty for a title or a row without a text
+    added: list[str | float]  # empty for a title, a broken row or a row without a text
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class Labeller:
 
     def cells(self, records: list[Record]) -> Iterator[list[str | float]]:
         for answer in self.score(records) if records else []:
-            cells = [round(cell, DECIMALS) if isinstance(cell, float) else cell for cell in self.task.cells(answer)]
+            cells = [self.task.rounded(cell) if isinstance(cell, float) else cell for cell in self.task.cells(answer)]
             yield [*cells, *[str(answer.get("in_domain")).lower()] * self.marks_domain]
 
 
@@ -88,10 +86,19 @@ def _table_width(path: Path, layout: Layout) -> int | None:
                 return None
             if "text" not in grid.table.columns:
                 raise UserError(f"{source.path} has no column of text. Name it with --column text=NAME.")
-            width = grid.table.width
-            for _, cells in grid.lines:
-                width = max(width, 0 if isinstance(cells, Broken) else _filled_width(cells))
+            width, broken, sound = grid.table.width, None, False
+            for number, cells in grid.lines:
+                width = max(width, _filled_width(_kept(cells)))
+                if not sound and (row := grid.row(number, cells)):
+                    broken, sound = broken or row, isinstance(row, Record)
+            if isinstance(broken, Broken) and not sound:
+                raise source.refusal(broken.line, broken.reason)
     return width
+
+
+def _kept(cells: Cells | Broken) -> Cells:
+    """A broken row stays in the copy, with a question mark for each byte that fits no character."""
+    return [cell.encode(errors="replace").decode() for cell in cells.cells] if isinstance(cells, Broken) else cells
 
 
 def _filled_width(cells: Cells) -> int:
@@ -107,9 +114,7 @@ def _copied_lines(grid: Grid, labeller: Labeller) -> Iterator[Line]:
         added = dict(zip((record.line for record in records), labeller.cells(records), strict=True))
         if grid.table.header:
             added[grid.table.skipped_lines] = labeller.headings(grid.table)
-        yield from (
-            Line(number, cells, added.get(number, [])) for number, cells in batch if not isinstance(cells, Broken)
-        )
+        yield from (Line(number, _kept(cells), added.get(number, [])) for number, cells in batch)
 
 
 def _new_lines(batches: Iterable[list[Record]], labeller: Labeller) -> Iterator[Line]:

@@ -8,15 +8,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
 from ...core.errors import UserError
-from ...core.files import drafting
+from ...core.outputs import Output
+from ...tasks.given import DECIMALS
 from ..readers.repairs import FORMULA
 from ..readers.tables import DelimitedGrid
 from ..readers.workbooks import SheetGrid
-from .labelling import DECIMALS, Line, Sheet
+from .labelling import Line, Sheet
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
@@ -30,7 +32,7 @@ class Dialect:
     decimal_point: str = "."
 
 
-def write_csv(sheet: Sheet, output: Path | None) -> None:
+def write_csv(sheet: Sheet, output: Output | None) -> None:
     dialect = _dialect_of(sheet.origin) if isinstance(sheet.origin, DelimitedGrid) else Dialect()
     with _text_file(output, dialect.encoding) as file:
         writer = csv.writer(
@@ -69,11 +71,11 @@ def _dialect_of(grid: DelimitedGrid) -> Dialect:
 
 
 @contextmanager
-def _text_file(output: Path | None, encoding: str) -> Iterator[IO[str]]:
+def _text_file(output: Output | None, encoding: str) -> Iterator[IO[str]]:
     if output is None:
         yield sys.stdout
         return
-    with drafting(output) as draft, io.TextIOWrapper(draft.open("wb"), encoding, newline="") as file:
+    with output.drafting() as draft, io.TextIOWrapper(draft.open("wb"), encoding, newline="") as file:
         yield file
 
 
@@ -90,7 +92,8 @@ def _csv_cells(line: Line, sheet: Sheet, dialect: Dialect) -> list[Any]:
 def _added_cell(cell: str | float, dialect: Dialect) -> str:
     if isinstance(cell, str):
         return cell if _is_number(cell) else _defused(cell)
-    return f"{cell:.{DECIMALS}f}".replace(".", dialect.decimal_point)
+    text = f"{cell:.{DECIMALS}f}" if round(cell, DECIMALS) == cell else f"{Decimal(repr(cell)):f}"
+    return text.replace(".", dialect.decimal_point)
 
 
 def _is_number(cell: Any) -> bool:
@@ -106,10 +109,10 @@ def _joined(cells: list[Any], added: list[Any], width: int) -> list[Any]:
     return [*cells[:width], *[None] * (width - len(cells)), *added] if added else cells
 
 
-def write_xlsx(sheet: Sheet, output: Path) -> None:
+def write_xlsx(sheet: Sheet, output: Output) -> None:
     from .workbook_copy import copy_with_columns  # openpyxl imports numpy, which a login node is spared
 
-    with drafting(output) as draft:
+    with output.drafting() as draft:
         if isinstance(sheet.origin, SheetGrid):
             copy_with_columns(sheet.origin, sheet, draft)
         else:

@@ -1,14 +1,18 @@
 """What the commands that read texts have in common."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from ...core.errors import UserError, suggest
+from ...core.errors import UserError, how_to_name, suggest
 from ...core.progress import warn
 from ...corpus.readers import Layout, Record
 from ...corpus.readers.layout import USUAL_NAMES, known_encoding
+
+if TYPE_CHECKING:
+    from ...inference.classifier import Classifier
 
 ModelArgument = Annotated[str, Argument(help="A REF, a folder or hub:org/name. To summarize, also `lead`.")]
 FilesArgument = Annotated[list[Path], Argument(exists=True, show_default=False)]
@@ -25,7 +29,7 @@ ColumnOption = Annotated[
     list[str] | None,
     Option("--column", metavar="FIELD=NAME", help="The column of a field, such as text=opinion. Empty: there is none."),
 ]
-SheetOption = Annotated[str | None, Option(metavar="NAME", help="Of a workbook. Default: the first with a table.")]
+SheetOption = Annotated[str | None, Option(metavar="NAME", help="Of a workbook. Default: the only one with a table.")]
 EncodingOption = Annotated[
     str | None, Option(metavar="NAME", help="Such as mac_roman or cp850. Default: UTF-8, UTF-16 or Windows-1252.")
 ]
@@ -56,6 +60,26 @@ def layout_from(
 
 def texts_of(records: list[Record]) -> list[str]:
     return [record.text or "" for record in records]
+
+
+def require_contexts(classifier: "Classifier", records: Iterable[Record]) -> None:
+    """A model that learnt some texts without a context can answer others, but a file with none lacks their column."""
+    if not classifier.reads_context:
+        return
+    bare, supplied = dict[str, Record](), set[str]()
+    for record in (record for record in records if record.text):
+        if record.context:
+            supplied.add(record.file)
+        else:
+            bare.setdefault(record.file, record)
+    for file, record in bare.items():
+        if file not in supplied:
+            raise UserError(
+                f"{file} has no contexts, and the model was trained with one beside each text. "
+                f"Give a table with a column headed context or topic, or name it with {how_to_name('context')}."
+            )
+        if classifier.needs_context:
+            raise UserError(f"{record.place}: the text has no context, which the model needs. Add it, or drop the row.")
 
 
 def mention_cuts(count: int, what: str) -> None:

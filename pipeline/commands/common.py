@@ -17,6 +17,7 @@ RecipeArgument = Annotated[str, Argument(help="A recipe file, or the name of a b
 StagesArgument = Annotated[list[str] | None, Argument(help="Default: every stage.", show_default=False)]
 SetOption = Annotated[list[str] | None, Option("--set", metavar="STAGE.KEY=VALUE", help="Override a setting.")]
 ConsentOption = Annotated[bool, Option("--yes", help="Allow a long pretraining to be redone.")]
+ReplaceOption = Annotated[bool, Option("--force", help="Replace a file that is not tuitbert's own unchanged output.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -1,7 +1,6 @@
 """The command that shows why a model gave its answer for one text."""
 
 import re
-import sys
 from typing import Annotated, Any
 
 from rich.color import Color, blend_rgb
@@ -18,6 +17,7 @@ from ...inference.selection import Extractor, Lead
 from ..run.models import Model
 from .arguments import mention_cuts
 from .common import JsonOption, StoreOption, json_line, print_table
+from .streams import standard_input
 
 PAPER, FOR, AGAINST = ColorTriplet(255, 255, 255), ColorTriplet(255, 150, 30), ColorTriplet(90, 160, 255)
 
@@ -39,7 +39,7 @@ def explain(
 
 def _checked(text: str) -> str:
     if text == "-":
-        text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+        text = standard_input().buffer.read().decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
     if re.search("[\ud800-\udfff]", text):
         raise UserError("The text is not valid UTF-8. Convert it first, for example with iconv.")
     if not text.strip():
@@ -49,6 +49,8 @@ def _checked(text: str) -> str:
 
 def _of_tweet(model: Model, text: str) -> dict[str, Any]:
     classifier = model.single_label_classifier("explain")
+    if classifier.reads_context:
+        raise UserError(f"{model.label} reads a context beside each text. Use an explain stage, which has those.")
     from ...explain.relevance import explain_text
 
     explained = explain_text(classifier, text).to_json()

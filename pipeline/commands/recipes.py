@@ -1,12 +1,15 @@
 """Commands that work on recipes."""
 
+import filecmp
 import shutil
-from pathlib import Path
+from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
 
 from ...core.errors import UserError, suggest
+from ...core.files import drafting, visible_files
+from ...core.outputs import Output
 from ...core.progress import say, warn
 from ..report.headlines import headline
 from ..run.forecast import forecast
@@ -17,6 +20,7 @@ from ..store.store import Store
 from .common import (
     ConsentOption,
     RecipeArgument,
+    ReplaceOption,
     SetOption,
     StagesArgument,
     StoreOption,
@@ -58,16 +62,18 @@ def run(
             warn(decision.objection)
 
 
-def init(name: Annotated[str, Argument(help=f"One of: {', '.join(bundled_names())}.")]) -> None:
+def init(
+    name: Annotated[str, Argument(help=f"One of: {', '.join(bundled_names())}.")], force: ReplaceOption = False
+) -> None:
     """Write a bundled recipe or site file into the current folder, for editing."""
     if name not in bundled_names():
         raise UserError(f"Nothing bundled is called '{name}'. {suggest(name, bundled_names())}")
     sources = [BUNDLED / f"{name}.yaml", *BUNDLED.glob(f"{name}-data")]
-    if taken := [source.name for source in sources if Path(source.name).exists()]:
-        raise UserError(f"{taken[0]} exists already. Move it away first.")
-    for source in sources:
-        if source.is_dir():
-            shutil.copytree(source, source.name, copy_function=shutil.copyfile)
-        else:
-            shutil.copyfile(source, source.name)
-        say(f"Wrote {source.name}")
+    copies = {file: file.relative_to(BUNDLED) for source in sources for file in visible_files(source)}
+    for file, copy in copies.items():
+        Output(copy, force, is_ours=partial(filecmp.cmp, file, shallow=False)).require_expendable()
+    for file, copy in copies.items():
+        copy.parent.mkdir(exist_ok=True)
+        with drafting(copy) as draft:  # unmarked, since these are the user's inputs from now on
+            shutil.copyfile(file, draft)
+    say(f"Wrote {' and '.join(source.name for source in sources)}")

@@ -1,6 +1,6 @@
 """The commands that show the records of files, and that summarize them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -29,9 +29,9 @@ from .arguments import (
     mention_cuts,
     texts_of,
 )
-from .common import StoreOption, json_line
-from .destinations import check_destination, destination, inputs_of
-from .streams import batches_of
+from .common import ReplaceOption, StoreOption, json_line
+from .destinations import checked_output, destination, inputs_of
+from .streams import Numbering, batches_of
 
 PEEKED_RECORDS = 10
 PEEKED_FIELDS = ("id", "text", "label", "reply_to", "summary")
@@ -60,8 +60,9 @@ def peek(
             else:
                 yield row
 
+    numbered = Numbering(files)
     for path in files:
-        for record in islice(_numbered(records(path)), None if everything else PEEKED_RECORDS):
+        for record in islice(numbered(path, records(path)), None if everything else PEEKED_RECORDS):
             print(json_line({name: value for name in PEEKED_FIELDS if (value := getattr(record, name)) is not None}))
     if everything:
         labels.require_used()
@@ -80,22 +81,16 @@ def summarize(
     encoding: EncodingOption = None,
     quotes: QuotesOption = None,
     repair: RepairOption = True,
+    force: ReplaceOption = False,
     store: StoreOption = None,
 ) -> None:
     """Pick each document's key sentences. Prints JSON lines with id, summary and sentences."""
-    check_destination(output, ["jsonl"], inputs_of(model, files))
+    target = checked_output(output, force, ["jsonl"], inputs_of(model, files))
     layout = layout_from(columns, sheet, encoding, quotes, repair).only("id", "text")
-    with destination(output) as file:
+    with destination(target) as file:
         summarizer = Model(model, store).summarizer(language)
         for batch in batches_of(files, layout, DOCUMENTS_AT_ONCE):
             for record, sentences in zip(batch, summarizer.summarize(texts_of(batch), k), strict=True):
                 print(json_line({"id": record.id, "summary": " ".join(sentences), "sentences": sentences}), file=file)
             file.flush()
     mention_cuts(summarizer.texts_cut, summarizer.reads)
-
-
-def _numbered(records: Iterable[Record]) -> Iterator[Record]:
-    """A record without an id gets its place in the file."""
-    for number, record in enumerate(records, 1):
-        record.id = record.id or str(number)
-        yield record

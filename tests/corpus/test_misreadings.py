@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import zipfile
+from contextlib import nullcontext
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -52,13 +53,28 @@ def test_stray_quotes_never_merge_the_rows_of_a_tsv(read, capsys, order, rows_be
     assert "--quotes" in capsys.readouterr().err
 
 
-def test_in_a_csv_they_get_a_warning_and_an_option_settles_either(read, capsys):
+def test_in_a_csv_they_are_refused_and_an_option_settles_either(read):
     rows = [(number, text.replace(",", ""), label) for number, text, label in STRAY]
     content = "".join(",".join(row) + "\n" for row in [("id", "text", "label"), *rows])
-    assert len(read("a.csv", content)) == len(read("a.tsv", content.replace(",", "\t"), quotes=True)) == 2
+    with pytest.raises(UserError, match=r"a\.csv: lines 3 to 5.*--no-quotes"):
+        read("a.csv", content)
+    assert len(read("a.csv", content, quotes=True)) == len(read("a.tsv", content.replace(",", "\t"), quotes=True)) == 2
     assert read("b.csv", content, quotes=False) == rows
-    [warning] = capsys.readouterr().err.splitlines()
-    assert "a.csv: lines 3 to 5" in warning and "--no-quotes" in warning
+
+
+@pytest.mark.parametrize(("header", "rest"), [("text,zona", ",sur"), ("text;label", ";"), ("text", "")])
+def test_rows_between_stray_quotes_are_known_by_their_shape_alone(read, header, rest):
+    texts = ["antes", '"abre', *["un tuit"] * 30, 'cierra"', "después"]
+    content = f"{header}\n" + "".join(f"{text}{rest}\n" for text in texts)
+    with pytest.raises(UserError, match="lines 3 to 34"):
+        read("a.csv", content)
+    assert read("a.csv", content, ["text"], quotes=False) == texts
+
+
+def test_a_tweet_of_several_lines_is_not_taken_for_rows(read):
+    texts = ["Hola,\nqué tal,\nadiós", "uno, dos\ntres, cuatro\ncinco, seis\nfin", "Balance\n2020, un mal año"]
+    assert read("a.csv", table([("text", "label"), *((text, "") for text in texts)]), ["text"]) == texts
+    assert read("b.csv", table([("id", "text"), *enumerate(texts, 10**17)]), ["text"]) == texts
 
 
 def test_a_stray_quote_hides_no_short_row_and_spoils_no_quoted_one(read):
@@ -156,14 +172,20 @@ def test_the_apostrophe_that_guards_a_copy_is_taken_off(read):
 
 
 @pytest.mark.parametrize("encoding", ["mac_roman", "cp850"])
-def test_an_old_encoding_is_pointed_out_and_can_be_named(tmp_path, capsys, encoding):
+def test_an_old_encoding_is_refused_until_it_is_named(tmp_path, capsys, encoding):
     (tmp_path / "a.csv").write_bytes("text\nLa reunión es mañana\n".encode(encoding))
-    peek([tmp_path / "a.csv"])
-    assert encoding in capsys.readouterr().err
+    with pytest.raises(UserError, match=encoding):
+        peek([tmp_path / "a.csv"])
     peek([tmp_path / "a.csv"], encoding=encoding)
     assert json.loads(capsys.readouterr().out)["text"] == "La reunión es mañana"
     with pytest.raises(UserError, match="no encoding 'base64'"):
         peek([tmp_path / "a.csv"], encoding="base64")
+
+
+def test_it_is_so_even_with_bytes_that_windows_lacks_but_english_dashes_are_read(read):
+    with pytest.raises(UserError, match="cp850"):
+        list(read("a.csv", "text\nÉl vio un pingüino mañana, qué día\n".encode("cp850")))
+    assert read("b.csv", "text\nwell—maybe it’s fine\n".encode("cp1252"), ["text"]) == ["well—maybe it’s fine"]
 
 
 def task(number, text, *annotations, question="tono"):
@@ -286,9 +308,10 @@ def labelled(labels):
     [
         ([f"0.{number}" for number in range(10, 30)] * 3, "look like scores"),
         (["0,1", "0,25", "0,3", "0,47", "1"], "look like scores"),
+        (range(100, 900, 7), "look like scores or ids"),
         ([f"c{number}" for number in range(1001)], "limit of 1,000 classes"),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_scores_and_names_are_not_classes(labels, cause):
     with pytest.raises(UserError, match=cause):
@@ -302,13 +325,16 @@ def test_scores_and_names_are_not_classes(labels, cause):
         (["ironía", "ironía", "no", "ironia"], "ironia"),
         (["positivo"] * 3 + ["negativo", "positvo"], "positvo"),
         (["P", "P+", "N", "N+", "1", "-1", "1.5", "15"] + ["tema1", "ironía"] * 3 + ["tema2", "no ironía"], None),
+        (["positivo"] * 3 + ["negativo", "postiivo"], "postiivo"),
+        (["legal", "categoría A", "set_light_off"] * 3 + ["ilegal", "categoría B", "set_light_on"], None),
+        (["argentino"] * 90 + ["argentina"] * 25, None),
         ([0.5, 1, 1.5, 2, 2.5, 3] * 2, None),
     ],
 )
-def test_a_mistyped_label_is_pointed_out(capsys, labels, doubted):
-    check_classes(labelled(labels))
-    warned = capsys.readouterr().err
-    assert f"line {len(labels)}: '{doubted}'" in warned if doubted else not warned
+def test_a_mistyped_label_is_refused(capsys, labels, doubted):
+    with pytest.raises(UserError, match=f"line {len(labels)}: '{doubted}'") if doubted else nullcontext():
+        check_classes(labelled(labels))
+    assert not capsys.readouterr().err
 
 
 def parquet(columns):
@@ -333,8 +359,8 @@ def test_what_expands_without_end_is_refused_before_its_first_record(tmp_path):
 def test_quotes_that_never_close_do_not_take_quadratic_time(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "LINES_REREAD", 1000)
     (tmp_path / "a.csv").write_text("text,id\n" + 'a","b\n' * 500)
-    rows = list(read_rows(tmp_path / "a.csv"))
-    assert len(rows) < 10 and "too many quotes" in rows[-1].reason
+    with pytest.raises(UserError, match=r"line \d: too many quotes"):
+        list(read_rows(tmp_path / "a.csv"))
 
 
 CELLS = st.text("añÉ1😂 ,;|\t\"'\n=", min_size=1, max_size=12).map(str.strip).filter(lambda text: text[:1] not in "'")

@@ -1,6 +1,7 @@
 """What `predict` reads and writes, around a classifier that needs no torch."""
 
 import csv
+import io
 import json
 import zipfile
 from datetime import datetime
@@ -13,8 +14,9 @@ import xlsxwriter
 from support import json_lines
 from tuitbert.core.errors import Stopped, UserError
 from tuitbert.corpus.gold import Gold
-from tuitbert.corpus.readers import Layout, read_records
+from tuitbert.corpus.readers import Layout, limits, read_records
 from tuitbert.pipeline.commands.predict import command, pace
+from tuitbert.tasks.regression import Regression
 from tuitbert.tasks.single_label import SingleLabel
 
 LONG_ID = 1193197616206667776
@@ -25,7 +27,7 @@ class Classifier:
     """Finds a text positive if it, or its context, has an exclamation mark."""
 
     task = SingleLabel(["=N", "P"])
-    texts_cut, domain = 0, None
+    texts_cut, domain, reads_context, needs_context = 0, None, False, False
 
     def answers(self, texts, contexts):
         shares = [0.75 if "!" in f"{text}{context}" else 0.25 for text, context in zip(texts, contexts, strict=True)]
@@ -170,12 +172,13 @@ def test_a_new_workbook_holds_ids_and_tweets_as_text(predict, name):
     ("content", "output", "cause"),
     [
         ("id,text\n2,dos,tres\n3,tres,cuatro\n", "out.jsonl", "in.csv, line 2: found 3 columns"),
+        ("id,text\n2,dos,tres\n3,tres,cuatro\n", "out.csv", "in.csv, line 2: found 3 columns"),
         ("id,label\n1,P\n", "out.jsonl", "there is no text"),
         ("id,label\n1,P\n", "out.csv", "no column of text"),
         ("text\n" + "a" * 40_000, "out.xlsx", "does not fit in a workbook"),
         ("text\nuno\n", "out.xls", "Name it .xlsx"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_failure_leaves_no_output(predict, tmp_path, content, output, cause):
     with pytest.raises(UserError, match=cause):
@@ -183,20 +186,103 @@ def test_a_failure_leaves_no_output(predict, tmp_path, content, output, cause):
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "output"),
-    [
-        ("in.jsonl", '{"text": "uno"}\n{"text": "do\n{"text": "tres"}\n', "out.jsonl"),
-        ("in.csv", "n,text\n2,dos,y más\n1,uno\n3,tres\n", "out.csv"),
-        ("in.csv", "n,text\n2,dos,y más\n1,uno\n3,tres\n", "out.xlsx"),
-    ],
-)
-def test_a_broken_line_is_reported_and_passed_over(predict, capsys, name, content, output):
-    records = list(read_records(predict(name, output, content)))
-    assert [record.text for record in records] == ["uno", "tres"]
-    assert name == "in.csv" or [record.id for record in records] == ["1", "3"]
+def test_a_broken_line_is_reported_and_passed_over(predict, capsys):
+    records = read_records(predict("in.jsonl", "out.jsonl", '{"text": "uno"}\n{"text": "do\n{"text": "tres"}\n'))
+    assert [(record.id, record.text) for record in records] == [("1", "uno"), ("3", "tres")]
     messages = capsys.readouterr().err
-    assert f"{name}, line 2: " in messages and "have no answer: 1." in messages
+    assert "in.jsonl, line 2: " in messages and "have no answer: 1." in messages
+
+
+def test_a_copy_keeps_its_broken_rows_without_an_answer(predict, capsys):
+    content = 'n,text\n1,dos,y más\n2,ñandú allá\n3,"abre" mal\n'.encode() + b"4,\x81\xff\n"
+    rows = [
+        ["n", "text", "", "label"],
+        ["1", "dos", "y más"],
+        ["2", "ñandú allá", "", "=N"],
+        ["3", '"abre" mal'],
+        ["4", "??"],
+    ]
+    with predict("in.csv", "out.csv", content).open() as file:
+        assert [[cell.lstrip("'") for cell in row[:4]] for row in csv.reader(file)] == rows
+    messages = capsys.readouterr().err
+    assert "in.csv, line 2: " in messages and "have no answer: 3." in messages
+    assert [[cell or "" for cell in row[:4]] for row in values(predict("in.csv", "out.xlsx"))] == [
+        [*row, "", ""][:4] for row in rows
+    ]
+
+
+def test_the_ids_given_to_several_files_are_unique(predict, tmp_path, capsys):
+    files = {"a.csv": "text\nuno\ndos\n", "b.csv": "id,text\n1,tres\n", "mx/a.csv": "text\ncuatro\n"}
+    (tmp_path / "mx").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    command.predict("model", [tmp_path / name for name in files], form="tsv")
+    assert capsys.readouterr().out.split()[::2] == ["a.csv:1", "a.csv:2", "1", "a.csv:3"]
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
+def test_a_model_that_reads_contexts_refuses_texts_without(predict, tmp_path, monkeypatch, output):
+    monkeypatch.setattr(Classifier, "reads_context", True)
+    for content in ("text\nuno\n", "text,topic\nuno,\n"):
+        with pytest.raises(UserError, match=r"in\.csv has no contexts.*--column context="):
+            predict("in.csv", output, content)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"uno\n")))
+    with pytest.raises(UserError, match="Standard input has no contexts"):
+        command.predict("model", None, tmp_path / output)
+    assert not (tmp_path / output).exists()
+    assert len(list(read_records(predict("in.csv", output, "text,topic\n" + "uno,\n" * 40 + "dos,sí\n")))) == 41
+    monkeypatch.setattr(Classifier, "needs_context", True)
+    with pytest.raises(UserError, match="line 3: the text has no context"):
+        predict("in.csv", output, "text,topic\nuno,sí\ndos,\n")
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.tsv", "out.csv", "out.xlsx"])
+def test_an_output_is_replaced_only_while_it_is_unchanged(predict, monkeypatch, output):
+    predict("in.csv", output, "text\nuno\n")
+    path = predict("in.csv", output, "text\ndos\n")
+    path.write_bytes(edited := path.read_bytes() + b"mine")
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="--force"):
+        patch.delattr(Classifier, "answers")  # the refusal comes before any work
+        predict("in.csv", output)
+    assert path.read_bytes() == edited != predict("in.csv", output, force=True).read_bytes()
+    with pytest.raises(UserError, match="also an input"):
+        predict(output, output, force=True)
+
+
+@pytest.mark.parametrize("content", ["notes\n", "notes", '{"id": "1", "text": "mine"}'])
+def test_the_neighbours_of_an_output_are_left_alone(predict, tmp_path, content):
+    theirs = [tmp_path / name for name in ("out.jsonl.partial", ".out.jsonl.20240131", "notes")]
+    for path in theirs:
+        path.write_text(content)
+    (tmp_path / "out.jsonl.partial-2").symlink_to("notes")
+    (tmp_path / "out.jsonl.partial-3").symlink_to("nowhere")
+    before = set(tmp_path.iterdir())
+    (tmp_path / ".out.jsonl.0123abcd.tuitbert-draft").write_text("of a killed run")
+    output = predict("in.csv", "out.jsonl", "text\nuno\n")
+    assert [path.read_text() for path in theirs] == [content] * 3
+    assert set(tmp_path.iterdir()) == before | {output, tmp_path / "in.csv"}
+
+
+def test_a_line_of_standard_input_has_a_limit(predict, monkeypatch):
+    monkeypatch.setattr(limits, "RECORD_SIZE", 100)
+    for stream in (SimpleNamespace(read1=lambda size: b"sin fin " * 9), io.BytesIO(b"a" * 101 + b"\n")):
+        monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=stream, fileno=io.BytesIO().fileno))
+        with pytest.raises(UserError, match="line 1: a record is longer"):
+            command.predict("model")
+
+
+@pytest.mark.parametrize("stream", ["stdin", "stdout"])
+def test_a_closed_stream_gets_a_message(predict, monkeypatch, stream):
+    monkeypatch.setattr(f"sys.{stream}", None)
+    with pytest.raises(UserError, match="is closed"):
+        command.predict("model")
+
+
+def test_a_small_value_keeps_its_digits_in_a_sheet(predict, monkeypatch):
+    monkeypatch.setattr(Classifier, "task", Regression(["value"]))
+    monkeypatch.setattr(Classifier, "answers", lambda _, texts, __: [{"value": float(text) / 3} for text in texts])
+    lines = predict("in.csv", "out.csv", "text\n1e-7\n1000\n").read_text().split()
+    assert lines[1:] == ["1e-7,0.0000000333333", "1000,333.333333"]
 
 
 @pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])

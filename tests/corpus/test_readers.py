@@ -168,6 +168,15 @@ def test_the_user_can_name_number_or_leave_out_columns_and_choose_a_sheet(tmp_pa
     assert read(tmp_path, "d.xlsx", workbook([["text"], ["no"]], ROWS), sheet="Sheet2") == ROWS
 
 
+def test_a_workbook_with_two_tables_needs_one_named(tmp_path):
+    header = ("id", "text", "label")
+    for sheets in ([[header, *ROWS]] * 2, [ROWS] * 2):
+        with pytest.raises(UserError, match=r"Sheet1, Sheet2\. Choose one with --sheet"):
+            read(tmp_path, "a.xlsx", workbook(*sheets))
+    others = [[("id", "label"), ("1", "P")], [("1", "quiere decir positivo")]]
+    assert read(tmp_path, "b.xlsx", workbook([header], [header, *ROWS], *others)) == ROWS
+
+
 def test_a_quoted_tsv_may_hold_what_looks_like_its_rows(tmp_path):
     rows = [("1", 'a\tP\n2\t"b"', "N")]
     assert read(tmp_path, "a.tsv", table(rows, delimiter="\t")) == rows
@@ -241,6 +250,7 @@ def test_half_an_emoji_does_not_stop_a_dump(tmp_path):
         ("a.csv", "id,text,label\n1,uno, dos,P\n", "line 2: found 4 columns"),
         ("a.csv", 'id,text,label\n1,"abierta,P\n2,otra,N\n', "line 2: a quotation mark"),
         ("a.csv", "id,text\n7.68214E+17,hola\n", "line 2: the id 7.68214E.17 was rounded"),
+        ("a.csv", "text,sentimiento,categoría\nhola,P,ocio\n", "could be in any of sentimiento, categoría"),
         ("a.csv", "uno,dos\n1,2\n", "no column of text"),
         ("a.csv", "id,text\n1,Ávila ñandú\n".encode() + b"2,\xff\n", "line 3: it is not valid utf-8"),
         ("a.jsonl", '{"text": "a"}\n{"text": "b', "line 2: not valid JSON"),

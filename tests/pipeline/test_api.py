@@ -46,6 +46,18 @@ def test_any_iterable_of_texts_and_clear_mistakes(built):
         model.summarize("hola")
 
 
+def test_a_model_that_reads_contexts_refuses_texts_without(built):
+    model = tuitbert.load("classifier", store=built.store.root)
+    model._classifier.reads_context = True
+    with pytest.raises(tuitbert.UserError, match="these have none"):
+        model.predict(TEXTS)
+    assert len(model.predict(TEXTS, [""] * 3)) == 3
+    model._classifier.needs_context = True
+    assert len(model.predict(TEXTS, ["tema", "", "tema"])) == 3
+    with pytest.raises(tuitbert.UserError, match=r"'no me gusta.* has no context"):
+        model.predict(TEXTS, ["tema", "tema", ""])
+
+
 def test_the_page_names_everything_that_is_public():
     page = (ROOT / "docs/python.md").read_text()
     public = [*tuitbert.__all__, *(name for name in vars(tuitbert.Model) if not name.startswith("_"))]

@@ -1,13 +1,18 @@
 """What commands write loses nothing, and is what its name says."""
 
+import errno
 import json
+import os
 import resource
 import signal
 import stat
 
 import pytest
 
-from support import Project, wait_until
+from support import DEMO, Project, wait_until
+from tuitbert.core.errors import UserError
+from tuitbert.core.outputs import Output
+from tuitbert.pipeline.commands.recipes import init
 
 TABLE = "text,label\nUno va. Dos van.,P\n"
 
@@ -52,8 +57,85 @@ def test_appending_appends_and_a_private_file_stays_private(user):
         assert user.start("summarize", "lead", "in", "-o", "/dev/stdout", stdout=appended).wait() == 0
     first, second = file.read_text().splitlines()
     assert (first, json.loads(second)["summary"]) == ("first", "Uno va. Dos van.")
-    user("summarize", "lead", "in", "-o", file)
+    user("summarize", "lead", "in", "-o", file, "--force")
     assert (file.read_text(), stat.S_IMODE(file.stat().st_mode)) == (f"{second}\n", 0o600)
+
+
+@pytest.fixture(params=["attributes", "ledger"])
+def write(request, tmp_path, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOTSUP, "as on many cluster file systems")
+
+    def write(path, text, force=False, meanwhile=lambda: None):
+        (output := Output(path, force)).require_expendable()
+        with output.writing() as file:
+            file.write(text)
+            meanwhile()
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    if request.param == "ledger":
+        monkeypatch.setattr(os, "setxattr", unsupported)
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    return write
+
+
+def test_only_our_own_unchanged_output_is_replaced(write, tmp_path):
+    (path := tmp_path / "work/out").touch()
+    write(path, "one")
+    (link := tmp_path / "link").symlink_to(path)
+    write(link, "two")
+    path = path.parent.rename(tmp_path / "moved") / "out"
+    write(path, "three")
+    assert [each.read_text() for each in path.parent.iterdir()] == ["three"]
+    (tmp_path / "kept").write_text("three")
+    path.write_text("eerht")
+    for theirs in (tmp_path / "kept", path):
+        with pytest.raises(UserError, match="--force"):
+            write(theirs, "four")
+    assert path.read_text() == "eerht"
+    write(path, "five", force=True)
+    write(path, "six")
+
+
+def test_an_edit_during_the_work_is_kept(write, tmp_path):
+    path = tmp_path / "work/out"
+    with pytest.raises(UserError, match="--force"):
+        write(path, "ours", meanwhile=lambda: path.write_text("mine"))
+    assert [each.read_text() for each in path.parent.iterdir()] == ["mine"]
+
+
+def test_init_may_be_repeated_and_spares_what_was_edited(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    init("demo")
+    init("demo")
+    with pytest.raises(UserError, match="--force"):
+        Output(rows := tmp_path / "demo-data/sentiment-train.tsv").require_expendable()
+    rows.write_text("mine")
+    with pytest.raises(UserError, match=r"sentiment-train\.tsv exists already"):
+        init("demo")
+    assert rows.read_text() == "mine"
+    init("demo", force=True)
+    assert rows.read_bytes() == (DEMO / rows.name).read_bytes()
+
+
+def test_every_command_keeps_the_rule(project):
+    rows = DEMO / "sentiment-dev.tsv"
+    commands = {
+        "report.html": ("report",),
+        "a.jsonl": ("summarize", "lead", rows, "-o", "a.jsonl"),
+        "round.csv": ("suggest", "classifier", DEMO / "sentiment-test.tsv", "-n", 2, "-o", "round.csv"),
+        "chart.svg": ("shares", "classifier", rows, "-o", "chart.svg"),
+        "mine.yaml": ("train", rows, "--name", "mine", "--encoder", "encoder"),
+    }
+    theirs = "id,text,label,mi nota\n1.23457E+18,hola,,a\n"
+    for name, command in commands.items():
+        (project.folder / name).write_text(theirs)
+        assert "--force" in project(*command, status=2).stderr
+        assert (project.folder / name).read_text() == theirs
+        project(*command, "--force")
+        assert (project.folder / name).read_text() != theirs
+    project(*commands["round.csv"])
 
 
 def test_a_terminated_command_leaves_no_draft(user):

@@ -122,6 +122,55 @@ def test_parts_of_speech_stay_bare(read):
     assert ([word["tag"] for word in words], read.rows["text"]) == (["ADP", "DET"], ["de el"])
 
 
+def test_a_mark_groups_thousands_where_the_whole_numbers_beside_it_show_so(read):
+    assert read(table(["800", "990", '"1,000"', '"1,390"']), task="regression") == [800, 990, 1000, 1390]
+    assert read(table(["1", '"1,333"', "5"]), task="regression") == [1, 1.333, 5]
+    assert read(table(["800", "1.125", "2.5"]), task="regression") == [800, 1.125, 2.5]
+
+
+def marked(*marks, text="😂😂 hoy Eva viaja a Cali"):
+    return json.dumps({"text": text, "label": list(marks)})
+
+
+@pytest.mark.parametrize("shift", [0, 2])
+def test_offsets_may_count_an_emoji_once_or_twice(read, shift):
+    start, end = 7 + shift, 10 + shift
+    for mark in ([start, end, "PER"], {"start": start, "end": end, "text": "Eva", "labels": ["PER"]}):
+        [words] = read(marked(mark), "a.jsonl", task="tagging")
+        assert [(word["start"], word["end"]) for word in words if word["tag"] != "O"] == [(7, 10)]
+
+
+TAGS, VALUES = {"task": "tagging"}, {"task": "regression"}
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "cause"),
+    [
+        (table([1, 2, 3]) + ",6\n", VALUES, "line 5: 6 is not the value of a text"),
+        (table([1, 2, 3]) + "Total,6\n", VALUES, "line 5: 6 is not the value of a text"),
+        (table(["a", "a;b"]) + ",2\n", MULTI, "no row labelled '2' has a text"),
+        (table(["positivo", "positivo;b", "positivo."]), MULTI, "mistyped 'positivo'"),
+        (table([5, 40, '"1,200"']), VALUES, "line 4: '1,200' may have thousands or decimals"),
+        (table(range(1600000000, 1600000060)), VALUES, "Subtract a constant"),
+        (table([1, 1e200]), VALUES, "line 3.*past the limit"),
+        (marked({"start": 3, "end": 6, "text": "Eva", "labels": ["PER"]}), TAGS, "covers 'hoy', though"),
+        *((marked([7, 10, kind]), TAGS, "has no type") for kind in (None, "", "O")),
+        (marked([4, 4, "PER"]), TAGS, "covers no word"),
+        (marked([3, 4, "PER"], text="hoy Eva"), TAGS, "covers no word"),
+        (marked([-4, -1, "PER"]), TAGS, "outside the text"),
+        (marked([7, 10, "PER"], [7, 16, "PER"]), TAGS, "overlaps another"),
+        *(
+            ('{"text": "a", "label": ' + "[" * 900 + "1" + "]" * 900 + "}", settings, "nested deeper")
+            for settings in (MULTI, VALUES, TAGS)
+        ),
+    ],
+    ids=range(18),
+)
+def test_labels_that_would_train_a_wrong_model_are_refused(read, content, settings, cause):
+    with pytest.raises(UserError, match=cause):
+        read(content, "a.csv" if content.startswith("text") else "a.jsonl", **settings)
+
+
 SCORES = [f"0.{number}" for number in range(10, 30)]
 CONLL = "Ana B-PER\nvive O\n\nSí O\n"
 

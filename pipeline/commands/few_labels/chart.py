@@ -1,6 +1,5 @@
 """Shares and their intervals as a picture."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ....core.files import drafting
+from ....core.outputs import Output
 from ....core.printable import printable
 from ....corpus.settings import WHOLE_SPLIT
 from ..destinations import suffix_of
@@ -17,7 +16,7 @@ from .groups import BLANK
 MOST_TICKS = 24
 
 
-def draw(lines: list[dict[str, Any]], output: Path, over_time: bool) -> None:
+def draw(lines: list[dict[str, Any]], output: Output, over_time: bool) -> None:
     """Periods as a line with a band for each label, and other groups as bars with whiskers."""
     if over_time:
         lines = [line for line in lines if line["group"] not in (WHOLE_SPLIT, BLANK)]
@@ -40,5 +39,5 @@ def draw(lines: list[dict[str, Any]], output: Path, over_time: bool) -> None:
         axes.set(ylim=(0, None), title="Share of the texts, with 95% intervals")
         axes.yaxis.set_major_formatter(PercentFormatter(decimals=0))
         figure.legend(marks, list(map(printable, labels)), loc="outside right upper", frameon=False)
-        with drafting(output) as draft:
-            figure.savefig(draft, format=suffix_of(output))
+        with output.drafting() as draft:
+            figure.savefig(draft, format=suffix_of(output.path))

@@ -1,17 +1,14 @@
 """Dividing texts by a column, by their file, or by their date."""
 
-import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
 from ....core.errors import UserError
-from ....core.progress import say
-from ....corpus.filters import day_of
 from ....corpus.readers import Layout, Record
 from ....corpus.readers.layout import USUAL_NAMES, plain
+from .dates import days_of
 
 PERIODS: dict[str, Callable[[date], str]] = {
     "day": date.isoformat,
@@ -19,7 +16,6 @@ PERIODS: dict[str, Callable[[date], str]] = {
     "month": lambda day: day.isoformat()[:7],
 }
 BLANK = "(none)"
-_SHORT_DATE = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-](\d{4}|\d\d)\b")
 
 
 def layout_for(by: str | None, layout: Layout) -> Layout:
@@ -36,7 +32,7 @@ def groups_of(records: list[Record], by: str, layout: Layout) -> list[str | None
     if by == "file":
         several = len({Path(record.file).name for record in records}) == len({record.file for record in records})
         return [Path(record.file).name if several else record.file for record in records]
-    return [day and PERIODS[by](day) for day in _days(records)] if by in PERIODS else values
+    return [day and PERIODS[by](day) for day in days_of(records)] if by in PERIODS else values
 
 
 def require_groups(groups: list[str | None], by: str) -> None:
@@ -53,19 +49,3 @@ def require_groups(groups: list[str | None], by: str) -> None:
 
 def _is_context(column: str, layout: Layout) -> bool:
     return plain(column) in map(plain, layout.named.get("context", USUAL_NAMES["context"]))
-
-
-def _days(records: list[Record]) -> list[date | None]:
-    """A date such as 03/04/2020 has its day first, unless another in the file shows that it cannot."""
-    short = [_SHORT_DATE.match(record.date or "") for record in records]
-    month_first = any(int(match[2]) > 12 for match in filter(None, short))
-    if any(short):
-        say(f"Dates such as {next(filter(None, short))[0]} are read {'month' if month_first else 'day'} first.")
-
-    def written(match: re.Match[str]) -> date | None:
-        first, second, year = map(int, match.groups())
-        with suppress(ValueError):
-            return date(year + 2000 * (year < 100), *((first, second) if month_first else (second, first)))
-        return None
-
-    return [written(match) if match else day_of(record) for match, record in zip(short, records, strict=True)]

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from ....core.errors import UserError
-from ....core.files import digest, writing
+from ....core.files import digest
+from ....core.outputs import Output
 from ....tasks import SINGLE_LABEL, TASKS
 
 ENCODER = "hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -69,16 +69,14 @@ def classifier_stage(
     return {"kind": "classify", "data": data} | tried | {"folds": FOLDS} | calibrated | described
 
 
-def require_unedited(path: Path) -> None:
-    if path.exists() and (text := path.read_text("utf-8-sig", "replace")) != _stamped(text.split("\n", 2)[-1]):
-        raise UserError(
-            f"{path} has been edited, or was not written by train, so it is left as it is. "
-            f"To use it: tuitbert run {path}. To start afresh, choose another --name, or delete it."
-        )
+def is_unedited(path: Path) -> bool:
+    """A recipe carries its own checksum, which survives version control."""
+    text = path.read_text("utf-8-sig", "replace")
+    return text == _stamped(text.split("\n", 2)[-1])
 
 
-def write_recipe(path: Path, stages: dict[str, Stage]) -> None:
-    with writing(path) as file:
+def write_recipe(output: Output, stages: dict[str, Stage]) -> None:
+    with output.writing() as file:
         file.write(_stamped(yaml.safe_dump({"stages": stages}, sort_keys=False, allow_unicode=True, width=120)))
 
 

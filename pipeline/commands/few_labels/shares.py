@@ -16,9 +16,10 @@ from ..arguments import (
     RepairOption,
     SheetOption,
     layout_from,
+    require_contexts,
 )
-from ..common import JsonOption, StoreOption, print_table
-from ..destinations import check_destination, suffix_of
+from ..common import JsonOption, ReplaceOption, StoreOption, print_table
+from ..destinations import checked_output, inputs_of, suffix_of
 from .rows import write_rows
 
 CHARTS = ("png", "svg", "pdf")
@@ -44,6 +45,7 @@ def shares(
     quotes: QuotesOption = None,
     repair: RepairOption = True,
     as_json: JsonOption = False,
+    force: ReplaceOption = False,
     store: StoreOption = None,
 ) -> None:
     """Estimate each label's share of the texts, with an interval that allows for the model's mistakes."""
@@ -51,13 +53,15 @@ def shares(
     from .evidence import Evidence, read_texts
     from .groups import PERIODS, groups_of, layout_for, require_groups
 
-    check_destination(output, ["xlsx", "csv", *CHARTS, "jsonl"], [*files, *filter(None, [labelled])])
+    inputs = inputs_of(model, [*files, *filter(None, [labelled])])
+    target = checked_output(output, force, ["xlsx", "csv", *CHARTS, "jsonl"], inputs)
     given = layout_from(columns, sheet, encoding, quotes, repair)
     records = read_texts(files, layout_for(by, given))
     if groups := by and groups_of(records, by, given):
         require_groups(groups, by or "")
     found = Model(model, store)
     classifier = found.single_label_classifier("shares")
+    require_contexts(classifier, records)
     own = Evidence.of(found, classifier.labels)
     sample = labelled_rows(found, classifier, own, labelled, replace(layout_for(None, given), or_usual=True))
     lines = [
@@ -67,12 +71,12 @@ def shares(
         for group in count(classifier, own, sample, records, groups or None)
         for at, label in enumerate(classifier.labels)
     ]
-    if output and suffix_of(output) in CHARTS:
+    if target and suffix_of(output) in CHARTS:
         from .chart import draw
 
-        draw(lines, output, over_time=by in PERIODS)
-    elif output:
-        write_rows(lines, output)
+        draw(lines, target, over_time=by in PERIODS)
+    elif target:
+        write_rows(lines, target)
     if as_json:
         write_rows(lines, None)
     else:

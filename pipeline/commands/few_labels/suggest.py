@@ -1,15 +1,13 @@
 """The texts to label next, and the labels to look at again."""
 
-from contextlib import suppress
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from ....core.errors import UserError
 from ....core.progress import say, warn
-from ....corpus.readers import Record, read_rows
+from ....corpus.readers import Record
 from ...run.models import Model
 from ..arguments import (
     ColumnOption,
@@ -20,10 +18,11 @@ from ..arguments import (
     RepairOption,
     SheetOption,
     layout_from,
+    require_contexts,
     texts_of,
 )
-from ..common import StoreOption
-from ..destinations import check_destination
+from ..common import ReplaceOption, StoreOption
+from ..destinations import checked_output, inputs_of
 from .rows import write_rows
 
 if TYPE_CHECKING:
@@ -47,18 +46,19 @@ def suggest(
     encoding: EncodingOption = None,
     quotes: QuotesOption = None,
     repair: RepairOption = True,
+    force: ReplaceOption = False,
     store: StoreOption = None,
 ) -> None:
     """Pick the texts most worth labelling next, as a sheet for `train`, and list the labels that look wrong."""
     from .evidence import Evidence, read_texts
 
-    check_destination(output, ["xlsx", "csv", "jsonl"], files)
-    _require_no_labels_in(output)
+    target = checked_output(output, force, ["xlsx", "csv", "jsonl"], inputs_of(model, files))
     records = read_texts(
         files, layout_from(columns, sheet, encoding, quotes, repair).only("id", "text", "label", *CARRIED)
     )
     found = Model(model, store)
     classifier = found.single_label_classifier("suggest")
+    require_contexts(classifier, records)
     own = Evidence.of(found, classifier.labels)
     _mention_doubted_labels(own)
     if not (chosen := _most_useful(classifier, _unlabelled(records, own), count) if count else []):
@@ -74,21 +74,13 @@ def suggest(
         | {"suggested_round": str(number)}
         for each in chosen
     ]
-    write_rows(rows, output)
+    write_rows(rows, target)
     if output:
         say(
             f"Wrote {len(rows):,} texts to {output}. Fill in its label column ({', '.join(classifier.labels)}), "
             "and run train again with this file after your others. Keep its last column, which tells these rows "
             "from a random sample."
         )
-
-
-def _require_no_labels_in(output: Path | None) -> None:
-    labelled = False
-    with suppress(UserError):  # then it is no sheet of labels
-        labelled = output and output.is_file() and any(getattr(row, "label", None) for row in read_rows(output))
-    if labelled:
-        raise UserError(f"{output} already holds labels, which would be lost. Choose another name.")
 
 
 def _unlabelled(records: list[Record], own: "Evidence") -> list[Record]:

@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from ....core.errors import UserError
+from ....core.outputs import Output
 from ....core.printable import printable
 from ....core.progress import say
 from ....corpus.gold import Gold
@@ -28,11 +29,13 @@ from ..arguments import (
     SheetOption,
     layout_from,
 )
-from ..common import StoreOption
-from .recipe import ENCODER, FOLDS, Stage, classifier_stage, require_unedited, usual_phrases, write_recipe
+from ..common import ReplaceOption, StoreOption
+from ..destinations import check_destination
+from .recipe import ENCODER, FOLDS, Stage, classifier_stage, is_unedited, usual_phrases, write_recipe
 from .verdict import verdict
 
 MANY_ROWS = 500
+FEWEST_FOLDS = 3
 USUAL_GROUPS = {"author": "author", "topic": "context"}  # the fields that need no column named
 
 PhraseOption = Annotated[
@@ -58,12 +61,13 @@ def train(
     encoding: EncodingOption = None,
     quotes: QuotesOption = None,
     repair: RepairOption = True,
+    force: ReplaceOption = False,
     store: StoreOption = None,
 ) -> None:
     """Make a classifier from a sheet in which some rows are labelled, and say how good it is."""
     recipe, data, opened = Path(f"{name}.yaml"), f"{name}-data", Store(store)
     _require_free(name, {name: "classify", data: "dataset"}, opened)
-    require_unedited(recipe)
+    check_destination(output := Output(recipe, force, is_unedited), ["yaml"], files)
     described, layout = _phrases_from(phrases or []), layout_from(columns, sheet, encoding, quotes, repair)
     if lacking := [
         key for key, given in (("phrases", phrases), ("folds", group_by)) if given and key in TASKS[task].lacks
@@ -76,7 +80,9 @@ def train(
     model = classifier_stage(data, len(rows), encoder, described, task)
     if group_by and rows:
         model |= {"group_by": group_by if group_by in USUAL_GROUPS else "group", "folds": _folds_for(rows, group_by)}
-    write_recipe(recipe, {data: dataset, name: model} if rows else {name: model})
+    if "folds" in model:
+        model["folds"] = min(model["folds"], _folds_for_authors(rows))
+    write_recipe(output, {data: dataset, name: model} if rows else {name: model})
     wait = "about a minute" if len(rows) < MANY_ROWS else "some minutes"
     say(f"Wrote {recipe}. Training takes {wait}, and the first time may have to download the encoder.")
     artifact = run_plan(Plan(Recipe(recipe), opened))[name]
@@ -154,7 +160,20 @@ def _labelled_rows(files: list[Path], layout: Layout, described: int) -> list[Re
 
 def _folds_for(rows: list[Record], column: str) -> int:
     field = USUAL_GROUPS.get(column, "group")
-    if (groups := len({getattr(row, field) for row in rows} - {None})) < 3:
-        problem = f"only {groups} different values in it, and it takes 3" if groups else "no such column"
+    if (groups := len({getattr(row, field) for row in rows} - {None})) < FEWEST_FOLDS:
+        problem = f"only {groups} different values in it, and it takes {FEWEST_FOLDS}" if groups else "no such column"
         raise UserError(f"--group-by {column}: the labelled rows have {problem}.")
+    return min(FOLDS, groups)
+
+
+def _folds_for_authors(rows: list[Record]) -> int:
+    """An author's rows share a fold, unless there is only one author. A row without any stands alone."""
+    authors = {row.author for row in rows} - {None}
+    if len(authors) < 2:
+        return FOLDS
+    if (groups := len(authors) + sum(row.author is None for row in rows)) < FEWEST_FOLDS:
+        raise UserError(
+            f"The labelled rows have only {groups} authors, and it takes {FEWEST_FOLDS} to score a model on authors "
+            "that are new to it. Label texts by others, or ignore that column with --column author=."
+        )
     return min(FOLDS, groups)

@@ -4,10 +4,10 @@ Each is kept under a hash of the model and the text. So it serves any format, an
 """
 
 import fcntl
-import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -15,6 +15,7 @@ import orjson
 from xxhash import xxh3_64_hexdigest
 
 from ....core.errors import Stopped, UserError
+from ....core.files import remove_drafts
 from ....core.progress import say
 from ....corpus.readers import Record
 
@@ -64,8 +65,10 @@ def journal_for(output: Path, model: str, inputs: list[Path]) -> Iterator[Journa
     """`model` identifies its content."""
     output = output.resolve()
     among_inputs = any(output.is_relative_to(each.resolve()) for each in inputs)  # where only hidden files are not read
-    path = output.with_name(f"{'.' * among_inputs}{output.name}.partial")
-    with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+    name = f".{output.name}.partial" if among_inputs else f"{output.name}.partial"
+    paths = (output.with_name(f"{name}-{number}" if number > 1 else name) for number in count(1))
+    path = next(filter(_is_free_or_journal, paths))
+    with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b") as file:
         with suppress(OSError):  # a file system without locks
             try:
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -73,8 +76,7 @@ def journal_for(output: Path, model: str, inputs: list[Path]) -> Iterator[Journa
                 raise UserError(
                     f"Another predict is writing {output.name}. Wait for it, or choose another name."
                 ) from None
-        for draft in output.parent.glob(f".{glob.escape(output.name)}.{'[0-9a-f]' * 8}"):  # of a run that was killed
-            draft.unlink()
+        remove_drafts(output)
         journal, earlier = Journal(file, model), path.stat().st_size
         try:
             yield journal
@@ -89,3 +91,21 @@ def journal_for(output: Path, model: str, inputs: list[Path]) -> Iterator[Journa
             say(kept)
             raise
         path.unlink()
+
+
+def _is_free_or_journal(path: Path) -> bool:
+    """Anything else of that name is the user's."""
+    if not os.path.lexists(path):
+        return True
+    if path.is_symlink() or not path.is_file() or not os.access(path, os.R_OK | os.W_OK):
+        return False
+    with path.open("rb") as file:
+        return all(map(_is_entry, file))
+
+
+def _is_entry(line: bytes) -> bool:
+    try:
+        entry = orjson.loads(line)
+    except orjson.JSONDecodeError:  # only the last can have been cut short by a crash
+        return not line.endswith(b"\n") and b'{"id":'.startswith(line.rstrip(b"\0")[:6])
+    return isinstance(entry, dict) and entry.keys() == {"id", "answer", "hash"}
