@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .task import Task
 
 SINGLE_LABEL, MULTI_LABEL, REGRESSION, TAGGING = "single-label", "multi-label", "regression", "tagging"
+DECIMALS = 6  # of a number in a sheet
 
 
 @dataclass(frozen=True)

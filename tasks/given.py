@@ -10,7 +10,6 @@ from ..core.errors import UserError
 if TYPE_CHECKING:
     from .task import Labelled
 
-DECIMALS = 6  # of a number in a sheet
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?%?")
 ONE_LABEL = "Multi-label data needs task: multi-label, and annotators' votes need annotators; or keep one label a text"
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ..core.errors import UserError, listed
 from ..core.progress import warn
-from . import REGRESSION, labels_in
-from .given import DECIMALS, NUMBER, refuse_marks
+from . import DECIMALS, REGRESSION, labels_in
+from .given import NUMBER, refuse_marks
 from .task import Adjustment, Answer, Cell, Floats, Labelled, Task
 
 if TYPE_CHECKING:

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import UserError, suggest
 from ..scoring.metrics import LOWER_IS_BETTER
-from . import TASKS, labels_in
-from .given import DECIMALS
+from . import DECIMALS, TASKS, labels_in
 
 if TYPE_CHECKING:
     from torch import Tensor

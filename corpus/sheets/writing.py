@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from ...core.errors import UserError
 from ...core.outputs import Output
-from ...tasks.given import DECIMALS
+from ...tasks import DECIMALS
 from ..readers.repairs import FORMULA
 from ..readers.tables import DelimitedGrid
 from ..readers.workbooks import SheetGrid
