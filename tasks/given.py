@@ -33,7 +33,9 @@ def is_marks(label: Any) -> bool:
     return isinstance(label, list) and any(
         (isinstance(each, dict) and not each.keys().isdisjoint({"start", "start_offset"}))
         or (isinstance(each, list) and is_marks(each))
-        or (isinstance(each, list) and [str(part).isdecimal() for part in each] == [True, True, False])
+        or (
+            isinstance(each, list) and [str(part).removeprefix("-").isdecimal() for part in each] == [True, True, False]
+        )
         for each in label
     )
 
