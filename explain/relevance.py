@@ -41,10 +41,11 @@ class Explanation:
         return {"text": self.text, "label": self.label, "scores": self.scores, "words": words, "pairs": pairs}
 
 
-def explain_text(classifier: Classifier, raw: str) -> Explanation:
+def explain_text(classifier: Classifier, raw: str, context: str | None = None) -> Explanation:
+    classifier.require_contexts([context])
     if not has_heads(classifier):
-        return _by_omission(classifier, raw)
-    [text] = texts_for(classifier, [raw])
+        return _by_omission(classifier, raw, context)
+    [text] = texts_for(classifier, [raw], [context])
     if not text.words:
         raise UserError("The model reads no word in this text.")
     [(_, reading)] = read(classifier.network, [text])
@@ -81,13 +82,13 @@ def _strongest_pairs(between: NDArray) -> list[tuple[int, int, float]]:
     return [(int(firsts[pair]), int(seconds[pair]), float(weights[pair])) for pair in strongest if weights[pair] > 0]
 
 
-def _by_omission(classifier: Classifier, raw: str) -> Explanation:
+def _by_omission(classifier: Classifier, raw: str, context: str | None) -> Explanation:
     """What the predicted class's probability loses without each word. A word that speaks against it is below zero."""
     words = words_of(raw)
     if len(words) > OMITTED_WORDS:
         raise UserError(f"This model is explained a word at a time, up to {OMITTED_WORDS}; the text has {len(words)}.")
     shortened = [raw[: word.start] + " " + raw[word.end :] for word in words]
-    probabilities = softmax(classifier.logits([raw, *shortened]), axis=1)
+    probabilities = softmax(classifier.logits([raw, *shortened], [context] * (1 + len(words))), axis=1)
     whole, predicted = probabilities[0], probabilities[0].argmax()
     scores = dict(zip(classifier.labels, whole.tolist(), strict=True))
     return Explanation(raw, scores, words, {"omission": _shares(whole[predicted] - probabilities[1:, predicted])}, [])

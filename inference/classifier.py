@@ -15,7 +15,6 @@ Contexts = Sequence[str | None] | None
 class Classifier(ABC):
     task: Task
     reads_context: bool  # whether it was trained with a second text; if not, any is ignored
-    needs_context: bool = False  # whether every text that it learnt had one
     domain: Domain | None = None  # if it is calibrated
     texts_cut: int = 0
 
@@ -31,20 +30,15 @@ class Classifier(ABC):
         """The logits, and the vector of each text that they were computed from, if there is such a thing."""
         return self.logits(texts, contexts), None
 
-    def require_contexts(self, texts: Sequence[str], contexts: Contexts) -> None:
-        """An empty context says that the text has none, which only a model that has learnt such texts can judge."""
-        if not self.reads_context:
-            return
-        if contexts is None or all(context is None for context in contexts):
+    def require_contexts(self, contexts: Contexts) -> None:
+        """An empty context says that the text has none, as a tweet that answers no other."""
+        if self.reads_context and (contexts is None or all(context is None for context in contexts)):
             raise UserError("The model was trained with a context beside each text, and these have none. Give them.")
-        pairs = zip(texts, contexts, strict=True)
-        if self.needs_context and (bare := next((text for text, context in pairs if text and not context), None)):
-            raise UserError(f"The text {bare[:40]!r} has no context, which the model needs. Add it, or drop the text.")
 
     def answers(self, texts: Sequence[str], contexts: Contexts = None) -> list[Answer]:
         if not texts:
             return []
-        self.require_contexts(texts, contexts)
+        self.require_contexts(contexts)
         if not self.domain:
             return self.task.answers(self.logits(texts, contexts))
         logits, vectors = self.read(texts, contexts)

@@ -32,6 +32,8 @@ def taught_examples(
     teacher = load_classifier(folder, str(hardware.device))
     if teacher.task.name != task.name:
         raise UserError(f"teacher: it is a {teacher.task.name} model, and the dataset's task is {task.name}.")
+    if teacher.reads_context:
+        raise UserError("teacher: it reads a context beside each text, and a corpus has none. Name another teacher.")
     as_ours = _label_map(teacher.labels, task.labels, settings.teacher_labels)
     texts = _sample(Rows(str(settings.corpus)), settings.teacher_examples)
     kept = (context.cache or context.work) / from_leader(_identity(folder) if context.leads else "")

@@ -78,8 +78,6 @@ def require_contexts(classifier: "Classifier", records: Iterable[Record]) -> Non
                 f"{file} has no contexts, and the model was trained with one beside each text. "
                 f"Give a table with a column headed context or topic, or name it with {how_to_name('context')}."
             )
-        if classifier.needs_context:
-            raise UserError(f"{record.place}: the text has no context, which the model needs. Add it, or drop the row.")
 
 
 def mention_cuts(count: int, what: str) -> None:

@@ -8,7 +8,7 @@ from rich.color_triplet import ColorTriplet
 from rich.console import Console
 from rich.style import Style
 from rich.text import Text
-from typer import Argument
+from typer import Argument, Option
 
 from ...core.errors import UserError
 from ...core.printable import printable
@@ -25,12 +25,13 @@ PAPER, FOR, AGAINST = ColorTriplet(255, 255, 255), ColorTriplet(255, 150, 30), C
 def explain(
     model: Annotated[str, Argument(help="A classifier or a summarizer: a REF, a folder or hub:org/name.")],
     text: Annotated[str, Argument(help="A tweet or a document, or - to read it from standard input.")],
+    context: Annotated[str | None, Option(help="The topic or parent tweet, for a model trained with one.")] = None,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
     """Show how relevant each word is to a classifier, or each sentence to a summarizer."""
     text, found = _checked(text), Model(model, store)
-    explained = _of_document(found, text) if found.summarizes else _of_tweet(found, text)
+    explained = _of_document(found, text) if found.summarizes else _of_tweet(found, text, context)
     if as_json:
         print(json_line(explained))
     else:
@@ -47,13 +48,13 @@ def _checked(text: str) -> str:
     return text
 
 
-def _of_tweet(model: Model, text: str) -> dict[str, Any]:
+def _of_tweet(model: Model, text: str, context: str | None) -> dict[str, Any]:
     classifier = model.single_label_classifier("explain")
-    if classifier.reads_context:
-        raise UserError(f"{model.label} reads a context beside each text. Use an explain stage, which has those.")
+    if classifier.reads_context and context is None:
+        raise UserError(f"{model.label} reads a context beside each text. Give it with --context.")
     from ...explain.relevance import explain_text
 
-    explained = explain_text(classifier, text).to_json()
+    explained = explain_text(classifier, text, context).to_json()
     mention_cuts(min(1, classifier.texts_cut), "texts")
     return explained
 

@@ -29,6 +29,7 @@ from .arguments import (
     SheetOption,
     layout_from,
     mention_cuts,
+    require_contexts,
     texts_of,
 )
 from .common import JsonOption, StoreOption, print_json, print_table
@@ -118,6 +119,7 @@ def _score_labels(model: Model, records: list[Record]) -> dict[str, Any]:
         warn(f"{len(gaps):,} of {len(records):,} texts have no label, or votes that tie, and are not scored.")
     records = [record for record in records if record.label is not None]
     task.require_known(records, "the model's")
+    require_contexts(classifier, records)
     records = _not_learnt(model, records)
     predictions = classifier.predict(texts_of(records), [record.context for record in records])
     mention_cuts(classifier.texts_cut, "texts")

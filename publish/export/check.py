@@ -29,7 +29,7 @@ USUAL_LOSS, TEXTS_FORGIVEN = 1.5, 3
 
 def check_classifier(source: Classifier, settings: ExportSettings, folder: Path, exposure: Exposure) -> Metrics:
     export, task, (name, split) = load_classifier(folder), source.task, _texts(settings)
-    before, after = (each.predict(split["text"], split.get("context")) for each in (source, export))
+    before, after = (task.predictions(each.logits(split["text"], split.get("context"))) for each in (source, export))
     check = _agreement(name, len(before), AGREEMENTS[task.name](before, after), settings)
     metrics = about(task) | {"check": check}
     if name != "dev":

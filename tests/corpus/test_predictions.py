@@ -27,7 +27,7 @@ class Classifier:
     """Finds a text positive if it, or its context, has an exclamation mark."""
 
     task = SingleLabel(["=N", "P"])
-    texts_cut, domain, reads_context, needs_context = 0, None, False, False
+    texts_cut, domain, reads_context = 0, None, False
 
     def answers(self, texts, contexts):
         shares = [0.75 if "!" in f"{text}{context}" else 0.25 for text, context in zip(texts, contexts, strict=True)]
@@ -231,9 +231,6 @@ def test_a_model_that_reads_contexts_refuses_texts_without(predict, tmp_path, mo
         command.predict("model", None, tmp_path / output)
     assert not (tmp_path / output).exists()
     assert len(list(read_records(predict("in.csv", output, "text,topic\n" + "uno,\n" * 40 + "dos,sí\n")))) == 41
-    monkeypatch.setattr(Classifier, "needs_context", True)
-    with pytest.raises(UserError, match="line 3: the text has no context"):
-        predict("in.csv", output, "text,topic\nuno,sí\ndos,\n")
 
 
 @pytest.mark.parametrize("output", ["out.jsonl", "out.tsv", "out.csv", "out.xlsx"])

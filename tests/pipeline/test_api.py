@@ -52,10 +52,6 @@ def test_a_model_that_reads_contexts_refuses_texts_without(built):
     with pytest.raises(tuitbert.UserError, match="these have none"):
         model.predict(TEXTS)
     assert len(model.predict(TEXTS, [""] * 3)) == 3
-    model._classifier.needs_context = True
-    assert len(model.predict(TEXTS, ["tema", "", "tema"])) == 3
-    with pytest.raises(tuitbert.UserError, match=r"'no me gusta.* has no context"):
-        model.predict(TEXTS, ["tema", "tema", ""])
 
 
 def test_the_page_names_everything_that_is_public():

@@ -9,11 +9,11 @@ import pytest
 from tuitbert.core import migrations
 from tuitbert.core.files import digest
 from tuitbert.pipeline.kinds import KINDS
+from tuitbert.pipeline.run import runner
 from tuitbert.pipeline.run.build import Build
 from tuitbert.pipeline.run.inputs import Source
 from tuitbert.pipeline.run.plan import Plan
 from tuitbert.pipeline.run.recipe import Recipe, Stage
-from tuitbert.pipeline.run import runner
 from tuitbert.pipeline.run.runner import open_record
 from tuitbert.pipeline.store.store import Store
 from tuitbert.tokenizer.settings import TokenizerSettings

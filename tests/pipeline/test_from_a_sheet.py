@@ -101,7 +101,7 @@ def test_a_suggested_sheet_goes_back_into_train_and_never_counts_as_random(built
     for row in rows:
         row[2].value = TRUTH[row[1].value]
     book.save(user.folder / "round.xlsx")
-    assert "already holds labels" in user(*suggesting, status=2).stderr
+    assert "has been edited" in user(*suggesting, status=2).stderr
 
     said = user("train", "sheet.csv", "round.xlsx", "--name", "mine", "--encoder", built.path("classifier"), *COLUMNS)
     scores = user.metrics("mine")["cross_validation"]

@@ -123,6 +123,7 @@ def test_init_writes_a_recipe_that_plans_and_overwrites_nothing(tmp_path):
     project = Project(tmp_path)
     project("init", "demo")
     assert "demo-encoder" in project("run", "demo.yaml", "--dry-run").stdout
+    (tmp_path / "demo.yaml").write_text("# mine")
     assert "exists already" in project("init", "demo", status=2).stderr
 
 

@@ -15,7 +15,7 @@ from ....inference.classifier import Classifier, Floats
 from ....scoring.resemblance import FOLDS, resemblance, sampled
 from ....scoring.shares import Sample, Shares, from_error_rates, from_random_sample
 from ...run.models import Model
-from ..arguments import mention_cuts, texts_of
+from ..arguments import mention_cuts, require_contexts, texts_of
 from .evidence import Evidence, keys_of, read_texts
 from .groups import BLANK
 
@@ -40,6 +40,7 @@ def labelled_rows(model: Model, classifier: Classifier, own: Evidence, file: Pat
     evidence = own
     if file:
         records = [each for each in read_texts([file], layout.only(*layout.wanted, "label")) if each.label]
+        require_contexts(classifier, records)
         if stranger := next((record for record in records if record.label not in own.labels), None):
             raise UserError(f"{stranger.place}: the label '{stranger.label}' is not among the model's {own.labels}.")
         held = dict(zip(keys_of(own.records), own.records, strict=True))

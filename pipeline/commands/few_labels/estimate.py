@@ -12,12 +12,13 @@ from ....scoring.calibration import expected_accuracy
 from ....scoring.classification import classification_scores
 from ....scoring.resemblance import strangeness
 from ...run.models import Model
-from ..arguments import mention_cuts, texts_of
+from ..arguments import mention_cuts, require_contexts, texts_of
 from .evidence import Evidence, keys_of, read_texts
 
 
 def estimated_scores(model: Model, files: list[Path], layout: Layout) -> dict[str, Any]:
     records, classifier = read_texts(files, layout.only("text", "context")), model.single_label_classifier("--estimate")
+    require_contexts(classifier, records)
     own = Evidence.of(model, classifier.labels)
     if not (held := own.at_random()).records:
         raise UserError(

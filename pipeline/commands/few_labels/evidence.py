@@ -22,6 +22,7 @@ from ...run.models import Model
 from ...store.integrity import require_intact
 from ...store.store import artifact_at
 from ..arguments import texts_of
+from ..streams import Numbering
 
 AT_ONCE = 512
 Key = int | str
@@ -29,11 +30,8 @@ Key = int | str
 
 def read_texts(files: list[Path], layout: Layout) -> list[Record]:
     """The rows that have a text. One without an id gets its place in the file."""
-    records = []
-    for path in files:
-        for number, record in enumerate(Gold(layout=layout).texts(path), 1):
-            record.id = record.id or str(number)
-            records += [record] * bool(record.text)
+    numbered = Numbering(files)
+    records = [record for path in files for record in numbered(path, Gold(layout=layout).texts(path)) if record.text]
     if not records:
         raise UserError(f"{files[0]} holds no texts.")
     return records

@@ -8,6 +8,7 @@ import yaml
 
 from ....core.files import digest
 from ....core.outputs import Output
+from ....finetune.classify.methods import METHODS
 from ....tasks import SINGLE_LABEL, TASKS
 
 ENCODER = "hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -53,12 +54,19 @@ def usual_phrases(labels: Collection[str]) -> dict[str, list[str]]:
 
 
 def classifier_stage(
-    data: str, rows: int, encoder: str, phrases: dict[str, list[str]], task: str = SINGLE_LABEL
+    data: str,
+    rows: int,
+    encoder: str,
+    phrases: dict[str, list[str]],
+    task: str = SINGLE_LABEL,
+    adds_class: bool = False,
 ) -> Stage:
+    """If the phrases add a class that no row has, only the methods that read them can learn it."""
     described = {"encoder": encoder} | ({"phrases": phrases} if phrases else {})
     if not rows:
         return {"kind": "classify", "method": "prototypes"} | described
     able = [method for method in SUITS if method in (TASKS[task].methods or SUITS)]
+    able = [method for method in able if not adds_class or "phrases" in METHODS[method].options]
     if not able:
         epochs = min(20, max(2, round(TAGGED_TEXTS / rows)))
         tuning = {"epochs": epochs, "batch_size": 8, "lr": 1e-4, "frozen_layers": 0}

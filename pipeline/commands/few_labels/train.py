@@ -77,7 +77,8 @@ def train(
     rows = _labelled_rows(files, replace(layout, named=dataset.get("columns", {}), task=task), len(described))
     if task == SINGLE_LABEL and not described and (described := usual_phrases({row.label for row in rows})):
         say(f"The labels look like sentiment, so the model also starts from a few typical phrases, listed in {recipe}.")
-    model = classifier_stage(data, len(rows), encoder, described, task)
+    adds_class = any(all(row.label != label for row in rows) for label in described)
+    model = classifier_stage(data, len(rows), encoder, described, task, adds_class)
     if group_by and rows:
         model |= {"group_by": group_by if group_by in USUAL_GROUPS else "group", "folds": _folds_for(rows, group_by)}
     if "folds" in model:
