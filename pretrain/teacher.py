@@ -11,10 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.errors import Stopped
-from ..core.files import drafting
-from ..core.progress import StepProgress, say
-from ..core.ranks import Hardware, from_leader, summed
+from ..core.array_cache import ArrayCache
+from ..core.progress import say
+from ..core.ranks import Hardware
 from ..core.stage import Context
 from ..inference.embedder import Embedder
 from ..modeling.packing import Integers
@@ -33,12 +32,12 @@ class Teacher:
     def __init__(self, settings: PretrainSettings, context: Context) -> None:
         self.settings, self.context, self.weight = settings, context, settings.teacher_weight
         self.tokenizer = load_tokenizer(settings.data)
-        self.stream, self.folder = Stream.of(settings, self.tokenizer), context.work / "teacher"
+        self.stream, self.blocks = Stream.of(settings, self.tokenizer), ArrayCache(context.work / "teacher", context)
         examples = len(self.stream.examples)
         self.stride = math.ceil(examples / (settings.teacher_examples or examples))
         self.rows = math.ceil(examples / self.stride)
         self.file_rows = max(FEWEST_ROWS, math.ceil(self.rows / MOST_FILES))
-        self._open: Callable[[int], NDArray] = cache(lambda number: np.load(self._file(number), mmap_mode="r"))
+        self._open: Callable[[int], NDArray] = cache(lambda number: self.blocks.load(str(number), mapped=True))
         self.centring_rows = np.arange(0, self.rows, math.ceil(self.rows / CENTRING_ROWS))
         self.centre = np.zeros(0, np.float32)
 
@@ -57,40 +56,30 @@ class Teacher:
     def prepare(self, hardware: Hardware, head_start: float = 0.0) -> None:
         """Every rank must call this. The tasks of an array begin at different files, and skip each other's."""
         files = math.ceil(self.rows / self.file_rows)
-        in_turn = np.roll(np.arange(files), -round(head_start * files)).tolist()
-        if missing := from_leader([number for number in in_turn if not self._file(number).exists()]):
+        in_turn = np.roll(np.arange(files), -round(head_start * files))
+        if missing := self.blocks.missing(list(map(str, in_turn))):
             self._compute(missing, hardware)
         self.centre = self._stored(self.centring_rows).mean(axis=0)
 
-    def _compute(self, numbers: list[int], hardware: Hardware) -> None:
+    def _compute(self, names: list[str], hardware: Hardware) -> None:
         context, met = self.context, self._met()[:: self.stride]
         met[self.centring_rows] = True
         if context.leads:
             say(f"{context.name}: the teacher reads {met.sum():,} examples, once")
         embedder = Embedder(Path(str(self.settings.teacher)), str(hardware.device))
-        rounds = math.ceil(len(numbers) / context.ranks)
-        self.folder.mkdir(exist_ok=True)
-        with StepProgress(context, 0, rounds) as progress:
-            for done in range(1, rounds + 1):
-                for number in numbers[context.rank :: context.ranks][done - 1 : done]:
-                    if self._file(number).exists():
-                        continue
-                    first = number * self.file_rows
-                    wanted = met[first : first + self.file_rows]
-                    examples = (first + np.flatnonzero(wanted)) * self.stride
-                    runs = (
-                        self.stream.examples.read((2 * examples[:, None] + np.arange(2)).ravel()) if any(wanted) else []
-                    )
-                    ids = [np.concatenate(runs[at : at + 2]).tolist() for at in range(0, len(runs), 2)]
-                    with hardware.autocast():
-                        read = embedder.embed(self.tokenizer.backend_tokenizer.decode_batch(ids))
-                    vectors = np.zeros((len(wanted), read.shape[1]), np.float16)
-                    vectors[wanted] = read
-                    with drafting(self._file(number)) as draft, draft.open("wb") as file:
-                        np.save(file, vectors)
-                progress.update(done, "the teacher reads")
-                if summed([context.should_stop])[0]:
-                    raise Stopped("the teacher's vectors so far are saved.")
+
+        def block(name: str) -> NDArray[np.float16]:
+            first = int(name) * self.file_rows
+            wanted = met[first : first + self.file_rows]
+            examples = (first + np.flatnonzero(wanted)) * self.stride
+            runs = self.stream.examples.read((2 * examples[:, None] + np.arange(2)).ravel()) if any(wanted) else []
+            ids = [np.concatenate(runs[at : at + 2]).tolist() for at in range(0, len(runs), 2)]
+            vectors = np.zeros((len(wanted), embedder.width), np.float16)
+            with hardware.autocast():
+                vectors[wanted] = embedder.embed(self.tokenizer.backend_tokenizer.decode_batch(ids))
+            return vectors
+
+        self.blocks.fill(names, block, "the teacher's vectors")
 
     def _met(self) -> NDArray[np.bool_]:
         """A run of less than an epoch leaves examples that nobody need read."""
@@ -103,6 +92,3 @@ class Teacher:
 
     def _stored(self, rows: Integers) -> NDArray[np.float32]:
         return np.array([self._open(row // self.file_rows)[row % self.file_rows] for row in rows.tolist()], np.float32)
-
-    def _file(self, number: int) -> Path:
-        return self.folder / f"{number:05}.npy"
