@@ -2,7 +2,7 @@
 
 import json
 import math
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 import torch
 from accelerate import Accelerator
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from ..core.errors import Failure, Stopped
@@ -19,6 +20,7 @@ from ..core.progress import StepProgress, say
 from ..core.ranks import Hardware, from_leader, summed, wait_for_all
 from ..core.stage import Context, Metrics
 from ..modeling.packing import Integers
+from .schedule import schedule_for
 from .settings import FinetuneSettings
 from .snapshot import Snapshot, changing, trainable
 
@@ -26,6 +28,7 @@ from .snapshot import Snapshot, changing, trainable
 class Objective(Protocol):
     lengths: Integers  # of each training example
     weights: np.ndarray  # of each in the loss
+    enough_steps: int  # the fewest to take, unless the settings give the epochs
 
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
         """The loss of each of these training examples."""
@@ -44,6 +47,7 @@ class Tuning:
     rate_factors: dict[str, float] = field(default_factory=dict)  # by parameter; 1 if absent
     averaging: float = 0.0  # above 0, a moving average of the weights is what gets scored and kept
     keeps_last: bool = False  # the last epoch instead of the best
+    last_epoch: int | None = None  # stop there and keep it, while the rate follows the whole schedule
 
 
 def fit(
@@ -55,6 +59,7 @@ def fit(
     hardware: Hardware,
 ) -> Metrics:
     """Train `network`, and leave it with the weights of its best epoch."""
+    _thaw_as_begun(network, tuning.snapshot)
     accelerator = Accelerator(cpu=hardware.device.type == "cpu")
     model = accelerator.prepare(network)
     optimizer = _adamw(network, settings.weight_decay, tuning.rate_factors)
@@ -62,19 +67,20 @@ def fit(
     state.scale = LossScale.under(hardware.precision, state.scale.value, state.scale.steady_steps)
     if state.step and context.leads:
         say(f"{context.name}: resuming from step {state.step}")
-    size = len(objective.lengths)
-    context.micro_batch = min(hardware.micro_batch, math.ceil(settings.batch_size / context.ranks))
-    per_epoch = math.ceil(size / settings.batch_size)
-    steps = settings.epochs * per_epoch
-    warmup = max(1, round(settings.warmup * steps))
+    schedule = schedule_for(settings, len(objective.lengths), objective.enough_steps)
+    context.micro_batch = min(hardware.micro_batch, math.ceil(schedule.batch_size / context.ranks))
+    last_epoch, per_epoch = min(schedule.epochs, tuning.last_epoch or schedule.epochs), schedule.steps_per_epoch
+    steps = last_epoch * per_epoch
+    # Many short epochs are scored and saved no more often than the usual few, or that would outlast the training.
+    scored_every = 1 if settings.epochs and not tuning.last_epoch else math.ceil(last_epoch / settings.usual_epochs)
 
     with StepProgress(context, state.step, steps) as progress:
         while state.step < steps:
-            epoch, start = state.step // per_epoch, state.step % per_epoch * settings.batch_size
+            epoch, start = state.step // per_epoch, state.step % per_epoch * schedule.batch_size
             state.step += 1
-            places = np.arange(start, min(start + settings.batch_size, size))
-            batch = shuffled(places, size, below(2**63, settings.seed, epoch))
-            lr = tuning.peak_lr * min(state.step / warmup, (steps + 1 - state.step) / (steps + 1 - warmup))
+            places = np.arange(start, min(start + schedule.batch_size, schedule.examples))
+            batch = shuffled(places, schedule.examples, below(2**63, settings.seed, epoch))
+            lr = tuning.peak_lr * schedule.share_of_peak(state.step, settings.warmup)
             for group in optimizer.param_groups:
                 group["lr"] = lr * group["factor"]
 
@@ -98,10 +104,13 @@ def fit(
             loss, stop_requests = summed([loss, context.should_stop])
             state.epoch_loss += loss / per_epoch
             progress.update(state.step, f"epoch {epoch + 1}, loss {loss:.3f}", loss)
-            if epoch_over := state.step % per_epoch == 0:
-                _close_epoch(state, network, objective, tuning, context)
+            if state.step % per_epoch == 0:
+                state.history.append({"epoch": epoch + 1, "step": state.step, "loss": state.epoch_loss})
+                state.epoch_loss = 0.0
+            if scoring := state.step % (scored_every * per_epoch) == 0 or state.step == steps:
+                _score_epoch(state, network, objective, tuning, context)
             stopping = stop_requests > 0 and state.step < steps
-            if epoch_over or stopping:
+            if scoring or stopping:
                 if context.leads:
                     state.save(tuning.snapshot, network, optimizer)
                 wait_for_all()
@@ -111,8 +120,17 @@ def fit(
     network.load_state_dict(state.best_weights, strict=False)
     if context.leads:
         (tuning.output / "log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in state.history))
-    kept = state.history[-1] if tuning.keeps_last else max(state.history, key=lambda entry: entry["dev_score"])
-    return {"best_epoch": kept["epoch"], "lr": tuning.peak_lr, "device": hardware.name}
+    used = {"epochs": schedule.epochs, "batch_size": schedule.batch_size, "steps": steps, "lr": tuning.peak_lr}
+    return {"best_epoch": _kept(state.history, tuning)["epoch"], **used, "device": hardware.name}
+
+
+def _thaw_as_begun(network: nn.Module, snapshot: Path) -> None:
+    """A run goes on training whatever it has moments for. Release 0.1.0 froze less under `layer_mix`."""
+    with suppress(FileNotFoundError, SafetensorError), safe_open(snapshot, "pt") as file:
+        saved = set(file.keys())
+        for name, parameter in network.named_parameters():
+            if f"exp_avg/{name}" in saved:
+                parameter.requires_grad_(True)
 
 
 def _adamw(network: nn.Module, weight_decay: float, factors: dict[str, float]) -> torch.optim.AdamW:
@@ -152,14 +170,19 @@ def _passes(
     ]
 
 
-def _close_epoch(state: Snapshot, network: nn.Module, objective: Objective, tuning: Tuning, context: Context) -> None:
+def _score_epoch(state: Snapshot, network: nn.Module, objective: Objective, tuning: Tuning, context: Context) -> None:
+    entry = state.history[-1]
     with state.averaged(network):
-        score = from_leader(objective.dev_score(network) if context.leads else 0.0)
-        if tuning.keeps_last or all(score > entry["dev_score"] for entry in state.history):
+        entry["dev_score"] = score = from_leader(objective.dev_score(network) if context.leads else 0.0)
+        if _kept(state.history, tuning) is entry:
             state.best_weights = {name: each.detach().to("cpu", copy=True) for name, each in changing(network).items()}
-    epoch = len(state.history) + 1
-    state.history.append({"epoch": epoch, "step": state.step, "loss": state.epoch_loss, "dev_score": score})
     if context.leads:
         decimals = 1 if score >= 0 else 3  # a negated loss or error moves by little
-        say(f"{context.name}: epoch {epoch}, loss {state.epoch_loss:.3f}, dev score {score:.{decimals}f}")
-    state.epoch_loss = 0.0
+        say(f"{context.name}: epoch {entry['epoch']}, loss {entry['loss']:.3f}, dev score {score:.{decimals}f}")
+
+
+def _kept(history: list[Metrics], tuning: Tuning) -> Metrics:
+    """The entry of the epoch whose weights are kept."""
+    if tuning.keeps_last or tuning.last_epoch:
+        return history[-1]
+    return max((entry for entry in history if "dev_score" in entry), key=lambda entry: entry["dev_score"])

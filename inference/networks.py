@@ -16,7 +16,7 @@ from transformers import (
 )
 
 from ..core.keyed import below
-from ..modeling.foreign import ForeignClassifier, ForeignTagger
+from ..modeling.foreign import ForeignClassifier, ForeignModel, ForeignTagger
 from ..modeling.heads import ClassificationModel, TaggingModel
 from ..modeling.packing import Integers, Packed, Probe, offsets_within
 from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
@@ -96,6 +96,11 @@ class Network(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    @property
+    def encoder(self) -> nn.Module:
+        """The part that was pretrained."""
+        return self.model.stock.base_model if isinstance(self.model, ForeignModel) else self.model.encoder
 
     def forward(self, sequences: Sequence[Tokens], keys: Integers | None = None, probe: Probe | None = None) -> Tensor:
         return self.model(replace(pack(sequences, self.device, keys), probe=probe or Probe()))

@@ -105,20 +105,21 @@ class ClassifySettings(FinetuneSettings):
     folds: Annotated[int, Field(ge=2)] | None = None
     """Cross-validate on train and dev together, choosing no epoch, and then train on all of them."""
     group_by: str | None = None
-    """With `folds`: keep the rows of one `author`, `topic`, `variant` or `group` in one fold."""
+    """With `folds`: copies, near copies and one author's rows always share a fold. This names a further column whose
+    rows do too: `topic`, `variant` or `group`."""
     calibrate: bool = False
     """Fit the probabilities on held-out rows, and mark the texts that are unlike those trained on."""
     train_on: Names = []
     """The variants to train on. Default: all."""
     select_on: Names = []
     """The dev variants that choose. Default: those of `train_on` that dev has, else all."""
-    select_by: Annotated[str, Field(pattern=rf"^({'|'.join(CHOOSERS)}|f1:.+)$")] = "macro_f1"
+    select_by: Annotated[str, Field(pattern=rf"^({'|'.join(CHOOSERS)}|f1:.+)$")] | None = None
     """What chooses the epoch, bias, trial and seed: `macro_f1`, `harmonic_f1`, `accuracy`, `loss` or `f1:LABEL`.
-    Other tasks take their own metrics, and by default their chief one."""
+    Other tasks take their own metrics. Default: the task's chief metric."""
     tune_bias: bool = False
     """Shift each class's logit to raise `select_by` on dev."""
     refit: bool = False
-    """Train once more, on train and dev, for the chosen number of epochs, and keep that model."""
+    """Train once more, on train and dev, on the same schedule and up to the chosen epoch, and keep that model."""
     seeds: Count = 1
     """Train with this many seeds from `seed`, report their mean and spread, and keep the best on dev."""
     search: dict[str, Annotated[list[Any], Field(min_length=1)] | Range] = {}
@@ -127,6 +128,10 @@ class ClassifySettings(FinetuneSettings):
     """The most trials of the search."""
     transfer: bool = False
     """Also train on each variant alone, and score on every other."""
+
+    @property
+    def usual_epochs(self) -> int:
+        return METHODS[self.method].usual_epochs
 
     @property
     def trial_count(self) -> int:

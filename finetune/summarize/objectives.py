@@ -79,6 +79,8 @@ class Pairs:
 class Summarization:
     """Judging on dev, and choosing the length there."""
 
+    enough_steps = 50  # a document holds many labels, and hundreds of steps on a few documents only overfit
+
     def __init__(self, train: Pairs, dev: Pairs, settings: SummarizeSettings, lengths: Integers) -> None:
         self.train, self.dev, self.settings = train, dev, settings
         self.lengths, self.weights = lengths, np.ones(len(lengths))

@@ -40,10 +40,14 @@ class SummarizeSettings(FinetuneSettings):
     a document, and by default 512."""
     beams: Count = 4
     """For `abstractive`: the width of the beam search."""
-    epochs: Count = 6
-    """Passes over train."""
+    epochs: Count | None = None
+    """Passes over train. Default: 6, or as many more as give enough steps."""
     lr: Annotated[float, Field(gt=0)] | None = None
     """The peak rate. Default: 0.001, 0.005 for `coverage`, or as for `classify` when the encoder is trained."""
+
+    @property
+    def usual_epochs(self) -> int:
+        return 6
 
     @model_validator(mode="before")
     @classmethod

@@ -10,6 +10,7 @@ class Method:
     needs: str | None  # the key that names what it starts from
     options: tuple[str, ...]  # its other keys. A key that no method lists applies to all
     defaults: dict[str, Any] = field(default_factory=dict)
+    usual_epochs: int = 3
 
     @property
     def takes_steps(self) -> bool:
@@ -32,8 +33,8 @@ ATTENTION = ("compatibility", "distribution", "lexicons", "lexicon_weight")
 _ENCODER = (*_NETWORK, *ATTENTION, "pooling", "layer_mix", "frozen_layers", "layer_decay", "conventions")
 
 
-def _on_words(*options: str, **defaults: Any) -> Method:
-    return Method("neural:train_network", "vectors", (*_NETWORK, "swap_vectors", *options), defaults)
+def _on_words(*options: str, epochs: int, **defaults: Any) -> Method:
+    return Method("neural:train_network", "vectors", (*_NETWORK, "swap_vectors", *options), defaults, epochs)
 
 
 METHODS = {

@@ -1,8 +1,9 @@
 """The methods that train a network: `encoder`, and those on word vectors."""
 
-import re
+from itertools import takewhile
 
 import torch
+from torch import Tensor, nn
 
 from ....core.errors import UserError
 from ....inference.classifier import Floats
@@ -19,6 +20,8 @@ from .training import Run, Trained
 
 FRESH_LR = 1e-3  # for what has no pretraining to lose
 MIXTURE_LR = 3e-2  # a softmax's logits have whole units to travel
+# Entities are rare, so a small encoder takes hundreds of steps to tag any word as one.
+SMALL_WIDTH, SMALL_TAGGER_STEPS = 256, 1000
 
 
 def train_network(run: Run) -> Trained:
@@ -32,8 +35,11 @@ def train_network(run: Run) -> Trained:
     kind = EveryToken if network.per_token else LexiconGuided if settings.lexicons else WholeTexts
     objective = kind(run, TextEncoder(tokenizer), max_length)
     swap = swapping(settings) if settings.swap_vectors else lambda _: tokenizer
+    width = output_layer(model).in_features
+    if network.per_token and width <= SMALL_WIDTH:
+        objective.enough_steps = SMALL_TAGGER_STEPS
     if settings.method == "encoder" and not settings.layer_mix:
-        peak_lr = settings.peak_lr(output_layer(model).in_features)
+        peak_lr = settings.peak_lr(width)
     else:
         peak_lr = settings.lr or FRESH_LR
     factors = _rate_factors(network, settings, peak_lr, fresh_head=isinstance(model, TuitbertForSequenceClassification))
@@ -56,23 +62,27 @@ def _rate_factors(network: Network, settings: ClassifySettings, peak_lr: float, 
     """What multiplies each parameter's rate. Also freezes what is not to be trained."""
     if settings.method != "encoder":
         return {}
-    depths = {name: _depth(name) for name, _ in network.named_parameters()}
-    top = max(depth for depth in depths.values() if depth is not None)
+    depths = _depths(network.encoder)
+    top = max(depths.values())
     if settings.frozen_layers and settings.frozen_layers > top:
         raise UserError(f"frozen_layers is {settings.frozen_layers}, and the encoder has {top} distinct layers.")
-    frozen = top if settings.layer_mix else -1 if settings.frozen_layers is None else settings.frozen_layers
     factors = {}
     for name, parameter in network.named_parameters():
-        if (depth := depths[name]) is not None:
-            parameter.requires_grad_(depth > frozen)
+        if (depth := depths.get(parameter)) is not None:
+            parameter.requires_grad_(settings.frozen_layers is None or depth > settings.frozen_layers)
             factors[name] = settings.layer_decay ** (top - depth)
         elif fresh_head:
             factors[name] = max(1.0, (MIXTURE_LR if name.endswith("mixture") else FRESH_LR) / peak_lr)
+    if settings.layer_mix:
+        network.encoder.requires_grad_(False)
     return factors
 
 
-def _depth(name: str) -> int | None:
-    """0 in the embeddings, from 1 in the layers, and None above them."""
-    if layer := re.search(r"\.layers?\.(\d+)\.", name):
-        return int(layer[1]) + 1
-    return 0 if "embedding" in name else None
+def _depths(encoder: nn.Module) -> dict[Tensor, int]:
+    """0 for the embeddings and all else below the layers, which count from 1. What lies above them is left out."""
+    stacks = [module for module in encoder.modules() if isinstance(module, nn.ModuleList)]
+    layers = max(stacks, key=lambda stack: sum(each.numel() for each in stack.parameters()), default=[])
+    in_layers = {parameter: depth for depth, layer in enumerate(layers, 1) for parameter in layer.parameters()}
+    below = takewhile(lambda parameter: parameter not in in_layers, encoder.parameters())
+    tables = [module.weight for module in encoder.modules() if isinstance(module, nn.Embedding)]
+    return dict.fromkeys([*below, *tables], 0) | in_layers

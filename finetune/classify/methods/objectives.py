@@ -21,6 +21,7 @@ from .training import Run
 
 class Supervised(ABC):
     texts_cut = 0
+    enough_steps = 300  # with far fewer, a small encoder often gives one answer to everything
 
     def __init__(self, run: Run, sequences: list[Tokens]) -> None:
         self.run, self.task, self.sequences = run, run.train.task, sequences

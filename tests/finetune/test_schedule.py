@@ -1,0 +1,94 @@
+"""How many steps a fine-tuning takes, and which of its epochs are kept."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from support import context_in, json_lines, run_stage
+from tuitbert.core.errors import Stopped
+from tuitbert.core.ranks import joined
+from tuitbert.finetune.classify.methods import neural
+from tuitbert.finetune.classify.settings import ClassifySettings
+from tuitbert.finetune.loop import Tuning, fit
+from tuitbert.finetune.schedule import schedule_for
+from tuitbert.finetune.summarize.objectives import Summarization
+from tuitbert.finetune.summarize.settings import SummarizeSettings
+
+ON_ENCODER = {"data": "", "encoder": "e"}
+
+
+@pytest.mark.parametrize(
+    ("given", "rows", "epochs", "batch_size"),
+    [
+        (ON_ENCODER, 4000, 3, 32),
+        (ON_ENCODER, 2000, 3, 16),
+        (ON_ENCODER, 150, 16, 8),
+        (ON_ENCODER, 5, 300, 8),
+        (ON_ENCODER | {"batch_size": 32}, 150, 60, 32),
+        (ON_ENCODER | {"epochs": 3}, 150, 3, 32),
+        ({"data": "", "method": "dan", "vectors": "v"}, 4000, 30, 32),
+        ({"data": "", "method": "cnn", "vectors": "v"}, 40, 60, 8),
+    ],
+)
+def test_what_is_left_open_gives_enough_steps(given, rows, epochs, batch_size):
+    schedule = schedule_for(ClassifySettings(**given).changed(seed=1), rows, 300)
+    assert (schedule.epochs, schedule.batch_size) == (epochs, batch_size)
+
+
+def test_a_summarizer_takes_more_steps_only_on_few_documents():
+    few, many = (schedule_for(SummarizeSettings(**ON_ENCODER), size, Summarization.enough_steps) for size in (20, 300))
+    assert few.steps >= 50 and (many.epochs, many.batch_size) == (6, 32)
+
+
+def test_the_defaults_learn_where_three_epochs_give_one_answer(built, tmp_path):
+    encoder = str(built.path("encoder"))
+    short = run_stage(tmp_path / "short", built, "classify", encoder=encoder, epochs=3)
+    usual = run_stage(tmp_path, built, "classify", encoder=encoder)
+    assert short["dev"]["all"]["macro_f1"] < 20 < 45 < usual["dev"]["all"]["macro_f1"]
+    assert [[each[key] for key in ("epochs", "batch_size", "steps")] for each in (short, usual)] == [
+        [3, 32, 30],
+        [8, 8, 304],
+    ]
+    log = json_lines((tmp_path / "output/log.jsonl").read_text())
+    assert len(log) == 8 and [entry["epoch"] for entry in log if "dev_score" in entry] == [3, 6, 8]
+
+
+def test_a_tagger_on_a_small_encoder_takes_more_steps_still(built, tmp_path, monkeypatch):
+    def instead_of_fit(network, objective, *_):
+        raise Stopped(objective.enough_steps)
+
+    monkeypatch.setattr(neural, "fit", instead_of_fit)
+    (tmp_path / "tags.txt").write_text("".join(f"Eva B-PER\n{word} O\n\n" for word in "abcdefghijklmnopqrst"))
+    run_stage(tmp_path / "data", built, "dataset", task="tagging", train=[str(tmp_path / "tags.txt")], dev=[], test=[])
+    with pytest.raises(Stopped, match="1000"):
+        run_stage(tmp_path, built, "classify", data=str(tmp_path / "data/output"), encoder=str(built.path("encoder")))
+
+
+class Line:
+    """Learns a straight line. On dev its second epoch is the best."""
+
+    lengths, weights, enough_steps = np.ones(12, int), np.ones(12), 0
+
+    def __init__(self):
+        self.scores = iter([1.0, 2.0, 0.0, 0.0])
+
+    def losses(self, network, rows, epoch):
+        inputs = torch.tensor(rows, dtype=torch.float32)[:, None]
+        return (network(inputs) - 3 * inputs).square().flatten()
+
+    def dev_score(self, network):
+        return next(self.scores)
+
+
+def test_stopping_at_the_best_epoch_repeats_the_model_that_was_scored(tmp_path):
+    def weight(name, epochs=4, last_epoch=None):
+        torch.manual_seed(0)
+        settings, context = ClassifySettings(**ON_ENCODER, epochs=epochs, batch_size=4), context_in(tmp_path / name)
+        tuning = Tuning(0.1, context.work / "snapshot", context.output, last_epoch=last_epoch)
+        network = nn.Linear(1, 1)
+        with joined(context, settings.resources) as hardware:
+            assert fit(network, Line(), tuning, settings, context, hardware)["best_epoch"] == 2
+        return network.weight.item()
+
+    assert weight("scored") == weight("repeated", last_epoch=2) != weight("shorter", epochs=2)
