@@ -46,10 +46,8 @@ stages:
   spain: { kind: corpus, files: $TUITBERT_DATA/tweets/es_*.jsonl.gz, exclude: polarity-data }
   south: { kind: corpus, files: [$TUITBERT_DATA/tweets/ar_*.jsonl.gz, $TUITBERT_DATA/tweets/cl_*.jsonl.gz], exclude: polarity-data }
   spain-words: { kind: vectors, corpus: spain, width: 50 }
-  south-words: { kind: vectors, corpus: south, width: 50 }
   south-aligned: { kind: vectors, corpus: south, width: 50, align_to: spain-words }
   swap-none: &from-spain { kind: classify, data: polarity-data, method: cnn, vectors: spain-words, train_on: es }
-  swap-unaligned: { <<: *from-spain, swap_vectors: south-words }
   swap-aligned: { <<: *from-spain, swap_vectors: south-aligned }
 
   sample-data: { kind: dataset, train: *tass-train, test: *tass-dev, max_rows: { dev: 20, test: 200 } }

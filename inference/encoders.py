@@ -9,7 +9,7 @@ from ..core.errors import UserError
 from ..modeling.classifiers import ClassifierShape
 from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
 from ..modeling.stock import shape_of
-from .folders import encoder_weights, load_config, load_pretrained, own_weights
+from .folders import encoder_config, encoder_weights, load_pretrained, own_weights
 
 
 def label_names(labels: list[str]) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def without_attention_dropout(config: PreTrainedConfig) -> PreTrainedConfig:
 
 def classifier_on(folder: str | Path, labels: list[str], **options: Any) -> TuitbertForSequenceClassification:
     """`options` are those of `ClassifierShape`."""
-    config = load_config(folder)
+    config = encoder_config(folder)
     earlier = (config.classifier if isinstance(config, TuitbertConfig) else None) or {}
     if earlier.get("method", "encoder") != "encoder":
         raise UserError(f"{folder} is a classifier on word vectors, and has no encoder.")
@@ -38,7 +38,7 @@ def classifier_on(folder: str | Path, labels: list[str], **options: Any) -> Tuit
         weights = {name.removeprefix("encoder."): tensor for name, tensor in stored if name.startswith("encoder.")}
     else:
         foreign = without_attention_dropout(config).to_diff_dict()
-        stock = load_pretrained(AutoModel, folder, fresh_head=True).state_dict().items()
+        stock = load_pretrained(AutoModel, folder, fresh_head=True, config=config).state_dict().items()
         weights = {f"stock.{name}": tensor for name, tensor in stock if not name.startswith("pooler.")}
     shape = ClassifierShape("encoder", body, foreign, **options)
     model = TuitbertForSequenceClassification(TuitbertConfig.of(shape, **label_names(labels)))

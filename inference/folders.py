@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast, logging
@@ -39,6 +39,27 @@ def load_config(folder: str | Path) -> PreTrainedConfig:
         raise UserError(f"{folder} holds no model that transformers can load: {error}") from error
 
 
+def has_unmarked_pooling_layer(folder: str | Path) -> bool:
+    """Release 0.1.0 ended a `frozen` or `prototypes` model with a layer that gives every token the mean state.
+
+    It left no note of that, so the layer is known by its weights: the values are the states times 32.
+    """
+    config = config_of(Path(folder))
+    ending = f"encoder.layer.{config.get('num_hidden_layers', 0) - 1}.attention.self.value.weight"
+    with suppress(OSError, SafetensorError), safe_open(Path(folder) / WEIGHTS, "pt") as file:
+        values = (file.get_tensor(name).float() for name in file.keys() if name.endswith(ending))  # noqa: SIM118
+        return any(each.equal(32 * torch.eye(len(each))) for each in values)
+    return False
+
+
+def encoder_config(folder: str | Path) -> PreTrainedConfig:
+    """The configuration without a last layer that only pools."""
+    config = load_config(folder)
+    if has_unmarked_pooling_layer(folder):
+        config.num_hidden_layers -= 1
+    return config
+
+
 def load_pretrained(auto: Any, folder: str | Path, fresh_head: bool = False, **options: Any) -> PreTrainedModel:
     """Through a stock `auto` class, which would make up in silence any weight that is missing or does not fit."""
     return _loaded(auto, folder, fresh_head, options)[0]
@@ -51,6 +72,11 @@ def trained_weights(auto: Any, folder: Path) -> dict[str, Tensor]:
 
 
 def _loaded(auto: Any, folder: str | Path, fresh_head: bool, options: dict) -> tuple[PreTrainedModel, set[str]]:
+    if fresh_head and "config" not in options and has_unmarked_pooling_layer(folder):
+        raise UserError(
+            f"{folder} is a frozen or prototypes classifier, whose last layer is no part of its encoder. "
+            "Name the encoder that it was made from."
+        )
     try:
         with _quietly():
             options |= {"dtype": torch.float32, "weights_only": True, "ignore_mismatched_sizes": True}
@@ -94,7 +120,7 @@ def encoder_weights(folder: str | Path, shape: Shape) -> dict[str, Tensor]:
     if model_type(Path(folder)) == TuitbertConfig.model_type:
         weights = own_weights(Path(folder))
         return {name: weights[f"encoder.{name}"] for name in names}
-    weights = load_pretrained(AutoModel, folder, fresh_head=True).state_dict()
+    weights = load_pretrained(AutoModel, folder, fresh_head=True, config=encoder_config(folder)).state_dict()
     return {name: weights[stock_name(f"encoder.{name}", shape).partition(".")[2]] for name in names}
 
 

@@ -34,6 +34,7 @@ class ClassifierShape:
     layer_mix: bool = False
     dropout: float = 0.0
     normalised: bool = False  # a layer norm follows the pooling
+    norm_eps: float = 1e-5  # of that norm
     compatibility: str = "dot"  # these two for pooling by attention
     distribution: str = "softmax"
 
@@ -77,7 +78,7 @@ class PooledClassifier(nn.Module):
             self.label_queries = nn.Linear(width, classes, bias=False)
         if shape.pooling in ATTENTIVE:
             self.attention = ATTENTIVE[shape.pooling](width, *attention)
-        self.norm = nn.LayerNorm(width) if shape.normalised or shape.method == "te" else nn.Identity()
+        self.norm = nn.LayerNorm(width, shape.norm_eps) if shape.normalised or shape.method == "te" else nn.Identity()
         self.classifier = nn.Linear(width, classes)
         nn.init.normal_(self.classifier.weight, std=0.02)
         nn.init.zeros_(self.classifier.bias)

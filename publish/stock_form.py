@@ -1,88 +1,17 @@
-"""A BERT or RoBERTa that was fine-tuned on its mean state, as the stock classifier that gives the same logits.
+"""Publishing a stored classifier that pools by its mean as a stock one."""
 
-The stock class reads only the first token, so one more layer brings the mean there: attention without a query is a
-mean, and its values are the classifier's own sums. They must then pass two layer norms unchanged. A large constant in
-two spare dimensions fixes the variance, and a dimension that stays empty shows what the norm subtracted.
-
-Its states are then no longer the encoder's, so a small file beside it lets our own code have the original back.
-"""
-
-import copy
 from pathlib import Path
 from typing import Any
 
-import torch
-from transformers import AutoConfig, AutoModelForSequenceClassification
-
-from ..core.files import write_json
-from ..inference.folders import load_config, save_weights
-from ..inference.formats import CONFIG, UNDOING, config_of
+from ..finetune.stock_form import has_stock_form, save_stock_form
+from ..inference.folders import load_config
+from ..inference.formats import config_of
 from ..inference.networks import load_classifier_model
-from ..inference.neural import output_layer
-from ..modeling.shape import Shape
-from ..modeling.stock import pretraining_config, stock_name
-
-FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert")
-# All within the range of half precision.
-FAINT = 2.0**-15  # the states that enter the added layer, so that the first token's own hardly counts
-GAIN, CONSTANT = 16.0, 2.0**15
-SMALL = 2.0**-10  # where tanh is a straight line
-SPARE = 3  # dimensions: the empty one, and the constant with either sign
 
 
 def pools_by_mean(folder: Path) -> bool:
-    config = config_of(folder)
-    head = config.get("classifier") if config["model_type"] == "tuitbert" else None
-    if not head or (head["method"], head["pooling"]) != ("encoder", "mean") or head["layer_mix"]:
-        return False
-    body = _stock_body(head)
-    fits = len(config["id2label"]) + SPARE <= body.get("hidden_size", 0)
-    return body["model_type"] in FAMILIES and fits and not head.get("normalised")
+    return has_stock_form(config_of(folder))
 
 
-def _stock_body(head: dict[str, Any]) -> dict[str, Any]:
-    return head["foreign"] or pretraining_config(Shape.from_dict(head["body"])).to_diff_dict()
-
-
-@torch.no_grad()
 def save_as_stock(source: Path, config: dict[str, Any], target: Path) -> None:
-    ours = load_classifier_model(source, load_config(source)).model
-    own_keys = ("model_type", "architectures", "auto_map", "encoder", "classifier")
-    settings = _stock_body(config["classifier"]) | {key: value for key, value in config.items() if key not in own_keys}
-    model = AutoModelForSequenceClassification.from_config(AutoConfig.for_model(**settings), dtype=torch.float32)
-    weights, shape = ours.state_dict(), ours.shape.body
-    names = {
-        name: stock_name(name, shape) if shape else name.replace("encoder.stock", model.base_model_prefix, 1)
-        for name in weights
-        if name.startswith("encoder.")
-    }
-    model.load_state_dict(model.state_dict() | {theirs: weights[name] for name, theirs in names.items()})
-    _add_pooling_layer(model, ours.classifier.weight)
-    output_layer(model).bias.copy_(ours.classifier.bias)
-    model.config.architectures = [type(model).__name__]
-    write_json(target / CONFIG, model.config.to_diff_dict())
-    save_weights(stock := model.state_dict(), target)
-    names = {name: theirs for name, theirs in names.items() if weights[name].equal(stock[theirs])}
-    altered = {name: each.tolist() for name, each in weights.items() if name not in names}
-    write_json(target / UNDOING, {"config": config, "names": names, "weights": altered})
-
-
-def _add_pooling_layer(model: Any, weight: torch.Tensor) -> None:
-    layers, (classes, width) = model.base_model.encoder.layer, weight.shape
-    layers.append(layer := copy.deepcopy(layers[-1]))
-    model.config.num_hidden_layers += 1
-    for parameter in layers[-2].output.LayerNorm.parameters():
-        parameter *= FAINT
-    for name, parameter in layer.named_parameters():
-        parameter.fill_(name.endswith("LayerNorm.weight"))
-    size = weight.norm().item() or 1.0
-    layer.attention.self.value.weight[:classes] = weight / size / FAINT
-    layer.attention.output.dense.weight.fill_diagonal_(GAIN)
-    layer.attention.output.dense.bias[-2:] = torch.tensor([CONSTANT, -CONSTANT])
-    deviation = CONSTANT * (2 / width * (1 + model.config.layer_norm_eps)) ** 0.5
-    pooler, output = (model.base_model.pooler or model.classifier).dense, output_layer(model)
-    for parameter in (*pooler.parameters(), output.weight):
-        parameter.zero_()
-    pooler.weight[:classes].fill_diagonal_(SMALL * deviation / GAIN)
-    pooler.weight[:classes, classes] = -SMALL * deviation / GAIN
-    output.weight.fill_diagonal_(size / SMALL)
+    save_stock_form(load_classifier_model(source, load_config(source)).model, config, target)

@@ -12,6 +12,8 @@ from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, GPT2Config
 from answers import TEXTS, assert_stock_pipeline_agrees
 from support import run_stage, trained
 from tuitbert.core.errors import UserError
+from tuitbert.core.files import write_json
+from tuitbert.finetune.classify.methods.initial_model import swapping
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.inference.generative.zero_shot import LanguageModel
 from tuitbert.inference.loading import load_classifier
@@ -65,6 +67,25 @@ def test_a_classifier_reads_another_table_once_it_is_aligned(built, planted, tmp
     assert load_classifier(folder).predict(texts, ["de"] * 3) == ["yes", "no", "no"]
     with pytest.raises(UserError, match="share 4 words"):
         table_in(tmp_path / "few", built, words[:5], turned[:5], align_to=options["vectors"])
+
+
+def test_vectors_of_another_space_are_refused(built, planted, tmp_path):
+    _, vectors, options = planted
+
+    def swap_for(name, vectors, **alignment):
+        table_in(tmp_path / name, built, WORDS, vectors, **alignment)
+        other = tmp_path / name / "output"
+        write_json(other / "manifest.json", {"settings": alignment})
+        return swapping(ClassifySettings(method="cnn", swap_vectors=str(other), **options))
+
+    with pytest.raises(UserError, match="set align_to"):
+        swap_for("unaligned", vectors @ ortho_group.rvs(12, random_state=0))
+    with pytest.raises(UserError, match="set align_to"):
+        swap_for("aligned to a third", vectors, align_to=str(tmp_path / "unaligned/output"))
+    swap_for("aligned elsewhere", vectors + np.random.default_rng(1).normal(size=vectors.shape))
+    write_json(tmp_path / "aligned elsewhere/output/manifest.json", {"settings": {"corpus": "tweets"}})
+    with pytest.raises(UserError, match="set align_to"):
+        swapping(ClassifySettings(method="cnn", swap_vectors=str(tmp_path / "aligned elsewhere/output"), **options))
 
 
 def test_a_lexicon_draws_the_attention_to_its_words(built, planted, tmp_path):

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors.torch import load_file
 from tokenizers.processors import TemplateProcessing
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from ....core.errors import UserError
-from ....core.progress import warn
 from ....inference.encoders import classifier_on, label_names, without_attention_dropout
-from ....inference.folders import load_config
+from ....inference.folders import has_unmarked_pooling_layer, load_config
 from ....inference.networks import load_classifier_model
 from ....inference.neural import output_layer
 from ....modeling.classifiers import ClassifierShape
@@ -29,6 +29,7 @@ from ...splits import manifest_of
 from ..settings import ClassifySettings
 
 WIDTHS = {"att-lstm": 128, "lstm": 2 * 128, "cnn": 3 * 100}  # of a word's state; by default that of its vector
+LEAST_ALIGNMENT = 0.7
 
 
 def starting_point(settings: ClassifySettings, task: Task) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
@@ -49,7 +50,8 @@ def _on_encoder(folder: Path, settings: ClassifySettings, task: Task) -> PreTrai
     family = FAMILIES.get(config.model_type) if shape_of(config) else None
     pooling = settings.pooling or (stock_pooling(config) if family else "first")
     stock_poolings = family.poolings if family else {"first": {}}
-    if pooling not in stock_poolings or settings.layer_mix or isinstance(config, TuitbertConfig):
+    has_own_head = isinstance(config, TuitbertConfig) or has_unmarked_pooling_layer(folder)
+    if pooling not in stock_poolings or settings.layer_mix or has_own_head:
         options = {
             "pooling": "none" if per_token else pooling,
             "layer_mix": settings.layer_mix,
@@ -90,8 +92,11 @@ def swapping(settings: ClassifySettings) -> Callable[[Any], PreTrainedTokenizerF
     learnt, other = (load_file(each / VECTORS_FILE)["vectors"] for each in folders)
     if learnt.shape[1] != other.shape[1]:
         raise UserError(f"swap_vectors are {other.shape[1]} wide, and vectors {learnt.shape[1]}. Give them align_to.")
-    if not any(manifest_of(each).get("settings", {}).get("align_to") for each in folders):
-        warn("neither vectors nor swap_vectors were made with align_to, so the classifier may not understand them.")
+    if _trained_apart(folders) or not _alignment(folders, learnt, other) > LEAST_ALIGNMENT:
+        raise UserError(
+            "swap_vectors are not aligned with vectors, so the classifier could not read them. "
+            "In the stage that makes them, set align_to to the classifier's vectors."
+        )
 
     def swap(model: Any) -> PreTrainedTokenizerFast:
         model.model.encoder.embeddings = nn.Embedding.from_pretrained(_standardised(other, learnt))
@@ -99,6 +104,23 @@ def swapping(settings: ClassifySettings) -> Callable[[Any], PreTrainedTokenizerF
         return _of_words(folders[1], settings)
 
     return swap
+
+
+def _trained_apart(folders: list[Path]) -> bool:
+    made = [manifest_of(each).get("settings", {}) for each in folders]
+    return any(each.get("corpus") for each in made) and not any(each.get("align_to") for each in made)
+
+
+def _alignment(folders: list[Path], first: Tensor, second: Tensor) -> float:
+    """How well the shared words' vectors match, as a share of the best that any rotation gives.
+
+    It is 1 after `align_to`, and near 0 for unrelated spaces. Files that were aligned elsewhere pass too.
+    """
+    ours, theirs = (load_tokenizer(each).get_vocab() for each in folders)
+    shared = [word for word in ours.keys() & theirs.keys() if first[ours[word]].any()]
+    first, second = first[[ours[word] for word in shared]], second[[theirs[word] for word in shared]]
+    covariance = (first - first.mean(dim=0)).T @ (second - second.mean(dim=0))
+    return (covariance.trace() / torch.linalg.matrix_norm(covariance, "nuc")).item()
 
 
 def _standardised(vectors: Tensor, like: Tensor) -> Tensor:

@@ -1,67 +1,49 @@
 """Saving an encoder under a linear layer on its normalised mean state, as a stock classifier where one can be."""
 
-import copy
+import json
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from transformers import PreTrainedModel
 
 from ....inference.classifier import Floats
 from ....inference.embedder import Embedder
 from ....inference.encoders import classifier_on, label_names
-from ....inference.folders import load_config, save_classifier
+from ....inference.folders import load_config, save_classifier, save_tokenizer
 from ....inference.networks import load_classifier_model
 from ....inference.neural import output_layer
+from ....tasks.task import Task
+from ...stock_form import NEGLIGIBLE_EPS, has_stock_form, save_stock_form
 from .training import Run
-
-GAIN = 32.0  # twice over, it leaves a token's own state a thousandth of the mean, and stays within half precision
-SMALL = 2.0**-8  # where tanh is a straight line
-
-
-def _by_one_more_layer(model: Any) -> tuple[nn.Linear, float]:
-    """BERT and RoBERTa classify by the first token. Attention without a query puts the mean of all tokens there."""
-    layers = model.base_model.encoder.layer
-    layers.append(layer := copy.deepcopy(layers[-1]))
-    model.config.num_hidden_layers += 1
-    for name, parameter in layer.named_parameters():
-        parameter.fill_(name.endswith("LayerNorm.weight"))
-    for each in (layer.attention.self.value, layer.attention.output.dense):
-        each.weight.fill_diagonal_(GAIN)
-    pooler = (model.base_model.pooler or model.classifier).dense
-    pooler.weight.zero_().fill_diagonal_(SMALL)
-    pooler.bias.zero_()
-    return output_layer(model), SMALL
-
-
-def _by_its_own_pooling(model: Any) -> tuple[nn.Linear, float]:
-    model.config.update({"classifier_pooling": "mean", "classifier_activation": "linear"})
-    for name, parameter in model.head.named_parameters():
-        parameter.fill_(name == "norm.weight")
-    model.head.dense.weight.fill_diagonal_(1)
-    return model.classifier, 1
-
-
-# Each makes the output layer's input the layer norm of the mean state times a factor, and returns those two.
-STOCK = {
-    **dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), _by_one_more_layer),
-    "modernbert": _by_its_own_pooling,
-}
 
 
 @torch.no_grad()
 def save_with_head(run: Run, embedder: Embedder, weight: Floats, bias: Floats) -> None:
     """`weight` is for vectors of unit length."""
-    folder, labels = Path(run.settings.encoder or ""), run.train.labels
-    config = load_config(folder)
-    if adapt := STOCK.get(config.model_type):
-        config.update(label_names(labels) | run.train.task.config())
-        model = load_classifier_model(folder, config, fresh_head=True)
-        output, factor = adapt(model)
+    folder, labels, reads_context = Path(run.settings.encoder or ""), run.train.labels, run.train.contexts is not None
+    if load_config(folder).model_type == "modernbert":
+        model = _stock_modernbert(folder, run.train.task)
     else:
-        model = classifier_on(folder, labels, normalised=True)
-        model.config.update(run.train.task.config())
-        output, factor = model.model.classifier, 1
-    output.weight.copy_(Tensor(weight / (factor * embedder.width**0.5)))
-    output.bias.copy_(Tensor(bias))
-    save_classifier(model, embedder.tokenizer, embedder.max_length, run.train.contexts is not None, run.folder)
+        model = classifier_on(folder, labels, normalised=True, norm_eps=NEGLIGIBLE_EPS)
+    model.config.update(run.train.task.config() | ({"reads_context": True} if reads_context else {}))
+    output_layer(model).weight.copy_(Tensor(weight / embedder.width**0.5))
+    output_layer(model).bias.copy_(Tensor(bias))
+    if has_stock_form(config := json.loads(model.config.to_json_string())):
+        save_stock_form(model.model, config, run.folder)
+        save_tokenizer(embedder.tokenizer, embedder.max_length, run.folder)
+    else:
+        save_classifier(model, embedder.tokenizer, embedder.max_length, reads_context, run.folder)
+
+
+def _stock_modernbert(folder: Path, task: Task) -> PreTrainedModel:
+    """Its stock head takes the mean and ends in a layer norm, so only what lies between must be made to do nothing."""
+    config = load_config(folder)
+    config.update(label_names(task.labels) | task.config())
+    model: Any = load_classifier_model(folder, config, fresh_head=True)
+    model.config.update({"classifier_pooling": "mean", "classifier_activation": "linear"})
+    for name, parameter in model.head.named_parameters():
+        parameter.fill_(name == "norm.weight")
+    model.head.dense.weight.fill_diagonal_(1)
+    return model
