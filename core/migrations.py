@@ -16,6 +16,8 @@ FIRST_RELEASE = "0.1.0"
 FORMER_DEFAULTS: dict[str, dict[str, Values]] = {
     "0.1.0": {
         "corpus": {"exclude": []},
+        "classify": {"epochs": 3, "batch_size": 32},
+        "summarize": {"epochs": 6, "batch_size": 32},
         # With `init` the rate was the same as without, and `resume_from` inherited none of these.
         "pretrain": {
             "max_length": 128,
@@ -41,6 +43,7 @@ FORMER_DEFAULTS: dict[str, dict[str, Values]] = {
         },
     },
 }
+_FORMER_EPOCHS = {"te": 20, "dan": 30, "att-lstm": 15, "lstm": 15, "cnn": 15}  # and those of `encoder` above
 _ADDED_SETTINGS = {"dataset": {"task": "single-label"}, "classify": {"folds": None, "group_by": None}}
 _ADDED_CONFIG = {
     "tuitbert-average": {"scale": 1.0},
@@ -50,17 +53,33 @@ _ADDED_CONFIG = {
 _CONVENTIONS_BY_NAME = {"robertuito": "robertuito", "cardiffnlp": "cardiffnlp--.*twitter"}
 
 
-def first_defaults(kind: str) -> Values:
-    return former_defaults(kind, FIRST_RELEASE)
+def first_defaults(kind: str, settings: Values) -> Values:
+    """The values that these settings' fingerprint leaves out, where today's defaults are others."""
+    defaults = _defaults_of(FIRST_RELEASE, kind, settings)
+    # It once stood for any task's chief metric, as leaving it unset does now.
+    return defaults | {"select_by": "macro_f1"} if settings.get("select_by") == "macro_f1" else defaults
 
 
-def former_defaults(kind: str, release: str) -> Values:
-    """What that release took for the keys whose defaults have changed since."""
+def former_defaults(kind: str, release: str, settings: Values) -> Values:
+    """What that release took, beside these settings, for the keys whose defaults have changed since."""
+    defaults = _defaults_of(release, kind, settings)
+    if kind == "classify" and release == FIRST_RELEASE and settings["method"] in _FORMER_EPOCHS:
+        defaults["epochs"] = _FORMER_EPOCHS[settings["method"]]
+    return defaults
+
+
+def _defaults_of(release: str, kind: str, settings: Values) -> Values:
     defaults: Values = {}
     for last, kinds in FORMER_DEFAULTS.items():
         if _numbers(last) >= _numbers(release):
             defaults = with_defaults(defaults, kinds.get(kind, {}))
+    if kind == "classify" and not _trains_a_network(settings):
+        return {key: value for key, value in defaults.items() if key not in ("epochs", "batch_size")}
     return defaults
+
+
+def _trains_a_network(settings: Values) -> bool:
+    return not {"encoder", *_FORMER_EPOCHS}.isdisjoint(settings["search"].get("method", [settings["method"]]))
 
 
 def _numbers(release: str) -> list[int]:

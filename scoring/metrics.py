@@ -1,5 +1,7 @@
 """What the metrics are called, and how they are printed."""
 
+import math
+
 TITLES = {
     "macro_f1": "macro-F1",
     "micro_f1": "micro-F1",
@@ -21,4 +23,9 @@ def heading(metric: str) -> str:
 
 
 def figure(value: float, metric: str, sign: str = "") -> str:
-    return f"{value:{sign}.{3 if metric in LOWER_IS_BETTER else 1}f}"
+    return f"{value:{sign}.{decimals_for(value, 3) if metric in LOWER_IS_BETTER else 1}f}"
+
+
+def decimals_for(value: float, usual: int) -> int:
+    """Errors are in the labels' own scale, so a small one takes more decimals to keep three digits."""
+    return max(usual, 2 - math.floor(math.log10(abs(value)))) if 1e-30 < abs(value) < 1 else usual

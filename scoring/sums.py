@@ -11,9 +11,14 @@ from numpy.typing import NDArray
 from .comparison import ROUNDS, Standing, holm
 from .confusion import in_portions, interval, resampled
 
-Measure = Callable[[NDArray], NDArray]  # from sums of [..., counts]
+Measure = Callable[[NDArray], NDArray]  # from sums of [..., counts]from .metrics import LOWER_IS_BETTER, decimals_for
+
 System = Mapping[str, NDArray]  # for each variant, [seeds, rows, counts]
 DECIMALS = 4
+
+
+def _decimals(metric: str, value: Any) -> int:
+    return decimals_for(float(value), DECIMALS) if metric in LOWER_IS_BETTER else DECIMALS
 
 
 def report(tallies: NDArray, metrics: Callable[[NDArray], dict[str, NDArray]], chief: Sequence[str]) -> dict[str, Any]:
@@ -22,9 +27,12 @@ def report(tallies: NDArray, metrics: Callable[[NDArray], dict[str, NDArray]], c
     for key, value in metrics(tallies.sum(axis=0)).items():
         name, _, label = key.partition(":")
         home = classes.setdefault(label, {}) if label else scores
-        home[name] = int(value) if name == "rows" else round(float(value), DECIMALS)
+        home[name] = int(value) if name == "rows" else round(float(value), _decimals(name, value))
     samples = metrics(_resampled_sums(tallies, np.random.default_rng(0)))
-    scores |= {"rows": len(tallies), "intervals": {name: interval(samples[name], DECIMALS) for name in chief}}
+    scores |= {
+        "rows": len(tallies),
+        "intervals": {name: interval(samples[name], _decimals(name, scores[name])) for name in chief},
+    }
     return scores | ({"classes": classes} if classes else {})
 
 

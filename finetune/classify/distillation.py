@@ -1,17 +1,17 @@
 """Tweets of a corpus with a teacher's probabilities, for a student to learn beside the gold labels."""
 
-import math
 from pathlib import Path
 
 import numpy as np
 from scipy.special import softmax
 
+from ...core.array_cache import ArrayCache
 from ...core.arrow import Rows
-from ...core.errors import Stopped, UserError
-from ...core.files import checksum, digest, drafting, visible_files
+from ...core.errors import UserError
+from ...core.files import checksum, digest, visible_files
 from ...core.keyed import shuffled
-from ...core.progress import StepProgress, say
-from ...core.ranks import Hardware, from_leader, summed
+from ...core.progress import say
+from ...core.ranks import Hardware, from_leader
 from ...core.stage import Context
 from ...corpus.minhash import Texts
 from ...inference.classifier import Classifier, Floats
@@ -79,21 +79,15 @@ def _unlabelled(texts: list[str], splits: dict[str, Columns]) -> np.ndarray:
 def _answers(teacher: Classifier, texts: list[str], folder: Path, context: Context) -> Floats:
     """A block's file is named by its texts, so it serves any student, trial or seed."""
     blocks = (texts[start : start + BLOCK] for start in range(0, len(texts), BLOCK))
-    files = [(folder / f"{digest(block)[:32]}.npy", block) for block in blocks]
-    missing = from_leader([number for number, (file, _) in enumerate(files) if not file.exists()])
+    named = [(digest(block)[:32], block) for block in blocks]
+    cache, by_name = ArrayCache(folder, context), dict(named)
+    missing = cache.missing(list(by_name))
     if context.leads:
-        new = sum(len(files[number][1]) for number in missing)
+        new = sum(len(by_name[name]) for name in missing)
         say(f"{context.name}: the teacher labels {new:,} tweets; its answers to {len(texts) - new:,} were kept")
-    folder.mkdir(parents=True, exist_ok=True)
-    rounds = math.ceil(len(missing) / context.ranks)
-    with StepProgress(context, 0, rounds) as progress:
-        for done in range(1, rounds + 1):
-            for file, block in (files[number] for number in missing[context.rank :: context.ranks][done - 1 : done]):
-                if not file.exists():  # another task of a job array may have been quicker
-                    chances = softmax(teacher.logits(block), axis=1).astype(np.float32)
-                    with drafting(file) as draft, draft.open("wb") as opened:
-                        np.save(opened, chances)
-            progress.update(done, "the teacher labels")
-            if summed([context.should_stop])[0]:
-                raise Stopped("the teacher's answers so far are saved.")
-    return np.concatenate([np.load(file) for file, _ in files]).astype(np.float64)
+
+    def probabilities(name: str) -> np.ndarray:
+        return softmax(teacher.logits(by_name[name]), axis=1).astype(np.float32)
+
+    cache.fill(missing, probabilities, "the teacher's answers")
+    return np.concatenate([cache.load(name) for name, _ in named]).astype(np.float64)

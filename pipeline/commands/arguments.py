@@ -63,21 +63,17 @@ def texts_of(records: list[Record]) -> list[str]:
 
 
 def require_contexts(classifier: "Classifier", records: Iterable[Record]) -> None:
-    """A model that learnt some texts without a context can answer others, but a file with none lacks their column."""
+    """A text may have no context, but a file in which none has any lacks their column."""
     if not classifier.reads_context:
         return
-    bare, supplied = dict[str, Record](), set[str]()
+    supplied: dict[str, bool] = {}
     for record in (record for record in records if record.text):
-        if record.context:
-            supplied.add(record.file)
-        else:
-            bare.setdefault(record.file, record)
-    for file, record in bare.items():
-        if file not in supplied:
-            raise UserError(
-                f"{file} has no contexts, and the model was trained with one beside each text. "
-                f"Give a table with a column headed context or topic, or name it with {how_to_name('context')}."
-            )
+        supplied[record.file] = supplied.get(record.file, False) or bool(record.context)
+    for file in (file for file, any_context in supplied.items() if not any_context):
+        raise UserError(
+            f"{file} has no contexts, and the model was trained with one beside each text. "
+            f"Give a table with a column headed context or topic, or name it with {how_to_name('context')}."
+        )
 
 
 def mention_cuts(count: int, what: str) -> None:

@@ -81,8 +81,9 @@ class Build:
 
     def _fingerprint(self, revision: int, contents: dict[str, list[str]]) -> str:
         # A value is left out if it is its key's first default, so neither a new key nor a new default changes a hash.
-        first = migrations.first_defaults(self.stage.kind)
-        settings = _other_than(first, self._settings(), self._settings(exclude_defaults=True))
+        values = self._settings()
+        first = migrations.first_defaults(self.stage.kind, values)
+        settings = _other_than(first, values, self._settings(exclude_defaults=True))
         return digest([self.stage.kind, revision, settings, contents])
 
 

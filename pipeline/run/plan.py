@@ -86,14 +86,12 @@ class Plan:
         if not matches:
             return None
         (_, revision, _), build, run = max(matches, key=lambda match: match[0])
-        remarks = []
-        if build is not today:
+        remark = ""
+        if build is not today or revision < kind.revision:
             then, now = (dict(flattened(each.stage.settings.model_dump(mode="json"))) for each in (build, today))
             former = ", ".join(f"{key}: {json.dumps(value)}" for key, value in then.items() if value != now.get(key))
-            remarks.append(f"with the defaults of release {run.record['begun_with']} ({former})")
-        if revision < kind.revision:
-            remarks.append(f"as an earlier release {'computed' if isinstance(run, Artifact) else 'began'} it")
-        remark = f", {' and '.join(remarks)}; --force rebuilds it as this release would" if remarks else ""
+            remark = f", as an earlier release {'computed' if isinstance(run, Artifact) else 'began'} it"
+            remark += f" (with {former}); --force takes the new defaults" if former else "; --force rebuilds it"
         if isinstance(run, Work):
             return Decision(replace(build, resumes=run.record["fingerprint"]), f"it was interrupted{remark}")
         require_intact(self.store, run)
@@ -102,7 +100,7 @@ class Plan:
     def _under_defaults_of(self, run: Artifact | Work, build: Build) -> Build:
         """The build as the release that began `run` would have read its stage."""
         stage = build.stage
-        if not (former := migrations.former_defaults(stage.kind, run.record["begun_with"])):
+        if not (former := migrations.former_defaults(stage.kind, run.record["begun_with"], dict(stage.settings))):
             return build
         try:
             stage = self.recipe.validated(replace(stage, written=with_defaults(stage.written, former)))

@@ -92,9 +92,9 @@ def test_new_work_in_its_store_takes_the_new_defaults(latest):
     def planned(*arguments):
         return latest.run(*arguments, "--dry-run").stdout.splitlines()[-1]
 
-    assert "with the defaults of release 0.1.0 (epochs: 3" in planned("on-muon")
-    assert "with the defaults of release 0.1.0 (exclude: [])" in planned("unscreened")
-    assert "with the defaults of release 0.1.0" in planned("branched")
+    assert "(with epochs: 3" in planned("on-muon")
+    assert "(with exclude: [])" in planned("unscreened")
+    assert 'optimizer.name: "lamb"' in planned("branched")
     latest.run("unscreened", "branched", "--force")
     assert latest.metrics("unscreened")["excluded"] == 75
     assert latest.store.resolve("branched").record["settings"]["optimizer"]["name"] == "muon"
