@@ -1,12 +1,12 @@
-"""Proof that stock libraries, in a process that cannot import tuitbert, give the outputs that we do."""
+"""Proof that a card's code, in a process that cannot import tuitbert, gives the answers that we do."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,35 +14,45 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from safetensors.torch import load_file
-from scipy.special import softmax
 
 from ..core.errors import UserError
-from ..inference.exported import EMBEDDING, LOGITS, Exported
+from ..inference.exported import ExportedClassifier, ExportedEmbedder
 from ..inference.folders import load_config
 from ..inference.formats import WEIGHTS, Role, config_of, is_export, writes
 from ..inference.generative.writer import Writer
+from ..inference.loading import load_classifier
 from ..inference.networks import pack
-from ..inference.neural import NeuralClassifier
 from ..inference.summarizer_folder import load_summarizer
 from ..modeling.heads import PretrainingModel
 from ..modeling.stock import load_stock, shape_of
+from ..tasks import TAGGING, task_name
 from ..tokenizer.encoding import Tokens
 from ..tokenizer.loading import load_tokenizer
-from .usage import AWKWARD_TWEETS, DOCUMENT, export_snippet, pipeline_of, writer_snippet
+from .usage import AWKWARD_TWEETS, DOCUMENT, Usage, usage_of
 
 TOLERANCE = 1e-4
+TEXTS = (*AWKWARD_TWEETS, "", "un [MASK] y un [SEP] escritos")
+# The stock pipeline's ways to make spans differ on words of several pieces, and on those that touch a sign.
+TAGGER_TEXTS = (
+    *TEXTS,
+    "Marta, que vive en (Lugo), va a Soria!😂",
+    "Los de EE.UU. y Castilla-La Mancha en Zugarramurdi.",
+)
 
 
 @dataclass(frozen=True)
 class Trial:
-    request: dict[str, Any]  # for stock_use.py
-    differences: Callable[[Any], list[float]]  # from its outputs
+    """What the card's code is given after its own example, and how its outputs are judged."""
+
+    inputs: Sequence[Any]
+    differences: Callable[[list[Any]], list[float]]  # from what is printed for each input, and its detail
+    detail: str = "None"  # an expression for the numbers behind what is printed
 
 
-def check(source: Path, staged: Path, role: Role) -> float:
+def check(source: Path, staged: Path, role: Role, repo_id: str = "owner/model") -> float:
     """The largest difference between the staged folder in a stranger's hands and the source under our code."""
-    trial = trial_of(source, staged, role)
-    [outputs] = strangers_outputs([trial.request])
+    trial = trial_of(source, role)
+    [outputs] = strangers_outputs({repo_id: (staged, usage_of(staged, role, repo_id), trial)})
     differences = trial.differences(outputs)
     # Written so that NaN fails too.
     if wrong := [difference for difference in differences if not difference <= TOLERANCE]:
@@ -53,23 +63,25 @@ def check(source: Path, staged: Path, role: Role) -> float:
     return max(differences)
 
 
-def trial_of(source: Path, staged: Path, role: Role) -> Trial:
+def trial_of(source: Path, role: Role) -> Trial:
+    if role == "classifier" and task_name(config_of(source)) == TAGGING:
+        return _tagger(source)
     if is_export(source):
-        trial = _export(source, role)
-    elif writes(source):
-        trial = _writer(source)
-    else:
-        trial = {"classifier": _classifier, "summarizer": _summarizer, "encoder": _encoder}[role](source)
-    request = {"task": pipeline_of(staged, role), "folder": str(staged), "remote_code": any(staged.glob("*.py"))}
-    return replace(trial, request=request | {"options": {}} | trial.request)
+        return _exported_classifier(source) if role == "classifier" else _exported_encoder(source)
+    if writes(source):
+        return _writer(source)
+    return {"classifier": _classifier, "summarizer": _summarizer, "encoder": _encoder}[role](source)
 
 
-def strangers_outputs(requests: list[dict[str, Any]]) -> list[Any]:
-    with tempfile.TemporaryDirectory() as empty:
-        isolation = {"HF_HUB_OFFLINE": "1", "HF_MODULES_CACHE": empty, "HF_TOKEN": "", "ORT_DISABLE_TELEMETRY": "1"}
+def strangers_outputs(models: dict[str, tuple[Path, Usage, Trial]]) -> list[Any]:
+    """For each repository's name: its files, its card's code and its trial."""
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as modules:
+        requests = [_request(Path(home), repo_id, *model) for repo_id, model in models.items()]
+        isolation = {"HF_HUB_OFFLINE": "1", "HF_MODULES_CACHE": modules, "HF_TOKEN": "", "ORT_DISABLE_TELEMETRY": "1"}
+        environment = os.environ | isolation | {"CUDA_VISIBLE_DEVICES": ""}
         command = [sys.executable, "-P", Path(__file__).with_name("stock_use.py")]
         done = subprocess.run(
-            command, input=json.dumps(requests), capture_output=True, text=True, cwd=empty, env=os.environ | isolation
+            command, input=json.dumps(requests), capture_output=True, text=True, cwd=home, env=environment
         )
     if done.returncode:
         lines = done.stderr.strip().splitlines() or [f"status {done.returncode}"]
@@ -78,9 +90,21 @@ def strangers_outputs(requests: list[dict[str, Any]]) -> list[Any]:
     return json.loads(done.stdout)
 
 
-def _texts(reads_context: bool) -> tuple[list[str], list[str | None]]:
-    texts = [*AWKWARD_TWEETS, "", "un [MASK] y un [SEP] escritos"]
-    return texts, ["el clima" if reads_context and row % 2 else None for row in range(len(texts))]
+def _request(home: Path, repo_id: str, staged: Path, usage: Usage, trial: Trial) -> dict[str, Any]:
+    # transformers takes a folder before a repository of the same name, so the code needs no change.
+    (link := home / repo_id).parent.mkdir(exist_ok=True)
+    link.symlink_to(staged.resolve())
+    return {
+        "folder": str(link if is_export(staged) else home),
+        "without": ["torch", "transformers", "onnx"] if is_export(staged) else [],
+        "code": str(usage),
+        "repetitions": list(map(usage.applied_to, trial.inputs)),
+        "detail": trial.detail,
+    }
+
+
+def _contexts(folder: Path, texts: Sequence[str]) -> list[str] | None:
+    return ["el clima"] * len(texts) if config_of(folder).get("reads_context") else None
 
 
 def _gaps(theirs: ArrayLike, ours: ArrayLike) -> list[float]:
@@ -88,49 +112,57 @@ def _gaps(theirs: ArrayLike, ours: ArrayLike) -> list[float]:
     return (np.abs(np.subtract(theirs, ours)) / np.maximum(1, np.abs(ours))).ravel().tolist()
 
 
-def _export(folder: Path, role: Role) -> Trial:
-    """The card's own lines, whose batch is padded where ours is not."""
-    model, (texts, contexts) = Exported(folder), _texts(config_of(folder).get("reads_context", False))
-    inputs = [(text, pair) if pair else text for text, pair in zip(texts, contexts, strict=True)]
+def _exported_classifier(folder: Path) -> Trial:
+    """The card's batch is padded where ours is not."""
+    classifier, contexts = ExportedClassifier(folder), _contexts(folder, TEXTS)
 
     def differences(outputs: list[Any]) -> list[float]:
-        sequences, _ = model.encoder.sequences(texts, model.max_length, contexts)
-        [ours] = model.run(sequences, LOGITS if role == "classifier" else EMBEDDING)
-        return [gap for theirs, own in zip(outputs, ours, strict=True) for gap in _gaps(theirs[: len(own)], own)]
+        [(printed, logits)] = outputs
+        # From their logits, since rounding could decide a tie otherwise.
+        answers = classifier.task.predictions(np.array(logits))
+        return [*_gaps(logits, classifier.logits(TEXTS, contexts)), float(printed != answers)]
 
-    return Trial(
-        {"lines": export_snippet(folder, role, inputs), "without": ["torch", "transformers", "onnx"]}, differences
-    )
+    return Trial([list(zip(TEXTS, contexts, strict=True) if contexts else TEXTS)], differences, "output")
+
+
+def _exported_encoder(folder: Path) -> Trial:
+    return Trial([list(TEXTS)], lambda outputs: _gaps(outputs[0][1], ExportedEmbedder(folder).embed(TEXTS)), "output")
 
 
 def _classifier(folder: Path) -> Trial:
-    classifier = NeuralClassifier(folder, "cpu")
-    if classifier.network.per_token:
-        return _tagger(classifier)
-    texts, contexts = _texts(classifier.reads_context)
-    inputs = [{"text": text, "text_pair": pair} if pair else text for text, pair in zip(texts, contexts, strict=True)]
+    classifier, contexts = load_classifier(folder, "cpu"), _contexts(folder, TEXTS)
+    pairs = [{"text": text, "text_pair": context} for text, context in zip(TEXTS, contexts or [], strict=False)]
 
     def differences(outputs: list[Any]) -> list[float]:
-        by_label = [{each["label"]: each["score"] for each in output} for output in outputs]
-        theirs = [[scores.get(label, np.inf) for label in classifier.labels] for scores in by_label]
-        return _gaps(theirs, classifier.task.opinions(classifier.logits(texts, contexts)))
+        found = []
+        for (printed, every), row in zip(
+            outputs, classifier.task.opinions(classifier.logits(TEXTS, contexts)), strict=True
+        ):
+            shown = printed if isinstance(printed, list) else [printed]
+            ours = dict(zip(classifier.labels, row, strict=True))
+            found += [gap for each in (*shown, *every) for gap in _gaps(each["score"], ours.get(each["label"], np.nan))]
+            found += [*_gaps(shown[0]["score"], row.max()), float(len(every) != len(ours))]
+        return found
 
-    return Trial({"inputs": inputs, "options": {"top_k": None, "truncation": True}}, differences)
+    return Trial(pairs or TEXTS, differences, "model(text, truncation=True, top_k=None)")
 
 
-def _tagger(tagger: NeuralClassifier) -> Trial:
-    """Token by token, since the pipeline has its own ways to make spans of them, and reads only one window."""
-    texts = [text for text in _texts(False)[0] if text]
+def _tagger(folder: Path) -> Trial:
+    tagger = load_classifier(folder, "cpu")
 
     def differences(outputs: list[Any]) -> list[float]:
-        pairs = zip(outputs, tagger.network.token_logits([each.ids for each in tagger.tokens(texts)]), strict=True)
-        return [
-            abs(each["score"] - softmax(ours[each["index"]])[tagger.labels.index(each["entity"])])
-            for theirs, ours in pairs
-            for each in theirs
-        ]
+        found = []
+        for (printed, words), ours in zip(
+            outputs, tagger.logits(TAGGER_TEXTS, _contexts(folder, TAGGER_TEXTS)), strict=True
+        ):
+            if [(start, end) for start, end, _ in words] != ours.bounds:
+                return [1.0]
+            # From their logits, since rounding could decide a tie otherwise.
+            theirs = ours._replace(logits=np.reshape([logits for *_, logits in words], ours.logits.shape))
+            found += [*_gaps(theirs.logits, ours.logits), float([printed] != tagger.task.predictions([theirs]))]
+        return found
 
-    return Trial({"inputs": texts, "options": {"ignore_labels": []}}, differences)
+    return Trial(TAGGER_TEXTS, differences, "words_in(text)")
 
 
 def _summarizer(folder: Path) -> Trial:
@@ -138,20 +170,21 @@ def _summarizer(folder: Path) -> Trial:
 
     def differences(outputs: list[Any]) -> list[float]:
         pairs = zip(outputs, load_summarizer(folder, "cpu").summarize(documents), strict=True)
-        return [float(theirs["sentences"] != ours) for theirs, ours in pairs]
+        return [float(printed["sentences"] != ours) for (printed, _), ours in pairs]
 
-    return Trial({"inputs": documents}, differences)
+    return Trial(documents, differences)
 
 
 def _writer(folder: Path) -> Trial:
-    """The card's own lines, on a document that has to be cut."""
+    """On a document that has to be cut."""
     document = "\n".join([DOCUMENT, "un [SEP] escrito", *AWKWARD_TWEETS] * 8)
 
-    def differences(written: list[int]) -> list[float]:
+    def differences(outputs: list[Any]) -> list[float]:
         writer = Writer.load(folder, "cpu", "es")
-        return [float([written] != writer.write(writer.tokens([document])).tolist())]
+        [ids] = writer.write(writer.tokens([document])).tolist()
+        return [float(outputs != [[writer.tokenizer.decode(ids, skip_special_tokens=True), ids]])]
 
-    return Trial({"lines": writer_snippet(folder, ".", document), "without": []}, differences)
+    return Trial([document], differences, "output")
 
 
 def _encoder(folder: Path) -> Trial:
@@ -170,11 +203,11 @@ def _encoder(folder: Path) -> Trial:
     @torch.no_grad()
     def differences(outputs: list[Any]) -> list[float]:
         found = []
-        for text, theirs in zip(texts, outputs, strict=True):
+        for text, (theirs, _) in zip(texts, outputs, strict=True):
             ids = tokenizer.backend_tokenizer.encode(text).ids
             states = model.encoder(pack([Tokens(ids, [0] * len(ids))], torch.device("cpu")).wanting_all())
             ours = model.word_logits(states[ids.index(tokenizer.get_vocab()[str(tokenizer.mask_token)])]).softmax(dim=0)
             found += [abs(each["score"] - ours[each["token"]].item()) for each in theirs]
         return found
 
-    return Trial({"inputs": texts}, differences)
+    return Trial(texts, differences)

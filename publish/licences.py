@@ -1,5 +1,6 @@
 """The hub's names for licences. A dry run cannot ask it, so they are listed here."""
 
+UNKNOWN_LICENCE = "unknown"
 _VERSIONS = {
     **{"afl": "3.0", "agpl": "3.0", "apache": "2.0", "artistic": "2.0", "bsl": "1.0", "cc0": "1.0", "ecl": "2.0"},
     **{"epl": "1.0 2.0", "etalab": "2.0", "eupl": "1.1 1.2", "gpl": "2.0 3.0", "lgpl": "2.1 3.0 lr", "lppl": "1.3c"},
@@ -12,5 +13,5 @@ LICENCES = {
     *("mit", "isc", "bsd", "cc", "gpl", "lgpl", "gfdl", "ms-pl", "ncsa", "postgresql", "unlicense", "wtfpl", "zlib"),
     *("c-uda", "odbl", "odc-by", "pddl", "openrail", "openrail++", "bigscience-openrail-m", "bigcode-openrail-m"),
     *("bigscience-bloom-rail-1.0", "creativeml-openrail-m", "gemma", "llama2", "llama3", "llama3.1", "llama3.2"),
-    *("llama3.3", "llama4", "other", "unknown"),
+    *("llama3.3", "llama4", "other", UNKNOWN_LICENCE),
 }

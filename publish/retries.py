@@ -75,7 +75,8 @@ def _meaning(error: Exception, repo_id: str) -> Exception:
         return Passing("no Xet storage")
     if refusal := next((cause for cause in causes if isinstance(cause, HfHubHTTPError)), None):
         status = refusal.response.status_code
-        if status in (408, 429) or status >= 500:
+        # With 409 and 412 someone else changed the repository meanwhile, and the next attempt looks at it again.
+        if status in (408, 409, 412, 429) or status >= 500:
             return Passing(f"status {status}", _asked_pause(refusal.response.headers))
         reason = refusal.server_message or f"status {status}"
         if status == 401:

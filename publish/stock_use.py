@@ -1,4 +1,4 @@
-"""Uses models as someone without tuitbert would. Run as a script: requests on standard input, JSON out."""
+"""Runs cards' code as someone without tuitbert would. Run as a script: requests on standard input, JSON out."""
 
 import json
 import os
@@ -11,25 +11,23 @@ def forbid(*modules: str) -> None:
     sys.modules.update(dict.fromkeys(modules, None))  # pyright: ignore  # importing them now fails
 
 
-def through_pipeline(request: dict[str, Any]) -> list[Any]:
-    from transformers import pipeline
-
-    model = pipeline(request["task"], request["folder"], trust_remote_code=request["remote_code"], device="cpu")
-    return [model(each, **request["options"]) for each in request["inputs"]]
-
-
-def through_lines(request: dict[str, Any]) -> list[Any]:
+def outputs_of(request: dict[str, Any]) -> list[Any]:
+    """After the code itself: for each repetition of its last lines, what they print and the value of `detail`."""
     forbid(*request["without"])
+    printed, outputs = [], []
+    variables = {"print": printed.append}
     with chdir(request["folder"]):
-        exec(request["lines"], variables := {})
-    return variables["output"].tolist()
+        exec(request["code"], variables)
+        for lines in request["repetitions"]:
+            exec(lines, variables)
+            outputs.append([printed.pop(), eval(request["detail"], variables)])
+    return outputs
 
 
 if __name__ == "__main__":
     forbid("tuitbert")
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    outputs = [(through_lines if "lines" in each else through_pipeline)(each) for each in json.load(sys.stdin)]
-    json.dump(outputs, channel, default=lambda number: number.item())
+    json.dump(list(map(outputs_of, json.load(sys.stdin))), channel, default=lambda array: array.tolist())
     channel.flush()
     os._exit(0)

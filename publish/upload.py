@@ -1,43 +1,56 @@
 """One commit and its tags. Every attempt starts from what the hub holds, so repeating any part is safe."""
 
-import hashlib
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelCard, RepoFile
-from huggingface_hub.errors import HfHubHTTPError, RevisionNotFoundError
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelCard
 
-from ..core.errors import Failure, UserError
-from ..core.files import checksum, files_under
+from ..core.errors import Failure, UserError, listed
 from ..core.progress import say
 from .files import is_model_file
+from .repository import RECORD, Hashes, Repository, write_record
 
 
 @dataclass
 class Upload:
+    """Making one adds the record to its folder."""
+
     folder: Path
     repo_id: str
     public: bool
     tags: list[str]
     optional_tags: list[str]  # set only if they are free
-    message: str
-    committed: bool = False
+    title: str
+    force: bool = False
+    committed: bool = field(default=False, init=False)
+    placed: list[str] = field(init=False)  # the tags that point at the commit
+    hashes: Hashes = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.hashes = write_record(self.folder)
 
     def attempt(self) -> str:
-        """The commit that holds the folder."""
+        """The commit that holds the folder. Every refusal comes before anything is sent."""
         api = HfApi()
         self._validate_card()
         self.repo_id = api.create_repo(self.repo_id, private=not self.public, exist_ok=True).repo_id
-        repository = api.model_info(self.repo_id, revision="main")
-        if repository.private is False and not self.public:
+        repository, main = Repository(api, self.repo_id), api.model_info(self.repo_id, revision="main")
+        if main.private is False and not self.public:
             raise UserError(f"{self.repo_id} exists and is public. Add --public to publish there, or name another.")
-        commit = self._tagged_commit(api) or self._commit(api, repository.sha or "main")
-        if wrong := self._differing(api, commit):
+        opens = main.private and self.public
+        if opens and not self.force and (foreign := next(repository.foreign_in_history(), None)):
+            raise UserError(
+                f"{self.repo_id} is private, and holds what tuitbert did not write, such as {foreign}. "
+                "Name another repository, or add --force to let anyone see this one with all its history."
+            )
+        tagged = None if self.force else self._tagged_commit(repository)
+        commit = tagged or self._commit(repository, main.sha or "main")
+        if wrong := repository.differing(commit, self.hashes):
             raise Failure(f"After the upload, the hub's {wrong[0]} is not the file that was sent. Publish again.")
-        for tag in [*self.tags, *self.optional_tags]:
-            self._tag(api, tag, commit)
-        if repository.private and self.public:
+        tags = dict.fromkeys([*self.tags, *self.optional_tags])
+        self.placed = [tag for tag in tags if self._tag(repository, tag, commit) == commit]
+        if opens:
             api.update_repo_settings(self.repo_id, private=False)
             say(f"{self.repo_id} was private, and is now public.")
         return commit
@@ -49,67 +62,63 @@ class Upload:
         except ValueError as error:
             raise UserError(f"The hub does not accept the card: {error}") from None
 
-    def _tagged_commit(self, api: HfApi) -> str | None:
-        """Asked before anything is sent, so that a conflict leaves the repository as it was."""
-        taken = {tag: commit for tag in self.tags if (commit := self._commit_of(api, tag))}
-        for tag, commit in taken.items():
-            if wrong := self._differing(api, commit):
-                raise self._conflict(tag, commit, f", where {wrong[0]} is different")
-        return next(iter(taken.values()), None)
+    def _tagged_commit(self, repository: Repository) -> str | None:
+        """Where a tag holds these files already. One that holds another model is a conflict."""
+        found = None
+        for tag in self.tags:
+            if not (commit := repository.commit_of(tag)):
+                continue
+            if not (wrong := repository.differing(commit, self.hashes)):
+                found = found or commit
+            elif not self._renews(repository, commit, wrong):
+                raise UserError(
+                    f"Conflict: the tag {tag} of {self.repo_id} already points at commit {commit[:8]}, where "
+                    f"{wrong[0]} is different. Choose a new one with --tag, or add --force to move it."
+                )
+        return found
 
-    def _commit(self, api: HfApi, head: str) -> str:
-        if not self._differing(api, head):
+    def _renews(self, repository: Repository, commit: str, differing: list[str]) -> bool:
+        """Whether we published this same model there, as with another card, and no other since."""
+        if any(name.endswith((".safetensors", ".onnx")) for name in differing):
+            return False
+        latest = takewhile(lambda each: each.title == self.title, repository.publications)
+        return commit in (each.commit_id for each in latest)
+
+    def _commit(self, repository: Repository, head: str) -> str:
+        if not (changed := repository.differing(head, self.hashes)):
             return head
+        held, foreign, sent = repository.files(head), repository.foreign(head), [*self.hashes, RECORD]
         # An earlier model's weights or vocabulary, left beside ours, could be loaded in their place.
-        stale = [name for name in self._remote(api, head) if is_model_file(name) and name not in self.hashes]
+        stale = [name for name in held if name not in sent and (name not in foreign or is_model_file(name))]
+        if foreign and not self.force:
+            if len(foreign) == len(held):
+                raise UserError(
+                    f"{self.repo_id} holds files that tuitbert did not write: {listed(foreign)}. "
+                    "Name another repository, or add --force to publish over them."
+                )
+            if lost := [name for name in foreign if name in (*changed, RECORD, *stale)]:
+                raise UserError(
+                    f"Publishing would replace or delete what was added or edited in {self.repo_id}: {listed(lost)}. "
+                    "Copy what you need, such as your text in the card for --notes, and add --force."
+                )
         operations = [
-            *(CommitOperationAdd(name, self.folder / name) for name in self.hashes),
+            *(CommitOperationAdd(name, self.folder / name) for name in sent),
             *map(CommitOperationDelete, stale),
         ]
         self.committed = True
-        return api.create_commit(self.repo_id, operations, commit_message=self.message).oid
+        # The hub refuses it if someone has committed since we looked.
+        return repository.api.create_commit(self.repo_id, operations, commit_message=self.title, parent_commit=head).oid
 
-    def _tag(self, api: HfApi, tag: str, commit: str) -> None:
-        # Not `exist_ok`, which leaves a tag on its old commit without a word.
-        if (target := self._commit_of(api, tag)) is None:
-            try:
-                return api.create_tag(self.repo_id, tag=tag, revision=commit, tag_message=self.message)
-            except HfHubHTTPError as error:
-                if error.response.status_code != 409:
-                    raise
-                target = self._commit_of(api, tag) or "another"
-        if target != commit and tag in self.tags:
-            raise self._conflict(tag, target, "")
-        if target != commit:
+    def _tag(self, repository: Repository, tag: str, commit: str) -> str:
+        """The commit that the tag then points at."""
+        target = repository.commit_of(tag)
+        if target and self.force and tag in self.tags and repository.differing(target, self.hashes):
+            repository.api.delete_tag(self.repo_id, tag=tag)
+            say(f"The tag {tag} is taken from commit {target[:8]}.")
+            target = None
+        if target is None:
+            # Not `exist_ok`, which leaves a tag on its old commit without a word.
+            repository.api.create_tag(self.repo_id, tag=tag, revision=commit, tag_message=self.title)
+        elif target != commit:
             say(f"The tag {tag} stays on its commit, {target[:8]}.")
-
-    def _conflict(self, tag: str, commit: str, detail: str) -> UserError:
-        return UserError(
-            f"Conflict: the tag {tag} of {self.repo_id} already points at commit {commit[:8]}{detail}. "
-            "Choose a new one with --tag."
-        )
-
-    def _commit_of(self, api: HfApi, tag: str) -> str | None:
-        try:
-            return api.model_info(self.repo_id, revision=tag).sha
-        except RevisionNotFoundError:
-            return None
-
-    def _differing(self, api: HfApi, commit: str) -> list[str]:
-        remote = self._remote(api, commit)
-        return [name for name, hashes in self.hashes.items() if not hashes & remote.get(name, set())]
-
-    def _remote(self, api: HfApi, commit: str) -> dict[str, set[str]]:
-        tree = api.list_repo_tree(self.repo_id, recursive=True, revision=commit)
-        files = (each for each in tree if isinstance(each, RepoFile))
-        return {file.path: {file.lfs.sha256 if file.lfs else file.blob_id} for file in files}
-
-    @cached_property
-    def hashes(self) -> dict[str, set[str]]:
-        """The hub names a file by its SHA-256 or by its git hash, as it chooses to store it."""
-        return {name: {checksum(path)["sha256"], _git_hash(path)} for name, path in files_under(self.folder).items()}
-
-
-def _git_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.sha1(b"blob %d\0" % path.stat().st_size)).hexdigest()
+        return target or commit

@@ -1,3 +1,9 @@
+# ruff: noqa: E402
+from hub import TOKEN, stand_in
+
+# Before anything imports the hub's client, so that no test can write to a real hub.
+stand_in()
+
 import gc
 import os
 import shutil
@@ -5,6 +11,7 @@ import shutil
 import pytest
 import torch
 from filelock import FileLock
+from huggingface_hub import close_session, constants
 from hypothesis import settings
 
 from support import CLASSIFIER, DATA_STAGES, ENCODER, Project
@@ -17,6 +24,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
+    if stand_in().url != constants.ENDPOINT:
+        raise pytest.UsageError("A plug-in imported huggingface_hub before it was aimed at the stand-in.")
     # One thread everywhere: results are then comparable bit for bit, and parallel tests do not fight for cores.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
@@ -41,6 +50,21 @@ def pytest_collection_finish():
 def only_marked_tests_see_the_gpu(request, monkeypatch):
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """The stand-in, empty, with a token that it accepts and a cache of this test's own."""
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hf"))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf"))
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr("tuitbert.publish.retries.FIRST_PAUSE", 0.0)
+    stand_in().reset()
+    yield stand_in()
+    stand_in().reset()
+    close_session()
 
 
 @pytest.fixture(scope="session")

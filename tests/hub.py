@@ -3,14 +3,40 @@
 import base64
 import hashlib
 import json
+import os
 import re
 import threading
 from dataclasses import dataclass, field
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 TOKEN = "hf_a-token-for-the-stand-in"
-EMPTY = "0" * 40
+ATTRIBUTES = {".gitattributes": b"*.safetensors filter=lfs diff=lfs merge=lfs -text\n"}
+# Kept in the environment, since a worker of xdist inherits an HF_ENDPOINT that is a stand-in already.
+PUBLIC_HUB = "TEST_PUBLIC_HUB"
+# What would give the client a token or another address.
+UNSET = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_OIDC_RESOURCE", "HF_OIDC_ID_TOKEN", "HUGGINGFACE_CO_STAGING")
+
+
+@cache
+def stand_in():
+    """Starts it, and aims at it this process and all that it starts. The client reads this once, as it is imported."""
+    server = Hub()
+    os.environ.setdefault(PUBLIC_HUB, os.environ.get("HF_ENDPOINT", "https://huggingface.co"))
+    for name in UNSET:
+        os.environ.pop(name, None)
+    unproxied = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
+    os.environ.update(HF_ENDPOINT=server.url, HF_TOKEN_PATH=os.devnull, NO_PROXY=unproxied, no_proxy=unproxied)
+    os.environ.update(HF_HUB_DISABLE_XET="1", HF_HUB_DISABLE_TELEMETRY="1")
+    return server
+
+
+def public_model(name, **options):
+    """Reads a model from the real hub, without a token, into the cache where `hub:org/name` then finds it."""
+    from huggingface_hub import snapshot_download
+
+    return snapshot_download(name, endpoint=os.environ[PUBLIC_HUB], token=False, **options)
 
 
 def git_hash(content):
@@ -26,13 +52,37 @@ def stored_as(name, content):
 
 
 @dataclass
+class Commit:
+    title: str
+    parent: str | None
+    files: dict
+
+
+@dataclass
 class Repository:
+    """Like the hub's, it starts with a commit of `.gitattributes`."""
+
     private: bool
-    commits: dict = field(default_factory=lambda: {EMPTY: {}})
-    refs: dict = field(default_factory=lambda: {"main": EMPTY})
+    commits: dict = field(default_factory=lambda: {"0" * 40: Commit("initial commit", None, ATTRIBUTES)})
+    refs: dict = field(default_factory=lambda: {"main": "0" * 40})  # branches, tags and `refs/pr/N`
+    tags: set = field(default_factory=set)
 
     def files(self, revision="main"):
-        return self.commits[self.refs.get(revision, revision)]
+        """Without the hub's own."""
+        files = self.commits[self.refs.get(revision, revision)].files
+        return {name: content for name, content in files.items() if name not in ATTRIBUTES}
+
+    def commit(self, changes, title="Update", branch="main"):
+        """None deletes a file. A new branch starts from main."""
+        parent = self.refs.get(branch, self.refs["main"])
+        files = {name: each for name, each in (self.commits[parent].files | changes).items() if each is not None}
+        self.refs[branch] = commit = git_hash(repr([parent, title, files]).encode())
+        self.commits[commit] = Commit(title, parent, files)
+        return commit
+
+    def tag(self, name, revision="main"):
+        self.refs[name] = self.refs.get(revision, revision)
+        self.tags.add(name)
 
 
 class Refusal(Exception):
@@ -43,6 +93,7 @@ class Hub(ThreadingHTTPServer):
     """`faults` lists (part of a path, fault), each used once. A fault is a status, or one of:
 
     "drop" closes the connection, "hang" never answers, "lose" does the work and then drops, "corrupt" alters a file.
+    A function is called, as if someone else came first.
     """
 
     daemon_threads = True
@@ -50,14 +101,14 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.closing = threading.Event()
+        self.reset()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def reset(self):
+        self.closing.set()
         self.repositories, self.objects, self.faults, self.requests = {}, {}, [], []
         self.closing, self.fault_headers = threading.Event(), {"Retry-After": "0"}
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-
-    def close(self):
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -67,12 +118,14 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append((self.command, path))
         pending = next((each for each in hub.faults if each[0] in path), None)
         self.fault = pending and hub.faults.pop(hub.faults.index(pending))[1]
+        if callable(self.fault):
+            self.fault()
         if self.fault == "hang":
             hub.closing.wait()
         if self.fault in ("hang", "drop"):
             return
         try:
-            status, content, headers = 200, *self.dispatch(path)
+            status, content, headers = 200, *self.dispatch(urlsplit(self.path).path)
         except Refusal as refusal:
             status, code = refusal.args
             content, headers = {"error": code, "url": hub.url + "/" + self.created}, {"X-Error-Code": code}
@@ -86,7 +139,7 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else content)
 
-    do_GET = do_HEAD = do_POST = do_PUT = answer
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = answer
     created = ""
 
     def dispatch(self, path):
@@ -101,7 +154,7 @@ class Handler(BaseHTTPRequestHandler):
             if b"license: withdrawn" in self.body:
                 raise Refusal(400, "license must be one of ours")
             return {}, {}
-        if self.command in ("POST", "PUT") and not self.known:
+        if self.command not in ("GET", "HEAD") and not self.known:
             raise Refusal(401, "Invalid credentials")
         if path == "/api/repos/create":
             return self.create(json.loads(self.body)), {}
@@ -112,10 +165,11 @@ class Handler(BaseHTTPRequestHandler):
         self.repository = hub.repositories.get(self.name)
         if self.repository is None or (self.repository.private and not self.known):
             raise Refusal(404, "RepoNotFound")
-        self.commit = self.repository.refs.get(revision or "main", revision)
+        self.revision = unquote(revision or "main")
+        self.commit = self.repository.refs.get(self.revision, self.revision)
         if self.commit not in self.repository.commits:
             raise Refusal(404, "RevisionNotFound")
-        self.files = self.repository.commits[self.commit]
+        self.files = self.repository.commits[self.commit].files
         if action == "resolve" and rest in self.files:
             return self.files[rest], {"ETag": f'"{stored_as(rest, self.files[rest])}"', "X-Repo-Commit": self.commit}
         if rest or not hasattr(self, f"on_{action or 'revision'}"):
@@ -136,6 +190,28 @@ class Handler(BaseHTTPRequestHandler):
     def on_revision(self):
         siblings = [{"rfilename": name} for name in self.files]
         return {"id": self.name, "sha": self.commit, "private": self.repository.private, "siblings": siblings}
+
+    def on_refs(self):
+        refs = {"branches": [], "tags": [], "converts": [], "pullRequests": []}
+        for name, commit in self.repository.refs.items():
+            if name.startswith("refs/pr/"):
+                kind, ref = "pullRequests", name
+            else:
+                kind, ref = (
+                    ("tags", f"refs/tags/{name}")
+                    if name in self.repository.tags
+                    else ("branches", f"refs/heads/{name}")
+                )
+            refs[kind].append({"name": ref.split("/", 2)[2], "ref": ref, "targetCommit": commit})
+        return refs
+
+    def on_commits(self):
+        history, at = [], self.commit
+        while at:
+            commit, date = self.repository.commits[at], "2025-01-01T00:00:00.000Z"
+            history.append({"id": at, "title": commit.title, "message": "", "authors": [], "date": date})
+            at = commit.parent
+        return history
 
     def on_tree(self):
         def entry(name, content):
@@ -168,23 +244,33 @@ class Handler(BaseHTTPRequestHandler):
         return {"objects": [each | actions(each["oid"]) for each in json.loads(self.body)["objects"]]}
 
     def on_commit(self):
-        files = dict(self.files)
-        for line in map(json.loads, self.body.splitlines()):
+        header, *lines = map(json.loads, self.body.splitlines())
+        if header["value"].get("parentCommit", self.commit) != self.commit:
+            raise Refusal(412, "A commit has happened since")
+        changes = {}
+        for line in lines:
             match line["key"], line["value"]:
                 case "file", value:
-                    files[value["path"]] = base64.b64decode(value["content"])
+                    changes[value["path"]] = base64.b64decode(value["content"])
                 case "lfsFile", value:
-                    files[value["path"]] = self.server.objects[value["oid"]] + b"!" * (self.fault == "corrupt")
-                case "deletedFile", value:
-                    del files[value["path"]]
-        commit = git_hash(self.commit.encode() + self.body)
-        self.repository.commits[commit], self.repository.refs["main"] = files, commit
+                    changes[value["path"]] = self.server.objects[value["oid"]] + b"!" * (self.fault == "corrupt")
+                case "deletedFile", value if value["path"] in self.files:
+                    changes[value["path"]] = None
+                case _:
+                    raise Refusal(404, "EntryNotFound")
+        commit = self.repository.commit(changes, header["value"]["summary"], self.revision)
         return {"commitOid": commit, "commitUrl": f"{self.server.url}/{self.name}/commit/{commit}"}
 
     def on_tag(self):
-        if (tag := json.loads(self.body)["tag"]) in self.repository.refs:
+        if self.command == "DELETE":
+            if self.revision not in self.repository.tags:
+                raise Refusal(404, "RevisionNotFound")
+            self.repository.tags.remove(self.revision)
+            del self.repository.refs[self.revision]
+        elif (tag := json.loads(self.body)["tag"]) in self.repository.refs:
             raise Refusal(409, "Tag reference exists already")
-        self.repository.refs[tag] = self.commit
+        else:
+            self.repository.tag(tag, self.commit)
         return {}
 
     def log_message(self, *_):

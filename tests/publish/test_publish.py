@@ -1,5 +1,6 @@
 """From a store to a stranger's `pipeline` call."""
 
+import errno
 import getpass
 import json
 import re
@@ -7,6 +8,8 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from huggingface_hub import ModelCard
@@ -14,12 +17,14 @@ from markdown_it import MarkdownIt
 from safetensors.torch import load_file, save_file
 
 import tuitbert
-from hub import TOKEN
+from hub import TOKEN, Repository
 from support import DEMO, ROOT, trained
 from tuitbert.core.errors import Failure, UserError
 from tuitbert.core.files import read_json, write_json
 from tuitbert.corpus.readers import read_records
+from tuitbert.pipeline.cli import app
 from tuitbert.pipeline.commands.publish import publish
+from tuitbert.publish import check as checking
 from tuitbert.publish.card import Card
 from tuitbert.publish.check import check
 from tuitbert.publish.usage import DOCUMENT, TWEET
@@ -37,7 +42,11 @@ def printed_by_snippets(hub, folder):
     return dict(zip(cards, map(json.loads, done.stdout.splitlines()), strict=True))
 
 
-def test_a_stranger_gets_what_the_author_measured(built, hub, tmp_path):
+def test_a_stranger_gets_what_the_author_measured(built, hub, tmp_path, monkeypatch):
+    ran, request = {}, checking._request
+    monkeypatch.setattr(
+        checking, "_request", lambda home, name, *rest: ran.setdefault(name, request(home, name, *rest))
+    )
     options = {"position_encoding": "relative", "attention": "entmax", "embedding": 10, "share_layers": True}
     memory = {"layers": [1], "keys": 8, "nearest": 3, "width": 8}
     research = trained(tmp_path / "research", built, "pretrain", steps=2, model=options | {"memory": memory})
@@ -49,6 +58,8 @@ def test_a_stranger_gets_what_the_author_measured(built, hub, tmp_path):
     for name, model in {"encoder": "encoder", "research": research, "tuned": tuned, "news": news}.items():
         publish(str(model), f"lab/{name}", store=built.store.root)
 
+    for name, repository in hub.repositories.items():
+        assert f"```python\n{ran[name]['code']}\n```" in repository.files()["README.md"].decode()
     printed = printed_by_snippets(hub, tmp_path)
     for name, model in {"tass": built.path("classifier"), "tuned": tuned}.items():
         [ours], [theirs] = tuitbert.load(model).predict(TWEET), printed[f"lab/{name}"]
@@ -57,6 +68,7 @@ def test_a_stranger_gets_what_the_author_measured(built, hub, tmp_path):
     assert len(printed["lab/encoder"]) == len(printed["lab/research"]) == 5
 
     stock = {"README.md", "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
+    stock |= {"tuitbert.json"}
     assert hub.repositories["lab/tass"].files().keys() == hub.repositories["lab/encoder"].files().keys() == stock
     assert hub.repositories["lab/tuned"].files()["encoder.py"] == (ROOT / "modeling/encoder.py").read_bytes()
     fingerprint = built.store.resolve("classifier").record["fingerprint"]
@@ -82,6 +94,51 @@ def test_a_dry_run_shows_the_card_and_sends_nothing(built, hub, capsys, monkeypa
     publish("encoder@step20", "lab/encoder", dry_run=True, store=built.store.root)
     assert re.search(r"model\.safetensors .*pipeline_tag: fill-mask", capsys.readouterr().out, re.DOTALL)
     assert hub.requests == []
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """The check costs a new interpreter, and other tests hold it."""
+    monkeypatch.setattr(checking, "check", lambda *_: 0.0)
+
+
+def test_what_was_published_is_marked_in_its_store(project, hub, unchecked, monkeypatch):
+    def marks():
+        return {path.relative_to(project.store.root).as_posix() for path in project.store.root.rglob("*.published")}
+
+    for path in marks():
+        (project.store.root / path).unlink()
+    publish("classifier", "lab/a", dry_run=True, store=project.store.root)
+    hub.faults += [("/commit/", 403)]
+    with pytest.raises(UserError):
+        publish("classifier", "lab/a", store=project.store.root)
+    assert marks() == set()
+    publish(str(project.path("classifier")), "lab/a")
+    publish("encoder@step20", "lab/b", store=project.store.root)
+    assert marks() == {"classifier/v1.published", "encoder/v1.published"}
+    assert project.store.resolve("encoder").ref == "encoder@v1"
+    monkeypatch.setattr(Path, "touch", Mock(side_effect=OSError(errno.EROFS, "Read-only file system")))
+    publish("classifier", "lab/c", store=project.store.root)
+
+
+def test_a_version_that_was_built_again_is_published_over_the_first(project, hub, unchecked, capsys):
+    publish("classifier", "lab/a", store=project.store.root)
+    again = shutil.copytree(project.path("classifier"), project.path("classifier").with_name("v2"))
+    write_json(again / "manifest.json", read_json(again / "manifest.json") | {"version": 2, "seconds": 9999})
+    publish("classifier@v2", "lab/a", store=project.store.root)
+    refs = hub.repositories["lab/a"].refs
+    assert capsys.readouterr().out.splitlines()[-1].split() == ["lab/a", refs["main"], "v2"]
+    assert refs["v1"] != refs["v2"]
+
+
+def test_the_command_takes_force(project, hub, unchecked):
+    hub.repositories["lab/a"] = Repository(private=True)
+    hub.repositories["lab/a"].commit({"README.md": b"Escrito a mano."})
+    command = ["publish", "classifier", "lab/a", "--store", str(project.store.root)]
+    with pytest.raises(UserError, match=r"README\.md"):
+        app(command, standalone_mode=False)
+    app([*command, "--force"], standalone_mode=False)
+    assert b"pipeline" in hub.repositories["lab/a"].files()["README.md"]
 
 
 def test_the_check_notices_other_outputs(built, tmp_path):

@@ -6,6 +6,7 @@ import tarfile
 from importlib.metadata import distributions
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from transformers import AutoModelForSequenceClassification
@@ -18,6 +19,7 @@ from tuitbert.inference.formats import role_of
 from tuitbert.publish.card import Card
 from tuitbert.publish.check import TOLERANCE, strangers_outputs, trial_of
 from tuitbert.publish.files import gather
+from tuitbert.publish.usage import usage_of
 from tuitbert.tokenizer.loading import load_tokenizer
 
 VERSION_4 = Path(sys.prefix) / "transformers-4"
@@ -52,9 +54,13 @@ def models(built, tasked, tmp_path_factory):
     return {name: (source, staged[name]) for name, source in stored.items()}
 
 
+def request_for(name, source, staged):
+    return staged, usage_of(staged, role_of(source), name), trial_of(source, role_of(source))
+
+
 @pytest.fixture(scope="module")
 def trials(models):
-    return {name: trial_of(source, staged, role_of(source)) for name, (source, staged) in models.items()}
+    return {f"lab/{name}": request_for(f"lab/{name}", *folders) for name, folders in models.items()}
 
 
 @pytest.mark.parametrize("version", [4, 5])
@@ -66,11 +72,11 @@ def test_stock_transformers_gives_our_answers(models, trials, monkeypatch, versi
         monkeypatch.setenv("PYTHONPATH", str(VERSION_4))
         # A stock model of this release needs no publishing for it.
         trials = trials | {
-            f"stored {name}": trial_of(models[name][0], models[name][0], role)
-            for name, role in [("modern", "encoder"), ("on-modern", "classifier")]
+            f"stored/{name}": request_for(f"stored/{name}", models[name][0], models[name][0])
+            for name in ("modern", "on-modern")
         }
-    outputs = strangers_outputs([trial.request for trial in trials.values()])
-    gaps = {name: max(trial.differences(each)) for (name, trial), each in zip(trials.items(), outputs, strict=True)}
+    outputs = zip(trials.items(), strangers_outputs(trials), strict=True)
+    gaps = {name: np.max(trial.differences(each)) for (name, (*_, trial)), each in outputs}
     assert {name: gap for name, gap in gaps.items() if not gap < TOLERANCE / 5} == {}
 
 

@@ -1,0 +1,117 @@
+"""From a model's name to a repository on the hub: the files, the check, the card and the upload."""
+
+import re
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...core.errors import Failure, UserError, suggest
+from ...core.files import digest, files_under
+from ...core.progress import say, warn
+from ...corpus.readers import read_text
+from ...inference.formats import is_export
+from ...publish.files import gather, publishable_role
+from ...publish.licences import LICENCES, UNKNOWN_LICENCE
+from ..run.inputs import Source, model_source
+from ..store.integrity import problems_in
+from ..store.lineage import ancestors
+from ..store.store import Artifact, Checkpoint, Store, artifact_at
+
+
+@dataclass(frozen=True)
+class Publication:
+    repo_id: str
+    tags: list[str]
+    sizes: dict[str, int]  # of each file
+    card: str
+    commit: str | None = None  # None after a dry run
+
+
+def publish_model(
+    store: Store,
+    model: str,
+    repo_id: str,
+    *,
+    public: bool = False,
+    tag: str | None = None,
+    licence: str = UNKNOWN_LICENCE,
+    notes: Path | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+) -> Publication:
+    """Check a model with its card's code, and upload it. `force` allows the loss of what we did not write."""
+    from ...publish.card import Card
+    from ...publish.repository import TITLE
+    from ...publish.retries import persistently, require_token
+    from ...publish.upload import Upload
+
+    _check_names(repo_id, tag, licence)
+    source = model_source(store, model, Path.cwd())
+    say(f"Using {source.label}")
+    if (found := source.stored) and (problems := problems_in(store, found)):
+        raise Failure(f"{source.label} is damaged ({problems[0]}), and was not published.")
+    role = publishable_role(source.path, source.label)
+    if not dry_run:
+        require_token()
+    if public and licence == UNKNOWN_LICENCE:
+        warn("the card names no licence, so nobody will know what they may do with the model. Add --license.")
+    lineage = [each.record for each in [found, *ancestors(store, found.record["inputs"])]] if found else []
+    own_tags = _tags(source)
+    # Only the first must be free. A stage that was built again has a new version and its old fingerprint.
+    tags = [tag, *own_tags] if tag else own_tags
+
+    from ...publish.check import check
+
+    with tempfile.TemporaryDirectory(prefix="tuitbert-") as temporary:
+        folder = Path(temporary)
+        gather(source.path, folder)
+        gap = check(source.path, folder, role, repo_id)
+        library = "ONNX Runtime" if is_export(folder) else "Stock transformers"
+        say(f"{library}, with the card's code, agrees with tuitbert to {gap:.0e}.")
+        card = str(Card(folder, role, repo_id, lineage, licence, read_text(notes) if notes else ""))
+        (folder / "README.md").write_text(card, "utf-8")
+        upload = Upload(folder, repo_id, public, tags[:1], tags[1:], TITLE.format(", ".join(own_tags)), force)
+        sizes = {name: path.stat().st_size for name, path in files_under(folder).items()}
+        publication = Publication(repo_id, tags, sizes, card)
+        if dry_run:
+            return publication
+        commit = persistently(upload.attempt, repo_id)
+    _mark_as_published(source)
+    say("Published, and the hub's files were checked." if upload.committed else "The hub already has these files.")
+    return replace(publication, repo_id=upload.repo_id, tags=upload.placed, commit=commit)
+
+
+def _mark_as_published(source: Source) -> None:
+    """So that `gc` spares it."""
+    run = source.stored.run if isinstance(source.stored, Checkpoint) else source.stored or artifact_at(source.path)
+    if isinstance(run, Artifact):
+        with suppress(OSError):  # a store may be read-only
+            run.folder.with_suffix(".published").touch()
+
+
+def _tags(source: Source) -> list[str]:
+    if (found := source.stored) is None:
+        return [f"content-{digest(source.record['content'])[:12]}"]
+    fingerprint = f"fingerprint-{found.record['fingerprint'][:12]}"
+    if isinstance(found, Checkpoint):
+        return [f"{fingerprint}-{found.folder.name}"]
+    return [f"v{found.version}", fingerprint]
+
+
+def _check_names(repo_id: str, tag: str | None, licence: str) -> None:
+    from huggingface_hub.utils import validate_repo_id
+
+    try:
+        validate_repo_id(repo_id)
+    except ValueError as error:
+        raise UserError(f"'{repo_id}' cannot name a repository. {error}") from None
+    if repo_id.count("/") != 1:
+        raise UserError(f"Write the repository with its owner, as in my-lab/{repo_id}.")
+    if tag is not None and (not re.fullmatch(r"\w+([.+-]\w+)*", tag) or tag == "main"):
+        raise UserError(f"'{tag}' cannot be a tag. Use letters and digits, joined by '.', '-' or '_'.")
+    if licence not in LICENCES:
+        remedy = "For one that it lacks, write other and give the terms with --notes"
+        raise UserError(
+            f"'{licence}' is not the hub's name for a licence. {suggest(licence.lower(), LICENCES)} {remedy}."
+        )
