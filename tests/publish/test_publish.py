@@ -1,6 +1,5 @@
 """From a store to a stranger's `pipeline` call."""
 
-import errno
 import getpass
 import json
 import re
@@ -8,8 +7,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 from huggingface_hub import ModelCard
@@ -42,26 +39,26 @@ def printed_by_snippets(hub, folder):
     return dict(zip(cards, map(json.loads, done.stdout.splitlines()), strict=True))
 
 
-def test_a_stranger_gets_what_the_author_measured(built, hub, tmp_path, monkeypatch):
+def test_a_stranger_gets_what_the_author_measured(project, hub, tmp_path, monkeypatch):
     ran, request = {}, checking._request
     monkeypatch.setattr(
         checking, "_request", lambda home, name, *rest: ran.setdefault(name, request(home, name, *rest))
     )
     options = {"position_encoding": "relative", "attention": "entmax", "embedding": 10, "share_layers": True}
     memory = {"layers": [1], "keys": 8, "nearest": 3, "width": 8}
-    research = trained(tmp_path / "research", built, "pretrain", steps=2, model=options | {"memory": memory})
-    tuned = trained(tmp_path / "tuned", built, "classify", encoder=str(research), pooling="label", epochs=1)
-    pairs = trained(tmp_path / "pairs", built, "dataset", train=[str(DEMO / "news.jsonl")], dev=[], test=[])
-    news = trained(tmp_path / "news", built, "summarize", data=str(pairs), encoder=str(research), epochs=1)
+    research = trained(tmp_path / "research", project, "pretrain", steps=2, model=options | {"memory": memory})
+    tuned = trained(tmp_path / "tuned", project, "classify", encoder=str(research), pooling="label", epochs=1)
+    pairs = trained(tmp_path / "pairs", project, "dataset", train=[str(DEMO / "news.jsonl")], dev=[], test=[])
+    news = trained(tmp_path / "news", project, "summarize", data=str(pairs), encoder=str(research), epochs=1)
     (tmp_path / "notes.md").write_text("Hecho en **Valencia** {{ 7 * 7 }}", "cp1252")
-    publish("classifier", "lab/tass", licence="mit", notes=tmp_path / "notes.md", store=built.store.root)
+    publish("classifier", "lab/tass", licence="mit", notes=tmp_path / "notes.md", store=project.store.root)
     for name, model in {"encoder": "encoder", "research": research, "tuned": tuned, "news": news}.items():
-        publish(str(model), f"lab/{name}", store=built.store.root)
+        publish(str(model), f"lab/{name}", store=project.store.root)
 
     for name, repository in hub.repositories.items():
         assert f"```python\n{ran[name]['code']}\n```" in repository.files()["README.md"].decode()
     printed = printed_by_snippets(hub, tmp_path)
-    for name, model in {"tass": built.path("classifier"), "tuned": tuned}.items():
+    for name, model in {"tass": project.path("classifier"), "tuned": tuned}.items():
         [ours], [theirs] = tuitbert.load(model).predict(TWEET), printed[f"lab/{name}"]
         assert (theirs["label"], theirs["score"]) == (ours.label, pytest.approx(ours.scores[ours.label], abs=1e-5))
     assert printed["lab/news"]["sentences"] == tuitbert.load(news).summarize(DOCUMENT)[0].sentences
@@ -71,16 +68,23 @@ def test_a_stranger_gets_what_the_author_measured(built, hub, tmp_path, monkeypa
     stock |= {"tuitbert.json"}
     assert hub.repositories["lab/tass"].files().keys() == hub.repositories["lab/encoder"].files().keys() == stock
     assert hub.repositories["lab/tuned"].files()["encoder.py"] == (ROOT / "modeling/encoder.py").read_bytes()
-    fingerprint = built.store.resolve("classifier").record["fingerprint"]
+    fingerprint = project.store.resolve("classifier").record["fingerprint"]
     assert hub.repositories["lab/tass"].refs.keys() == {"main", "v1", f"fingerprint-{fingerprint[:12]}"}
 
-    secrets = [TOKEN, str(built.folder), str(tmp_path), str(ROOT), f"{getpass.getuser()}@", f'"{socket.gethostname()}"']
+    secrets = [
+        TOKEN,
+        str(project.folder),
+        str(tmp_path),
+        str(ROOT),
+        f"{getpass.getuser()}@",
+        f'"{socket.gethostname()}"',
+    ]
     secrets += [record.text for record in read_records(DEMO / "sentiment-dev.tsv")]
     uploaded = b"".join(content for each in hub.repositories.values() for content in each.files().values())
     assert [secret for secret in secrets if secret.encode() in uploaded] == []
 
     card = ModelCard(hub.repositories["lab/tass"].files()["README.md"].decode())
-    metrics = built.metrics("classifier")
+    metrics = project.metrics("classifier")
     assert (card.data.language, card.data.license, card.data.pipeline_tag) == ("es", "mit", "text-classification")
     assert card.data.eval_results[0].metric_value == round(metrics["dev"]["all"]["macro_f1"], 2)
     assert f"| {metrics['baselines']['tfidf']['dev']['all']['macro_f1']:.1f} |" in card.text
@@ -102,12 +106,10 @@ def unchecked(monkeypatch):
     monkeypatch.setattr(checking, "check", lambda *_: 0.0)
 
 
-def test_what_was_published_is_marked_in_its_store(project, hub, unchecked, monkeypatch):
+def test_what_was_published_is_marked_in_its_store(project, hub, unchecked):
     def marks():
         return {path.relative_to(project.store.root).as_posix() for path in project.store.root.rglob("*.published")}
 
-    for path in marks():
-        (project.store.root / path).unlink()
     publish("classifier", "lab/a", dry_run=True, store=project.store.root)
     hub.faults += [("/commit/", 403)]
     with pytest.raises(UserError):
@@ -117,7 +119,9 @@ def test_what_was_published_is_marked_in_its_store(project, hub, unchecked, monk
     publish("encoder@step20", "lab/b", store=project.store.root)
     assert marks() == {"classifier/v1.published", "encoder/v1.published"}
     assert project.store.resolve("encoder").ref == "encoder@v1"
-    monkeypatch.setattr(Path, "touch", Mock(side_effect=OSError(errno.EROFS, "Read-only file system")))
+    # Root can write anywhere, so a link that leads nowhere stands for a read-only store.
+    (marker := project.store.root / "classifier/v1.published").unlink()
+    marker.symlink_to("nowhere/marker")
     publish("classifier", "lab/c", store=project.store.root)
 
 

@@ -60,7 +60,8 @@ def request_for(name, source, staged):
 
 @pytest.fixture(scope="module")
 def trials(models):
-    return {f"lab/{name}": request_for(f"lab/{name}", *folders) for name, folders in models.items()}
+    """With a dot in each name, of which transformers must make a module's."""
+    return {f"lab/{name}-1.0": request_for(f"lab/{name}-1.0", *folders) for name, folders in models.items()}
 
 
 @pytest.mark.parametrize("version", [4, 5])
