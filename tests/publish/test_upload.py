@@ -37,7 +37,7 @@ def repository(hub):
 
 @pytest.fixture(params=["with a record", "without one"])
 def published(request, repository, send):
-    """As this release publishes, or as 0.1.0 did."""
+    """Earlier releases left no record."""
     if request.param == "with a record":
         send(FILES | {"encoder.py": b"code"})
     else:

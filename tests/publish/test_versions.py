@@ -27,7 +27,7 @@ RELEASED = [
     *("bert", "albert", "research", "on-bert", "on-albert", "on-research", "on-roberta", "pooled-roberta"),
     *("te", "dan", "att-lstm", "supervised", "siamese"),
 ]
-NEED_CODE = {"research", "on-research", "te", "dan", "att-lstm", "supervised", "siamese", "coverage"}
+NEED_CODE = {"research", "on-research", "te", "dan", "att-lstm", "supervised", "siamese", "coverage", "mixed-tagger"}
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +39,12 @@ def models(built, tasked, tmp_path_factory):
     stored = {name: Project(folder).path(name) for name in RELEASED} | tasked
     modern = {"architecture": "modernbert", "hidden": 32}
     stored["modern"] = trained(folder / "modern", built, "pretrain", steps=10, model=modern)
+    tagged = str(tasked["tagging"].parent / "data/output")
     for name, settings in {
         "on-modern": {"encoder": stored["modern"], "epochs": 2, "lr": 0.01},
         "frozen": {"encoder": stored["modern"], "method": "frozen"},
         "mean": {"encoder": built.path("encoder"), "epochs": 4, "lr": 0.005, "pooling": "mean"},
+        "mixed-tagger": {"encoder": built.path("encoder"), "data": tagged, "epochs": 1, "layer_mix": True},
     }.items():
         stored[name] = trained(folder / name, built, "classify", **settings | {"encoder": str(settings["encoder"])})
     for method, settings in {"coverage": {}, "abstractive": {"encoder": str(stored["modern"]), "epochs": 1}}.items():
