@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .metrics import LOWER_IS_BETTER
+from .metrics import LOWER_IS_BETTER, decimals_for
 
 
 def design_effect(values: NDArray, groups: NDArray) -> float:
@@ -14,4 +14,4 @@ def design_effect(values: NDArray, groups: NDArray) -> float:
 
 def widened(score: float, interval: list[float], factor: float, metric: str) -> list[float]:
     bounds = (0, np.inf) if metric in LOWER_IS_BETTER else (-100 if metric == "pearson" else 0, 100)
-    return np.clip(score + factor * (np.array(interval) - score), *bounds).round(4).tolist()
+    return np.clip(score + factor * (np.array(interval) - score), *bounds).round(decimals_for(score, 4)).tolist()

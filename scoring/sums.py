@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from .comparison import ROUNDS, Standing, holm
 from .confusion import in_portions, interval, resampled
+from .metrics import LOWER_IS_BETTER, decimals_for
 
-Measure = Callable[[NDArray], NDArray]  # from sums of [..., counts]from .metrics import LOWER_IS_BETTER, decimals_for
-
+Measure = Callable[[NDArray], NDArray]  # from sums of [..., counts]
 System = Mapping[str, NDArray]  # for each variant, [seeds, rows, counts]
 DECIMALS = 4
 
@@ -29,10 +29,8 @@ def report(tallies: NDArray, metrics: Callable[[NDArray], dict[str, NDArray]], c
         home = classes.setdefault(label, {}) if label else scores
         home[name] = int(value) if name == "rows" else round(float(value), _decimals(name, value))
     samples = metrics(_resampled_sums(tallies, np.random.default_rng(0)))
-    scores |= {
-        "rows": len(tallies),
-        "intervals": {name: interval(samples[name], _decimals(name, scores[name])) for name in chief},
-    }
+    intervals = {name: interval(samples[name], _decimals(name, scores[name])) for name in chief}
+    scores |= {"rows": len(tallies), "intervals": intervals}
     return scores | ({"classes": classes} if classes else {})
 
 

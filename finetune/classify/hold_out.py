@@ -46,7 +46,7 @@ class HoldOut:
     def fit(self) -> Outcome:
         settings = self.settings
         trials = [[self._trial(*trial, seed) for seed in self.seeds] for trial in enumerate(trials_of(settings))]
-        means = [round(fmean(each.facts["dev_score"] for each in seeds), 4) for seeds in trials]
+        means = [fmean(each.facts["dev_score"] for each in seeds) for seeds in trials]
         seeds = trials[means.index(max(means))]
         chosen = max(seeds, key=lambda each: each.facts["dev_score"])
         shipped = self._refit(chosen) if settings.refit else chosen

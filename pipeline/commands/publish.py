@@ -22,7 +22,8 @@ def publish(
     notes: Annotated[Path | None, Option(exists=True, dir_okay=False, help="Markdown to add to the card.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check, show the files and the card, and send nothing.")] = False,
     force: Annotated[
-        bool, Option("--force", help="Replace or make public what tuitbert did not write, and move a tag.")
+        bool,
+        Option("--force", help="Allow a model with one answer, a moved tag, and loss or exposure of others' files."),
     ] = False,
     store: StoreOption = None,
 ) -> None:

@@ -12,7 +12,7 @@ from ...core.progress import say, warn
 from ...corpus.gold import Gold
 from ...corpus.readers import Layout, Record
 from ...inference.formats import config_of
-from ...scoring.metrics import LOWER_IS_BETTER
+from ...scoring.metrics import LOWER_IS_BETTER, decimals_for
 from ...tasks import MULTI_LABEL, SINGLE_LABEL, labels_in
 from ...tokenizer.documents import split_reference
 from ..run.models import Model
@@ -65,7 +65,7 @@ def score(
         return
 
     def shown(name: str, value: float) -> str:
-        return f"{value:.{4 if name in LOWER_IS_BETTER else 2}f}"
+        return f"{value:.{decimals_for(value, 4) if name in LOWER_IS_BETTER else 2}f}"
 
     intervals = {
         name: f"95%: {shown(name, low)} to {shown(name, high)}"

@@ -5,17 +5,20 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ...core.errors import Failure, UserError, suggest
 from ...core.files import digest, files_under
 from ...core.progress import say, warn
 from ...corpus.readers import read_text
+from ...finetune.scores import ONE_ANSWER
 from ...inference.formats import is_export
 from ...publish.files import gather, publishable_role
 from ...publish.licences import LICENCES, UNKNOWN_LICENCE
 from ..run.inputs import Source, model_source
 from ..store.integrity import problems_in
 from ..store.lineage import ancestors
+from ..store.scores import checked_record
 from ..store.store import Artifact, Checkpoint, Store, artifact_at
 
 
@@ -40,7 +43,10 @@ def publish_model(
     dry_run: bool = False,
     force: bool = False,
 ) -> Publication:
-    """Check a model with its card's code, and upload it. `force` allows the loss of what we did not write."""
+    """Check a model with its card's code, and upload it.
+
+    `force` allows the loss of what we did not write, and a model that gives one answer to everything.
+    """
     from ...publish.card import Card
     from ...publish.repository import TITLE
     from ...publish.retries import persistently, require_token
@@ -52,11 +58,13 @@ def publish_model(
     if (found := source.stored) and (problems := problems_in(store, found)):
         raise Failure(f"{source.label} is damaged ({problems[0]}), and was not published.")
     role = publishable_role(source.path, source.label)
+    if not force and _gives_one_answer(source, store):
+        raise UserError(f"{source.label} is of no use: {ONE_ANSWER}. Train it further, or publish it with --force.")
     if not dry_run:
         require_token()
     if public and licence == UNKNOWN_LICENCE:
         warn("the card names no licence, so nobody will know what they may do with the model. Add --license.")
-    lineage = [each.record for each in [found, *ancestors(store, found.record["inputs"])]] if found else []
+    lineage = _lineage(found, store) if found else []
     own_tags = _tags(source)
     # Only the first must be free. A stage that was built again has a new version and its old fingerprint.
     tags = [tag, *own_tags] if tag else own_tags
@@ -82,12 +90,24 @@ def publish_model(
     return replace(publication, repo_id=upload.repo_id, tags=upload.placed, commit=commit)
 
 
+def _lineage(found: Artifact | Checkpoint, store: Store) -> list[dict[str, Any]]:
+    return list(map(checked_record, [found, *ancestors(store, found.record["inputs"])]))
+
+
+def _gives_one_answer(source: Source, store: Store) -> bool:
+    """An export answers as the model that it was made from."""
+    found = source.stored or artifact_at(source.path)
+    records = _lineage(found, store) if found else []
+    model = next((each for each in records if each["kind"] in ("classify", "pretrain")), {})
+    return model.get("metrics", {}).get("constant", False)
+
+
 def _mark_as_published(source: Source) -> None:
     """So that `gc` spares it."""
     run = source.stored.run if isinstance(source.stored, Checkpoint) else source.stored or artifact_at(source.path)
     if isinstance(run, Artifact):
         with suppress(OSError):  # a store may be read-only
-            run.folder.with_suffix(".published").touch()
+            run.published_marker.touch()
 
 
 def _tags(source: Source) -> list[str]:

@@ -106,7 +106,7 @@ def test_every_task_is_scored_as_its_source_and_its_card_s_lines_give_our_answer
     assert check["export"] == metrics["dev"]["all"][check["metric"]] == pytest.approx(check["source"], rel=0.03)
     assert check["agreement"] > 95
     if task == "tagging":
-        assert {tag[2:] for _, tag in printed} >= {span.label for span in ours.spans} != set()
+        assert printed == [vars(span) for span in ours.spans] != []
     else:
         assert printed == [pytest.approx(ours.value) if task == "regression" else ours.labels]
     publish(str(folder), "lab/model", dry_run=True)
@@ -115,7 +115,8 @@ def test_every_task_is_scored_as_its_source_and_its_card_s_lines_give_our_answer
 def test_an_export_goes_to_the_hub_and_comes_back(shipped, hub, tmp_path):
     publish("small", "lab/small", store=shipped.store.root)
     files = hub.repositories["lab/small"].files()
-    assert files.keys() == {"README.md", "config.json", "onnx/model.onnx", "tokenizer.json", "tokenizer_config.json"}
+    model = {"config.json", "onnx/model.onnx", "tokenizer.json", "tokenizer_config.json"}
+    assert files.keys() == model | {"README.md", "tuitbert.json"}
     assert f"{shipped.metrics('small')['check']['source']:.1f} for the source" in files["README.md"].decode()
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)

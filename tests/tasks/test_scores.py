@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from tokenizers import Tokenizer, models, processors
 
 from tuitbert.scoring.agreement import agreement
+from tuitbert.scoring.metrics import figure
 from tuitbert.tasks.multi_label import MultiLabel
 from tuitbert.tasks.regression import Regression
 from tuitbert.tasks.tagging import Tagging, entities_in
@@ -102,3 +103,9 @@ def test_alpha_is_that_of_krippendorffs_own_example():
     units = ["111", "2232", "3333", "3333", "2222", "1234", "4444", "1121", "2222", "555", "11", "3"]
     assert agreement(units)["alpha"] == pytest.approx(74.3, abs=0.05)
     assert agreement([list(map(float, each)) for each in units])["alpha"] == pytest.approx(84.9, abs=0.05)
+
+
+def test_a_small_error_keeps_its_digits():
+    scores = Regression(["value"]).scores([1e-5, 2e-5, 4e-5], [2e-5, 3e-5, 5e-5])
+    assert figure(scores["rmse"], "rmse") == "0.0000100"
+    assert scores["intervals"]["rmse"] == [1e-5, 1e-5]
