@@ -23,7 +23,7 @@ def publish(
     dry_run: Annotated[bool, Option("--dry-run", help="Check, show the files and the card, and send nothing.")] = False,
     force: Annotated[
         bool,
-        Option("--force", help="Allow a model with one answer, a moved tag, and loss or exposure of others' files."),
+        Option("--force", help="Allow a one-answer model, a moved tag, and loss or exposure of other files."),
     ] = False,
     store: StoreOption = None,
 ) -> None:
