@@ -113,7 +113,7 @@ def _adapted(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> 
         weights[name] = weights[name].expand(old.segments, -1)
     if "word_transform.weight" not in weights:
         if dist.get_rank() == 0:
-            warn(f"init: {folder} has no masked-word head. A new one is trained, so the masked loss starts high.")
+            warn("init: that model has no masked-word head. A new one is trained, so the masked loss starts high.")
         weights["word_bias"] = _unigram_logits(settings)
     model.load_state_dict(weights, strict=False)
     return model

@@ -35,6 +35,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     "twilbert-base": {"layers": 6, "hidden": 768, "heads": 6},
     "twilbert-large": {"layers": 12, "hidden": 768, "heads": 12},
 }
+# The default peak rates. Those for random weights undo a pretraining within a step or two.
+FROM_SCRATCH_LR = {"lamb": 5e-3, "adamw": 5e-4, "muon": 3e-3}
+PRETRAINED_LR = {"lamb": 5e-4, "adamw": 5e-5, "muon": 1e-4}
 
 
 class EncodeSettings(ShardedSettings):
@@ -146,7 +149,8 @@ class OptimizerSettings(Settings):
     """LAMB has one trust ratio per matrix at every ZeRO stage. Muon orthogonalises the update of each whole matrix,
     and leaves embeddings, biases and norms to AdamW."""
     lr: Annotated[float, Field(gt=0)] | None = None
-    """The peak rate. Default: 0.005 for LAMB, 0.0005 for AdamW, 0.003 for Muon."""
+    """The peak rate. Default: 0.005 for LAMB, 0.0005 for AdamW, 0.003 for Muon; with `init`, 0.0005, 0.00005 and
+    0.0001."""
     betas: tuple[Share, Share] = (0.9, 0.98)
     """Decay of the first and second moments."""
     eps: Annotated[float, Field(gt=0)] = 1e-6
@@ -158,7 +162,7 @@ class OptimizerSettings(Settings):
 
     @property
     def peak_lr(self) -> float:
-        return self.lr or {"lamb": 5e-3, "adamw": 5e-4, "muon": 3e-3}[self.name]
+        return self.lr or FROM_SCRATCH_LR[self.name]
 
 
 class ScheduleSettings(Settings):
@@ -261,6 +265,18 @@ class PretrainSettings(StageSettings):
         if "epochs" in others.data and (steps is None) == (others.data["epochs"] is None):
             raise ValueError("this key is required, or epochs" if steps is None else "give steps or epochs, not both")
         return steps
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_rate_for_pretrained_weights(cls, values: Any) -> Any:
+        """A malformed block is left for its own field to report."""
+        if not isinstance(values, dict) or not values.get("init"):
+            return values
+        optimizer, sweep = values.get("optimizer", {}), values.get("sweep", {})
+        if not isinstance(optimizer, dict) or not isinstance(sweep, dict) or sweep.get("lr"):
+            return values
+        name = str(optimizer.get("name", OptimizerSettings().name))
+        return values | {"optimizer": {"lr": PRETRAINED_LR.get(name)} | optimizer}
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

@@ -41,6 +41,13 @@ def test_the_teacher_reads_only_what_the_run_meets_and_each_vector_is_its_exampl
     centre = vectors[np.isin(read, 2 * teacher.centring_rows)].mean(axis=0)
     torch.testing.assert_close(teacher.vectors(read), vectors - centre, atol=2e-3, rtol=0)
 
+    [block] = (tmp_path / "teacher").iterdir()
+    intact = block.read_bytes()
+    block.write_bytes(intact[:128] + bytes(len(intact) - 128))
+    with joined(context, settings.resources) as hardware:
+        Teacher(settings, context).prepare(hardware)
+    assert block.read_bytes() == intact
+
 
 def test_an_encoder_comes_near_its_teacher_and_its_probes_are_plotted_by_tokens(built, tmp_path):
     guides = {"teacher": str(built.path("encoder")), "optimizer": {"name": "muon", "lr": 0.01}, "steps": 30}

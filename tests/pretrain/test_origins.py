@@ -9,7 +9,8 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 import reference
-from support import DEMO, json_lines, trained
+from support import DEMO, ENCODER, json_lines, trained
+from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.tokenizer.loading import load_tokenizer
 
 ROLES = {"cls_token": "<s>", "pad_token": "<pad>", "sep_token": "</s>", "unk_token": "<unk>", "mask_token": "<mask>"}
@@ -86,6 +87,26 @@ def test_a_model_without_a_word_head_says_so_and_starts_from_the_frequencies(bui
     bias = load_file(started_from(tmp_path, built, steps=0) / "model.safetensors")["cls.predictions.bias"]
     assert "has no masked-word head" in capsys.readouterr().err
     assert bias.exp().sum().item() == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["lamb", "adamw", "muon"])
+def test_with_init_the_default_rate_barely_moves_the_weights_in_a_step(built, tmp_path, monkeypatch, name):
+    monkeypatch.setitem(ENCODER, "optimizer", {"name": name})
+
+    def movement(folder, **optimizer):
+        changes = {"init": str(built.path("encoder")), "steps": 1, "optimizer": optimizer}
+        after = load_file(trained(tmp_path / folder, built, "pretrain", **changes) / "model.safetensors")
+        before, matrix = built.weights("encoder"), "bert.encoder.layer.0.output.dense.weight"
+        return (after[matrix] - before[matrix]).norm() / before[matrix].norm()
+
+    assert 0 < movement("default") < 0.003 < movement("as from scratch", lr=None)
+
+
+def test_with_init_a_given_rate_or_a_sweep_is_left_alone():
+    usual = {"data": "", "init": "other", "steps": 10}
+    assert PretrainSettings(**usual, optimizer={"lr": 0.1}).optimizer.lr == 0.1
+    assert PretrainSettings(**usual, sweep={"lr": [0.1, 0.2]}).optimizer.lr is None
+    assert PretrainSettings(**usual | {"init": None}).optimizer.peak_lr == 0.005
 
 
 def test_a_dry_run_refuses_a_model_that_cannot_be_pretrained(project, tmp_path):
