@@ -5,7 +5,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 
+from ..core.files import read_json, write_json
+from ..core.privacy import Support, impersonal, sketch
 from .normalise import normaliser, word_splitter
 
 _MODIFIER = "[\u20e3\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"  # keycap, skin tones, tags
@@ -17,18 +21,38 @@ _COMPOUND_EMOJI = re.compile(f"{_FLAG_LETTER}{{2}}|[^\\sa-zA-Z](?:{_MODIFIER}|\u
 class Counts:
     words: Counter[str] = field(default_factory=Counter)
     symbols: Counter[str] = field(default_factory=Counter)  # characters beyond ASCII, and emoji made of several
+    support: Support = field(default_factory=Support)
+
+    def save(self, path: Path) -> None:
+        write_json(path, {"words": self.words, "symbols": self.symbols, "support": self.support.sketches})
+
+    def add_saved(self, path: Path) -> None:
+        saved = read_json(path)
+        self.words.update(saved["words"])
+        self.symbols.update(saved["symbols"])
+        self.support.update(saved["support"])
+
+    def common_words(self) -> dict[str, int]:
+        """The counts of the words that several different tweets have."""
+        common = self.support.common()
+        return {word: times for word, times in self.words.items() if word in common}
 
 
 def count(batches: Iterable[list[str]], lowercase: bool) -> Counts:
-    counts, clean, spaced = Counts(), normaliser(lowercase), Counter[str]()
+    """Addresses, handles and long numbers are not counted, so no piece is learnt from them."""
+    counts, clean, splitter = Counts(), normaliser(lowercase), word_splitter()
+
+    # No word spans a space, so whatever stands between two need be split only once.
+    @cache
+    def split(run: str) -> list[str]:
+        return [word for word, _ in splitter.pre_tokenize_str(run)]
+
     for batch in batches:
-        spaced.update(" ".join(map(clean.normalize_str, batch)).split(" "))
+        for tweet in map(impersonal, batch):
+            words = [word for run in clean.normalize_str(tweet).split(" ") for word in split(run)]
+            counts.words.update(words)
+            counts.support.add(words, sketch(tweet))
         text = unicodedata.normalize("NFKC", " ".join(batch)).replace("\ufe0f", "")
         counts.symbols.update(re.findall(r"[^\x00-\x7f]", text.lower() if lowercase else text))
         counts.symbols.update(_COMPOUND_EMOJI.findall(text))
-    # No word spans a space, so whatever stands between two need be split only once.
-    splitter = word_splitter()
-    for run, times in spaced.items():
-        for word, _ in splitter.pre_tokenize_str(run):
-            counts.words[word] += times
     return counts

@@ -22,7 +22,9 @@ REPEATS_PER_LINE = 2000
 
 
 def train(counts: Counts, vocab_size: int, lowercase: bool) -> Tokenizer:
-    """The library's trainer breaks ties in hash order when it trims the alphabet and when it numbers `##x`
+    """Every piece is a symbol, or part of a word that several different tweets have.
+
+    The library's trainer breaks ties in hash order when it trims the alphabet and when it numbers `##x`
     pieces. Handing it both, sorted, makes the result repeatable."""
     alphabet, compounds = _symbols(counts.symbols, vocab_size // 10, lowercase)
     reserved = [*SPECIAL.values(), MENTION, LINK, *LAUGHS, *compounds]
@@ -32,7 +34,7 @@ def train(counts: Counts, vocab_size: int, lowercase: bool) -> Tokenizer:
     learner = Tokenizer(models.WordPiece({}, unk_token="[UNK]"))
     learner.pre_tokenizer = pre_tokenizers.CharDelimiterSplit("\n")
     learner.train_from_iterator(
-        _spelt_out(counts.words),
+        _spelt_out(counts.common_words()),
         trainers.WordPieceTrainer(
             vocab_size=vocab_size + len(unreachable),
             special_tokens=[*reserved, *(f"##{character}" for character in alphabet)],
@@ -54,7 +56,7 @@ def train(counts: Counts, vocab_size: int, lowercase: bool) -> Tokenizer:
     return tokenizer
 
 
-def _spelt_out(words: Counter[str]) -> Iterator[str]:
+def _spelt_out(words: dict[str, int]) -> Iterator[str]:
     """The trainer takes no counts, only text."""
     for word, times in words.items():
         for done in range(0, times, REPEATS_PER_LINE):

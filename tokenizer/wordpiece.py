@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from ..core.arrow import Rows
-from ..core.files import read_json, write_json
 from ..core.keyed import shuffled
 from ..core.parallel import for_each, usable_cores
 from ..core.progress import warn
@@ -36,9 +35,8 @@ def run(settings: TokenizerSettings, context: Context) -> Metrics:
     sample, counts = _sample(corpus, settings), Counts()
     shards = _shards(sample, context)
     _count_missing(shards, corpus, settings, context)
-    for saved in (read_json(path) for path, _ in shards):
-        counts.words.update(saved["words"])
-        counts.symbols.update(saved["symbols"])
+    for path, _ in shards:
+        counts.add_saved(path)
     tokenizer = train(counts, settings.vocab_size, settings.lowercase)
     if (size := tokenizer.get_vocab_size()) < settings.vocab_size:
         warn(f"{context.name}: the corpus has material for {size} of the {settings.vocab_size} pieces asked for.")
@@ -57,7 +55,7 @@ def _sample(corpus: Rows, settings: TokenizerSettings) -> Numbers:
 
 def _shards(sample: Numbers, context: Context) -> list[Shard]:
     starts = range(0, len(sample), SHARD_TWEETS)
-    return [(context.work / f"counts-{start}.json", sample[start : start + SHARD_TWEETS]) for start in starts]
+    return [(context.work / f"words-{start}.json", sample[start : start + SHARD_TWEETS]) for start in starts]
 
 
 def _count_missing(shards: list[Shard], corpus: Rows, settings: TokenizerSettings, context: Context) -> None:
@@ -67,7 +65,7 @@ def _count_missing(shards: list[Shard], corpus: Rows, settings: TokenizerSetting
 
 def _count(corpus: Rows, lowercase: bool, shard: Shard) -> None:
     path, rows = shard
-    write_json(path, vars(count(_texts(corpus, rows), lowercase)))
+    count(_texts(corpus, rows), lowercase).save(path)
 
 
 def _texts(corpus: Rows, rows: Numbers) -> Iterator[list[str]]:

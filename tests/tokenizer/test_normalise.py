@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tuitbert.core.privacy import impersonal
 from tuitbert.tokenizer.counting import count
 from tuitbert.tokenizer.normalise import normaliser, word_splitter
 
@@ -43,7 +44,8 @@ def test_a_text_does_not_change_its_neighbour(first, second):
 
 @given(st.lists(TWEETS, max_size=3))
 def test_the_counted_words_are_those_that_the_tokenizer_sees(texts):
-    assert count([texts], lowercase=True).words == Counter(word for text in texts for word in words(text))
+    expected = Counter(word for text in texts for word in words(impersonal(text)))
+    assert count([texts], lowercase=True).words == expected
 
 
 @pytest.mark.parametrize(("unit", "expected"), [("a", "aaa"), ("ja", "jaja")])

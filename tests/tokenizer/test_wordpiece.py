@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -62,6 +64,22 @@ def test_an_emoji_is_its_own_token():
     tokenizer = trained([*TWEETS, *["👨‍👩‍👧 🇺🇾 👍🏽 😂 feliz día"] * 30])
     tokens = tokenizer.encode("feliz😂🇺🇾👍🏽👨‍👩‍👧día🦤feliz", add_special_tokens=False).tokens
     assert tokens == ["feliz", "😂", "🇺🇾", "👍🏽", "👨‍👩‍👧", "día", "[UNK]", "feliz"]
+
+
+def test_a_piece_needs_several_different_tweets():
+    copied = "Zutanita nos debe el alquiler desde hace tres meses"
+    copies = [*[copied] * 40, *(f"RT @ana: {copied} #tag{n} {word}" for n, word in enumerate(TWEETS[0].split()))]
+    different = [f"{tweet} Menganita" for tweet in TWEETS[:3]]
+    pieces = train(count([[*TWEETS, *copies, *different, "Fulanita " * 50]], True), 30_000, True).get_vocab()
+    assert "menganita" in pieces
+    assert not [piece for piece in pieces if "zutan" in piece or "fulan" in piece]
+
+
+def test_personal_values_leave_no_piece_however_many_tweets_have_them():
+    values = "zqkana.zqkruiz@zqkmail.com, gracias@zqkeva, twitter.com/zqkluz, @zqk.zqksol, 0412-987 65 43, X9876543L"
+    tokenizer = train(count([[f"{tweet} {values}" for tweet in TWEETS]], True), 30_000, True)
+    assert not [piece for piece in tokenizer.get_vocab() if re.search("zq|qk|98|87|65|43|41", piece)]
+    assert "[UNK]" not in tokenizer.encode(values).tokens
 
 
 def test_case_can_be_kept():
