@@ -14,6 +14,7 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedMode
 
 from ..core.errors import UserError
 from ..core.files import read_json, write_json
+from ..core.privacy import without_paths
 from ..modeling.encoder import Encoder
 from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
 from ..modeling.shape import Shape
@@ -120,7 +121,7 @@ def with_older_keys(config: dict[str, Any]) -> dict[str, Any]:
 
 def save_config(config: PreTrainedConfig, folder: Path) -> None:
     config.save_pretrained(folder)
-    write_json(folder / CONFIG, with_older_keys(config_of(folder)))
+    write_json(folder / CONFIG, without_paths(with_older_keys(config_of(folder))))
     if isinstance(config, TuitbertConfig):
         copy_code("modeling/portable.py", folder)
 
@@ -134,7 +135,7 @@ def save_tokenizer(tokenizer: PreTrainedTokenizerFast, max_length: int, folder: 
 
 def save_stock(model: PreTrainedModel, folder: Path) -> None:
     model.save_pretrained(folder)
-    write_json(folder / CONFIG, with_older_keys(config_of(folder)))
+    write_json(folder / CONFIG, without_paths(with_older_keys(config_of(folder))))
 
 
 def save_classifier(

@@ -36,19 +36,15 @@ def _characters(analyzer: Any, shortest: int) -> Any:
 
 
 _WITHIN_WORDS, _AS_TYPED = _characters("char_wb", 2), _characters("char", 1)
-# Each view of a text: its weight, the fewest training texts that must have a feature, and its features.
-VIEWS: dict[str, tuple[float, int, Callable[[Text], list[str]]]] = {
-    "words": (1.0, 1, lambda text: text.words + list(map(" ".join, pairwise(text.words)))),
-    "within_words": (1.0, 2, lambda text: _WITHIN_WORDS(" ".join(text.words))),
+# Each view of a text: its weight, and its features.
+VIEWS: dict[str, tuple[float, Callable[[Text], list[str]]]] = {
+    "words": (1.0, lambda text: text.words + list(map(" ".join, pairwise(text.words)))),
+    "within_words": (1.0, lambda text: _WITHIN_WORDS(" ".join(text.words))),
     # Capitals, stretched letters and hashtags, which normalisation hides.
-    "as_typed": (1.0, 2, lambda text: _AS_TYPED(text.raw)),
-    "context": (0.5, 1, lambda text: text.context),
+    "as_typed": (1.0, lambda text: _AS_TYPED(text.raw)),
+    "context": (0.5, lambda text: text.context),
     # What is ironic to say depends on the topic.
-    "words_in_context": (
-        0.7,
-        2,
-        lambda text: [f"{word} {' '.join(text.context)}" for word in text.words if text.context],
-    ),
+    "words_in_context": (0.7, lambda text: [f"{word} {' '.join(text.context)}" for word in text.words if text.context]),
 }
 
 
@@ -83,7 +79,7 @@ class TfidfClassifier(Classifier):
 
     def __post_init__(self) -> None:
         self.counters = {
-            view: CountVectorizer(analyzer=VIEWS[view][2], vocabulary=features)  # pyright: ignore[reportArgumentType]
+            view: CountVectorizer(analyzer=VIEWS[view][1], vocabulary=features)  # pyright: ignore[reportArgumentType]
             for view, features in self.vocabularies.items()
         }
 

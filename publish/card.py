@@ -13,11 +13,11 @@ from huggingface_hub import EvalResult, ModelCardData
 from ..core.files import read_json
 from ..core.markup import markdown_table, markdown_text
 from ..core.progress import clock
-from ..finetune.classify.methods import methods_with
 from ..finetune.scores import BASELINES, chief_metric, scores_in
 from ..inference.formats import UNDOING, Role, config_of, is_export, writes
 from ..scoring.metrics import LOWER_IS_BETTER, figure, heading, title
 from ..tasks import TASKS, labels_in, task_name
+from .disclosure import disclosed
 from .usage import pipeline_of, requirements, snippet
 
 Manifest = dict[str, Any]
@@ -91,11 +91,11 @@ class Card:
             for used in manifest["inputs"].get("teacher", []):
                 made = self._maker(used)
                 members = [self._named(each) for each in made["inputs"].get("members", [])] if made else []
-                return self._named(used) + f", an average of {' and '.join(members)}" * bool(members)
+                return self._named(used) + (f", an average of {' and '.join(members)}" if members else "")
         return None
 
     def _named(self, used: dict[str, Any]) -> str:
-        name = (used.get("hub") or used.get("artifact") or used["folder"]).partition("@")[0]
+        name = (used.get("hub") or used.get("artifact") or "a local model").partition("@")[0]
         origin = (made := self._maker(used)) and self._origin(made)
         return f"{name} (trained from {origin})" if origin else name
 
@@ -135,7 +135,7 @@ class Card:
             library_name="onnx" if is_export(self.folder) else "transformers",
             pipeline_tag=self.tag,
             base_model=self.base_model,
-            tags=["tuitbert", *["twitter"] * (self.role != "summarizer")],
+            tags=["tuitbert"] if self.role == "summarizer" else ["tuitbert", "twitter"],
             model_name=self.repo_id.rpartition("/")[2],
             eval_results=results or None,
         )
@@ -188,12 +188,8 @@ class Card:
     def settings(self) -> list[list[str]]:
         rows = []
         for manifest in self._in_order():
-            # Inputs are paths on the author's machine, and phrases may quote the data.
-            hidden = {"resources", "phrases", *(key.partition(".")[0] for key in manifest["inputs"])}
-            chosen = manifest["settings"] | manifest.get("metrics", {}).get("search", {}).get("chosen", {})
-            if manifest["kind"] == "classify":
-                hidden |= {key for key in chosen if chosen["method"] not in methods_with(key)}
-            if values := ", ".join(_flattened({key: value for key, value in chosen.items() if key not in hidden})):
+            shown = {key: value for key, value in disclosed(manifest).items() if key != "resources"}
+            if values := ", ".join(_flattened(shown)):
                 rows.append([manifest["name"], values])
         return [["Stage", "Settings"], *rows]
 
@@ -211,9 +207,8 @@ def _largest_class_f1(scores: dict[str, Any]) -> float:
 def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for key, value in values.items():
         if isinstance(value, dict):
-            # A memory's sizes mean nothing without its layers.
-            yield from _flattened(value, f"{prefix}{key}.") if value.get("layers") != [] else ()
-        elif value not in (None, []):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
             yield f"{prefix}{key} = {' '.join(map(str, value)) if isinstance(value, list) else value}"
 
 
@@ -241,4 +236,5 @@ def _compute(manifest: Manifest) -> str:
     if "environment" not in manifest:
         return ""
     processes, device = manifest["environment"]["processes"], manifest["metrics"].get("device")
-    return clock(manifest["seconds"]) + f", {processes} processes" * (processes > 1) + f" on {device}" * bool(device)
+    shared = f", {processes} processes" if processes > 1 else ""
+    return clock(manifest["seconds"]) + shared + (f" on {device}" if device else "")

@@ -1,13 +1,14 @@
 """Choosing the files that go up. They are listed by name, so predictions, logs and manifests never do."""
 
-import re
 from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+
+from tokenizers import Tokenizer
 
 from ..core.errors import UserError
 from ..core.files import read_json, write_json
+from ..core.privacy import without_paths
 from ..inference.formats import (
     CONFIG,
     DOMAIN,
@@ -30,8 +31,6 @@ TOKENIZER_FILES = (
     *("vocab.txt", "vocab.json", "merges.txt", "*.model"),
 )
 GENERATION = "generation_config.json"
-# transformers notes in its settings where it loaded things from.
-_PROVENANCE = re.compile(r"_?name_or_path|is_local|local_files_only|cache_dir|token|use_auth_token|\w+_(file|path)")
 
 
 def is_model_file(name: str) -> bool:
@@ -52,18 +51,23 @@ def publishable_role(folder: Path, label: str) -> Role:
 
 def gather(source: Path, target: Path) -> None:
     """Settings and code are written anew by this installation, for those of an earlier one need transformers 5."""
+    from .screening import copy_domain, require_impersonal
+
+    if (source / BACKEND_FILE).exists():
+        require_impersonal(Tokenizer.from_file(str(source / BACKEND_FILE)), source)
+    copy_domain(source, target)
     if is_export(source):
-        _link(source, target, [CONFIG, GRAPH, BACKEND_FILE, CONFIG_FILE, DOMAIN])
+        _link(source, target, [GRAPH, BACKEND_FILE])
+        _copy_settings(source, target, [CONFIG, CONFIG_FILE])
         return
     from ..inference.folders import copy_code, with_older_keys
     from ..inference.summarizer_folder import attach_code
     from .stock_form import pools_by_mean, save_as_stock
 
-    _link(source, target, [DOMAIN, GENERATION])
+    _copy_settings(source, target, [GENERATION])
     if any(any(source.glob(pattern)) for pattern in TOKENIZER_FILES):
         _save_tokenizer(source, target)
-        write_json(target / CONFIG_FILE, scrubbed(read_json(target / CONFIG_FILE)))
-    config = scrubbed(with_older_keys(config_of(source)))
+    config = without_paths(with_older_keys(config_of(source)))
     if role_of(source) == "classifier":
         config |= task_of(config).config()  # or the stock pipeline would put a single value through a sigmoid
     if pools_by_mean(source):
@@ -83,22 +87,19 @@ def _link(source: Path, target: Path, patterns: Iterable[str]) -> None:
         link.symlink_to(path.resolve())
 
 
+def _copy_settings(source: Path, target: Path, names: Iterable[str]) -> None:
+    for name in (name for name in names if (source / name).exists()):
+        write_json(target / name, without_paths(read_json(source / name)))
+
+
 def _save_tokenizer(source: Path, target: Path) -> None:
     from ..inference.folders import save_tokenizer
     from ..tokenizer.conventions import with_conventions
     from ..tokenizer.loading import load_tokenizer
 
     if role_of(source) == "classifier":
-        # A copy loses the name that chose its conventions, so its tokenizer must hold them.
+        # A stranger gives it raw tweets, so its tokenizer must hold its conventions.
         tokenizer = with_conventions(source)
         save_tokenizer(tokenizer, tokenizer.model_max_length, target)
     else:
         save_beside_model(load_tokenizer(source), target)
-
-
-def scrubbed(settings: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: scrubbed(value) if isinstance(value, dict) and key != "label2id" else value
-        for key, value in settings.items()
-        if not _PROVENANCE.fullmatch(key)
-    }

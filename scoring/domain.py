@@ -9,6 +9,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..core.privacy import FEWEST_TEXTS, common_terms
+
 OUTSIDE = 0.02  # the share of the model's own kind of text that each of the two tests gives up
 _NO_WORDS = re.compile(r"https?://\S*|@\w+|[\W\d_]")
 
@@ -30,22 +32,25 @@ class Domain:
     least_known: float  # the share of a text's triples that must be among them
     centres: list[list[float]]  # of each class, if the model has vectors
     least_cosine: float  # to the nearest of them
+    screened: bool = False  # whether each triple is of several different texts, and so spells out no name
 
     @classmethod
     def of(cls, texts: Sequence[str], vectors: NDArray | None, classes: NDArray) -> Self:
         """The bounds come from judging each text by the others alone, as a new one would be."""
-        spelt = [triples for triples in map(letter_triples, texts) if triples]
+        spelt, common = list(filter(None, map(letter_triples, texts))), common_terms(texts, letter_triples)
         spread = Counter(triple for triples in spelt for triple in set(triples))
-        least_known = _bound([np.mean([spread[triple] > 1 for triple in triples]) for triples in spelt] or [0])
+        spare = {triple for triple in common if spread[triple] > FEWEST_TEXTS}
+        least_known = _bound([np.mean([triple in spare for triple in triples]) for triples in spelt] or [0])
         if vectors is None:
-            return cls(sorted(spread), least_known, [], -1)
+            return cls(sorted(common), least_known, [], -1, screened=True)
         vectors, members = unit(vectors), classes == np.unique(classes)[:, None]
         sums = members @ vectors
         cosines = [
             (unit(total - vectors * own[:, None]) * vectors).sum(axis=1)
             for total, own in zip(sums, members, strict=True)
         ]
-        return cls(sorted(spread), least_known, unit(sums).round(6).tolist(), _bound(np.max(cosines, axis=0)))
+        centres = unit(sums).round(6).tolist()
+        return cls(sorted(common), least_known, centres, _bound(np.max(cosines, axis=0)), screened=True)
 
     def readable(self, texts: Sequence[str]) -> NDArray[np.bool_]:
         """False without any word, and for gibberish and most text in other languages."""

@@ -34,8 +34,7 @@ class Counts:
 
     def common_words(self) -> dict[str, int]:
         """The counts of the words that several different tweets have."""
-        common = self.support.common()
-        return {word: times for word, times in self.words.items() if word in common}
+        return {word: times for word, times in self.words.items() if word in self.support.common}
 
 
 def count(batches: Iterable[list[str]], lowercase: bool) -> Counts:

@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 
 from ..core.errors import UserError
 from ..core.files import read_json, write_json
+from ..core.privacy import without_paths
 from .vocabulary import SPECIAL
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def save_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
 def save_beside_model(tokenizer: "PreTrainedTokenizerFast", folder: Path) -> None:
     """In terms that transformers 4 reads as 5 does."""
     tokenizer.save_pretrained(folder)
-    config = read_json(folder / CONFIG_FILE) | {"model_input_names": tokenizer.model_input_names}
+    config = without_paths(read_json(folder / CONFIG_FILE)) | {"model_input_names": tokenizer.model_input_names}
     if config["tokenizer_class"] == CONFIG["tokenizer_class"]:
         config["tokenizer_class"] = GENERIC_CLASS
     if isinstance(config.get("extra_special_tokens"), list):
@@ -53,6 +54,7 @@ def copy_for_pretraining(source: Path, folder: Path) -> None:
     if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id):
         raise UserError(f"The tokenizer in {source} lacks a CLS, SEP or MASK token. Use a BERT's.")
     tokenizer.save_pretrained(folder)
+    _write_config(without_paths(read_json(folder / CONFIG_FILE)), folder)
 
 
 def _write_config(config: dict[str, Any], folder: Path) -> None:

@@ -19,6 +19,7 @@ SPECIAL = {
 }
 SPANISH = string.ascii_letters + string.digits + string.punctuation + "áéíóúüñÁÉÍÓÚÜÑ¿¡"
 REPEATS_PER_LINE = 2000
+SCREENED = "fewest_tweets"  # among the metrics of a vocabulary that holds no personal value
 
 
 def train(counts: Counts, vocab_size: int, lowercase: bool) -> Tokenizer:

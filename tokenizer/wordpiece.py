@@ -11,12 +11,13 @@ from tokenizers import Tokenizer
 from ..core.arrow import Rows
 from ..core.keyed import shuffled
 from ..core.parallel import for_each, usable_cores
+from ..core.privacy import FEWEST_TEXTS
 from ..core.progress import warn
 from ..core.stage import Context, Metrics
 from .counting import Counts, count
 from .saving import save_tokenizer
 from .settings import TokenizerSettings
-from .vocabulary import train
+from .vocabulary import SCREENED, train
 
 SHARD_TWEETS = 1 << 16
 PROBED_TWEETS = 10_000
@@ -42,7 +43,7 @@ def run(settings: TokenizerSettings, context: Context) -> Metrics:
         warn(f"{context.name}: the corpus has material for {size} of the {settings.vocab_size} pieces asked for.")
     save_tokenizer(tokenizer, context.output)
     probe = [text for batch in _texts(corpus, sample[:: max(1, len(sample) // PROBED_TWEETS)]) for text in batch]
-    return {"vocab_size": size, "tweets": len(sample), **_statistics(tokenizer, probe)}
+    return {"vocab_size": size, "tweets": len(sample), SCREENED: FEWEST_TEXTS, **_statistics(tokenizer, probe)}
 
 
 def _sample(corpus: Rows, settings: TokenizerSettings) -> Numbers:

@@ -23,7 +23,7 @@ class VectorsSettings(StageSettings):
     window: Count = 5
     """Words on each side that a word predicts."""
     min_count: Count = 3
-    """Rarer words get no vector."""
+    """Rarer words get no vector. Nor do those that fewer than three different tweets have."""
     vocab_size: Count = 200_000
     """The most words to keep, commonest first."""
     epochs: Count = 10

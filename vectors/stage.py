@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from gensim.models import FastText, KeyedVectors, Word2Vec
+from gensim.utils import RULE_DEFAULT, RULE_DISCARD
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, processors
 from transformers import PreTrainedTokenizerFast
@@ -15,10 +16,12 @@ from transformers import PreTrainedTokenizerFast
 from ..core.arrow import Rows
 from ..core.errors import UserError
 from ..core.files import empty_folder
+from ..core.privacy import FEWEST_TEXTS, Support, anonymous, impersonal, sketch
 from ..core.stage import Context, Metrics
 from ..corpus.readers.archives import sources_in
 from ..corpus.readers.repairs import decoded_again
 from ..tokenizer.normalise import normaliser, word_splitter
+from ..tokenizer.vocabulary import SCREENED
 from .alignment import aligned
 from .settings import VECTORS_FILE, VectorsSettings
 
@@ -34,17 +37,21 @@ def run(settings: VectorsSettings, context: Context) -> Metrics:
         return [word for word, _ in splitter.pre_tokenize_str(clean.normalize_str(text))]
 
     table = _trained(settings, words, context.scratch) if settings.corpus else _loaded(Path(settings.file[0]), settings)
-    # A file may hold several spellings of a word; the first is the commonest. Phrases could never be looked up.
+    # A file may hold several spellings of a word; the first is the commonest. Phrases could never be looked up, and
+    # long numbers are left out of a file too.
     rows: dict[str, int] = {}
     for row, entry in enumerate(table.index_to_key):
-        if len(spelling := words(decoded_again(entry or ""))) == 1 and len(rows) < settings.vocab_size:
+        spelling = words(decoded_again(entry or ""))
+        if len(spelling) == 1 and len(rows) < settings.vocab_size and words(anonymous(spelling[0])) == spelling:
             rows.setdefault(spelling[0], row)
     if not rows:
         raise UserError("No word has a vector.")
     vocabulary = {word: index for index, word in enumerate([*SPECIAL.values(), *rows])}
-    vectors, metrics = table.vectors[list(rows.values())], {}
+    vectors = table.vectors[list(rows.values())]
+    metrics: Metrics = {SCREENED: FEWEST_TEXTS} if settings.corpus else {}
     if settings.align_to:
-        vectors, metrics = aligned(list(rows), vectors, Path(settings.align_to))
+        vectors, alignment = aligned(list(rows), vectors, Path(settings.align_to))
+        metrics |= alignment
     vectors = np.concatenate([np.zeros((len(SPECIAL), vectors.shape[1]), np.float32), vectors])
     save_file({"vectors": vectors}, context.output / VECTORS_FILE)
     tokenizer.model = models.WordLevel(vocabulary, SPECIAL["unk_token"])
@@ -55,10 +62,15 @@ def run(settings: VectorsSettings, context: Context) -> Metrics:
 
 
 def _trained(settings: VectorsSettings, words: Callable[[str], list[str]], scratch: Path) -> Any:
-    lines = empty_folder(scratch) / "words.txt"
-    batches = Rows(settings.corpus or "").batches()
+    lines, support = empty_folder(scratch) / "words.txt", Support()
     with lines.open("w", encoding="utf-8") as file:
-        file.writelines(" ".join(words(text)) + "\n" for batch in batches for text in batch["text"].to_pylist())
+        for text in (text for batch in Rows(settings.corpus or "").batches() for text in batch["text"].to_pylist()):
+            support.add(line := words(anonymous(text)), sketch(impersonal(text)))
+            file.write(" ".join(line) + "\n")
+
+    def only_common(word: str, _count: int, _min_count: int) -> int:
+        return RULE_DEFAULT if word in support.common else RULE_DISCARD
+
     # fastText's table of n-grams would otherwise take gigabytes whatever the corpus.
     fasttext = partial(FastText, bucket=min(2_000_000, 2 * settings.vocab_size))
     model = (fasttext if settings.method == "fasttext" else Word2Vec)(
@@ -72,9 +84,12 @@ def _trained(settings: VectorsSettings, words: Callable[[str], list[str]], scrat
         workers=settings.threads,
         seed=settings.seed,
     )
-    model.build_vocab(corpus_file=str(lines))
+    model.build_vocab(corpus_file=str(lines), trim_rule=only_common)
     if not len(model.wv):
-        raise UserError(f"No word occurs {settings.min_count} times in the corpus. Lower min_count.")
+        raise UserError(
+            f"No word occurs {settings.min_count} times in the corpus, and in {FEWEST_TEXTS} different tweets. "
+            "Take a larger corpus, or lower min_count."
+        )
     model.train(corpus_file=str(lines), total_words=model.corpus_total_words, epochs=settings.epochs)
     shutil.rmtree(scratch, ignore_errors=True)
     return model.wv

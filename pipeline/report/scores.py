@@ -5,11 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ...corpus.settings import WHOLE_SPLIT
 from ...finetune.scores import chief_metric, scores_in
-from ...scoring.confusion import bootstrap_interval
 from .charts import Scale
 from .runs import Run
 
@@ -80,12 +77,4 @@ def _systems(run: Run, split: str, variant: str, metric: str) -> dict[str, Score
     else:
         others = {name: each.get(split, {}).get(variant) for name, each in run.metrics.get("baselines", {}).items()}
     systems = {MODEL: own} | others
-    return {name: Score(each[metric], _interval(each, metric)) for name, each in systems.items() if each}
-
-
-def _interval(figures: dict[str, Any], metric: str) -> list[float] | None:
-    if "intervals" in figures or "confusion" not in figures:
-        return figures.get("intervals", {}).get(metric)
-    # Older classifiers recorded none, but their confusion matrix is all that the bootstrap needs.
-    matrix = np.array([list(row.values()) for row in figures["confusion"].values()])
-    return bootstrap_interval(matrix, metric, list(figures["confusion"]))
+    return {name: Score(each[metric], each.get("intervals", {}).get(metric)) for name, each in systems.items() if each}

@@ -7,6 +7,7 @@ from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
 from ...core.files import write_json
+from ...core.privacy import without_paths
 from ...inference.encoders import label_names
 from ...inference.exported import INPUTS
 from ...inference.folders import with_older_keys
@@ -14,7 +15,6 @@ from ...inference.formats import CONFIG, config_of, role_of
 from ...modeling.families import FAMILIES, shape_in
 from ...tasks import task_of
 from ...tokenizer.saving import BACKEND_FILE, CONFIG_FILE, GENERIC_CLASS
-from ..files import scrubbed
 
 
 def describe(
@@ -30,7 +30,7 @@ def describe(
     reading = {"model_input_names": INPUTS, "model_max_length": max_length, "split_special_tokens": True}
     write_json(output / CONFIG_FILE, {"tokenizer_class": GENERIC_CLASS} | reading | roles)
 
-    config = scrubbed(_in_stock_terms(with_older_keys(config_of(source))))
+    config = without_paths(_in_stock_terms(with_older_keys(config_of(source))))
     for key, number in config.items():
         if key.endswith("_token_id") and isinstance(number, int):
             config[key] = backend.token_to_id(original.backend_tokenizer.id_to_token(number) or "")

@@ -91,6 +91,9 @@ class Graph:
         names |= {each.name: self.constant(numpy_helper.to_array(each)).name for each in graph.initializer}
         for node in graph.node:
             node.input[:] = [names.get(name, name) for name in node.input]
+            # A tracer may note there the source files that it ran.
+            node.ClearField("doc_string")
+            node.ClearField("metadata_props")
             self.nodes.append(node)
         return [Value(self, each.name) for each in graph.output]
 

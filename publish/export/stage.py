@@ -1,6 +1,5 @@
 """The export stage: write the graph and its tokenizer, and then judge the written files."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,11 @@ from ...core.progress import say
 from ...core.stage import Context, Metrics
 from ...inference.embedder import Embedder
 from ...inference.exported import EMBEDDING, LOGITS, STATES, VECTORS
-from ...inference.formats import DOMAIN, GRAPH, format_of, role_of
+from ...inference.formats import GRAPH, format_of, role_of
 from ...inference.loading import load_classifier
 from ...inference.neural import NeuralClassifier
 from ..card import Card
+from ..screening import copy_domain, require_impersonal
 from .check import check_classifier, check_encoder
 from .description import describe
 from .encoder import Batch
@@ -69,14 +69,14 @@ def _write(source: Source, folder: Path, settings: ExportSettings, output: Path)
         kept = pieces_to_keep(source.encoder, batches, source.tokenizer.all_special_ids)
         tokenizer, table = cut(tokenizer, kept), _word_table(model)
         table.weight = nn.Parameter(table.weight[kept])
+    require_impersonal(tokenizer, folder)
     graph = Graph()
     _add_outputs(source, model, Batch(graph, _separator(tokenizer) if source.encoder.marks_segments else None))
     if settings.precision == "int8":
         quantize(graph)
     _save(graph.model(), output / GRAPH)
     describe(folder, source.tokenizer, tokenizer, source.max_length, settings.precision, output)
-    if (folder / DOMAIN).exists():
-        shutil.copyfile(folder / DOMAIN, output / DOMAIN)
+    copy_domain(folder, output)
     return {"vocab_size": tokenizer.get_vocab_size(), "source_vocab_size": pieces}
 
 

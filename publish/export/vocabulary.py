@@ -1,4 +1,4 @@
-"""Cutting a tokenizer to the pieces that a corpus uses. The corpus is then split exactly as before."""
+"""Cutting a tokenizer to the pieces that a corpus uses. Its personal values aside, it is then split as before."""
 
 import json
 from collections.abc import Iterable
@@ -6,20 +6,26 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from ...core.privacy import SHORTEST_NAME, anonymous
 from ...tokenizer.encoding import TextEncoder
 
 Description = dict[str, Any]  # as in tokenizer.json
 
 
 def pieces_to_keep(encoder: TextEncoder, batches: Iterable[list[str]], special: Iterable[int]) -> list[int]:
-    """With their characters, so that a word which the corpus lacks is spelt out rather than unknown."""
+    """With their characters, so that a word which the corpus lacks is spelt out rather than unknown.
+
+    A long piece that only personal values use is left out, or its presence would tell of them."""
     backend = encoder.backend
     used = {*special, *backend.get_added_tokens_decoder()}
+    harmless = set(used)
     for texts in batches:
         used.update(*encoder.pieces(texts))
+        harmless.update(*encoder.pieces(list(map(anonymous, texts))))
     model, ids = json.loads(backend.to_str())["model"], backend.get_vocab()
     kept = {piece for piece, number in ids.items() if number in used}
     characters, prefix = set("".join(kept)), model.get("continuing_subword_prefix") or ""
+    kept = {piece for piece in kept if ids[piece] in harmless or len(piece.lstrip("#▁Ġ")) < SHORTEST_NAME}
     kept |= characters | {prefix + each for each in characters}
     if model["type"] == "BPE":
         # It drops an unknown byte in silence, and reaches a piece only through the parts that were merged into it.

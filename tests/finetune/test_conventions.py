@@ -7,8 +7,10 @@ from tokenizers import ByteLevelBPETokenizer
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, RobertaConfig, RobertaTokenizer
 
 import tuitbert
-from support import CLASSIFIER, merged, trained
+from support import trained
+from tuitbert.core.files import read_json, write_json
 from tuitbert.inference.encoders import label_names
+from tuitbert.tokenizer.conventions import with_conventions
 
 # As `preprocess_tweet` of pysentimiento 0.7.3 gave them.
 CLEANED = {
@@ -23,12 +25,12 @@ CLEANED = {
 }
 
 
-def roberta(folder):
+def roberta(folder, placeholders=("@usuario", "url", "hashtag", "emoji")):
     pieces = ByteLevelBPETokenizer()
     pieces.train_from_iterator(CLEANED.values(), 300, special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"])
     model = json.loads(pieces.to_str())["model"]
     tokenizer = RobertaTokenizer(vocab=model["vocab"], merges=list(map(tuple, model["merges"])))
-    tokenizer.add_special_tokens({"additional_special_tokens": ["@usuario", "url", "hashtag", "emoji"]})
+    tokenizer.add_special_tokens({"additional_special_tokens": list(placeholders)})
     tokenizer.save_pretrained(folder)
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
     config = RobertaConfig(vocab_size=len(tokenizer), initializer_range=0.5, **sizes, **label_names(["N", "NEU", "P"]))
@@ -36,30 +38,34 @@ def roberta(folder):
     return tokenizer
 
 
-@pytest.mark.parametrize("name", ["robertuito-base", "another-roberta"])
+@pytest.mark.parametrize("name", ["renamed", "robertuito-in-name-only"])
 def test_robertuitos_cleaning_is_saved_inside_its_classifier(built, tmp_path, name):
-    original = roberta(folder := tmp_path / name)
-    saved = AutoTokenizer.from_pretrained(trained(tmp_path, built, "classify", encoder=str(folder), epochs=1))
+    original = roberta(tmp_path / name) if name == "renamed" else roberta(tmp_path / name, ["url"])
+    saved = AutoTokenizer.from_pretrained(trained(tmp_path, built, "classify", encoder=str(tmp_path / name), epochs=1))
     for raw, cleaned in CLEANED.items():
-        assert saved(raw)["input_ids"] == original(cleaned if "robertuito" in name else raw)["input_ids"], raw
+        assert saved(raw)["input_ids"] == original(cleaned if name == "renamed" else raw)["input_ids"], raw
 
 
 def test_predict_embed_and_an_average_clean_as_fine_tuning_does(built, tmp_path):
-    roberta(tmp_path / "plain")
-    folder = shutil.copytree(tmp_path / "plain", tmp_path / "robertuito")
-    average = trained(tmp_path, built, "classify", method="average", members=[str(folder)] * 2)
-    named, plain = tuitbert.load(folder), tuitbert.load(tmp_path / "plain")
+    roberta(folder := tmp_path / "renamed")
+    before = (folder / "tokenizer.json").read_bytes()
+    # A stored classifier that was trained without the cleaning must go on without it.
+    stored = shutil.copytree(folder, tmp_path / "stored")
+    shutil.copy(built.path("classifier") / "manifest.json", stored)
+    model, plain = tuitbert.load(folder), tuitbert.load(stored)
     raw, cleaned = "noooooo jajajajja caja 5€", "nooo jaja caja 5$"
-    np.testing.assert_array_equal(named.embed(raw), plain.embed(cleaned))
-    for model in (named, tuitbert.load(average)):
-        assert model.predict(raw)[0].scores == pytest.approx(plain.predict(cleaned)[0].scores)
-    assert (folder / "tokenizer.json").read_bytes() == (tmp_path / "plain/tokenizer.json").read_bytes()
+    np.testing.assert_array_equal(model.embed(raw), plain.embed(cleaned))
+    assert not np.array_equal(plain.embed(raw), plain.embed(cleaned))
+    assert model.predict(raw)[0].scores == pytest.approx(plain.predict(cleaned)[0].scores)
+    for member, read in ((folder, cleaned), (stored, raw)):
+        average = trained(tmp_path, built, "classify", method="average", members=[str(member)] * 2)
+        assert tuitbert.load(average).predict(raw)[0].scores == pytest.approx(plain.predict(read)[0].scores)
+    assert (folder / "tokenizer.json").read_bytes() == before
 
 
-def test_a_name_that_chooses_the_cleaning_is_part_of_the_input(project):
-    roberta(project.folder / "robertuito")
-    for copy in ("plain", "my-robertuito"):
-        shutil.copytree(project.folder / "robertuito", project.folder / copy)
-    project.write(tuned=merged(CLASSIFIER, encoder="./robertuito", epochs=1)).run()
-    assert "up to date" in project.run("--dry-run", "--set", "tuned.encoder=./my-robertuito").stdout
-    assert "input encoder changed" in project.run("--dry-run", "--set", "tuned.encoder=./plain").stdout
+@pytest.mark.parametrize("origin", ["cardiffnlp/twitter-xlm-roberta-base", "FacebookAI/xlm-roberta-base"])
+def test_a_model_without_placeholders_is_known_by_the_origin_that_it_records(tmp_path, origin):
+    roberta(folder := tmp_path / "cardiffnlp--twitter", [])
+    write_json(folder / "config.json", read_json(folder / "config.json") | {"_name_or_path": origin})
+    tokenizer = with_conventions(folder)
+    assert (tokenizer("@ana").input_ids == tokenizer("@eva").input_ids) == ("twitter" in origin)

@@ -16,6 +16,7 @@ from selenium.webdriver.common.by import By
 from support import CLASSIFIER, DEMO, ENCODER, Project, in_this_process, json_lines, merged, run_recipe
 from tuitbert.core.errors import Stopped
 from tuitbert.core.files import read_json, write_json
+from tuitbert.core.privacy import masked
 from tuitbert.corpus.readers import read_records
 from tuitbert.inference.loading import load_classifier
 from tuitbert.pipeline.report.charts import MOST_POINTS, Scale, chart
@@ -153,7 +154,7 @@ def test_a_classifier_s_figures_are_those_of_its_manifest_and_model(complete, pa
     records = list(read_records(DEMO / "sentiment-dev.tsv"))
     scored = zip(records, load_classifier(complete.path("classifier")).scores([r.text for r in records]), strict=True)
     wrong = [(max(scores.values()), each.text) for each, scores in scored if scores[each.label] < max(scores.values())]
-    assert [row[0] for row in page.rows(f"{section} .errors")] == [text for _, text in sorted(wrong)[::-1][:12]]
+    assert [row[0] for row in page.rows(f"{section} .errors")] == [masked(text) for _, text in sorted(wrong)[::-1][:12]]
 
     search = complete.metrics("searched")["search"]
     assert [row[-1] for row in page.rows(".search")[1:]] == [f"{each['dev_score']:.2f}" for each in search["trials"]]
@@ -214,18 +215,11 @@ def test_an_interrupted_fine_tuning_shows_its_finished_epochs(browser, project):
 def edit_metrics(project, name, edit):
     manifest = read_json(file := project.path(name) / "manifest.json")
     edit(manifest["metrics"])
-    manifest["files"] = {name: each for name, each in manifest["files"].items() if (file.parent / name).exists()}
     write_json(file, manifest)
 
 
-def test_older_newer_and_damaged_artifacts(browser, project):
-    def as_released(metrics):
-        del metrics["baselines"], metrics["leaks"], metrics["labels"], metrics["dev"]["all"]["intervals"]
-
+def test_newer_and_damaged_artifacts(browser, project):
     before = Page(browser, project).rows("#overview .scores")[0]
-    (project.path("classifier") / "predictions/dev.probabilities.npy").unlink()
-    assert Page(browser, project).each("#overview .notice")[0].startswith("classifier@v1 is damaged")
-    edit_metrics(project, "classifier", as_released)
     edit_metrics(project, "tweets", lambda metrics: metrics.update(some_new_reason=1234))
     (project.path("vocab") / "manifest.json").write_text("{")
     page = Page(browser, project)
@@ -233,6 +227,11 @@ def test_older_newer_and_damaged_artifacts(browser, project):
     assert page.rows(".errors")
     assert page.rows(within("tweets@v1"))[0][:2] == ["dropped: some new reason", "1,234"]
     assert page.each("#overview .notice")[0].startswith("vocab@v1 is left out")
+
+    (project.path("classifier") / "predictions/dev.probabilities.npy").unlink()
+    page = Page(browser, project)
+    assert any(notice.startswith("classifier@v1 is damaged") for notice in page.each("#overview .notice"))
+    assert "probabilities are missing" in page.each(f"{within('classifier@v1')} .notice")[0]
 
     shutil.rmtree(project.path("labelled"))
     page = Page(browser, project)

@@ -9,8 +9,8 @@ from support import trained
 from tuitbert.core.errors import UserError
 from tuitbert.tokenizer.loading import load_tokenizer
 
-WORDS = ["Niño", "niño", "😂", "buenos_días", "año"]
-TABLE = np.arange(15, dtype=np.float32).reshape(5, 3) / 8
+WORDS = ["Niño", "niño", "😂", "buenos_días", "año", "04149871234"]
+TABLE = np.arange(18, dtype=np.float32).reshape(6, 3) / 8
 LINES = "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in zip(WORDS, TABLE, strict=True))
 
 
@@ -39,6 +39,7 @@ def test_every_layout_of_file_gives_the_same_vectors(built, tmp_path, name):
         path.write_bytes(gzip.compress(content) if name.endswith("gz") else content)
     folder = trained(tmp_path, built, "vectors", corpus=None, file=str(path))
     np.testing.assert_array_equal(lookup(folder, "NIÑO😂 año"), TABLE[[0, 2, 4]])
+    assert WORDS[-1] not in load_tokenizer(folder).get_vocab()
 
 
 @pytest.mark.parametrize("content", ["", "hola mundo cruel\n", "5 3\nuno 1 2 3\n", "uno 1 2 3\ndos 1 2\n"])

@@ -7,6 +7,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.svm import LinearSVC
 
 from ....core.errors import UserError
+from ....core.privacy import Support, anonymous, impersonal, sketch
 from ....inference.tfidf import CLASSES_AT_ONCE, VIEWS, TfidfClassifier, read, weighted
 from ....tasks.single_label import SingleLabel
 from ..examples import Examples
@@ -19,14 +20,11 @@ NEVER = -1e4
 def train_tfidf(train: Examples, cost: float = 0.1, balanced: bool = True) -> TfidfClassifier:
     documents = read(train.texts, train.contexts)
     counts, vocabularies, idf = {}, {}, {}
-    for view, (_, fewest, features) in VIEWS.items():
-        counter: Any = CountVectorizer(analyzer=features, min_df=fewest)  # pyright: ignore[reportArgumentType]
-        try:
-            counts[view] = counter.fit_transform(documents)
-        except ValueError:  # the view has no feature, as when there is no context
-            continue
-        vocabularies[view] = counter.get_feature_names_out().tolist()
-        idf[view] = 1 + np.log((1 + len(documents)) / (1 + np.bincount(counts[view].indices)))
+    for view, ngrams in _common_ngrams(train).items():
+        analyzer: Any = VIEWS[view][1]
+        counter: Any = CountVectorizer(analyzer=analyzer, vocabulary=ngrams)
+        counts[view], vocabularies[view] = counter.transform(documents), ngrams
+        idf[view] = 1 + np.log((1 + len(documents)) / (1 + counts[view].getnnz(axis=0)))
     if not counts or not np.ptp(train.targets, axis=0).any():
         raise UserError("The texts to train on need some words, and at least two different labels.")
     features = weighted(counts, idf)
@@ -37,6 +35,19 @@ def train_tfidf(train: Examples, cost: float = 0.1, balanced: bool = True) -> Tf
     return TfidfClassifier(
         train.task, train.contexts is not None, vocabularies, {"weight": weight, "bias": bias, **idf}
     )
+
+
+def _common_ngrams(train: Examples) -> dict[str, list[str]]:
+    """By view, the single characters and what several different texts have, outside their personal values."""
+    contexts = train.contexts and [anonymous(context or "") for context in train.contexts]
+    documents = read(list(map(anonymous, train.texts)), contexts)
+    sketches, ngrams = [sketch(impersonal(text)) for text in train.texts], {}
+    for view, (_, features) in VIEWS.items():
+        support = Support()
+        for document, text in zip(documents, sketches, strict=True):
+            support.add(features(document), text)
+        ngrams[view] = sorted(support.common | {ngram for ngram in support.sketches if len(ngram) == 1})
+    return {view: found for view, found in ngrams.items() if found}
 
 
 def _svm(features: Any, train: Examples, cost: float, balanced: bool) -> tuple[Any, Any]:
