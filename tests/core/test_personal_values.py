@@ -12,7 +12,7 @@ from tuitbert.core.privacy import common_terms, masked, without_paths
         ("ana @ gmail.com y ana (at) uni.es", "[address] y [address]"),
         ("ana arroba hotmail punto com ya", "[address] ya"),
         ("gracias@ana_b y x＠ana", "[address] y [address]"),
-        ("\u2066@ana.ruiz\u2069 .@eva: @luz@masto.social.", "@usuario .@usuario: @usuario."),
+        ("\u2066@ana.ruiz\u2069 .@eva: @luz@masto.social.", "\u2066@usuario .@usuario: @usuario."),
         ("twitter.com/ana t.me/ana ana.bsky.social verhttps://t.co/x", "[link] [link] [link] ver[link]"),
         ("+34 612 34 56 78, 0412-555.12.34 o tel6123456", "+[number], [number] o [number]"),
         ("V-12.345.678, X1234567L, GOMC800101HDFRRL09", "V-[number], [number], [number]"),

@@ -58,7 +58,9 @@ def test_predict_embed_and_an_average_clean_as_fine_tuning_does(built, tmp_path)
     assert not np.array_equal(plain.embed(raw), plain.embed(cleaned))
     assert model.predict(raw)[0].scores == pytest.approx(plain.predict(cleaned)[0].scores)
     for member, read in ((folder, cleaned), (stored, raw)):
-        average = trained(tmp_path, built, "classify", method="average", members=[str(member)] * 2)
+        average = trained(
+            tmp_path / f"of-{member.name}", built, "classify", method="average", members=[str(member)] * 2
+        )
         assert tuitbert.load(average).predict(raw)[0].scores == pytest.approx(plain.predict(read)[0].scores)
     assert (folder / "tokenizer.json").read_bytes() == before
 

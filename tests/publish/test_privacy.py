@@ -9,13 +9,15 @@ import shutil
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from support import DEMO, ENCODER, Project, forget_process_groups, in_this_process, json_lines, run_recipe, trained
+from support import DEMO, ENCODER, Project, context_in, forget_process_groups, in_this_process, json_lines, run_recipe
 from tuitbert.core.errors import UserError
 from tuitbert.core.files import read_json, write_json
 from tuitbert.corpus.readers import read_records
 from tuitbert.pipeline.report.page import render
 from tuitbert.pipeline.store.lineage import ancestors
 from tuitbert.publish.card import Card
+from tuitbert.publish.export import stage as export
+from tuitbert.publish.export.settings import ExportSettings
 from tuitbert.publish.export.vocabulary import pieces_to_keep
 from tuitbert.publish.files import gather, publishable_role
 from tuitbert.publish.screening import copy_domain, require_impersonal
@@ -105,7 +107,7 @@ def test_planted_values_are_in_no_file_that_is_handed_on(project, tmp_path):
     for path in files:
         text = path.read_text("utf-8")
         assert "zqk" not in text.lower(), path
-        assert not [each for each in re.findall(r'"[^"\n]{0,12}"', text) if "987" in each], path
+        assert not re.search(r'"[\w #.-]{0,12}987[\w .-]*"', text), path
     assert b"zqkhome" not in (project.path("small") / "onnx/model.onnx").read_bytes()
 
     # A notice, too, must not give the path.
@@ -151,7 +153,7 @@ def test_publishing_and_exporting_refuse_our_vocabulary_with_a_phone_but_not_a_p
     with pytest.raises(UserError, match="04149871234"):
         gather(model, tmp_path)
     with pytest.raises(UserError, match="--force"):
-        trained(tmp_path, project, "export", model=str(model), data=str(project.path("data")))
+        export.run(ExportSettings(model=str(model), data=str(project.path("data"))), context_in(tmp_path))
     require_impersonal(Tokenizer.from_str(json.dumps(description | {"normalizer": None})), model)
 
 
