@@ -33,13 +33,13 @@ def require_impersonal(tokenizer: Tokenizer, model: Path) -> None:
     maker = next((record for folder, record in lineage.items() if _made(pieces, folder, record)), None)
     if maker and (SCREENED in maker["metrics"] or "corpus" not in maker["inputs"]):
         return  # it has no such piece, or is someone else's table of vectors
-    found = {piece for piece in pieces if any(personal(piece.removeprefix("##"))) and piece != MENTION}
+    found = {piece for piece in pieces if any(value.lastgroup == "number" for value in personal(piece))}
     if not found and maker and (corpus := _input(maker, "corpus", lineage)):
         found = _only_personal(_named(tokenizer, _texts(corpus)) & pieces, _texts(corpus))
     if found:
         raise UserError(
-            f"The model's vocabulary would give away {len(found)} long numbers, addresses or handles of its corpus, "
-            f"such as '{min(found)}'. Learn it again without them, by "
+            f"The model's vocabulary would give away long numbers, addresses or handles of its corpus, such as "
+            f"'{min(found)}' ({len(found)} in all). Learn it again without them, by "
             f"`tuitbert run RECIPE {maker['name'] if maker else 'TOKENIZER'} --force`, and then run the whole recipe."
         )
 
@@ -74,7 +74,8 @@ def _only_personal(words: set[str], texts: Iterable[str]) -> set[str]:
     for text in texts:
         if not words:
             break
-        if present := [word for word in words if word.lower() in text.lower()]:
+        lowered = text.lower()
+        if present := [word for word in words if word.lower() in lowered]:
             prose = impersonal(text)
             words = words - {word for word in present if re.search(rf"(?i)(?<![^\W_]){re.escape(word)}", prose)}
     return words

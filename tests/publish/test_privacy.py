@@ -132,13 +132,13 @@ def test_a_card_lists_only_safe_settings_that_took_effect(project):
     [("04149871234", True), ("zqkpia@gmail.com", True), ("twitter.com/zqkmar", True), ("1000000 en 2019", False)],
 )
 def test_an_unscreened_vocabulary_leaves_only_if_it_names_nobody(tmp_path, monkeypatch, value, refused):
-    monkeypatch.setattr(counting, "impersonal", str)
+    monkeypatch.setattr(counting, "impersonal", "{} @ana".format)
     monkeypatch.setattr(wordpiece, "SCREENED", "unscreened")
     tweets = {"kind": "corpus", "files": write_lines(tmp_path / "t.jsonl", [f"{each} {value}" for each in TWEETS[:9]])}
     old = built_in_this_process(Project(tmp_path), tweets=tweets, vocab={"kind": "tokenizer", "corpus": "tweets"})
     tokenizer = Tokenizer.from_file(str(old.path("vocab") / "tokenizer.json"))
     if not refused:
-        assert "1000000" in tokenizer.get_vocab()
+        assert {"1000000", "2019"} <= tokenizer.get_vocab().keys()
         return require_impersonal(tokenizer, old.path("vocab"))
     with pytest.raises(UserError, match="run RECIPE vocab --force"):
         require_impersonal(tokenizer, old.path("vocab"))
