@@ -102,8 +102,8 @@ def sketch(text: str) -> int:
 
 def _alike(one: int, other: int) -> bool:
     """Whether they share half the words of the longer, or the longer quotes the shorter."""
-    shared, (shorter, longer) = (one & other).bit_count(), sorted((one.bit_count(), other.bit_count()))
-    return shared >= longer / 2 or shared >= max(5, 0.8 * shorter)
+    shared, first, second = (one & other).bit_count(), one.bit_count(), other.bit_count()
+    return 2 * shared >= max(first, second) or (shared >= 5 and shared >= 0.8 * min(first, second))
 
 
 @dataclass

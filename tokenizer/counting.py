@@ -41,14 +41,14 @@ def count(batches: Iterable[list[str]], lowercase: bool) -> Counts:
     """Addresses, handles and long numbers are not counted, so no piece is learnt from them."""
     counts, clean, splitter = Counts(), normaliser(lowercase), word_splitter()
 
-    # No word spans a space, so whatever stands between two need be split only once.
+    # No word spans a space, so whatever stands between two need be cleaned and split only once.
     @cache
     def split(run: str) -> list[str]:
-        return [word for word, _ in splitter.pre_tokenize_str(run)]
+        return [word for word, _ in splitter.pre_tokenize_str(clean.normalize_str(run))]
 
     for batch in batches:
         for tweet in map(impersonal, batch):
-            words = [word for run in clean.normalize_str(tweet).split(" ") for word in split(run)]
+            words = [word for run in tweet.split(" ") for word in split(run)]
             counts.words.update(words)
             counts.support.add(words, sketch(tweet))
         text = unicodedata.normalize("NFKC", " ".join(batch)).replace("\ufe0f", "")
