@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from ..core.arrow import Rows
-from ..core.files import read_json, write_json
 from ..core.keyed import shuffled
 from ..core.parallel import for_each, usable_cores
+from ..core.privacy import FEWEST_TEXTS
 from ..core.progress import warn
 from ..core.stage import Context, Metrics
 from .counting import Counts, count
 from .saving import save_tokenizer
 from .settings import TokenizerSettings
-from .vocabulary import train
+from .vocabulary import SCREENED, train
 
 SHARD_TWEETS = 1 << 16
 PROBED_TWEETS = 10_000
@@ -36,15 +36,14 @@ def run(settings: TokenizerSettings, context: Context) -> Metrics:
     sample, counts = _sample(corpus, settings), Counts()
     shards = _shards(sample, context)
     _count_missing(shards, corpus, settings, context)
-    for saved in (read_json(path) for path, _ in shards):
-        counts.words.update(saved["words"])
-        counts.symbols.update(saved["symbols"])
+    for path, _ in shards:
+        counts.add_saved(path)
     tokenizer = train(counts, settings.vocab_size, settings.lowercase)
     if (size := tokenizer.get_vocab_size()) < settings.vocab_size:
         warn(f"{context.name}: the corpus has material for {size} of the {settings.vocab_size} pieces asked for.")
     save_tokenizer(tokenizer, context.output)
     probe = [text for batch in _texts(corpus, sample[:: max(1, len(sample) // PROBED_TWEETS)]) for text in batch]
-    return {"vocab_size": size, "tweets": len(sample), **_statistics(tokenizer, probe)}
+    return {"vocab_size": size, "tweets": len(sample), SCREENED: FEWEST_TEXTS, **_statistics(tokenizer, probe)}
 
 
 def _sample(corpus: Rows, settings: TokenizerSettings) -> Numbers:
@@ -57,7 +56,7 @@ def _sample(corpus: Rows, settings: TokenizerSettings) -> Numbers:
 
 def _shards(sample: Numbers, context: Context) -> list[Shard]:
     starts = range(0, len(sample), SHARD_TWEETS)
-    return [(context.work / f"counts-{start}.json", sample[start : start + SHARD_TWEETS]) for start in starts]
+    return [(context.work / f"words-{start}.json", sample[start : start + SHARD_TWEETS]) for start in starts]
 
 
 def _count_missing(shards: list[Shard], corpus: Rows, settings: TokenizerSettings, context: Context) -> None:
@@ -67,7 +66,7 @@ def _count_missing(shards: list[Shard], corpus: Rows, settings: TokenizerSetting
 
 def _count(corpus: Rows, lowercase: bool, shard: Shard) -> None:
     path, rows = shard
-    write_json(path, vars(count(_texts(corpus, rows), lowercase)))
+    count(_texts(corpus, rows), lowercase).save(path)
 
 
 def _texts(corpus: Rows, rows: Numbers) -> Iterator[list[str]]:
