@@ -2,7 +2,7 @@
 
 import json
 import math
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -10,7 +10,6 @@ from typing import Protocol
 import numpy as np
 import torch
 from accelerate import Accelerator
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from ..core.errors import Failure, Stopped
@@ -34,8 +33,8 @@ class Objective(Protocol):
         """The loss of each of these training examples."""
         ...
 
-    def dev_score(self, network: nn.Module) -> float:
-        """Higher is better."""
+    def dev_score(self, network: nn.Module) -> float | None:
+        """Higher is better. None if training takes in every row."""
         ...
 
 
@@ -59,7 +58,7 @@ def fit(
     hardware: Hardware,
 ) -> Metrics:
     """Train `network`, and leave it with the weights of its best epoch."""
-    _thaw_as_begun(network, tuning.snapshot)
+    Snapshot.thaw(tuning.snapshot, network)
     accelerator = Accelerator(cpu=hardware.device.type == "cpu")
     model = accelerator.prepare(network)
     optimizer = _adamw(network, settings.weight_decay, tuning.rate_factors)
@@ -124,15 +123,6 @@ def fit(
     return {"best_epoch": _kept(state.history, tuning)["epoch"], **used, "device": hardware.name}
 
 
-def _thaw_as_begun(network: nn.Module, snapshot: Path) -> None:
-    """A run goes on training whatever it has moments for. Release 0.1.0 froze less under `layer_mix`."""
-    with suppress(FileNotFoundError, SafetensorError), safe_open(snapshot, "pt") as file:
-        saved = set(file.keys())
-        for name, parameter in network.named_parameters():
-            if f"exp_avg/{name}" in saved:
-                parameter.requires_grad_(True)
-
-
 def _adamw(network: nn.Module, weight_decay: float, factors: dict[str, float]) -> torch.optim.AdamW:
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in trainable(network).items():
@@ -173,12 +163,14 @@ def _passes(
 def _score_epoch(state: Snapshot, network: nn.Module, objective: Objective, tuning: Tuning, context: Context) -> None:
     entry = state.history[-1]
     with state.averaged(network):
-        entry["dev_score"] = score = from_leader(objective.dev_score(network) if context.leads else 0.0)
+        if (score := from_leader(objective.dev_score(network) if context.leads else 0.0)) is not None:
+            entry["dev_score"] = score
         if _kept(state.history, tuning) is entry:
             state.best_weights = {name: each.detach().to("cpu", copy=True) for name, each in changing(network).items()}
     if context.leads:
-        decimals = 1 if score >= 0 else 3  # a negated loss or error moves by little
-        say(f"{context.name}: epoch {entry['epoch']}, loss {entry['loss']:.3f}, dev score {score:.{decimals}f}")
+        # A negated loss or error moves by little.
+        scored = "" if score is None else f", dev score {score:.{1 if score >= 0 else 3}f}"
+        say(f"{context.name}: epoch {entry['epoch']}, loss {entry['loss']:.3f}{scored}")
 
 
 def _kept(history: list[Metrics], tuning: Tuning) -> Metrics:

@@ -5,20 +5,11 @@ from typing import Any
 
 from ..core.stage import Metrics
 from ..corpus.settings import WHOLE_SPLIT
-from ..tasks import SINGLE_LABEL, TASKS
 
 CROSS_VALIDATION = "cross_validation"  # stands beside the splits, for train and dev together
 BASELINES = {"tfidf": "TF-IDF", "frequent_tag": "Most frequent tag", "majority": "Majority", "mean": "Mean"}
 ONE_ANSWER = "it gives one answer to everything"
 UNSCORED = "no score, since it had learnt its held-out rows; rebuild it and its dataset with --force"
-
-
-def task_in(metrics: Metrics) -> str:
-    return metrics.get("task", SINGLE_LABEL)
-
-
-def chief_metric(metrics: Metrics) -> str:
-    return metrics.get("metric", TASKS[task_in(metrics)].metrics[0])
 
 
 def learnt_splits(settings: Mapping[str, Any]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -67,6 +67,15 @@ class Snapshot:
         with drafting(path) as draft:
             save_file(tensors, draft, {"counters": json.dumps(counters | {"scale": asdict(self.scale)})})
             draft.chmod(path.parent.stat().st_mode & 0o666)
+
+    @staticmethod
+    def thaw(path: Path, network: nn.Module) -> None:
+        """A run goes on training whatever it has moments for, even if a new run would freeze it."""
+        with suppress(FileNotFoundError, SafetensorError), safe_open(path, "pt") as file:
+            saved = set(file.keys())
+            for name, parameter in network.named_parameters():
+                if f"exp_avg/{name}" in saved:
+                    parameter.requires_grad_(True)
 
     @classmethod
     def restore(cls, path: Path, network: nn.Module, optimizer: Optimizer) -> "Snapshot":

@@ -25,14 +25,14 @@ class Kind:
 KINDS = {
     "dataset": Kind(DatasetSettings, "corpus.dataset", revision=3),
     "corpus": Kind(CorpusSettings, "corpus.tweets", revision=3),
-    "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=2),
+    "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=3),
     "encode": Kind(EncodeSettings, "pretrain.data.encode", revision=1),
-    "vectors": Kind(VectorsSettings, "vectors.stage", revision=2),
+    "vectors": Kind(VectorsSettings, "vectors.stage", revision=3),
     "pretrain": Kind(PretrainSettings, "pretrain.stage", revision=1),
     "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=2, resumes_from=1),
     "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=2, resumes_from=1),
     "explain": Kind(ExplainSettings, "explain.stage", revision=1),
-    "export": Kind(ExportSettings, "publish.export.stage", revision=1),
+    "export": Kind(ExportSettings, "publish.export.stage", revision=2),
 }
 
 # Not for recipes: what `doctor` runs in place of a stage.

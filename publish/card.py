@@ -13,9 +13,9 @@ from huggingface_hub import EvalResult, ModelCardData
 from ..core.files import read_json
 from ..core.markup import markdown_table, markdown_text
 from ..core.progress import clock
-from ..finetune.scores import BASELINES, chief_metric, scores_in
+from ..finetune.scores import BASELINES, scores_in
 from ..inference.formats import UNDOING, Role, config_of, is_export, writes
-from ..scoring.metrics import LOWER_IS_BETTER, figure, heading, title
+from ..scoring.metrics import LOWER_IS_BETTER, decimals_for, figure, heading, title
 from ..tasks import TASKS, labels_in, task_name
 from .disclosure import disclosed
 from .usage import pipeline_of, requirements, snippet
@@ -65,7 +65,7 @@ class Card:
     def measures(self) -> dict[str, str]:
         """The heading of each metric that is shown, the chief one first."""
         if self.task:
-            return {key: heading(key) for key in (chief_metric(self.metrics), *TASKS[self.task].metrics)}
+            return {key: heading(key) for key in (self.metrics.get("metric"), *TASKS[self.task].metrics) if key}
         return ROUGE if self.role == "summarizer" else {}
 
     @property
@@ -119,7 +119,7 @@ class Card:
         results = [
             EvalResult(
                 self.tag, identifier, dataset, METRIC_TYPES.get(key, key),
-                round(scores[key], 3 if key in LOWER_IS_BETTER else 2),
+                round(scores[key], decimals_for(scores[key], 3) if key in LOWER_IS_BETTER else 2),
                 dataset_config=variant, dataset_split=split, metric_name=name,
             )
             for split, variant, scores in self._scored()
@@ -154,7 +154,8 @@ class Card:
             {"Split": split, "Variant": variant} | self._figures(split, variant, scores)
             for split, variant, scores in self._scored()
         ]
-        return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
+        headings = list(dict.fromkeys(heading for row in rows for heading in row))
+        return [headings, *([row.get(heading, "") for heading in headings] for row in rows)] if rows else []
 
     def _figures(self, split: str, variant: str, scores: dict[str, Any]) -> dict[str, str]:
         named = self.measures
@@ -162,7 +163,7 @@ class Card:
         row = {"Rows": f"{scores['rows']:,}"} | {name: figure(scores[key], key) for key, name in named.items()}
         if interval := scores.get("intervals", {}).get(first):
             row[f"{named[first]}, 95% interval"] = " to ".join(figure(each, first) for each in interval)
-        if seeds := self.metrics.get("seeds"):
+        if split in (seeds := self.metrics.get("seeds", {})):
             row[f"Over {len(seeds['seeds'])} seeds"] = " ± ".join(
                 figure(seeds[split][variant][key], first) for key in ("mean", "std")
             )
@@ -171,8 +172,6 @@ class Card:
         elif baselines := self.metrics.get("baselines"):
             for system, splits in baselines.items():
                 row[f"{BASELINES[system]} baseline"] = figure(splits[split][variant][first], first)
-        elif not is_export(self.folder):
-            row["Largest-class baseline"] = f"{_largest_class_f1(scores):.1f}"
         return row
 
     def _in_order(self) -> list[Manifest]:
@@ -196,12 +195,6 @@ class Card:
 
 def _starts(manifest: Manifest) -> list[dict[str, Any]]:
     return [each for key in ("encoder", "init", "model") for each in manifest["inputs"].get(key, [])]
-
-
-def _largest_class_f1(scores: dict[str, Any]) -> float:
-    """For a classifier from before baselines were recorded."""
-    rows = [each["rows"] for each in scores["classes"].values() if each["rows"]]
-    return 100 * 2 * max(rows) / (max(rows) + sum(rows)) / len(rows)
 
 
 def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[str]:

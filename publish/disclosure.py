@@ -45,6 +45,8 @@ def disclosed(record: Values) -> Values:
         values = {key: value for key, value in values.items() if values["method"] in methods_with(key)}
     if "optimizer" in values and "lr" in metrics:
         values["optimizer"] = values["optimizer"] | {"lr": metrics["lr"]}
+    if "best_epoch" in metrics:  # fine-tuning works these out where they are unset
+        values |= {key: metrics[key] for key in ("epochs", "batch_size", "lr") if key in metrics}
     return _safe(values)
 
 

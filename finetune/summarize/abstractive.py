@@ -39,7 +39,7 @@ def untrained(settings: SummarizeSettings) -> Writer:
     whole = load_config(folder).is_encoder_decoder
     model = load_pretrained(AutoModelForSeq2SeqLM, folder) if whole else _warm_started(folder, tokenizer)
     model.config.update({"summary_language": settings.language})
-    return Writer(model, tokenizer, Reading(settings.language, max_length=settings.max_length, mended=True))
+    return Writer(model, tokenizer, Reading(settings.language, max_length=settings.max_length))
 
 
 def _warm_started(folder: Path, tokenizer: PreTrainedTokenizerFast) -> PreTrainedModel:

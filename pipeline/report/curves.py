@@ -6,6 +6,7 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from ...finetune.scores import learnt_splits
 from .charts import Chart, Point, Scale, chart, chart_of
 from .runs import UNREADABLE, Run
 
@@ -24,7 +25,9 @@ BY_EPOCH = {"Training loss": {"train": "loss"}, "Dev score": {"dev": "dev_score"
 
 def curves(run: Run) -> list[Chart]:
     across, wanted = ("step", BY_STEP) if run.kind == "pretrain" else ("epoch", BY_EPOCH)
-    if run.record["settings"].get("folds"):  # its last run learns every row, so none is left to score an epoch
+    # An earlier release logged a dev score even where the model was learning those rows.
+    withheld = run.finished and ("dev_score" if run.kind == "classify" else "dev") not in run.metrics
+    if withheld or "dev" in learnt_splits(run.record["settings"]):
         wanted = {title: keys for title, keys in wanted.items() if "dev" not in keys}
     log = run.lines("log.jsonl") or _epochs_so_far(run)
     charts = filter(None, (chart(title, log, across, keys) for title, keys in wanted.items()))

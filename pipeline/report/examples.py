@@ -59,6 +59,8 @@ def errors(run: Run) -> list[Error]:
 def worst_errors(run: Run) -> list[Error]:
     """Of a model whose task says how wrong an answer is."""
     splits, name = load_splits(str(run.data.folder), "label"), next(iter(scores_in(run.metrics)))
+    if name == "test":  # its dev split gives no score, and test is never quoted
+        return []
     task, dev = TASKS[splits.task].task.of(splits["train"]["label"]), splits.get(name) or pooled(splits)
     predicted = map(task.parsed, read_labels(name, dev, run.folder / PREDICTIONS))
     shown = zip(dev["text"], dev["variant"], map(task.shown, dev["text"], dev["label"], predicted), strict=True)

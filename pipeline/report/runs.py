@@ -13,6 +13,7 @@ from ...core.progress import PROGRESS_FILE
 from ..kinds import KINDS
 from ..store.integrity import require_intact
 from ..store.lineage import makers
+from ..store.scores import checked_record
 from ..store.store import Artifact, Store, Work
 
 # What reading a file raises when it is damaged, or when a run in progress has just removed it.
@@ -97,7 +98,7 @@ def runs_in(store: Store) -> tuple[list[Run], list[str]]:
 
     def visit(stored: Artifact | Work) -> Run:
         if stored.folder not in runs:
-            run = runs[stored.folder] = Run(stored, stored.record)
+            run = runs[stored.folder] = Run(stored, checked_record(stored))
             run.sources = {ref: visit(maker) for ref, maker in makers(store, run.record["inputs"])}
         return runs[stored.folder]
 

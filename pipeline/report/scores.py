@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...corpus.settings import WHOLE_SPLIT
-from ...finetune.scores import chief_metric, scores_in
+from ...finetune.scores import scores_in
 from .charts import Scale
 from .runs import Run
 
@@ -62,7 +62,7 @@ def by_chief_metric(runs: Iterable[Run]) -> list[Plot]:
     """Of the classifiers that have scores."""
     groups = defaultdict(list)
     for run in (run for run in runs if run.kind == "classify" and scores_in(run.metrics)):
-        groups[chief_metric(run.metrics)].append(run)
+        groups[run.metrics["metric"]].append(run)
     return [by_run(members, metric) for metric, members in groups.items()]
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...core.errors import UserError
+from ...pretrain.settings import PRETRAINED_LR
 from ..hub.cache import PREFIX
 from ..store.store import Checkpoint
 from .inputs import Source
@@ -27,7 +28,8 @@ def inherited_settings(stage: Stage, origin: Source) -> dict[str, Any]:
         inherited |= {key: theirs[key] for key in TEACHER} | {"teacher": _pinned(teachers[0]) or theirs["teacher"]}
     optimizer = ours.get("optimizer", {})
     if optimizer.get("name", theirs["optimizer"]["name"]) != theirs["optimizer"]["name"]:
-        del inherited["optimizer"]  # one optimizer's rate does not suit another
+        # One optimizer's settings do not suit another.
+        inherited["optimizer"] = {"lr": PRETRAINED_LR.get(optimizer["name"])} if theirs["init"] else {}
     elif theirs.get("sweep", {}).get("lr") and "lr" not in optimizer:
         if "metrics" not in record:
             raise UserError(f"{stage.name}: a sweep chose the rate of {origin.label}. Give it as optimizer.lr.")

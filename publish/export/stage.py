@@ -12,6 +12,7 @@ from ...core.arrow import Rows
 from ...core.errors import UserError
 from ...core.progress import say
 from ...core.stage import Context, Metrics
+from ...finetune.exposure import Exposure
 from ...inference.embedder import Embedder
 from ...inference.exported import EMBEDDING, LOGITS, STATES, VECTORS
 from ...inference.formats import GRAPH, format_of, role_of
@@ -44,7 +45,7 @@ def run(settings: ExportSettings, context: Context) -> Metrics:
     scores = (
         check_encoder(source, settings, output)
         if isinstance(source, Embedder)
-        else check_classifier(source, settings, output)
+        else check_classifier(source, settings, output, Exposure.of(folder, context))
     )
     return facts | scores | {"bytes": sum(path.stat().st_size for path in [output / GRAPH, *output.glob("*.json")])}
 

@@ -85,7 +85,7 @@ def test_a_set_is_worth_its_expected_rouge():
         ["Sube el pan hoy.", "Sube el pan ya.", "Baja la luz.", "Nada más."],
         Reference("sube el pan baja la luz"),
     )
-    summarizer = CoverageSummarizer(WordChances(), Reading("es", mended=True))
+    summarizer = CoverageSummarizer(WordChances(), Reading("es"))
     text = summarizer.counted(sentences)
     certain = np.array(
         [[reference.unigrams[word] > times for times in range(4)] for word in text.distinct_words], float

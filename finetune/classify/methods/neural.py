@@ -43,7 +43,7 @@ def train_network(run: Run) -> Trained:
     else:
         peak_lr = settings.lr or FRESH_LR
     factors = _rate_factors(network, settings, peak_lr, fresh_head=isinstance(model, TuitbertForSequenceClassification))
-    tuning = Tuning(peak_lr, run.snapshot, run.folder, factors, settings.weight_averaging, keeps_last=run.blind)
+    tuning = Tuning(peak_lr, run.snapshot, run.folder, factors, settings.weight_averaging, run.blind, run.last_epoch)
     facts = fit(network, objective, tuning, settings, run.context, run.hardware)
 
     def save(bias: Floats, scale: float) -> None:
@@ -55,7 +55,8 @@ def train_network(run: Run) -> Trained:
             parameter.data *= scale
         save_classifier(model, swap(model), max_length, run.train.contexts is not None, run.folder)
 
-    return Trained(objective.dev_logits(network), save, facts | {"texts_cut": objective.texts_cut})
+    dev_logits = objective.dev_logits(network) if run.dev.texts else run.dev.task.blank([])
+    return Trained(dev_logits, save, facts | {"texts_cut": objective.texts_cut})
 
 
 def _rate_factors(network: Network, settings: ClassifySettings, peak_lr: float, fresh_head: bool) -> dict[str, float]:

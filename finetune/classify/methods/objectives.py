@@ -31,8 +31,10 @@ class Supervised(ABC):
     @abstractmethod
     def dev_logits(self, network: Network) -> Any: ...
 
-    def dev_score(self, network: nn.Module) -> float:
+    def dev_score(self, network: nn.Module) -> float | None:
         assert isinstance(network, Network)
+        if not self.run.dev.texts:
+            return None
         logits, dev = self.dev_logits(network), self.run.dev
         return dev_score(at_thresholds(logits, dev)(logits), dev, self.run.settings.select_by)
 
