@@ -52,7 +52,7 @@ def copy_domain(model: Path, target: Path) -> None:
     if not domain.get("screened"):
         lineage = _lineage(model)
         learner = next((record for record in lineage.values() if record["kind"] == "classify"), None)
-        if not (data := learner and _input(learner, "data", lineage)):
+        if not (data := _input(learner, "data", lineage) if learner else None):
             say(f"{DOMAIN} stays behind, since it may spell out names. Train the model again to keep `in_domain`.")
             return
         texts = [text for split in ("train", "dev") if (data / split).exists() for text in _texts(data / split)]
