@@ -44,6 +44,6 @@ def examples(rows: list[Record], labels: list[str]) -> Examples:
 def logits_of(folds: CrossValidation, settings: ClassifySettings, train: Examples, new: Examples) -> np.ndarray:
     name = Path(tempfile.mkdtemp(dir=folds.runs.context.work)).name
     kept = folds.runs.train(
-        name, settings, train, new, lambda _, trained: {"logits": trained.dev_logits.tolist()}, True
+        name, settings, train, new, lambda _, trained: {"logits": trained.dev_logits().tolist()}, True
     )
     return np.array(kept.facts["logits"])

@@ -87,7 +87,7 @@ def _by_omission(classifier: Classifier, raw: str, context: str | None) -> Expla
     words = words_of(raw)
     if len(words) > OMITTED_WORDS:
         raise UserError(f"This model is explained a word at a time, up to {OMITTED_WORDS}; the text has {len(words)}.")
-    shortened = [raw[: word.start] + " " + raw[word.end :] for word in words]
+    shortened = [f"{raw[: word.start]} {raw[word.end :]}".strip() for word in words]
     probabilities = softmax(classifier.logits([raw, *shortened], [context] * (1 + len(words))), axis=1)
     whole, predicted = probabilities[0], probabilities[0].argmax()
     scores = dict(zip(classifier.labels, whole.tolist(), strict=True))

@@ -41,8 +41,7 @@ FORMATS = {
     TFIDF: Format(
         "classifier",
         "tfidf:TfidfClassifier.load",
-        why_unpublishable="a tfidf classifier is not a transformers model, "
-        "and its n-grams would quote the training texts",
+        why_unpublishable="a tfidf classifier is not a transformers model",
         why_unexportable=f"a tfidf classifier is no neural network. {_DISTIL}",
     ),
     ZERO_SHOT: Format(

@@ -57,7 +57,7 @@ class Pruning:
             if not order:
                 save_file(halved(matrices), run.folder / NEXT_MASKS)
             kept = torch.cat([each.flatten() != 0 for each in matrices.values()]).double().mean().item()
-            return {"kept": round(100 * kept, 2), "macro_f1": dev_score(trained.dev_logits, run.dev, "macro_f1")}
+            return {"kept": round(100 * kept, 2), "macro_f1": dev_score(trained.dev_logits(), run.dev, "macro_f1")}
 
         pruned = replace(runs, prepare=lambda network: matrices.update(prune(network, masks)))
         train, dev = train_and_dev(self.subject.splits, settings, left_out=self.left_out)

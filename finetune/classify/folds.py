@@ -161,7 +161,7 @@ class CrossValidation:
 
 
 def _only_logits(_: Run, trained: Trained) -> Metrics:
-    return {"logits": trained.dev_logits.tolist()}
+    return {"logits": trained.dev_logits().tolist()}
 
 
 def _folds_of(groups: NDArray, rows: Columns, targets: NDArray, settings: ClassifySettings) -> NDArray[np.int64]:

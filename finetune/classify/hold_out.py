@@ -79,8 +79,8 @@ class HoldOut:
 
     def _train(self, name: str, settings: ClassifySettings) -> Finished:
         def finish(run: Run, trained: Trained) -> Metrics:
-            adjustment = fitted_adjustment(trained.dev_logits, run.dev, settings)
-            score = dev_score(adjustment(trained.dev_logits), run.dev, settings.select_by)
+            adjustment = fitted_adjustment(logits := trained.dev_logits(), run.dev, settings)
+            score = dev_score(adjustment(logits), run.dev, settings.select_by)
             return keep(run, trained, adjustment) | {"dev_score": score}
 
         train, dev = self._examples(settings)

@@ -86,7 +86,7 @@ class ClassifySettings(FinetuneSettings):
     weight_averaging: Share = 0.0
     """Score and keep a moving average of the weights, with this decay at each step, such as 0.99."""
     conventions: Literal["auto", "none", "robertuito", "cardiffnlp"] = "auto"
-    """The cleaning that a hub encoder was trained with, added to its tokenizer. `auto` goes by the model's name."""
+    """The cleaning that a hub encoder was trained with, added to its tokenizer. `auto` goes by the model's files."""
     layers: Count = 1
     """Of `te`, or of the feed-forward network of `dan`."""
     positions: bool = False

@@ -24,7 +24,7 @@ stages:
   demo-vocab:
     kind: tokenizer
     corpus: demo-tweets
-    vocab_size: 1500
+    vocab_size: 1000
 
   demo-tokens:
     kind: encode

@@ -115,8 +115,9 @@ def test_choosing_among_many_trials_does_not_flatter_the_score(built, tmp_path, 
 
 def test_groups_and_copies_stay_in_one_fold_and_the_last_model_learns_every_row(built, tmp_path):
     names = ["".join(np.random.default_rng(number).choice(list("abcdefghijklmnop"), 9)) for number in range(30)]
+    said = ["hace sol", "llueve mucho", "vamos tarde", "buena cena", "qué sueño", "otro lunes", "sin luz", "ya llegué"]
     rows = [
-        {"text": f"{name} {row}", "label": at % 2, "usuario": name} for at, name in enumerate(names) for row in range(4)
+        {"text": f"{name} {each}", "label": at % 2, "usuario": name} for at, name in enumerate(names) for each in said
     ]
 
     def score(name, rows, **options):

@@ -104,4 +104,6 @@ def _under_head(run: Run, weight: Floats, bias: Floats) -> Trained:
         save_with_head(run, embedder, scale * weight, scale * (bias + shift))
 
     _, texts_cut = embedder.encoder.sequences(train.texts, embedder.max_length, train.contexts)
-    return Trained(vectors_of(run.dev.texts, run.dev.contexts) @ weight.T + bias, save, {"texts_cut": texts_cut})
+    return Trained(
+        lambda: vectors_of(run.dev.texts, run.dev.contexts) @ weight.T + bias, save, {"texts_cut": texts_cut}
+    )

@@ -55,8 +55,7 @@ def train_network(run: Run) -> Trained:
             parameter.data *= scale
         save_classifier(model, swap(model), max_length, run.train.contexts is not None, run.folder)
 
-    dev_logits = objective.dev_logits(network) if run.dev.texts else run.dev.task.blank([])
-    return Trained(dev_logits, save, facts | {"texts_cut": objective.texts_cut})
+    return Trained(lambda: objective.dev_logits(network), save, facts | {"texts_cut": objective.texts_cut})
 
 
 def _rate_factors(network: Network, settings: ClassifySettings, peak_lr: float, fresh_head: bool) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ Prepare = Callable[[Any], None]  # alters a `Network` before it is trained
 
 @dataclass(frozen=True)
 class Trained:
-    dev_logits: Any  # as a classifier gives them
+    dev_logits: Callable[[], Any]  # as a classifier gives them; a run that learns dev is never asked
     save: Callable[[Floats, float], None]  # into the run's folder, with a bias added to the logits and then a scale
     facts: Metrics
 
@@ -57,7 +58,7 @@ def tfidf(run: Run) -> Trained:
         classifier.tensors["weight"] *= scale
         classifier.save(run.folder)
 
-    return Trained(classifier.logits(run.dev.texts, run.dev.contexts), save, {})
+    return Trained(partial(classifier.logits, run.dev.texts, run.dev.contexts), save, {})
 
 
 def average(run: Run) -> Trained:
@@ -74,7 +75,7 @@ def average(run: Run) -> Trained:
         config |= run.dev.task.config()
         write_json(run.folder / CONFIG, config | ({"scale": scale} if run.settings.calibrate else {}))
 
-    return Trained(ensemble_logits(run.settings, run.dev, run.context), save, {})
+    return Trained(partial(ensemble_logits, run.settings, run.dev, run.context), save, {})
 
 
 def ensemble_logits(settings: ClassifySettings, rows: Examples, context: Context) -> Floats:
@@ -89,8 +90,6 @@ def _opinion(member: Path, settings: ClassifySettings, rows: Examples, context: 
         raise UserError(f"members: {member} is a {task.name} model, and the dataset's task is {rows.task.name}.")
     if sorted(task.names) != rows.task.names:
         raise UserError(f"members: {member} has the labels {sorted(task.names)}, and the data has {rows.labels}.")
-    if not rows.texts:
-        return rows.task.blank([])
     if stored := Exposure.of(member, context).answers_before_dev(settings.data or ""):
         splits, probabilities = Splits(stored.dataset), read_probabilities(stored.split, stored.predictions)
         answered = Examples.of(rows.task, (splits.get(stored.split) or pooled(splits), []))

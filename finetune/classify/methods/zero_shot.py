@@ -25,4 +25,4 @@ def zero_shot(run: Run) -> Trained:
             run.folder / CONFIG, config | {"max_length": model.max_length, "bias": bias.tolist(), "scale": scale}
         )
 
-    return Trained(ZeroShotClassifier(model, task, settings.phrases).logits(run.dev.texts), save, {})
+    return Trained(lambda: ZeroShotClassifier(model, task, settings.phrases).logits(run.dev.texts), save, {})
