@@ -35,7 +35,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "twilbert-base": {"layers": 6, "hidden": 768, "heads": 6},
     "twilbert-large": {"layers": 12, "hidden": 768, "heads": 12},
 }
-# The default peak rates. Those for random weights undo a pretraining within a step or two.
+# The default peak rates. Those for random weights can undo a large model's pretraining in one step.
 FROM_SCRATCH_LR = {"lamb": 5e-3, "adamw": 5e-4, "muon": 3e-3}
 PRETRAINED_LR = {"lamb": 5e-4, "adamw": 5e-5, "muon": 1e-4}
 

@@ -20,6 +20,8 @@ TYPICAL_WORDS = 50  # keeps the loss of the order of 1
 
 
 class WordLabelling(Summarization):
+    enough_steps = 12  # on 60 documents more steps gave no better summaries
+
     def __init__(self, summarizer: CoverageSummarizer, train: Pairs, dev: Pairs, settings: SummarizeSettings) -> None:
         self.summarizer = summarizer
         texts = list(map(summarizer.counted, train.sentences))

@@ -15,6 +15,7 @@ from tuitbert.finetune.classify import stage
 from tuitbert.finetune.classify.methods import neural
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.inference.folders import save_tokenizer
+from tuitbert.publish.files import gather
 from tuitbert.tokenizer.loading import load_tokenizer
 
 QUICK = {"epochs": 1, "batch_size": 100, "max_length": 64}
@@ -39,6 +40,10 @@ def test_prototypes_serve_as_the_encoder_that_they_were_made_from(built, tmp_pat
     encoder_in(encoder := tmp_path / "encoder", built, family)
     model = trained(tmp_path, built, "classify", method="prototypes", encoder=str(encoder))
     assert np.array_equal(vectors(model), vectors(encoder))
+    (staged := tmp_path / "staged").mkdir()
+    gather(model, staged)
+    assert (staged / "model.safetensors").read_bytes() == (model / "model.safetensors").read_bytes()
+    assert np.array_equal(vectors(staged), vectors(encoder))
     with pytest.raises(UserError, match="cannot be pretrained"):
         trained(tmp_path / "init", built, "pretrain", init=str(model))
     start, end = (

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from transformers import BertConfig, BertModel
 
 from support import context_in, json_lines, run_stage
 from tuitbert.core.errors import Stopped
@@ -14,6 +15,7 @@ from tuitbert.finetune.loop import Tuning, fit
 from tuitbert.finetune.schedule import schedule_for
 from tuitbert.finetune.summarize.objectives import Summarization
 from tuitbert.finetune.summarize.settings import SummarizeSettings
+from tuitbert.tokenizer.loading import load_tokenizer
 
 ON_ENCODER = {"data": "", "encoder": "e"}
 
@@ -54,15 +56,21 @@ def test_the_defaults_learn_where_three_epochs_give_one_answer(built, tmp_path):
     assert len(log) == 8 and [entry["epoch"] for entry in log if "dev_score" in entry] == [3, 6, 8]
 
 
-def test_a_tagger_on_a_small_encoder_takes_more_steps_still(built, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("width", "steps"), [(16, "1000"), (264, "333")])
+def test_a_tagger_takes_more_steps_and_a_large_encoder_fewer(built, tmp_path, monkeypatch, width, steps):
     def instead_of_fit(network, objective, *_):
         raise Stopped(objective.enough_steps)
 
     monkeypatch.setattr(neural, "fit", instead_of_fit)
     (tmp_path / "tags.txt").write_text("".join(f"Eva B-PER\n{word} O\n\n" for word in "abcdefghijklmnopqrst"))
     run_stage(tmp_path / "data", built, "dataset", task="tagging", train=[str(tmp_path / "tags.txt")], dev=[], test=[])
-    with pytest.raises(Stopped, match="1000"):
-        run_stage(tmp_path, built, "classify", data=str(tmp_path / "data/output"), encoder=str(built.path("encoder")))
+    config = BertConfig(
+        vocab_size=701, hidden_size=width, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8
+    )
+    for each in (BertModel(config), load_tokenizer(built.path("vocab"))):
+        each.save_pretrained(tmp_path / "encoder")
+    with pytest.raises(Stopped, match=steps):
+        run_stage(tmp_path, built, "classify", data=str(tmp_path / "data/output"), encoder=str(tmp_path / "encoder"))
 
 
 class Line:

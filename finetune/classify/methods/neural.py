@@ -20,8 +20,7 @@ from .training import Run, Trained
 
 FRESH_LR = 1e-3  # for what has no pretraining to lose
 MIXTURE_LR = 3e-2  # a softmax's logits have whole units to travel
-# Entities are rare, so a small encoder takes hundreds of steps to tag any word as one.
-SMALL_WIDTH, SMALL_TAGGER_STEPS = 256, 1000
+SMALL_WIDTH = 256
 
 
 def train_network(run: Run) -> Trained:
@@ -35,11 +34,10 @@ def train_network(run: Run) -> Trained:
     kind = EveryToken if network.per_token else LexiconGuided if settings.lexicons else WholeTexts
     objective = kind(run, TextEncoder(tokenizer), max_length)
     swap = swapping(settings) if settings.swap_vectors else lambda _: tokenizer
-    width = output_layer(model).in_features
-    if network.per_token and width <= SMALL_WIDTH:
-        objective.enough_steps = SMALL_TAGGER_STEPS
     if settings.method == "encoder" and not settings.layer_mix:
-        peak_lr = settings.peak_lr(width)
+        peak_lr = settings.peak_lr(width := output_layer(model).in_features)
+        if width > SMALL_WIDTH:
+            objective.enough_steps //= 3  # a larger encoder learns sooner, and each of its steps is costly
     else:
         peak_lr = settings.lr or FRESH_LR
     factors = _rate_factors(network, settings, peak_lr, fresh_head=isinstance(model, TuitbertForSequenceClassification))

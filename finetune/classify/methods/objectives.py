@@ -86,6 +86,8 @@ class LexiconGuided(WholeTexts):
 class EveryToken(Supervised):
     """Each window of a text is an example, and weighs as many tokens as it answers for."""
 
+    enough_steps = 1000  # entities are rare, so it takes hundreds to tag any word as one
+
     def __init__(self, run: Run, encoder: TextEncoder, max_length: int) -> None:
         task = run.train.task
         assert isinstance(task, Tagging)
