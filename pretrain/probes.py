@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..core.errors import UserError
+from ..corpus.copies import copies_in
 from ..inference.networks import pack
 from ..scoring.classification import classification_scores
 from ..tokenizer.encoding import TextEncoder
@@ -27,6 +28,10 @@ class Probe:
         train, dev = (self._sample(folder, split) for split in MOST_ROWS)
         if not all(isinstance(label, str) for label in train.get("label", [None])):
             raise UserError(f"probes: {self.name} must have one label for each text.")
+        # A dataset that an earlier release built may have copies on both sides.
+        if not (unseen := np.flatnonzero(~copies_in(dev["text"], train["text"])).tolist()):
+            raise UserError(f"probes: every dev text of {self.name} is also in train. Rebuild it with --force.")
+        dev = {column: [dev[column][row] for row in unseen] for column in ("text", "label")}
         self.classes, self.truth = sorted(set(train["label"])), dev["label"]
         self.targets = torch.tensor([self.classes.index(label) for label in train["label"]])
         self.sequences, _ = encoder.sequences(train["text"] + dev["text"], max_length)

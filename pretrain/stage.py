@@ -27,14 +27,14 @@ def train(settings: PretrainSettings, context: Context, hardware: Hardware) -> M
     if settings.sweep.lr:
         losses = {lr: _pilot(lr, settings, context, hardware, teacher) for lr in settings.sweep.lr}
         settings = _at_rate(settings, best := _best(losses))
-        swept = {"lr": best, "sweep": {str(lr): loss for lr, loss in losses.items()}}
+        swept = {"sweep": {str(lr): loss for lr, loss in losses.items()}}
         if context.leads:
             say(f"{context.name}: the sweep chose the rate {best}")
     pretraining = Pretraining(settings, context, hardware, context.work, teacher)
     metrics = pretraining.train()
     if context.leads:
         pretraining.export()
-    return metrics | swept
+    return metrics | {"lr": settings.optimizer.peak_lr} | swept
 
 
 def run_part(settings: PretrainSettings, context: Context, part: int, parts: int) -> Metrics:

@@ -10,7 +10,9 @@ import pytest
 
 import tuitbert
 from support import DEMO, Project, json_lines, run_recipe
+from tuitbert.finetune.classify.examples import Examples
 from tuitbert.finetune.classify.methods import METHODS
+from tuitbert.finetune.classify.methods.linear import train_tfidf
 from tuitbert.finetune.splits import Splits
 from tuitbert.inference.loading import load_classifier
 from tuitbert.pipeline.report.headlines import headline
@@ -51,8 +53,8 @@ WAYS_FOR_CLASSES = {
 
 
 def rows_for(task):
-    """240 texts, each also with a hashtag more and with a word changed. The first 80 are the test file too."""
-    draw, rows = random.Random(1), []
+    """240 texts, each with a hashtag more and with a word changed. The first 80 as they were are the test file."""
+    draw, rows, originals = random.Random(1), [], []
     for _ in range(240):
         words = draw.sample(WORDS, 8)
         starts = np.cumsum([0, *(len(word) + 1 for word in words[:-1])]).tolist()
@@ -63,9 +65,10 @@ def rows_for(task):
             "regression": draw.random(),
             "tagging": [span for span in spans[:-1] if span[2] != "O"],
         }[task]
-        texts = (" ".join(words), " ".join([*words, "#hoy"]), " ".join([*words[:-1], "x" * len(words[-1])]))
-        rows += [{"text": text, "label": label} for text in texts[:: 2 if task == "tagging" else 1]]
-    return rows, rows[:: len(rows) // 240][:80]
+        texts = (" ".join([*words, "#hoy"]), " ".join([*words[:-1], "x" * len(words[-1])]))
+        rows += [{"text": text, "label": label} for text in texts]
+        originals.append({"text": " ".join(words), "label": label})
+    return rows, originals[:80]
 
 
 def write_lines(path, rows):
@@ -114,10 +117,10 @@ def require_chance(project, names, task):
         stored = figures([project.metrics(name), *(json_lines(log.read_text()) if log.exists() else [])], keys)
         assert stored and max(stored) < ceiling, name
     # The check can fail: on what it has learnt, a model is far above that.
-    train, model = (
-        Splits(project.path("coins"))["train"],
-        load_classifier(project.path(names[0 if task == "tagging" else names.index("tfidf")])),
-    )
+    train = Splits(project.path("coins"))["train"]
+    model = load_classifier(project.path("encoder"))
+    if task != "tagging":  # without the thresholds that dev chose
+        model = train_tfidf(Examples.of(model.task, (train, [])))
     assert model.task.scores(model.predict(train["text"]), train["label"])[metric] > ceiling + 10
 
 
@@ -151,7 +154,7 @@ def test_score_leaves_out_what_a_model_or_its_sources_learnt(coins):
     project, _ = coins
     for name in ("refitted", "average-of-folded", "exported"):
         done = project("score", name, "d/all.jsonl", "--json")
-        assert "480 of 720 texts are not scored" in done.stderr
+        assert "320 of 480 texts are not scored" in done.stderr
         assert json.loads(done.stdout)["accuracy"] < 68
     train = Splits(project.path("coins"))["train"]
     write_lines(project.folder / "learnt.jsonl", [{"text": f"{text} 😂", "label": "a"} for text in train["text"]])
@@ -171,7 +174,7 @@ def test_compare_scores_all_models_on_rows_that_none_learnt(coins):
 
 def test_an_exports_shares_are_its_sources(coins):
     source, export = (
-        coins[0]("shares", name, "d/all.jsonl", "--json").stdout for name in ("folded-frozen", "exported")
+        coins[0]("shares", name, "d/test.jsonl", "--json").stdout for name in ("folded-frozen", "exported")
     )
     assert figures(json_lines(export), {"low", "high"}) == pytest.approx(
         figures(json_lines(source), {"low", "high"}), abs=0.1
@@ -222,7 +225,7 @@ def test_authors_with_a_signature_do_not_lift_a_cross_validated_score(tmp_path):
 
 def test_only_the_variants_that_were_trained_on_count_as_learnt(tmp_path):
     rows, test = rows_for("single-label")
-    for name, part in {"es": rows[240:480], "pe": rows[:240], "dev": rows[480:], "test": test}.items():
+    for name, part in {"es": rows[160:320], "pe": rows[:160], "dev": rows[320:], "test": test}.items():
         write_lines(tmp_path / f"{name}.jsonl", part)
     data = {"kind": "dataset", "train": {"es": "es.jsonl", "pe": "pe.jsonl"}, "dev": "dev.jsonl"}
     project = Project(tmp_path).write(
