@@ -3,6 +3,7 @@
 import difflib
 import errno
 import os
+import re
 from collections.abc import Iterable
 
 
@@ -51,5 +52,7 @@ def lack_of_space(error: BaseException | None) -> str | None:
     while error is not None:
         if phrase := next((phrase for phrase in phrases if phrase in str(error)), None):
             return phrase
+        if isinstance(error, OSError) and re.search(r"\d+ requested and \d+ written", str(error)):  # numpy's words
+            return phrases[0]
         error = error.__cause__ or error.__context__
     return None

@@ -1,4 +1,4 @@
-"""What earlier releases stored, read as today's form. No other module knows an older one."""
+"""What earlier releases stored, read as today's form: their defaults, records, configs and snapshots."""
 
 import re
 from collections.abc import Collection
@@ -127,6 +127,16 @@ def without_tuned_baseline(metrics: Values, settings: Values) -> Values:
 
 def model_config(stored: Values) -> Values:
     return with_defaults(stored, _ADDED_CONFIG.get(stored.get("model_type", ""), {}))
+
+
+def ends_in_pooling_layer(config: Values, weights: Any) -> bool:
+    """`frozen` and `prototypes` once added a layer that gives every token the mean state, and left no note of it.
+
+    It is known by its `weights`, an open safetensors file: its values are the states times 32.
+    """
+    ending = f"encoder.layer.{config.get('num_hidden_layers', 0) - 1}.attention.self.value.weight"
+    values = (weights.get_tensor(name) for name in weights.keys() if name.endswith(ending))  # noqa: SIM118
+    return any(bool((each.diagonal() == 32).all()) and each.count_nonzero() == len(each) for each in values)
 
 
 def snapshot_counters(stored: Values) -> Values:

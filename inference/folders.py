@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast, logging
 
+from ..core import migrations
 from ..core.errors import UserError
 from ..core.files import read_json, write_json
 from ..core.privacy import without_paths
@@ -41,15 +42,8 @@ def load_config(folder: str | Path) -> PreTrainedConfig:
 
 
 def has_unmarked_pooling_layer(folder: str | Path) -> bool:
-    """Release 0.1.0 ended a `frozen` or `prototypes` model with a layer that gives every token the mean state.
-
-    It left no note of that, so the layer is known by its weights: the values are the states times 32.
-    """
-    config = config_of(Path(folder))
-    ending = f"encoder.layer.{config.get('num_hidden_layers', 0) - 1}.attention.self.value.weight"
     with suppress(OSError, SafetensorError), safe_open(Path(folder) / WEIGHTS, "pt") as file:
-        values = (file.get_tensor(name).float() for name in file.keys() if name.endswith(ending))  # noqa: SIM118
-        return any(each.equal(32 * torch.eye(len(each))) for each in values)
+        return migrations.ends_in_pooling_layer(config_of(Path(folder)), file)
     return False
 
 

@@ -53,7 +53,7 @@ NARROWEST_COLUMN = 20
 
 
 def split_sentences(document: str, language: Language, mended: bool = True) -> list[str]:
-    """Not `mended`, it splits as it did for the summarizers that release 0.1.0 stored."""
+    """Not `mended`, it joins no wrapped lines and knows no further abbreviations, as suits a reference summary."""
     dateline = _DATELINE.match(document) or (mended and _AGENCY_DATELINE.match(document))
     body = document[dateline.end() :] if dateline else document
     sentences = []

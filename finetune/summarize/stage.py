@@ -10,7 +10,7 @@ from ...core.progress import say, warn
 from ...core.ranks import joined
 from ...core.stage import Context, Metrics
 from ...inference.coverage import CoverageSummarizer
-from ...inference.folders import encoder_weights, load_config
+from ...inference.folders import encoder_config, encoder_weights
 from ...inference.generative.writer import Writer
 from ...inference.selection import Lead, Reading, Summarizing
 from ...inference.summarizer import Summarizer
@@ -23,7 +23,7 @@ from ...scoring.overlap import Reference, words_of
 from ...scoring.rouge import SummaryScores
 from ...tokenizer.documents import split_reference
 from ...tokenizer.loading import load_tokenizer
-from ..evaluation import learnt_rows
+from ..evaluation import is_constant, learnt_rows
 from ..exposure import Exposure
 from ..loop import Tuning, fit
 from ..splits import Columns, load_splits, rows_by_variant, scored_rows
@@ -60,8 +60,12 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
     # Scored from the saved files, so the figures are those of the model that ships.
     shipped = load_summarizer(context.output, str(hardware.device))
     for name in sorted(splits.keys() - {"train"}):
-        if scores := _report(shipped, lead, name, splits[name], left_out[name], context.output / "predictions"):
+        chosen = shipped.summarize(splits[name]["text"])
+        _write(chosen, name, splits[name], context.output / "predictions")
+        if scores := _scores(chosen, shipped, lead, splits[name], left_out[name]):
             metrics[name] = scores
+        if name == "dev" and is_constant(chosen, splits[name]["summary"]):
+            metrics["constant"] = True
     # Dev chose the epoch and the length, so test has the last word.
     for name in [each for each in ("test", "dev") if each in metrics][:1]:
         scores = metrics[name]["all"]
@@ -110,7 +114,7 @@ def _hierarchy(
 
 def _untrained(settings: SummarizeSettings, documents: list[str]) -> Summarizer:
     assert settings.encoder and settings.method not in ("coverage", "abstractive")
-    config = load_config(settings.encoder)
+    config = encoder_config(settings.encoder)
     if (encoder := shape_of(config)) is None:
         raise UserError(f"encoder: a summarizer needs a standard BERT or ALBERT, and this is a '{config.model_type}'.")
     model = Hierarchy(HierarchyShape(settings.method, encoder, settings.positions, settings.head, settings.dropout))
@@ -128,12 +132,7 @@ def _untrained(settings: SummarizeSettings, documents: list[str]) -> Summarizer:
     return Summarizer(model, load_tokenizer(settings.encoder), reading)
 
 
-def _report(
-    summarizer: Summarizing, lead: Lead, name: str, split: Columns, left_out: list[int], folder: Path
-) -> Metrics:
-    """Write each variant's summaries, and score those with references beside lead and the oracle."""
-    documents, references = split["text"], [summary or "" for summary in split["summary"]]
-    chosen = summarizer.summarize(documents)
+def _write(chosen: list[list[str]], name: str, split: Columns, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     for variant, rows in rows_by_variant(split).items():
         lines = (
@@ -142,6 +141,12 @@ def _report(
         text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
         (folder / f"{name}.{variant}.jsonl").write_text(text, encoding="utf-8")
 
+
+def _scores(
+    chosen: list[list[str]], summarizer: Summarizing, lead: Lead, split: Columns, left_out: list[int]
+) -> Metrics:
+    """Of each variant with references, beside lead and the oracle."""
+    documents, references = split["text"], [summary or "" for summary in split["summary"]]
     sentences = list(map(summarizer.sentences, documents))
     oracle = [
         [each[index] for index in Reference(reference).oracle(list(map(words_of, each)))]

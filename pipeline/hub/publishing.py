@@ -98,7 +98,7 @@ def _gives_one_answer(source: Source, store: Store) -> bool:
     """An export answers as the model that it was made from."""
     found = source.stored or artifact_at(source.path)
     records = _lineage(found, store) if found else []
-    model = next((each for each in records if each["kind"] in ("classify", "pretrain")), {})
+    model = next((each for each in records if each["kind"] in ("classify", "summarize", "pretrain")), {})
     return model.get("metrics", {}).get("constant", False)
 
 

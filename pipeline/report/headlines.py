@@ -13,6 +13,10 @@ SMALL_SPLIT = 3000  # below which an interval is about two points either way, or
 
 def headline(found: Artifact | Checkpoint) -> str:
     record = checked_record(found)
+    return f"{ONE_ANSWER}; {_result(record)}" if record.get("metrics", {}).get("constant") else _result(record)
+
+
+def _result(record: dict[str, Any]) -> str:
     metrics = record.get("metrics", {})
     match record["kind"]:
         case "dataset":
@@ -57,8 +61,7 @@ def _classifier(record: dict[str, Any]) -> str:
     if "data" not in record["inputs"]:
         return "from phrases alone, and not scored"
     scores = [_beside_baselines(record, *split) for split in scores_in(metrics).items()]
-    line = f"{title(metrics['metric'])}: {', '.join(scores)}{_chosen_class(record)}" if scores else UNSCORED
-    return f"{ONE_ANSWER}; {line}" if metrics.get("constant") else line
+    return f"{title(metrics['metric'])}: {', '.join(scores)}{_chosen_class(record)}" if scores else UNSCORED
 
 
 def _beside_lead(record: dict[str, Any], split: str, scores: dict[str, Any]) -> str:
