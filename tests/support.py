@@ -40,7 +40,7 @@ ENCODER = {
     "optimizer": {"lr": 0.01, "clip": 0.5},
     "resources": {"log_every": 1, "checkpoint_every": 5},
 }
-CLASSIFIER = {"kind": "classify", "data": "labelled", "encoder": "encoder", "epochs": 10, "lr": 0.002, "batch_size": 12}
+CLASSIFIER = {"kind": "classify", "data": "labelled", "encoder": "encoder", "epochs": 10, "lr": 0.001, "batch_size": 12}
 DATA_STAGES = {
     "labelled": {
         "kind": "dataset",
@@ -167,6 +167,7 @@ def trained(folder, built, kind, **changes):
 
 def in_this_process(job, *_, signalled=False):
     """In place of `launch`, whose workers would each spend seconds on importing torch."""
+    forget_process_groups()
     kind, context = KINDS[job["kind"]], job["context"]
     module = importlib.import_module(f"tuitbert.{kind.module}")
     folders = Path(context["work"]), Path(context["output"])

@@ -1,13 +1,16 @@
 """The dev and test texts that a model meets before it is scored on them."""
 
+from pathlib import Path
+
 from ...core.arrow import Rows
 from ...core.errors import UserError
+from ...core.progress import say
 from ...core.stage import Context, Metrics
 from ...corpus.minhash import Texts
 from ..evaluation import Evaluator, learnt_rows
 from ..exposure import Exposure
 from ..scores import CROSS_VALIDATION
-from ..splits import Splits
+from ..splits import Splits, manifest_of
 from .examples import task_for, variants_of
 from .settings import ClassifySettings
 
@@ -21,7 +24,8 @@ def evaluator_for(settings: ClassifySettings, splits: Splits, context: Context) 
     for member, exposure in members.items() if settings.folds else ():
         answers = exposure.answers_before_dev(splits.folder)
         if exposure.has_learnt_from(splits.folder) and not (answers and answers.split == CROSS_VALIDATION):
-            raise UserError(f"members: {member} has learnt these rows. To cross-validate it, give it folds too.")
+            name = manifest_of(Path(member))["name"]
+            raise UserError(f"members: {name} has learnt these rows. To cross-validate it, give it folds too.")
     evaluator = Evaluator(task, splits, values, learnt_rows(splits, values, inputs.values(), members.values()))
     if not (evaluator.judges if settings.folds else evaluator.unseen("dev")).any():
         for key, exposure in [*inputs.items(), *(("members", each) for each in members.values())]:
@@ -46,7 +50,13 @@ def leaks(evaluator: Evaluator, context: Context) -> Metrics:
     wanted = {key for each in keys.values() for key in each} - {None}
     batches = (batch["text"].to_pylist() for corpus in context.corpora for batch in Rows(corpus).batches())
     met = {key for texts in batches for key in wanted.intersection(Texts(texts).keys().to_pylist())}
-    return {
+    counts = {
         name: {"train": len(rows), "pretraining": sum(key in met for key in keys.get(name, []))}
         for name, rows in evaluator.left_out.items()
     }
+    for name in (name for name in splits if counts[name]["pretraining"]):
+        say(
+            f"{context.name}: {counts[name]['pretraining']} of {len(keys[name])} {name} texts are also in the "
+            "pretraining corpus, without their labels. List this dataset under its exclude."
+        )
+    return counts

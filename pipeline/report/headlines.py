@@ -40,9 +40,7 @@ def _result(record: dict[str, Any]) -> str:
         case "classify":
             return _classifier(record)
         case "summarize":
-            scores = [_beside_lead(record, split, variants["all"]) for split, variants in scores_in(metrics).items()]
-            length = f" with k = {metrics['k']}" if "k" in metrics else ""  # one that writes has no set length
-            return f"ROUGE-1/2{length}: {', '.join(scores)}" if scores else UNSCORED
+            return "; ".join(_beside_lead(record, split) for split in ("test", "dev") if split in metrics) or UNSCORED
         case "explain":
             gains = ", ".join(f"{method} {each['gain']:+.1f}" for method, each in metrics["faithfulness"].items())
             return f"{metrics['rows']:,} texts; faithfulness over random: {gains or 'not measured'}"
@@ -64,9 +62,12 @@ def _classifier(record: dict[str, Any]) -> str:
     return f"{title(metrics['metric'])}: {', '.join(scores)}{_chosen_class(record)}" if scores else UNSCORED
 
 
-def _beside_lead(record: dict[str, Any], split: str, scores: dict[str, Any]) -> str:
+def _beside_lead(record: dict[str, Any], split: str) -> str:
+    metrics, notes = record["metrics"], "; ".join(caveats(record, split))
+    scores = metrics[split]["all"]
     model, lead = (f"{each['rouge1']:.1f}/{each['rouge2']:.1f}" for each in (scores, scores["lead"]))
-    return f"{split} {model} ({'; '.join([*caveats(record, split), f'the best lead has {lead}'])})"
+    length = f" with k = {metrics['k']}" if "k" in metrics else ""  # one that writes has no set length
+    return f"{split} ROUGE-1/2 {model}{length}{f' ({notes})' if notes else ''}, where the best lead has {lead}"
 
 
 def _chosen_class(record: dict[str, Any]) -> str:

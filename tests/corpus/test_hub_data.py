@@ -22,9 +22,9 @@ from tuitbert.pipeline.hub.datasets import Name, choose
 COMMIT = "c0ffee" + "0" * 34
 
 
-def parquet(labels):
+def parquet(labels, first=0):
     features = {"label": {"names": ["negativo", "positivo"], "_type": "ClassLabel"}}
-    table = pa.table({"text": [f"texto {number}" for number in range(len(labels))], "label": labels})
+    table = pa.table({"text": [f"texto {number}" for number in range(first, first + len(labels))], "label": labels})
     file = io.BytesIO()
     pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}), file)
     return file.getvalue()
@@ -35,7 +35,7 @@ FILES = {
     "en/train-00000-of-00001.parquet": b"not wanted",
     "es/test-00000-of-00001.parquet": parquet([-1]),
     "es/train-00000-of-00001.parquet": parquet([0, 1, 1]),
-    "es/validation-00000-of-00001.parquet": parquet([1, 0]),
+    "es/validation-00000-of-00001.parquet": parquet([1, 0], first=3),
 }
 
 

@@ -75,7 +75,7 @@ def test_repeated_rows_and_labels_of_several_words_are_not_multi_label(tmp_path)
     labels = ["P", "P+", "muy P", "ciencia, salud", "N/A"]
     rows = "".join(f'{number},texto {number},"{label}"\n' for number, label in enumerate(labels))
     splits = load_from_disk(
-        build_dataset(tmp_path, train="id,text,label\n" + rows * 2, dev="id,text,label\n0,texto 0,P+")
+        build_dataset(tmp_path, train="id,text,label\n" + rows * 2, dev="id,text,label\n9,texto 9,P+")
     )
     assert list(splits["train"]["label"]) == labels * 2
 

@@ -24,14 +24,18 @@ def audited(built, tmp_path_factory):
     project, chance = Project(shutil.copytree(built.folder, tmp_path_factory.mktemp("audits") / "p")), random.Random(0)
     words = sorted(word for word in load_tokenizer(built.path("vocab")).get_vocab() if word.isalpha() and word[2:])
     for variant, count in (("a", 104), ("b", 96)):
-        rows = (
+        rows = [
             f"{' '.join([words[n % 8], *chance.sample(words[8:68], 4)])},{'NP'[n % 2]},u{n % 8}\n" for n in range(count)
-        )
-        (project.folder / f"{variant}.csv").write_text("".join(["text,label,author\n", *rows]), "utf-8")
+        ]
+        for name, part in (("train", rows[24:]), ("dev", rows[:24])):  # a drawn dev split would keep the authors apart
+            (project.folder / f"{name}-{variant}.csv").write_text("".join(["text,label,author\n", *part]), "utf-8")
     audits = {"audits": ["triggers", "authors", "likeness", "pruning"], "start": "encoder", "compare_with": "signed"}
     run_recipe(
         project.write(
-            rows={"kind": "dataset", "train": {"a": "a.csv", "b": "b.csv"}, "dev_share": 0.2},
+            rows={
+                "kind": "dataset",
+                **{name: {each: f"{name}-{each}.csv" for each in "ab"} for name in ("train", "dev")},
+            },
             signed=CLASSIFIER | {"data": "rows", "epochs": 6, "lr": 0.005, "batch_size": 20, "dropout": 0.0},
             why=AUDITED | audits | {"pruning_rounds": 1, "trigger_words": 2},
         )

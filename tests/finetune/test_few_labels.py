@@ -102,7 +102,7 @@ def test_choosing_among_many_trials_does_not_flatter_the_score(built, tmp_path, 
         """Each trial has its own fixed guess for each text, so one of them is lucky."""
         seeds = ([int(run.settings.cost), *text.encode()] for text in run.dev.texts)
         logits = np.array([np.random.default_rng(seed).normal(size=2) for seed in seeds])
-        return training.Trained(logits, real(run).save if run.folder.parent.name == "everything" else None, {})
+        return training.Trained(lambda: logits, real(run).save if run.folder.parent.name == "everything" else None, {})
 
     real = training.tfidf
     monkeypatch.setattr(training, "tfidf", guesses)
@@ -124,8 +124,8 @@ def test_groups_and_copies_stay_in_one_fold_and_the_last_model_learns_every_row(
         options |= {"data": data_of(tmp_path / name, built, rows), "method": "tfidf", "folds": 5, "cost": 1}
         return run_stage(tmp_path / name, built, "classify", **options)["cross_validation"]
 
-    copies = [row | {"text": f"@user{at} {row['usuario']}"} for at, row in enumerate(rows)]
-    mixed, apart = score("mixed", rows), score("apart", rows, group_by="author")
+    copies = [row | {"text": f"@user{at} {row['usuario']}", "usuario": None} for at, row in enumerate(rows)]
+    mixed, apart = score("mixed", [row | {"usuario": None} for row in rows]), score("apart", rows)
     assert mixed["macro_f1"] > 95 > 70 > max(apart["macro_f1"], score("copies", copies)["macro_f1"])
     assert apart["rows"] == len(rows)
     assert [each.label for each in tuitbert.load(tmp_path / "apart/output").predict(names)] == ["0", "1"] * 15
@@ -154,7 +154,7 @@ def test_calibration_scales_the_saved_model_and_marks_strange_texts(built, encod
         ]
     plain = trained(tmp_path / "plain", built, "classify", **options)
     metrics, folder = run_stage(tmp_path, built, "classify", **options, calibrate=True), tmp_path / "output"
-    powers = probabilities(plain) ** metrics["scale"]
+    powers = (probabilities(plain) * np.exp(metrics["bias"])) ** metrics["scale"]
     assert metrics["scale"] != 1
     np.testing.assert_allclose(probabilities(folder), powers / powers.sum(axis=1, keepdims=True), atol=1e-4)
     marks = [each.in_domain for each in tuitbert.load(folder).predict(["", "@ana", "xqzk wjv bnmq", *TEXTS])]

@@ -141,9 +141,9 @@ def test_the_second_text_is_read(built, tuning, tmp_path, method):
     options = tuning | {"epochs": 15} if method == "encoder" else {}
     metrics = run_stage(tmp_path, built, "classify", data=str(data), method=method, **options)
     assert metrics["dev"]["all"]["macro_f1"] > 90, "only the topic tells the labels apart"
-    assert metrics["leaks"]["dev"]["train"] > 0
-    with pytest.raises(UserError, match="has no context"):
-        probabilities(tmp_path / "output", ["uno", "dos"], ["lluvia", ""])
+    assert metrics["leaks"]["dev"]["train"] == 0, "a text's two topics stay on one side"
+    with pytest.raises(UserError, match="these have none"):
+        probabilities(tmp_path / "output", ["uno", "dos"])
     if method == "encoder":
         assert_stock_pipeline_agrees(tmp_path / "output", "lluvia")
 

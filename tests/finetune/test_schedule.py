@@ -47,7 +47,8 @@ def test_the_defaults_learn_where_three_epochs_give_one_answer(built, tmp_path):
     encoder = str(built.path("encoder"))
     short = run_stage(tmp_path / "short", built, "classify", encoder=encoder, epochs=3)
     usual = run_stage(tmp_path, built, "classify", encoder=encoder)
-    assert short["dev"]["all"]["macro_f1"] < 20 < 45 < usual["dev"]["all"]["macro_f1"]
+    assert short["constant"] and "constant" not in usual
+    assert usual["dev"]["all"]["intervals"]["macro_f1"][0] > short["dev"]["all"]["macro_f1"] + 10
     assert [[each[key] for key in ("epochs", "batch_size", "steps")] for each in (short, usual)] == [
         [3, 32, 30],
         [8, 8, 304],
@@ -100,3 +101,19 @@ def test_stopping_at_the_best_epoch_repeats_the_model_that_was_scored(tmp_path):
         return network.weight.item()
 
     assert weight("scored") == weight("repeated", last_epoch=2) != weight("shorter", epochs=2)
+
+
+def test_a_refit_follows_the_schedule_that_was_scored_and_logs_no_dev_score(built, tmp_path, monkeypatch):
+    fitted = []
+
+    def watched(network, objective, tuning, settings, *others):
+        fitted.append((settings.epochs, settings.batch_size, tuning.last_epoch))
+        return fit(network, objective, tuning, settings, *others)
+
+    monkeypatch.setattr(neural, "fit", watched)
+    # At this rate nothing is learnt, so the first epoch is the best.
+    metrics = run_stage(tmp_path, built, "classify", encoder=str(built.path("encoder")), epochs=3, lr=1e-9, refit=True)
+    assert (fitted, metrics["best_epoch"]) == ([(3, None, None), (3, 32, 1)], 1)
+    assert [set(entry) for entry in json_lines((tmp_path / "output/log.jsonl").read_text())] == [
+        {"epoch", "step", "loss"}
+    ]

@@ -1,11 +1,12 @@
 import json
 import random
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 
-from support import DEMO, Project, context_in, json_lines, largest_difference, merged
+from support import DEMO, Project, context_in, json_lines, largest_difference, merged, run_stage
 from tuitbert.corpus.readers import read_records
 from tuitbert.finetune.summarize import stage
 from tuitbert.finetune.summarize.objectives import Pairs, Summarization
@@ -17,6 +18,7 @@ from tuitbert.modeling.word_chances import WordChances
 from tuitbert.publish.check import check
 from tuitbert.scoring.overlap import Reference
 from tuitbert.tokenizer.documents import split_sentences
+from tuitbert.tokenizer.loading import load_tokenizer
 
 NEWS = list(read_records(DEMO / "news.jsonl"))
 SENTENCES = [sentence for record in NEWS for sentence in split_sentences(record.text, "es")]
@@ -120,24 +122,45 @@ def test_lead_needs_no_model(tmp_path):
     assert line == {"id": "1", "summary": "Uno va. Dos van.", "sentences": ["Uno va.", "Dos van."]}
 
 
+@pytest.fixture(scope="module")
+def topics(built, tmp_path_factory):
+    """Documents on six topics, each with three words of its own that its summaries use too."""
+    folder, chance = tmp_path_factory.mktemp("topics"), random.Random(0)
+    words = sorted(word for word in load_tokenizer(built.path("vocab")).get_vocab() if word.isalpha() and word[3:])
+
+    def sentence(topic):
+        return " ".join(chance.choices(words[3 * topic : 3 * topic + 3], k=5)).capitalize() + "."
+
+    for name, count in (("train", 18), ("dev", 12)):
+        pairs = (
+            {"text": f"{sentence(row % 6)} {sentence(row % 6)} {name}{row}", "summary": sentence(row % 6)}
+            for row in range(count)
+        )
+        (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, pairs)))
+    files = {name: str(folder / f"{name}.jsonl") for name in ("train", "dev")}
+    run_stage(folder, built, "dataset", **files, test=[])
+    return str(folder / "output")
+
+
 @pytest.mark.parametrize(
     "options",
     [
         {"method": "siamese", "freeze_encoder": False},
         {"method": "shte", "positions": "both", "head": 1},
-        {"method": "sha-nn", "epochs": 2},
+        {"method": "sha-nn"},
     ],
     ids=lambda options: options["method"],
 )
-def test_pair_methods_learn_and_never_attend_to_padding(trained, tmp_path, options):
-    paths = {"data": str(trained.path("planted")), "encoder": str(trained.path("encoder"))}
-    context = context_in(tmp_path)
+def test_pair_methods_learn_and_never_attend_to_padding(built, topics, tmp_path, options, monkeypatch):
+    # No sentence of a document is better than another, so dev cannot choose an epoch.
+    monkeypatch.setattr(stage, "Tuning", partial(stage.Tuning, keeps_last=True))
+    context, paths = context_in(tmp_path), {"data": topics, "encoder": str(built.path("encoder"))}
     metrics = stage.run(
-        SummarizeSettings(**paths, **{"batch_size": 8, "epochs": 3, "max_length": 16} | options), context
+        SummarizeSettings(**paths, batch_size=6, epochs=20, lr=0.002, max_length=16, **options), context
     )
     first, *_, last = json_lines((context.output / "log.jsonl").read_text())
-    assert last["loss"] < first["loss"]
-    assert metrics["pair_accuracy"] > 50
+    assert last["loss"] < 0.8 * first["loss"]
+    assert metrics["pair_accuracy"] > 80
 
     summarizer = load_summarizer(context.output, "cpu")
     short, long = summarizer.windows(SENTENCES[:3]), summarizer.windows(SENTENCES[3:20])
@@ -153,3 +176,14 @@ def test_negatives_come_from_similar_documents_with_another_summary(trained):
     assert (wrong // 12 == np.arange(24)[:, None] // 12).mean() > 0.85
     assert not {0, 1} & set(wrong[0])
     assert not (wrong == np.arange(24)[:, None]).any()
+
+
+def test_the_closing_line_leads_with_test_and_learnt_documents_are_not_scored(trained, tmp_path):
+    data = {"kind": "dataset", "train": str(trained.folder / "train.jsonl"), "test": str(trained.folder / "dev.jsonl")}
+    project = Project(tmp_path).write(
+        data=data, cov={"kind": "summarize", "data": "data", "method": "coverage", "epochs": 1}
+    )
+    line = project.run().stdout.splitlines()[-1]
+    assert line.index("test ROUGE-1/2") < line.index("dev ROUGE-1/2") < line.index("optimistic")
+    assert "72 of 80 texts are not scored" in project("score", "cov", trained.folder / "train.jsonl").stderr
+    assert "is a summarizer" in project("compare", "cov", "cov", status=2).stderr

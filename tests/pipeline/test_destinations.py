@@ -149,8 +149,10 @@ def test_a_terminated_command_leaves_no_draft(user):
 
 def test_a_label_cannot_drive_the_terminal_and_a_workbook_without_room_gets_a_message(user):
     rows = [{"text": "muy bien", "label": "\x1b[31m\x9b\u202e"}, {"text": "muy mal", "label": "azul"}]
-    (user.folder / "odd.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    data = {"kind": "dataset", "train": "odd.jsonl", "dev": "odd.jsonl"}
+    for name, end in (("odd", "!"), ("train", " ya"), ("dev", " hoy")):
+        lines = (json.dumps(row | {"text": row["text"] + end}) for row in rows)
+        (user.folder / f"{name}.jsonl").write_text("\n".join(lines))
+    data = {"kind": "dataset", "train": "train.jsonl", "dev": "dev.jsonl"}
     user.write(data=data, model={"kind": "classify", "data": "data", "method": "tfidf"}).run()
     for command in ("score model odd.jsonl", "score model odd.jsonl --json", "predict model in", "peek odd.jsonl"):
         assert r"\u001b[31m\u009b\u202e" in user(*command.split()).stdout

@@ -25,10 +25,17 @@ def write_sheet(path, rows, labelled):
 
 
 @pytest.fixture(scope="module")
-def first_round(built, tmp_path_factory):
+def encoder(built, tmp_path_factory):
+    """It stands in for a good sentence encoder. With its manifest it would be refused, for having learnt the sheet."""
+    folder = tmp_path_factory.mktemp("outside") / "encoder"
+    return shutil.copytree(built.path("classifier"), folder, ignore=shutil.ignore_patterns("manifest.json"))
+
+
+@pytest.fixture(scope="module")
+def first_round(encoder, tmp_path_factory):
     user = Project(tmp_path_factory.mktemp("few"))
     write_sheet(user.folder / "sheet.csv", ROWS, LABELLED)
-    return user, user("train", "sheet.csv", "--name", "mine", "--encoder", built.path("classifier"), *COLUMNS).stdout
+    return user, user("train", "sheet.csv", "--name", "mine", "--encoder", encoder, *COLUMNS).stdout
 
 
 @pytest.fixture
@@ -82,17 +89,17 @@ def test_shares_by_month_and_by_column_hold_the_truth(user):
     assert (cells[4][0].value, cells[4][0].data_type) == ("=0", "s")
 
 
-def test_shares_warns_of_labels_that_are_no_sample_of_the_file(user):
+def test_shares_warns_of_another_files_labels_and_refuses_a_biased_sample_of_this_one(user):
     write_sheet(user.folder / "sad.csv", [row for row in ROWS if row.label == "N"], [])
     done = user("shares", "mine", "sad.csv", *COLUMNS, "--json")
     assert "no random sample" in done.stderr
     assert json_lines(done.stdout)[0]["share"] > 80
     write_sheet(user.folder / "march.csv", ROWS, ROWS[::2])
-    done = user("shares", "mine", "sheet.csv", *COLUMNS, "--labelled", "march.csv", "--by", "month")
+    done = user("shares", "mine", "sheet.csv", *COLUMNS, "--labelled", "march.csv", "--by", "month", status=2)
     assert "mostly from some of the groups" in done.stderr
 
 
-def test_a_suggested_sheet_goes_back_into_train_and_never_counts_as_random(built, user):
+def test_a_suggested_sheet_goes_back_into_train_and_never_counts_as_random(encoder, user):
     suggesting = ("suggest", "mine", "sheet.csv", *COLUMNS, "-n", 12, "-o", "round.xlsx")
     user(*suggesting)
     book = openpyxl.load_workbook(user.folder / "round.xlsx")
@@ -103,7 +110,7 @@ def test_a_suggested_sheet_goes_back_into_train_and_never_counts_as_random(built
     book.save(user.folder / "round.xlsx")
     assert "has been edited" in user(*suggesting, status=2).stderr
 
-    said = user("train", "sheet.csv", "round.xlsx", "--name", "mine", "--encoder", built.path("classifier"), *COLUMNS)
+    said = user("train", "sheet.csv", "round.xlsx", "--name", "mine", "--encoder", encoder, *COLUMNS)
     scores = user.metrics("mine")["cross_validation"]
     assert (scores["rows"], scores["rounds"]["1"]["rows"]) == (len(LABELLED), 12)
     assert "round 1 of suggest" in said.stdout
@@ -123,6 +130,14 @@ def test_an_average_is_cross_validated_by_its_members_held_out_answers(project):
     assert "classifier has learnt these rows" in project.run("leaky", status=2).stderr
 
 
+def test_a_class_that_only_phrases_make_is_never_left_to_a_method_that_reads_none(encoder, user):
+    write_sheet(user.folder / "many.csv", ROWS, ROWS[:110])
+    user("train", "many.csv", "--name", "many", "--encoder", encoder, *COLUMNS, "--phrase", "queja=me cobran dos veces")
+    assert user.metrics("many")["search"]["bounds"]["method"] == ["prototypes", "frozen"]
+    refused = user("run", "many.yaml", "--set", "many.search.method=[frozen,tfidf]", status=2)
+    assert "tfidf reads no phrases" in refused.stderr
+
+
 def test_phrases_alone_make_a_model_that_says_it_is_unscored(built, user):
     write_sheet(user.folder / "bare.csv", ROWS[:30], [])
     phrases = ("--phrase", "N=qué horror", "--phrase", "P=me encanta", "--encoder", built.path("classifier"))
@@ -130,3 +145,10 @@ def test_phrases_alone_make_a_model_that_says_it_is_unscored(built, user):
     assert "warning" not in user("report").stderr
     assert "--labelled FILE" in user("shares", "bare", "bare.csv", *COLUMNS, status=2).stderr
     assert len(json_lines(user("suggest", "bare", "bare.csv", *COLUMNS, "-n", 3).stdout)) == 3
+
+
+def test_a_model_with_one_answer_is_not_called_ready(encoder, tmp_path):
+    rows = (f"{row.text.replace(',', '')},{'raro' if at % 12 == 0 else 'usual'}\n" for at, row in enumerate(ROWS[:96]))
+    (tmp_path / "rare.csv").write_text("text,label\n" + "".join(rows))
+    said = Project(tmp_path)("train", "rare.csv", "--name", "rare", "--encoder", encoder).stdout
+    assert "one answer to everything" in said and "is ready" not in said

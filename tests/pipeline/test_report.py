@@ -44,7 +44,7 @@ def complete(built, tmp_path_factory):
     options = {"epochs": 1, "seeds": 2, "search": {"lr": [0.001, 0.003]}, "transfer": True}
     lexicons = {"polarity": str(DEMO / "lexicon-polarity.tsv"), "shifters": str(DEMO / "lexicon-shifters.txt")}
     project.write(
-        hostile={"kind": "dataset", "train": {"a": one, "b": one}, "dev": {"a": two, "b": one}, "test": [two]},
+        hostile={"kind": "dataset", "train": {"a": one, "b": one}, "dev": {"a": two, "b": two}, "test": [two]},
         searched=merged(CLASSIFIER, data="hostile", **options),
         why={"kind": "explain", "classifier": "searched", "data": "hostile", "rows": 20, "lexicons": lexicons},
         articles={"kind": "dataset", "train": [str(DEMO / "news.jsonl")]},

@@ -1,10 +1,13 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from answers import TEXTS
-from support import trained
+from support import DEMO, trained
+from tuitbert.corpus.readers import read_records
 
+LEARNT = [record.text for record in read_records(DEMO / "sentiment-train.tsv")]
 # For each task, labels that a tiny model can learn.
 LABELLINGS = {
     "multi-label": lambda text: [
@@ -23,9 +26,10 @@ def tasked(built, tmp_path_factory):
     models = {}
     for task, label in LABELLINGS.items():
         folder = tmp_path_factory.mktemp(task)
-        file = folder / "rows.jsonl"
-        file.write_text("\n".join(json.dumps({"text": text, "label": label(text)}) for text in TEXTS))
-        data = trained(folder / "data", built, "dataset", task=task, train=[str(file)], dev=[str(file)], test=[])
-        options = {"epochs": 6, "lr": 0.005, "batch_size": 12} | ({} if task == "tagging" else {"pooling": "mean"})
+        files = {"train": str(folder / "train.jsonl"), "dev": str(folder / "dev.jsonl")}
+        for file, texts in zip(files.values(), (LEARNT, TEXTS), strict=True):
+            Path(file).write_text("\n".join(json.dumps({"text": text, "label": label(text)}) for text in texts))
+        data = trained(folder / "data", built, "dataset", task=task, **files, test=[])
+        options = {"epochs": 2, "lr": 0.005, "batch_size": 12} | ({} if task == "tagging" else {"pooling": "mean"})
         models[task] = trained(folder, built, "classify", data=str(data), encoder=str(built.path("encoder")), **options)
     return models

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 
 import tuitbert
 from hub import TOKEN, Repository
-from support import DEMO, ROOT, trained
+from support import DEMO, ROOT, run_recipe, trained
 from tuitbert.core.errors import Failure, UserError
 from tuitbert.core.files import read_json, write_json
 from tuitbert.corpus.readers import read_records
@@ -158,7 +158,11 @@ def test_what_cannot_be_published_is_refused_with_the_reason(project, hub, tmp_p
     linear = trained(tmp_path / "linear", project, "classify", method="tfidf")
     with (project.path("classifier") / "tokenizer.json").open("a") as file:
         file.write(" ")
-    cases = [(linear, "lab/x", "n-grams"), ("tweets", "lab/x", "not a model"), ("classifier", "lab/x", "damaged")]
+    cases = [
+        (linear, "lab/x", "not a transformers model"),
+        ("tweets", "lab/x", "not a model"),
+        ("classifier", "lab/x", "damaged"),
+    ]
     for model, repository, reason in [*cases, ("encoder", "a b/c", "cannot name"), ("encoder", "x", "its owner")]:
         with pytest.raises(Failure, match=reason):
             publish(str(model), repository, store=project.store.root)
@@ -183,3 +187,14 @@ def test_labels_stay_text_in_the_card(built, tmp_path):
     plain = ["".join(child.content for child in line) for line in lines]
     assert all(label.replace("\n", " ") in plain[1] for label in labels)
     assert any("select_by = f1:a | b --- license: evil" in cell for cell in plain)
+
+
+def test_a_model_with_one_answer_is_shown_as_that_and_needs_force(project, hub):
+    idle = {"kind": "classify", "data": "labelled", "encoder": "encoder", "epochs": 1}
+    run_recipe(project.write(idle=idle, small={"kind": "export", "model": "idle"}))
+    assert "it gives one answer to everything; macro-F1" in project("ls").stdout
+    for model in ("idle", str(project.path("idle")), "small"):
+        with pytest.raises(UserError, match="one answer to everything"):
+            publish(model, "lab/idle", store=project.store.root)
+    publish("idle", "lab/idle", force=True, store=project.store.root)
+    assert b"one answer to everything" in hub.repositories["lab/idle"].files()["README.md"]

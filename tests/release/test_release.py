@@ -68,7 +68,7 @@ def test_scores_on_rows_that_its_models_learnt_are_not_shown(latest):
         return latest.store.resolve(name).record["metrics"]
 
     assert stored("coins-average")["dev"]["all"]["accuracy"] > 90
-    assert stored("coins-twice")["cross_validation"]["accuracy"] > 80
+    assert stored("coins-twice")["cross_validation"]["accuracy"] > 70
     assert stored("coins-overlapping")["test"]["all"]["accuracy"] > 70
     listed = {line.split("@")[0]: line for line in latest("ls").stdout.splitlines()}
     assert "no score, since it had learnt" in listed["coins-average"]

@@ -17,6 +17,7 @@ from support import Project, context_in, json_lines, run_stage, trained
 from tuitbert.core.errors import UserError
 from tuitbert.corpus import dataset
 from tuitbert.corpus.settings import DatasetSettings
+from tuitbert.pipeline.commands.suite import Entry, suite_table
 from tuitbert.tokenizer.loading import load_tokenizer
 
 LABELS, FILLERS = {"gusto": "feliz", "pena": "triste"}, ["hoy", "muy", "día", "qué", "pero", "ya", "todo"]
@@ -64,7 +65,7 @@ def user(built, tmp_path_factory):
         files = {"train": file_of(name).replace("test", "train"), "test": file_of(name), "dev_share": 0.25}
         stages[f"{name}-data"] = {"kind": "dataset", "task": task, **files, **READING[name]}
         tuning = {"epochs": 6, "lr": 0.005, "batch_size": 8, "dropout": 0, "seeds": 2}
-        tuning |= {"names": {"max_length": 12}, "price": {"epochs": 16}}.get(name, {})
+        tuning |= {"names": {"max_length": 12}, "price": {"epochs": 16}, "moods": {"epochs": 16}}.get(name, {})
         stages[name] = {"kind": "classify", "data": f"{name}-data", "encoder": "tiny", **tuning}
     project.write(**stages).run()
     return project
@@ -167,11 +168,13 @@ def test_the_linear_methods_and_their_average_are_cross_validated(user, built, t
 
 
 def test_soft_labels_learn_the_spread_of_votes(user, built, tmp_path):
-    (tmp_path / "votes.csv").write_text("text,a,b,c,d\n" + "feliz,P,P,P,N\ntriste,N,N,N,N\n" * 30)
-    files = DatasetSettings(train=str(tmp_path / "votes.csv"), annotators=[*"abcd"])
+    rows = "feliz,P,P,P,N\ntriste,N,N,N,N\n"
+    (tmp_path / "dev.csv").write_text("text,a,b,c,d\n" + rows.replace(",", " hoy,", 1).replace("triste", "triste hoy"))
+    (tmp_path / "votes.csv").write_text("text,a,b,c,d\n" + rows * 30)
+    files = DatasetSettings(train=str(tmp_path / "votes.csv"), dev=str(tmp_path / "dev.csv"), annotators=[*"abcd"])
     dataset.run(files, context := context_in(tmp_path / "data"))
     stage = {"data": str(context.output), "encoder": str(user.folder / "tiny"), "lr": 0.005, "batch_size": 6}
-    model = trained(tmp_path, built, "classify", **stage, epochs=6, soft_labels=True, refit=True, select_by="loss")
+    model = trained(tmp_path, built, "classify", **stage, epochs=6, soft_labels=True, folds=2)
     assert tuitbert.load(model).predict("feliz")[0].scores["P"] == pytest.approx(0.75, abs=0.1)
     with pytest.raises(UserError, match="no votes"):
         trained(tmp_path, built, "classify", encoder=stage["encoder"], soft_labels=True)
@@ -223,3 +226,11 @@ def test_train_takes_any_task(user, name):
     options = ["--name", f"own-{name}", "--task", TASKS[name], "--encoder", "tiny", *columns[name]]
     assert "the baselines score" in user("train", file_of(name), *options).stdout
     assert user.metrics(f"own-{name}")["task"] == TASKS[name]
+
+
+def test_the_suite_gives_a_regression_the_mean_of_its_seeds(user, built, tmp_path):
+    stage = {"data": str(user.path("price-data")), "encoder": str(user.folder / "tiny"), "epochs": 1, "seeds": 2}
+    metrics = run_stage(tmp_path, built, "classify", **stage)
+    one, other = metrics["seeds"]["test"]["all"]["pearson"]
+    _, rows = suite_table([Entry("tiny", "price", {"name": "price", "settings": {}, "metrics": metrics})], None)
+    assert abs(one - other) > 1 and rows["tiny"][0] == pytest.approx((one + other) / 2)

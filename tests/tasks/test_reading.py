@@ -14,12 +14,14 @@ from tuitbert.tasks.multi_label import MultiLabel
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, monkeypatch):
+    monkeypatch.setattr(dataset, "_hold_out", lambda rows, *_: (rows, []))  # so that train has every row, in order
+
     def build(content, name="a.csv", **settings):
         if content is not None:
             (tmp_path / name).write_text(content, newline="")
         context, files = context_in(tmp_path / str(len([*tmp_path.iterdir()]))), [str(tmp_path / name)]
-        build.metrics = dataset.run(DatasetSettings(train=files, dev=files, **settings), context)
+        build.metrics = dataset.run(DatasetSettings(train=files, **settings), context)
         build.rows = load_from_disk(context.output)["train"].to_dict()
         return build.rows["label"]
 
