@@ -217,7 +217,7 @@ def _hold_out(rows: list[Row], task: type[Task], share: float, seed: int) -> tup
     strata: dict[int, Counter] = defaultdict(Counter)  # the rows of each group, with the groups in a random order
     for index in np.argsort(keyed(seed, np.arange(len(rows)))).tolist():
         if all_chosen or not rows[index].record.round:  # what `suggest` chose is no fair test
-            strata[groups[index]][rows[index].variant, kinds[index]] += 1
+            strata[int(groups[index])][rows[index].variant, kinds[index]] += 1
     if not (held := _held_groups(strata, share)):
         problem = "no label has two rows that are not copies or near copies"
         if authors:

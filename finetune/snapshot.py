@@ -89,7 +89,7 @@ class Snapshot:
             return cls()
         with saved as file:
             counters = migrations.snapshot_counters(json.loads(file.metadata()["counters"]))
-            snapshot = cls(**counters | {"scale": LossScale(**counters["scale"])})
+            snapshot = cls(scale=LossScale(**counters.pop("scale")), **counters)
             parameters = dict(network.named_parameters()) | dict(network.named_buffers())
             for key in file.keys():  # noqa: SIM118 (not a dict)
                 (part, name), tensor = key.split("/", 1), file.get_tensor(key)

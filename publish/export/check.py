@@ -45,7 +45,7 @@ def check_classifier(source: Classifier, settings: ExportSettings, folder: Path,
         check |= {"source": theirs[task.metric], "export": ours[WHOLE_SPLIT][task.metric]}
         metrics["dev"] = ours
     else:  # rows that it has learnt can compare the two, but judge neither
-        check |= _loss(task.metric, *(task.scores(each, split["label"]) for each in (before, after)), settings)
+        check |= _loss(task.metric, task.scores(before, split["label"]), task.scores(after, split["label"]), settings)
     if "test" in splits and evaluator.unseen("test").any():
         metrics["test"] = evaluator.scores(
             "test", export.predict(splits["test"]["text"], splits["test"].get("context"))
