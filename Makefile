@@ -24,9 +24,9 @@ demo: .venv/installed
 quick: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m quick
 
-# Three workers for two cores, because the Slurm tests mostly wait.
+# Three workers for two cores, because the Slurm tests mostly wait. A file stays on one, so its fixtures are built once.
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # On a machine without a network, name the installation that it has: make gpu-check BIN=/path/to/bin
 # TOKENS may be the folder of an encode artifact; without it the benchmark runs on random tokens.

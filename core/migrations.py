@@ -78,6 +78,13 @@ def _defaults_of(release: str, kind: str, settings: Values) -> Values:
     return defaults
 
 
+def is_resumable(work: Values) -> bool:
+    """A search over methods once gave each network its own default epochs, and no one value stands for that."""
+    searched = work["settings"].get("search", {}).get("method", [])
+    usual = work["settings"].get("epochs") == _FORMER_EPOCHS.get(work["settings"].get("method", ""), 3)
+    return not (work["begun_with"] == FIRST_RELEASE and usual and _FORMER_EPOCHS.keys() & searched)
+
+
 def _trains_a_network(settings: Values) -> bool:
     return not {"encoder", *_FORMER_EPOCHS}.isdisjoint(settings["search"].get("method", [settings["method"]]))
 

@@ -23,6 +23,7 @@ from .filters import fields_needed, reason_to_drop
 from .minhash import Texts, hashed
 from .readers import Broken, Entry, Record, read_entries, rows_of
 from .readers.objects.json_files import JsonLine
+from .readers.record import author_name
 from .settings import CorpusSettings
 
 GROUP_BYTES, MOST_GROUPS = 1 << 22, 500
@@ -184,7 +185,7 @@ def _table(batch: list[tuple[Record, bool]], first_row: int, settings: CorpusSet
             "key": texts.keys(),
             "id_key": hashed(ids),
             "reply_key": hashed(replies),
-            "author_key": hashed([tweet.author and tweet.author.lstrip("@").casefold() for tweet, _ in batch]),
+            "author_key": hashed([author_name(tweet.author) for tweet, _ in batch]),
             **(texts.signatures() if settings.drop_near_duplicates else {}),
         }
     )

@@ -5,6 +5,7 @@ The corpus stage finds them by MinHash, which misses a few. A score cannot affor
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
@@ -16,16 +17,18 @@ from scipy.sparse.csgraph import connected_components
 
 from .minhash import MOST_WORDS, text_keys, without_noise
 
-SIMILARITY, FEWEST_SHARED = 0.7, 3  # the Jaccard index of two texts' words, and how many they must share
-# Fewer words in common also do, if they are this many: a tweet that is cut short, or quoted with a comment.
-LOOSE_SIMILARITY, MANY_SHARED = 0.5, 8
+# Each way of being near copies: the fewest words that two texts share, and the least Jaccard index of their words.
+# The second is for a tweet that is cut short, or quoted with a comment.
+ALIKE = ((3, 0.7), (8, 0.5))
 COMMON_SHARE = 0.2  # a word in more of the texts than this is no sign that one was copied from another
+ALIKE_IN_COMMON_WORDS = ((8, 0.8),)  # unless nearly all are the same, as when one tweet fills much of a file
 ROWS_AT_ONCE = 1024
 
 _HASHTAG = re.compile(r"#[^\W\d]\w*")
 _ACCENT = re.compile("[\u0300-\u036f]")
 
 Integers = NDArray[np.int64]
+Ways = Sequence[tuple[int, float]]
 
 
 def copies_in(texts: Sequence[str], others: Sequence[str]) -> NDArray[np.bool_]:
@@ -73,28 +76,33 @@ def _words(text: str) -> set[str]:
 
 
 def _similar_pairs(forms: list[str], owners: Integers, left: Integers, right: Integers) -> Iterator[Integers]:
-    """Batches of [2, pairs]. Similar texts share one of their rarest words (Bayardo et al., 2007), so few are tried."""
-    texts = int(owners.max()) + 1
-    words = list(map(_words, forms))
+    """Batches of [2, pairs], each of a form in `left` and one in `right`."""
+    texts, words = int(owners.max()) + 1, list(map(_words, forms))
     counts = Counter(word for each in words[:texts] for word in each)
-    rarest_first = sorted((count, word) for word, count in counts.items() if count <= max(2, COMMON_SHARE * texts))
-    ranks = {word: rank for rank, (_, word) in enumerate(rarest_first)}
+    ranks = {word: rank for rank, (_, word) in enumerate(sorted((count, word) for word, count in counts.items()))}
+    rare = sum(count <= max(2, COMMON_SHARE * texts) for count in counts.values())
     ranked = [sorted(ranks[word] for word in each if word in ranks) for each in words]
-    sizes = np.array(list(map(len, ranked)))
-    least = np.maximum(np.minimum(SIMILARITY * sizes, MANY_SHARED), LOOSE_SIMILARITY * sizes).astype(int)
+    yield from _search([each[: bisect_left(each, rare)] for each in ranked], ALIKE, left, right)
+    yield from _search(ranked, ALIKE_IN_COMMON_WORDS, left, right)
+
+
+def _search(ranked: list[list[int]], ways: Ways, left: Integers, right: Integers) -> Iterator[Integers]:
+    """Similar texts share some of their rarest words (Bayardo et al., 2007), so few pairs are compared."""
+    sizes, width = np.array(list(map(len, ranked))), 1 + max((each[-1] for each in ranked if each), default=0)
+    least = np.min([np.maximum(fewest, jaccard * sizes) for fewest, jaccard in ways], axis=0).astype(int)
     # The fewer of the commonest words are left aside, the more of the others a similar pair must share.
-    aside = np.maximum(0, least - 2 - sizes // 8)
+    aside = np.clip(least - 2 - sizes // 8, 0, sizes)
     prefixes = [each[: len(each) - count] for each, count in zip(ranked, aside, strict=True)]
-    whole, rarest = _incidence(ranked, len(ranks)), _incidence(prefixes, len(ranks))
+    whole, rarest = _incidence(ranked, width), _incidence(prefixes, width)
     candidates = csr_array(rarest[right].T)
     for start in range(0, len(left), ROWS_AT_ONCE):
         rows = left[start : start + ROWS_AT_ONCE]
         met = coo_array(rarest[rows] @ candidates)
         pairs = np.array([rows[met.row], right[met.col]])
-        pairs = pairs[:, met.data + aside[pairs].max(axis=0) >= np.maximum(FEWEST_SHARED, least[pairs].max(axis=0))]
+        pairs = pairs[:, met.data + aside[pairs].max(axis=0) >= least[pairs].max(axis=0)]
         shared = whole[pairs[0]].multiply(whole[pairs[1]]).sum(axis=1)
-        needed = np.where(shared >= MANY_SHARED, LOOSE_SIMILARITY, SIMILARITY) * (sizes[pairs].sum(axis=0) - shared)
-        yield pairs[:, (shared >= FEWEST_SHARED) & (shared >= needed)]
+        either = sizes[pairs].sum(axis=0) - shared
+        yield pairs[:, np.any([(shared >= fewest) & (shared >= jaccard * either) for fewest, jaccard in ways], axis=0)]
 
 
 def _incidence(rows: list[list[int]], width: int) -> csr_array:

@@ -24,6 +24,7 @@ from .copies import copies_in, groups_of, several_authors
 from .gold import Gold
 from .minhash import hashed, text_keys
 from .readers import Record
+from .readers.record import author_name
 from .settings import WHOLE_SPLIT, DatasetSettings
 
 TARGET_TEXTS = 20_000  # beyond which `like` learns from a sample
@@ -42,6 +43,8 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
     if not splits["train"]:
         raise UserError("train lists no file.")
     target = "summary" if any(record.summary for record, _ in splits["train"]) else "label"
+    for record in (record for rows in splits.values() for record, _ in rows if record.author):
+        record.author = author_name(record.author)
     _join_suggested([record for record, _ in splits["train"] + splits["dev"]])
     task, agreements = TASKS[settings.task].task, {}
     if target == "label":

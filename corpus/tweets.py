@@ -82,7 +82,10 @@ def _require_readable(tally: Tally, settings: CorpusSettings) -> None:
 def _require_tweets(metrics: Metrics, context: Context) -> None:
     summary = ", ".join(f"{reason} {count:,}" for reason, count in metrics.items() if count)
     if not metrics["tweets"]:
-        raise UserError(f"No tweet is left in the corpus: {summary}. Loosen the settings that dropped them.")
+        remedy = "Loosen the settings that dropped them"
+        if metrics["excluded"]:
+            remedy += ". `exclude: []` keeps the dev and test texts of the recipe's datasets"
+        raise UserError(f"No tweet is left in the corpus: {summary}. {remedy}.")
     if metrics["undated"]:
         warn(f"{context.name}: {metrics['undated']:,} tweets were dropped for lack of a date like 2020-03-14.")
 

@@ -18,6 +18,15 @@ from support import CLASSIFIER, DATA_STAGES, ENCODER, Project
 
 SLOW_FIXTURES = {"built", "project"}
 SLOW_FILES = {"test_cluster", "test_release", "test_layout", "test_counts"}
+LONGEST_FILES = [
+    "test_cluster",
+    "test_zero",
+    "test_chance",
+    "test_methods",
+    "test_release",
+    "test_publish",
+    "test_layout",
+]
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -36,7 +45,8 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A quick test needs no trained project, cluster or browser."""
+    """A quick test needs no trained project, cluster or browser. The longest files start first, to end together."""
+    items.sort(key=lambda item: [*LONGEST_FILES, item.path.stem].index(item.path.stem))
     for item in items:
         if not SLOW_FIXTURES & set(item.fixturenames) and item.path.stem not in SLOW_FILES:
             item.add_marker("quick")

@@ -177,3 +177,8 @@ def _whole_characters(text: str) -> str:
     except UnicodeEncodeError:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text
+
+
+def author_name(written: str | None) -> str | None:
+    """The same for `@Ana` and `ana`."""
+    return (written or "").lstrip("@").casefold() or None

@@ -18,7 +18,7 @@ from ...publish.licences import LICENCES, UNKNOWN_LICENCE
 from ..run.inputs import Source, model_source
 from ..store.integrity import problems_in
 from ..store.lineage import ancestors
-from ..store.scores import checked_record
+from ..store.scores import checked_record, gives_one_answer
 from ..store.store import Artifact, Checkpoint, Store, artifact_at
 
 
@@ -58,7 +58,7 @@ def publish_model(
     if (found := source.stored) and (problems := problems_in(store, found)):
         raise Failure(f"{source.label} is damaged ({problems[0]}), and was not published.")
     role = publishable_role(source.path, source.label)
-    if not force and _gives_one_answer(source, store):
+    if not force and gives_one_answer(source.path, store):
         raise UserError(f"{source.label} is of no use: {ONE_ANSWER}. Train it further, or publish it with --force.")
     if not dry_run:
         require_token()
@@ -92,14 +92,6 @@ def publish_model(
 
 def _lineage(found: Artifact | Checkpoint, store: Store) -> list[dict[str, Any]]:
     return list(map(checked_record, [found, *ancestors(store, found.record["inputs"])]))
-
-
-def _gives_one_answer(source: Source, store: Store) -> bool:
-    """An export answers as the model that it was made from."""
-    found = source.stored or artifact_at(source.path)
-    records = _lineage(found, store) if found else []
-    model = next((each for each in records if each["kind"] in ("classify", "summarize", "pretrain")), {})
-    return model.get("metrics", {}).get("constant", False)
 
 
 def _mark_as_published(source: Source) -> None:

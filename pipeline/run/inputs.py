@@ -1,5 +1,6 @@
 """What a stage reads, found on disk and identified by content."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from ..hub.cache import PREFIX
 from ..hub.datasets import Name, data_snapshot
 from ..hub.models import model_snapshot
 from ..store.integrity import sha256_of
-from ..store.store import REF, Artifact, Checkpoint, NotFound, Store
+from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, manifest_in
 
 
 @dataclass(frozen=True)
@@ -70,4 +71,8 @@ def model_source(store: Store, text: str, base: Path, weights: bool = True) -> S
     files = {path.name: sha256_of(store, path) for path in paths if path.is_file()}
     if not {"config.json", "tokenizer.json"} & files.keys():
         raise UserError(f"{folder} is not a transformers folder: it has no config.json.")
-    return Source(text, folder, {"folder": folder.name, "content": digest(files)})
+    record = {"folder": folder.name, "content": digest(files)}
+    if artifact := manifest_in(folder):  # so that what it has learnt stays known
+        path = os.path.relpath(folder.resolve(), store.root.resolve())
+        record["origin"] = {"fingerprint": artifact.record["fingerprint"], "path": path}
+    return Source(text, folder, record)

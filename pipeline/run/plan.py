@@ -54,6 +54,12 @@ class Plan:
 
     def decide(self, stage: Stage, done: dict[str, Artifact], fetch: bool = True) -> Decision:
         build, runs = self._build(stage, done, fetch), self.store.runs(stage.name)
+        if origins := build.sources.get(("resume_from",)):
+            try:
+                build = self._build(self.recipe.validated(stage, inherited_settings(stage, origins[0])), done, fetch)
+            except UserError:  # a run that an earlier release began inherits nothing, and needs none of it
+                if stage.name in self.forced or not self._found(build, runs):
+                    raise
         earlier = next(iter(runs), None)
         if stage.name in self.forced:
             objection = self._objection(build, earlier, "--force was given")
@@ -77,7 +83,7 @@ class Plan:
     def _found(self, today: Build, runs: list[Artifact | Work]) -> Decision | None:
         """Reuse or resume a run of this build. An upgrade must not redo a stage unasked, and all that rests on it."""
         kind, matches = KINDS[today.stage.kind], []
-        for run in runs:
+        for run in (run for run in runs if isinstance(run, Artifact) or migrations.is_resumable(run.record)):
             build = today if today.revision_of(run.record) else self._under_defaults_of(run, today)
             oldest = 1 if isinstance(run, Artifact) else kind.resumes_from or kind.revision
             if (revision := build.revision_of(run.record)) >= oldest:
@@ -118,12 +124,6 @@ class Plan:
         return self.recipe.needs(stage) | self._awaited_checkpoints(stage)
 
     def _build(self, stage: Stage, done: dict[str, Artifact], fetch: bool) -> Build:
-        build = self._with_inputs(stage, done, fetch)
-        if origins := build.sources.get(("resume_from",)):
-            build = self._with_inputs(self.recipe.validated(stage, inherited_settings(stage, origins[0])), done, fetch)
-        return build
-
-    def _with_inputs(self, stage: Stage, done: dict[str, Artifact], fetch: bool) -> Build:
         sources: dict[Key, list[Source]] = {}
         for key, pattern, _ in stage.marked(Files):
             sources.setdefault(key, []).extend(self._files(stage, key, pattern, fetch))

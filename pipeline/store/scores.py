@@ -6,6 +6,7 @@ Heavy imports are lazy, since `ls` needs them only for what an earlier release s
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from ...core.settings import with_defaults
 from ...finetune.scores import CROSS_VALIDATION, chose_on_dev, learnt_splits
 from .integrity import require_intact
 from .lineage import ancestors, makers
-from .store import MANIFEST, Artifact, Checkpoint, Store, Work, artifact_at
+from .store import Artifact, Checkpoint, Store, Work, artifact_at, manifest_in, readable
 
 if TYPE_CHECKING:
     from ...finetune.evaluation import LeftOut
@@ -31,12 +32,17 @@ def exposure_at(folder: Path, store: Store) -> "Exposure":
     """Of the model in a folder. A copy of an artifact is known by its manifest, if `store` holds its inputs."""
     from ...finetune.exposure import Exposure
 
-    if artifact := artifact_at(folder):
-        return exposure_of(artifact, _store_of(artifact))
-    with suppress(Failure):  # the manifest may be another program's
-        if (folder / MANIFEST).exists():
-            return exposure_of(Artifact(folder), store)
-    return Exposure()
+    return exposure_of(found, _home_of(found, store)) if (found := manifest_in(folder)) else Exposure()
+
+
+def gives_one_answer(folder: Path, store: Store) -> bool:
+    """An export answers as the model that it was made from."""
+    if not (model := manifest_in(folder)):
+        return False
+    store = _home_of(model, store)
+    if model.record["kind"] == "export" and (source := _source_of(model, store)):
+        return gives_one_answer(source.folder, store)
+    return checked_record(model, store)["metrics"].get("constant", False)
 
 
 def exposure_of(model: Artifact | Checkpoint, store: Store) -> "Exposure":
@@ -46,6 +52,9 @@ def exposure_of(model: Artifact | Checkpoint, store: Store) -> "Exposure":
     learnt, chosen_on = [], []
     for run in [model, *ancestors(store, model.record["inputs"])]:
         record, settings = run.record, run.record["settings"]
+        for origin in _named_by_folder(run, store, *record["inputs"]):
+            inherited = exposure_of(origin, _home_of(origin, store))
+            learnt, chosen_on = [*learnt, *inherited.learnt], [*chosen_on, *inherited.chosen_on]
         if record["kind"] not in ("classify", "summarize") or "data" not in record["inputs"]:
             continue
         if not (dataset := _input(run, "data", store)):
@@ -60,10 +69,10 @@ def exposure_of(model: Artifact | Checkpoint, store: Store) -> "Exposure":
     return Exposure(learnt=tuple(learnt), chosen_on=tuple(chosen_on), held_out=_held_out(model, store))
 
 
-def checked_record(found: Artifact | Checkpoint | Work) -> Record:
+def checked_record(found: Artifact | Checkpoint | Work, store: Store | None = None) -> Record:
     """Its record, with no score that rests on rows that the model had learnt."""
     if isinstance(found, Artifact) and _needs_checking(found):
-        return found.record | {"metrics": _checked(found, _store_of(found).root)["metrics"]}
+        return found.record | {"metrics": _checked(found, (store or Store(found.folder.parents[1])).root)["metrics"]}
     return found.record
 
 
@@ -81,11 +90,11 @@ def _held_out(model: Artifact | Checkpoint, store: Store) -> "HeldOut | None":
     from ...finetune.predictions import PREDICTIONS
 
     if model.record["kind"] == "export":  # the same network
-        source = _input(model, "model", store)
-        return source and _held_out(source, store)
+        source = _source_of(model, store)
+        return source and _held_out(source, _home_of(source, store))
     if not isinstance(model, Artifact) or model.record["kind"] != "classify":
         return None
-    if not (dataset := _input(model, "data", store)):
+    if not (dataset := _input(model, "data", store)) or not (model.folder / PREDICTIONS).is_dir():
         return None
     split = CROSS_VALIDATION if model.record["settings"]["folds"] else "dev"
     if (left_out := left_out_of(model, store).get(split)) is None:  # it could not be checked
@@ -95,8 +104,21 @@ def _held_out(model: Artifact | Checkpoint, store: Store) -> "HeldOut | None":
     )
 
 
-def _store_of(artifact: Artifact) -> Store:
-    return Store(artifact.folder.parents[1])
+def _home_of(artifact: Artifact, store: Store) -> Store:
+    """Where its inputs are. Those of a copy can only be sought in `store`."""
+    return Store(artifact.folder.parents[1]) if artifact_at(artifact.folder) else store
+
+
+def _source_of(export: Artifact | Checkpoint, store: Store) -> Artifact | None:
+    return _input(export, "model", store) or next(_named_by_folder(export, store, "model"), None)
+
+
+def _named_by_folder(run: Artifact | Checkpoint | Work, store: Store, *keys: str) -> Iterator[Artifact]:
+    """The artifacts among its inputs that the recipe gave as folders: in this store, or still where they were."""
+    for origin in (used["origin"] for key in keys for used in run.record["inputs"].get(key, []) if "origin" in used):
+        stored = (each for name in store.names() for each in store.versions(name) if readable(each))
+        candidates = filter(None, [manifest_in((store.root.resolve() / origin["path"]).resolve()), *stored])
+        yield from islice((each for each in candidates if each.record["fingerprint"] == origin["fingerprint"]), 1)
 
 
 def _inputs(run: Artifact | Checkpoint | Work, store: Store, *keys: str) -> Iterator[Artifact]:

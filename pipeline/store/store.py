@@ -70,7 +70,8 @@ class Artifact:
 
     @property
     def ref(self) -> str:
-        return f"{self.name}@v{self.version}"
+        """Of a copy outside any store, its folder."""
+        return f"{self.name}@v{self.version}" if re.fullmatch(r"v\d+", self.folder.name) else str(self.folder)
 
     @property
     def published_marker(self) -> Path:
@@ -151,6 +152,13 @@ def artifact_at(path: Path) -> Artifact | None:
     return next(
         (Artifact(each) for each in folders if (each.parent / "work").is_dir() and (each / MANIFEST).exists()), None
     )
+
+
+def manifest_in(folder: Path) -> Artifact | None:
+    """The artifact that a folder is in, or is a copy of. Of a copy, only the record means anything."""
+    with suppress(Failure):  # there may be none, or another program's
+        return found if (found := artifact_at(folder) or Artifact(folder)).record else None
+    return None
 
 
 class Store:

@@ -103,3 +103,16 @@ def test_one_author_is_split_and_two_who_each_have_a_label_are_refused(tmp_path)
     (other := tmp_path / "other").mkdir()
     with pytest.raises(UserError, match=r"by different authors.*columns: \{author: \}"):
         built(other, train=[head, *((*row, row[1]) for row in rows)])
+
+
+def test_one_tweet_that_fills_much_of_a_file_is_still_one_group():
+    variants = [f"{TWEET} {word[:5]}" for word in nonsense(50, seed=1)]
+    assert len(set(groups_of([*variants, *nonsense(50)]))) == 51
+    assert copies_in(variants[:25], [*variants[25:], *nonsense(50)]).all()
+
+
+def test_an_author_is_one_however_the_name_is_spelt(tmp_path):
+    spellings = ("ana{}", "@ana{}", "Ana{}")
+    rows = [(text, "ab"[at % 2], spellings[at % 3].format(at // 6)) for at, text in enumerate(nonsense(60))]
+    splits, _ = built(tmp_path, train=[("text", "label", "author"), *rows])
+    assert [len(set(splits[name]["author"])) for name in ("train", "dev")] == [9, 1]

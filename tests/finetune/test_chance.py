@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -170,6 +171,19 @@ def test_compare_scores_all_models_on_rows_that_none_learnt(coins):
     glob = {"kind": "dataset", "train": "d/*.jsonl"}
     run_recipe(project.write(all=glob, greedy={"kind": "classify", "data": "all", "method": "tfidf", "refit": True}))
     assert "greedy@v1 has learnt" in project("compare", "tfidf", "greedy", status=2).stderr
+
+
+def test_what_a_model_has_learnt_is_known_through_its_folder_a_copy_or_another_store(coins, tmp_path):
+    project, _ = coins
+    shutil.copytree(project.path("refitted"), project.folder / "copy", ignore=shutil.ignore_patterns("predictions"))
+    assert "320 of 480 texts are not scored" in project("score", "./copy", "d/all.jsonl").stderr
+    members = {"kind": "classify", "method": "average", "members": [str(project.path("tfidf"))] * 2, "data": "again"}
+    again = {"kind": "dataset", "train": str(project.folder / "d/all.jsonl")}
+    run_recipe(elsewhere := Project(tmp_path).write(again=again, both=members))
+    ours, theirs = (
+        each("score", name, again["train"], "--json").stdout for each, name in ((project, "tfidf"), (elsewhere, "both"))
+    )
+    assert json.loads(theirs)["rows"] == json.loads(ours)["rows"] < 480
 
 
 def test_an_exports_shares_are_its_sources(coins):

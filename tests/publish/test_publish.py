@@ -192,8 +192,9 @@ def test_labels_stay_text_in_the_card(built, tmp_path):
 def test_a_model_with_one_answer_is_shown_as_that_and_needs_force(project, hub):
     idle = {"kind": "classify", "data": "labelled", "encoder": "encoder", "epochs": 1}
     run_recipe(project.write(idle=idle, small={"kind": "export", "model": "idle"}))
+    run_recipe(project.write(by_folder={"kind": "export", "model": "artifacts/idle/v1"}))
     assert "it gives one answer to everything; macro-F1" in project("ls").stdout
-    for model in ("idle", str(project.path("idle")), "small"):
+    for model in ("idle", str(project.path("idle")), "small", "by_folder"):
         with pytest.raises(UserError, match="one answer to everything"):
             publish(model, "lab/idle", store=project.store.root)
     publish("idle", "lab/idle", force=True, store=project.store.root)

@@ -34,7 +34,7 @@ NEED_CODE = {"research", "on-research", "te", "dan", "att-lstm", "supervised", "
 def models(built, tasked, tmp_path_factory):
     """Each as it is stored, and as it goes up."""
     folder = tmp_path_factory.mktemp("versions")
-    with tarfile.open(ROOT / "tests/release/0.1.0.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/release/d571f54.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     stored = {name: Project(folder).path(name) for name in RELEASED} | tasked
     modern = {"architecture": "modernbert", "hidden": 32}

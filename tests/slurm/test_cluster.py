@@ -208,7 +208,7 @@ def test_a_failure_cancels_dependants_and_submitting_again_goes_on(cluster):
     cluster("sbatch", "--wait", user.job("tweets").folder / "job.sbatch", check=False)
     assert "Its input bad did not finish" in user("logs", "tweets").stdout
 
-    (user.folder / "train.csv").write_text("text,label\n" + "uno,P\ndos,N\n" * 2)
+    (user.folder / "train.csv").write_text("text,label\n" + "uno,P\ndos,N\ntres,P\ncuatro,N\n")
     assert user.submit().stdout.count("submitted") == 2
     cluster.drain()
     assert user.status()["tweets"]["artifact"] == "tweets@v1"
@@ -294,6 +294,7 @@ def test_a_queued_job_keeps_its_inputs_and_notices_another_version(cluster, buil
     user.write(spare=QUICK, tuned=merged(CLASSIFIER, data="spare")).run("spare")
     user.submit()
     user.run("spare", "--set", "spare.seed=1")
+    (user.folder / "recipe.yaml").unlink()  # which would keep that version too
     assert user("gc").stdout == ""
 
     record = user.job("tuned").folder / "submission.json"

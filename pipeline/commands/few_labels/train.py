@@ -15,6 +15,7 @@ from ....core.printable import printable
 from ....core.progress import say
 from ....corpus.gold import Gold
 from ....corpus.readers import Layout, Record
+from ....corpus.readers.record import author_name
 from ....tasks import SINGLE_LABEL, TASKS, TaskName
 from ...run.plan import Plan
 from ...run.recipe import Recipe
@@ -169,7 +170,7 @@ def _folds_for(rows: list[Record], column: str) -> int:
 
 def _folds_for_authors(rows: list[Record]) -> int:
     """An author's rows share a fold, unless there is only one author. A row without any stands alone."""
-    authors = {row.author for row in rows} - {None}
+    authors = {author_name(row.author) for row in rows} - {None}
     if len(authors) < 2:
         return FOLDS
     if (groups := len(authors) + sum(row.author is None for row in rows)) < FEWEST_FOLDS:
