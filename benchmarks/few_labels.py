@@ -26,11 +26,12 @@ from tuitbert.pipeline.commands.few_labels.recipe import classifier_stage, usual
 from tuitbert.scoring.calibration import reliability
 from tuitbert.scoring.classification import classification_scores
 from tuitbert.scoring.shares import Sample, from_error_rates, from_random_sample
+from tuitbert.tasks.single_label import SingleLabel
 
 
 class Remembered(Classifier):
     def __init__(self, labels: list[str], logits: dict[str, Floats]) -> None:
-        self.labels, self.known = labels, logits
+        self.task, self.known = SingleLabel(labels), logits
 
     def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
         return np.array([self.known[text] for text in texts])
