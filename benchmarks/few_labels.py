@@ -79,7 +79,7 @@ def one_draw(rows: list[Record], variants: dict[str, list[Record]], scored: list
     figures = {
         "macro-F1 of what train picks": true,
         **{f"macro-F1 of {name}": score for name, score in by_method.items()},
-        **{f"picks {trial.method}": trial is winner for trial in folds.trials},
+        **{f"picks {trial.method}": trial == winner for trial in folds.trials},
         "printed score less the true one": printed["macro_f1"] - true,
         "printed score less that on the rest of the train files": printed["macro_f1"] - at_home,
         "printed interval holds the true score": low <= true <= high,
