@@ -71,7 +71,7 @@ def model_source(store: Store, text: str, base: Path, weights: bool = True) -> S
     files = {path.name: sha256_of(store, path) for path in paths if path.is_file()}
     if not {"config.json", "tokenizer.json"} & files.keys():
         raise UserError(f"{folder} is not a transformers folder: it has no config.json.")
-    record = {"folder": folder.name, "content": digest(files)}
+    record: dict[str, Any] = {"folder": folder.name, "content": digest(files)}
     if artifact := manifest_in(folder):  # so that what it has learnt stays known
         path = os.path.relpath(folder.resolve(), store.root.resolve())
         record["origin"] = {"fingerprint": artifact.record["fingerprint"], "path": path}
