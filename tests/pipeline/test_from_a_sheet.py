@@ -138,9 +138,9 @@ def test_a_class_that_only_phrases_make_is_never_left_to_a_method_that_reads_non
     assert "tfidf reads no phrases" in refused.stderr
 
 
-def test_phrases_alone_make_a_model_that_says_it_is_unscored(built, user):
+def test_phrases_alone_make_a_model_that_says_it_is_unscored(encoder, user):
     write_sheet(user.folder / "bare.csv", ROWS[:30], [])
-    phrases = ("--phrase", "N=qué horror", "--phrase", "P=me encanta", "--encoder", built.path("classifier"))
+    phrases = ("--phrase", "N=qué horror", "--phrase", "P=me encanta", "--encoder", encoder)
     assert "nothing says how good" in user("train", "bare.csv", "--name", "bare", *COLUMNS, *phrases).stdout
     assert "warning" not in user("report").stderr
     assert "--labelled FILE" in user("shares", "bare", "bare.csv", *COLUMNS, status=2).stderr
