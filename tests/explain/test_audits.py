@@ -36,7 +36,7 @@ def audited(built, tmp_path_factory):
                 "kind": "dataset",
                 **{name: {each: f"{name}-{each}.csv" for each in "ab"} for name in ("train", "dev")},
             },
-            signed=CLASSIFIER | {"data": "rows", "epochs": 10, "lr": 0.003, "batch_size": 20, "dropout": 0.0},
+            signed=CLASSIFIER | {"data": "rows", "epochs": 6, "lr": 0.003, "batch_size": 20, "dropout": 0.0},
             why=AUDITED | audits | {"pruning_rounds": 1, "trigger_words": 2},
         )
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from support import CLASSIFIER, DEMO, context_in, run_stage, trained
+from support import DEMO, context_in, run_stage, trained
 from tuitbert.core.arrow import Rows
 from tuitbert.core.errors import Stopped, UserError
 from tuitbert.finetune.classify import distillation, stage
@@ -46,7 +46,7 @@ def chances(folder, texts):
 
 
 def test_a_student_takes_on_the_probabilities_of_its_teacher(built, lesson, tweets, tmp_path):
-    tuning = {"encoder": str(built.path("encoder")), "lr": CLASSIFIER["lr"], "epochs": 4, "dropout": 0}
+    tuning = {"encoder": str(built.path("encoder")), "lr": 0.002, "epochs": 4, "dropout": 0}
     alone = trained(tmp_path / "alone", built, "classify", **tuning)
     taught = trained(tmp_path / "taught", built, "classify", **tuning, **lesson, teacher_weight=4)
     teacher = chances(lesson["teacher"], tweets)
