@@ -13,7 +13,7 @@ install: .venv/installed .venv/transformers-4
 	touch $@
 
 # The tests put this before the rest on the path, to load what is published as most of its users will.
-.venv/transformers-4: tests/publish/transformers-4.txt | .venv/installed
+.venv/transformers-4: tests/publishing/transformers-4.txt | .venv/installed
 	rm -rf $@
 	$(BIN)/pip install --quiet --no-compile --no-deps --target $@ --requirement $<
 

@@ -8,7 +8,7 @@ from ..explain.settings import ExplainSettings
 from ..finetune.classify.settings import ClassifySettings
 from ..finetune.summarize.settings import SummarizeSettings
 from ..pretrain.settings import EncodeSettings, PretrainSettings
-from ..publish.export.settings import ExportSettings
+from ..publishing.export.settings import ExportSettings
 from ..tokenizer.settings import TokenizerSettings
 from ..vectors.settings import VectorsSettings
 
@@ -32,7 +32,7 @@ KINDS = {
     "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=2, resumes_from=1),
     "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=2, resumes_from=1),
     "explain": Kind(ExplainSettings, "explain.stage", revision=1),
-    "export": Kind(ExportSettings, "publish.export.stage", revision=2),
+    "export": Kind(ExportSettings, "publishing.export.stage", revision=2),
 }
 
 # Not for recipes: what `doctor` runs in place of a stage.

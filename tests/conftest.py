@@ -70,7 +70,7 @@ def hub(monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf"))
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr("tuitbert.publish.retries.FIRST_PAUSE", 0.0)
+    monkeypatch.setattr("tuitbert.publishing.retries.FIRST_PAUSE", 0.0)
     stand_in().reset()
     yield stand_in()
     stand_in().reset()

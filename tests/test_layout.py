@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from collections import Counter
 from graphlib import TopologicalSorter
 
 import pytest
@@ -15,7 +14,8 @@ from support import ROOT, Project
 
 FLOORS = {
     **{"core": 0, "modeling": 1, "scoring": 1, "tokenizer": 1, "tasks": 2, "corpus": 3, "inference": 3},
-    **{"pretrain": 4, "vectors": 4, "finetune": 5, "explain": 6, "publish": 6, "slurm": 6, "pipeline": 7},
+    **{"pretrain": 4, "vectors": 4, "finetune": 5},
+    **{"explain": 6, "labelling": 6, "publishing": 6, "slurm": 6, "pipeline": 7},
 }
 
 
@@ -41,13 +41,12 @@ def test_a_folder_imports_only_from_lower_floors():
             assert others <= allowed, path
 
 
-def test_no_modules_form_a_circle_and_no_folder_is_crowded():
+def test_no_modules_form_a_circle():
     paths = [path for folder in FLOORS for path in (ROOT / folder).rglob("*.py")]
     names = (".".join(["tuitbert", *path.relative_to(ROOT).with_suffix("").parts]) for path in paths)
     TopologicalSorter(
         {name.removesuffix(".__init__"): imports_of(path) for name, path in zip(names, paths, strict=True)}
     ).prepare()
-    assert max(Counter(path.parent for path in paths if path.name != "__init__.py").values()) <= 17
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from rich.filesize import decimal
 from typer import Argument, Option
 
 from ...core.progress import say
-from ...publish.licences import UNKNOWN_LICENCE
+from ...publishing.licences import UNKNOWN_LICENCE
 from ..hub.publishing import publish_model
 from ..store.store import Store
 from .common import StoreOption, print_table

@@ -13,8 +13,8 @@ from ...core.progress import say, warn
 from ...corpus.readers import read_text
 from ...finetune.scores import ONE_ANSWER
 from ...inference.formats import is_export
-from ...publish.files import gather, publishable_role
-from ...publish.licences import LICENCES, UNKNOWN_LICENCE
+from ...publishing.files import gather, publishable_role
+from ...publishing.licences import LICENCES, UNKNOWN_LICENCE
 from ..run.inputs import Source, model_source
 from ..store.integrity import problems_in
 from ..store.lineage import ancestors
@@ -47,10 +47,10 @@ def publish_model(
 
     `force` allows the loss of what we did not write, and a model that gives one answer to everything.
     """
-    from ...publish.card import Card
-    from ...publish.repository import TITLE
-    from ...publish.retries import persistently, require_token
-    from ...publish.upload import Upload
+    from ...publishing.card import Card
+    from ...publishing.repository import TITLE
+    from ...publishing.retries import persistently, require_token
+    from ...publishing.upload import Upload
 
     _check_names(repo_id, tag, licence)
     source = model_source(store, model, Path.cwd())
@@ -69,7 +69,7 @@ def publish_model(
     # Only the first must be free. A stage that was built again has a new version and its old fingerprint.
     tags = [tag, *own_tags] if tag else own_tags
 
-    from ...publish.check import check
+    from ...publishing.check import check
 
     with tempfile.TemporaryDirectory(prefix="tuitbert-") as temporary:
         folder = Path(temporary)

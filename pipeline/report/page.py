@@ -14,7 +14,7 @@ from ... import __version__
 from ...core.printable import printable
 from ...core.progress import clock, warn
 from ...explain.shading import methods_of, stretches
-from ...publish.disclosure import disclosed
+from ...publishing.disclosure import disclosed
 from ...scoring.metrics import figure, heading
 from ..store.store import Store
 from . import curves, examples, scores

@@ -10,9 +10,9 @@ import tuitbert
 from support import context_in, run_recipe, trained
 from tuitbert.finetune.summarize import abstractive, stage
 from tuitbert.finetune.summarize.settings import SummarizeSettings
-from tuitbert.publish.card import Card
-from tuitbert.publish.files import gather
-from tuitbert.publish.usage import snippet
+from tuitbert.publishing.card import Card
+from tuitbert.publishing.files import gather
+from tuitbert.publishing.usage import snippet
 from tuitbert.tokenizer.loading import load_tokenizer
 
 SUMMARIES = {"casa": "todo va bien", "agua": "no me gusta nada"}

@@ -15,7 +15,7 @@ from tuitbert.finetune.classify import stage
 from tuitbert.finetune.classify.methods import neural
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.inference.folders import save_tokenizer
-from tuitbert.publish.files import gather
+from tuitbert.publishing.files import gather
 from tuitbert.tokenizer.loading import load_tokenizer
 
 QUICK = {"epochs": 1, "batch_size": 100, "max_length": 64}

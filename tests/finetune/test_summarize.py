@@ -15,7 +15,7 @@ from tuitbert.inference.coverage import CoverageSummarizer, SetRanking
 from tuitbert.inference.selection import Lead, Reading
 from tuitbert.inference.summarizer_folder import load_summarizer
 from tuitbert.modeling.word_chances import WordChances
-from tuitbert.publish.check import check
+from tuitbert.publishing.check import check
 from tuitbert.scoring.overlap import Reference
 from tuitbert.tokenizer.documents import split_sentences
 from tuitbert.tokenizer.loading import load_tokenizer

@@ -21,10 +21,10 @@ from tuitbert.core.files import read_json, write_json
 from tuitbert.corpus.readers import read_records
 from tuitbert.pipeline.cli import app
 from tuitbert.pipeline.commands.publish import publish
-from tuitbert.publish import check as checking
-from tuitbert.publish.card import Card
-from tuitbert.publish.check import check
-from tuitbert.publish.usage import DOCUMENT, TWEET
+from tuitbert.publishing import check as checking
+from tuitbert.publishing.card import Card
+from tuitbert.publishing.check import check
+from tuitbert.publishing.usage import DOCUMENT, TWEET
 
 
 def printed_by_snippets(hub, folder):

@@ -14,10 +14,10 @@ import tuitbert
 from answers import TEXTS
 from support import trained
 from tuitbert.core.files import read_json, write_json
-from tuitbert.publish.check import TAGGER_TEXTS, TOLERANCE, trial_of
-from tuitbert.publish.files import gather
-from tuitbert.publish.stock_use import outputs_of
-from tuitbert.publish.usage import usage_of
+from tuitbert.publishing.check import TAGGER_TEXTS, TOLERANCE, trial_of
+from tuitbert.publishing.files import gather
+from tuitbert.publishing.stock_use import outputs_of
+from tuitbert.publishing.usage import usage_of
 from tuitbert.tokenizer.loading import load_tokenizer
 
 TAGS = {

@@ -15,12 +15,12 @@ from tuitbert.core.files import read_json, write_json
 from tuitbert.corpus.readers import read_records
 from tuitbert.pipeline.report.page import render
 from tuitbert.pipeline.store.lineage import ancestors
-from tuitbert.publish.card import Card
-from tuitbert.publish.export import stage as export
-from tuitbert.publish.export.settings import ExportSettings
-from tuitbert.publish.export.vocabulary import pieces_to_keep
-from tuitbert.publish.files import gather, publishable_role
-from tuitbert.publish.screening import copy_domain, require_impersonal
+from tuitbert.publishing.card import Card
+from tuitbert.publishing.export import stage as export
+from tuitbert.publishing.export.settings import ExportSettings
+from tuitbert.publishing.export.vocabulary import pieces_to_keep
+from tuitbert.publishing.files import gather, publishable_role
+from tuitbert.publishing.screening import copy_domain, require_impersonal
 from tuitbert.scoring.domain import letter_triples
 from tuitbert.tokenizer import counting, wordpiece
 from tuitbert.tokenizer.encoding import TextEncoder

@@ -8,9 +8,9 @@ from huggingface_hub import constants
 
 from hub import Repository
 from tuitbert.core.errors import Failure, UserError
-from tuitbert.publish import retries
-from tuitbert.publish.repository import RECORD, TITLE
-from tuitbert.publish.upload import Upload
+from tuitbert.publishing import retries
+from tuitbert.publishing.repository import RECORD, TITLE
+from tuitbert.publishing.upload import Upload
 
 FILES = {"README.md": b"---\nlicense: mit\n---\n", "config.json": b"{}", "model.safetensors": b"weights"}
 NEWER = FILES | {"model.safetensors": b"better"}

@@ -19,8 +19,8 @@ from tuitbert.core.errors import Failure, UserError
 from tuitbert.core.files import read_json
 from tuitbert.pipeline.commands.publish import publish
 from tuitbert.pipeline.store.lineage import ancestors
-from tuitbert.publish.card import Card
-from tuitbert.publish.usage import TWEET
+from tuitbert.publishing.card import Card
+from tuitbert.publishing.usage import TWEET
 
 HEAVY = {"torch", "transformers", "scipy", "sklearn", "onnx"}
 

@@ -16,10 +16,10 @@ from answers import TEXTS, probabilities
 from support import ROOT, Project, trained
 from tuitbert.core.files import read_json
 from tuitbert.inference.formats import role_of
-from tuitbert.publish.card import Card
-from tuitbert.publish.check import TOLERANCE, strangers_outputs, trial_of
-from tuitbert.publish.files import gather
-from tuitbert.publish.usage import usage_of
+from tuitbert.publishing.card import Card
+from tuitbert.publishing.check import TOLERANCE, strangers_outputs, trial_of
+from tuitbert.publishing.files import gather
+from tuitbert.publishing.usage import usage_of
 from tuitbert.tokenizer.loading import load_tokenizer
 
 VERSION_4 = Path(sys.prefix) / "transformers-4"

@@ -19,7 +19,7 @@ from tuitbert.inference.loading import load_classifier
 from tuitbert.modeling.classifiers import ClassifierShape
 from tuitbert.modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
 from tuitbert.modeling.shape import Shape
-from tuitbert.publish.export.vocabulary import cut, pieces_to_keep
+from tuitbert.publishing.export.vocabulary import cut, pieces_to_keep
 from tuitbert.tokenizer.encoding import TextEncoder
 from tuitbert.tokenizer.loading import load_tokenizer
 

@@ -1,0 +1,1 @@
+"""From a sheet of tweets to an answer: training on few labels, active learning and prevalence estimation."""
