@@ -16,7 +16,7 @@ from hypothesis import settings
 
 from support import CLASSIFIER, DATA_STAGES, ENCODER, Project
 
-SLOW_FIXTURES = {"built", "project"}
+SLOW_FIXTURES = {"built", "project", "demo"}
 SLOW_FILES = {"test_cluster", "test_release", "test_layout", "test_counts"}
 LONGEST_FILES = [
     "test_cluster",
@@ -78,16 +78,34 @@ def hub(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def built(tmp_path_factory, worker_id):
-    """A project with every stage built once for all the tests. Read it; to write, use `project`."""
+def build_once(tmp_path_factory, worker_id):
+    """Return a function that builds a named project once for all the workers."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "built"
-    with FileLock(f"{folder}.lock"):
-        if not (folder / "artifacts" / "classifier" / "v1").exists():
-            folder.mkdir(exist_ok=True)
-            stages = {**DATA_STAGES, "encoder": ENCODER, "classifier": CLASSIFIER}
-            Project(folder).write(**stages).run()
-    return Project(folder)
+    shared = base if worker_id == "master" else base.parent
+
+    def build_once(name, build):
+        project, finished = Project(shared / name), shared / f"{name}.finished"
+        with FileLock(shared / f"{name}.lock"):
+            if not finished.exists():
+                project.folder.mkdir(exist_ok=True)
+                build(project)
+                finished.touch()
+        return project
+
+    return build_once
+
+
+@pytest.fixture(scope="session")
+def built(build_once):
+    """A project with a tiny encoder and classifier. Only read it; to write, use `project`."""
+    stages = {**DATA_STAGES, "encoder": ENCODER, "classifier": CLASSIFIER}
+    return build_once("built", lambda project: project.write(**stages).run())
+
+
+@pytest.fixture(scope="session")
+def demo(build_once):
+    """A project in which `tuitbert run demo` has been run. Copy it before writing."""
+    return build_once("demo", lambda project: project("run", "demo"))
 
 
 @pytest.fixture

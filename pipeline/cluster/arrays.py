@@ -1,20 +1,17 @@
 """One task of a stage's job array. It only adds to the work folder."""
 
-import errno
-import fcntl
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ...core.files import write_json
+from ...core.locks import locked
 from ...core.progress import clock, say
 from ...core.settings import Resources
 from ...slurm.script import DONE
 from ..run.launch import StopRequests, launch, on_this_machine
 from ..run.runner import job_for, open_record, require_intact_inputs
-from ..store.locks import Busy
 from ..store.store import Work
 from .attempts import decide, stalls_of
 from .jobs import Job
@@ -31,7 +28,7 @@ class Part:
         decision = decide(self.job, leads=self.number == 0)
         if not decision.reuse:
             self.work = work = self.job.store.work(self.job.stage, decision.build.fingerprint)
-            with _share_of_lock(work.lock_file, self.number), on_this_machine(Resources()) as one_rank:
+            with locked(work.lock_file, self.number), on_this_machine(Resources()) as one_rank:
                 require_intact_inputs(decision.build, self.job.store)
                 work.folder.mkdir(exist_ok=True)
                 open_record(decision.build, work)  # from now on `gc` keeps the inputs
@@ -51,17 +48,3 @@ class Part:
                 if path.is_file() and path != self.work.record_file and path.stat().st_mtime > self.began:
                     return True
         return False
-
-
-@contextmanager
-def _share_of_lock(path: Path, part: int) -> Iterator[None]:
-    """One byte of the run's lock: that keeps out a whole run and a second copy of this part, but no other part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a", encoding="utf-8") as file:
-        try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, part)
-        except OSError as error:
-            if error.errno in (errno.EACCES, errno.EAGAIN):
-                raise Busy("it is already running elsewhere.") from None
-            raise
-        yield
