@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from .core.errors import Failure, Stopped, UserError
 
 if TYPE_CHECKING:
-    from .pipeline.api import Model, Prediction, Result, Span, Summary, load, run
+    from .pipeline.api.models import Model, Prediction, Result, Span, Summary, load, run
 
 __version__ = "0.2.0"
 __all__ = ["Failure", "Model", "Prediction", "Result", "Span", "Stopped", "Summary", "UserError", "load", "run"]
@@ -15,6 +15,6 @@ def __getattr__(name: str) -> Any:
     # On first use, so that a worker which needs one stage does not import the whole pipeline.
     if name not in __all__:
         raise AttributeError(f"module 'tuitbert' has no attribute '{name}'")
-    from .pipeline import api
+    from .pipeline.api import models
 
-    return getattr(api, name)
+    return getattr(models, name)

@@ -12,10 +12,10 @@ import typer
 from typer.core import TyperGroup
 from typer.main import get_command
 
-from .. import __version__
-from ..core.errors import Failure, Stopped, lack_of_space
-from ..core.progress import say
-from .run.variables import WORKER_ENVIRONMENT
+from ... import __version__
+from ...core.errors import Failure, Stopped, lack_of_space
+from ...core.progress import say
+from ..run.variables import WORKER_ENVIRONMENT
 
 # For each panel of the help, the module in commands/ that has a function of each command's name.
 PANELS = {
@@ -40,7 +40,9 @@ class Commands(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         (panel, module), alone = PLACES[name], typer.Typer(add_completion=False)
-        alone.command(rich_help_panel=panel)(getattr(import_module(f".commands.{module}", __package__), name))
+        alone.command(rich_help_panel=panel)(
+            getattr(import_module(f".{module}" if module == "labelling" else f"..commands.{module}", __package__), name)
+        )
         return get_command(alone)
 
     def __iter__(self) -> Iterator[str]:

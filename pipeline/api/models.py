@@ -10,18 +10,19 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import UserError
-from .run import models
-from .store.scores import checked_record
-from .store.store import Store
+from ...core.errors import UserError
+from ...inference.formats import CONFIG, GRAPH, WEIGHTS
+from ..run import models
+from ..store.scores import checked_record
+from ..store.store import Store
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from ..inference.classifier import Classifier
-    from ..inference.loading import Embeds
-    from ..inference.selection import Summarizing
+    from ...inference.classifier import Classifier
+    from ...inference.loading import Embeds
+    from ...inference.selection import Summarizing
 
 Location = str | os.PathLike[str]
 
@@ -110,10 +111,33 @@ def load(model: Location, *, store: Location | None = None, device: str | None =
     """A REF, a folder or `hub:org/name`. By default on a GPU if there is one."""
     name = model if isinstance(model, str) else str(_path("model", model).absolute())
     if device not in (None, "cpu"):
-        from ..inference.neural import chosen_device
+        from ...inference.neural import chosen_device
 
         chosen_device(device)
     return Model(models.Model(name, _path("store", store) if store else None, device))
+
+
+ModelLike = Location | Model | Result
+
+
+def resolve_model(model: ModelLike, store: Location | None) -> models.Model:
+    """Find a model without loading its weights. A `Model` or a `Result` knows its own store."""
+    if isinstance(model, Model):
+        return model._found
+    if isinstance(model, Result):
+        return models.Model(model.ref, model.path.parents[1])
+    return load(model, store=store)._found
+
+
+def model_files(model: ModelLike) -> list[Path]:
+    """Return the files that a model's folder may hold, which no output may replace."""
+    if isinstance(model, Model):
+        source = model._found.source
+        folders = [source.path] if source else []
+    else:
+        folders = [model.path if isinstance(model, Result) else _path("model", model)]
+    names = (CONFIG, WEIGHTS, GRAPH, "tokenizer.json", "tokenizer_config.json")
+    return [folder / name for folder in folders for name in names]
 
 
 def run(
@@ -125,9 +149,9 @@ def run(
     yes: bool = False,
 ) -> dict[str, Result]:
     """As `tuitbert run`. `overrides` maps `"stage.key"` to a value."""
-    from .run.plan import Plan
-    from .run.recipe import Recipe
-    from .run.runner import run_plan
+    from ..run.plan import Plan
+    from ..run.recipe import Recipe
+    from ..run.runner import run_plan
 
     if not all(isinstance(stage, str) for stage in stages):
         raise UserError("Give each stage's name as an argument of its own, as in run(recipe, *names).")

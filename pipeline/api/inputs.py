@@ -1,0 +1,123 @@
+"""The arguments that several functions share, and the checks on the records that they read."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from ...core.errors import UserError, how_to_name, suggest
+from ...core.progress import warn
+from ...corpus.readers import Layout, Record
+from ...corpus.readers.layout import USUAL_NAMES, known_encoding
+from ..store.store import Store
+
+if TYPE_CHECKING:
+    from ...inference.classifier import Classifier
+
+PathLike = str | os.PathLike[str]
+Files = PathLike | Iterable[PathLike]
+Columns = Mapping[str, str | int | Sequence[str] | None]
+
+FIELDS = tuple(USUAL_NAMES)
+
+
+class ReaderOptions(TypedDict, total=False):
+    """The keywords that say how to read a file. Every function that reads texts takes them."""
+
+    columns: Columns | None  # from a field to its column's name or number; None or "" if the file has no such column
+    sheet: str | None
+    encoding: str | None
+    quotes: bool | None
+    repair: bool
+
+
+def make_layout(
+    columns: Columns | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    quotes: bool | None = None,
+    repair: bool = True,
+) -> Layout:
+    """Check the reader options, and return them in the form that the readers take."""
+    if not isinstance(columns, Mapping | None):
+        raise UserError("columns must map fields to column names, as in {'text': 'texto'}.")
+    named = {}
+    for field, given in (columns or {}).items():
+        if field not in FIELDS:
+            raise UserError(f"columns: there is no field '{field}'. {suggest(str(field), FIELDS)}")
+        names = given if isinstance(given, list | tuple) else [given]
+        named[field] = [str(name) for name in names if name not in (None, "")]
+    try:
+        encoding = known_encoding(encoding) if encoding else None
+    except ValueError as error:
+        raise UserError(f"--encoding: {error}.") from None
+    return Layout(named, sheet, encoding=encoding, quotes=quotes, repair=repair)
+
+
+def as_path(value: PathLike, name: str) -> Path:
+    """Return `value` as a path. `name` is the argument's, for the error message."""
+    if not isinstance(value, str | os.PathLike):
+        raise UserError(f"The {name} must be a name or a path, not {type(value).__name__}.")
+    return Path(value).expanduser()
+
+
+def as_paths(files: Files) -> list[Path]:
+    """Return one path or several as a list, having checked that each can be read."""
+    if is_table(files):
+        raise UserError(f"Expected a file or a list of files, not {type(files).__name__}. Save the table to a file.")
+    is_single = isinstance(files, str | bytes) or not isinstance(files, Iterable)
+    paths = [as_path(file, "file") for file in ([files] if is_single else files)]
+    if not paths:
+        raise UserError("The list of files is empty. Name at least one.")
+    for path in paths:
+        if not os.access(path, os.R_OK):
+            raise UserError(f"There is no readable file or folder '{str(path)[:200]}'.")
+    return paths
+
+
+def is_table(value: object) -> bool:
+    """Return whether `value` is a mapping, a data frame or a matrix, all of which iterate over the wrong thing."""
+    return isinstance(value, Mapping) or hasattr(value, "columns") or getattr(value, "ndim", 1) != 1
+
+
+def open_store(store: PathLike | None) -> Store:
+    """Return the store in that folder: by default, in TUITBERT_STORE or ./artifacts."""
+    return Store(as_path(store, "store") if store else None)
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is not one of `choices`. None stands for the default, and passes."""
+    if value is not None and value not in choices:
+        raise UserError(f"{name} cannot be {value!r}. {suggest(str(value), choices)}")
+
+
+def require_count(name: str, value: int | None, minimum: int = 1) -> None:
+    """Refuse a value that is not an integer of at least `minimum`. None stands for the default, and passes."""
+    if value is not None and not (isinstance(value, Integral) and value >= minimum):
+        raise UserError(f"{name} must be a whole number of at least {minimum}, and is {value!r}.")
+
+
+def record_texts(records: Iterable[Record]) -> list[str]:
+    return [record.text or "" for record in records]
+
+
+def require_contexts(classifier: "Classifier", records: Iterable[Record]) -> None:
+    """Refuse a file without a context column if the model needs one. Single texts may lack a context."""
+    if not classifier.reads_context:
+        return
+    has_contexts: dict[str, bool] = {}
+    for record in records:
+        if record.text:
+            has_contexts[record.file] = has_contexts.get(record.file, False) or bool(record.context)
+    if missing := [file for file, found in has_contexts.items() if not found]:
+        raise UserError(
+            f"{missing[0]} has no contexts, and the model was trained with one beside each text. "
+            f"Give a table with a column headed context or topic, or name it with {how_to_name('context')}."
+        )
+
+
+def warn_truncated(count: int, unit: str) -> None:
+    """Warn that `count` inputs were truncated. `unit` names them, such as "texts"."""
+    if count:
+        warn(f"{unit} longer than the model reads, and judged by their start: {count}.")

@@ -1,0 +1,84 @@
+"""The arguments and options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ...core.errors import UserError, suggest
+from ..api.inputs import FIELDS, ReaderOptions
+
+ModelArgument = Annotated[str, Argument(help="A REF, a folder or hub:org/name. To summarize, also `lead`.")]
+FilesArgument = Annotated[list[Path], Argument(exists=True, help="Files, or folders of them.", show_default=False)]
+RecipeArgument = Annotated[str, Argument(help="A recipe file, or the name of a bundled recipe such as demo.")]
+StagesArgument = Annotated[list[str] | None, Argument(help="Stage names. Default: every stage.", show_default=False)]
+StoreOption = Annotated[
+    Path | None, Option("--store", metavar="DIR", help="The artifact store. Default: TUITBERT_STORE, else ./artifacts.")
+]
+SetOption = Annotated[
+    list[str] | None, Option("--set", metavar="STAGE.KEY=VALUE", help="Override a setting of the recipe. Repeatable.")
+]
+YesOption = Annotated[bool, Option("--yes", help="Allow a long pretraining to be run again from the start.")]
+ForceOption = Annotated[bool, Option("--force", help="Overwrite a file that is not tuitbert's own unchanged output.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
+
+_PANEL = "Reading files"
+
+
+def _reader_options(
+    columns: Annotated[
+        list[str] | None,
+        Option(
+            "--column",
+            metavar="FIELD=NAME",
+            help="The column that holds a field, as in text=opinion. An empty NAME ignores the field. Repeatable.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
+    sheet: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The worksheet. Default: the only one with a table.", rich_help_panel=_PANEL),
+    ] = None,
+    encoding: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The text encoding, such as mac_roman or cp850. Default: detect UTF-8, UTF-16 or Windows-1252.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
+    quotes: Annotated[
+        bool | None,
+        Option(help="Whether quotation marks in a CSV or TSV enclose cells. Default: detect.", rich_help_panel=_PANEL),
+    ] = None,
+    repair: Annotated[
+        bool, Option(help="Repair mojibake and escapes, such as QuÃ© or <U+2764>.", rich_help_panel=_PANEL)
+    ] = True,
+) -> ReaderOptions:
+    named: dict[str, list[str]] = {}
+    for column in columns or []:
+        field, equals, name = column.partition("=")
+        if not equals or field not in FIELDS:
+            raise UserError(f"--column {column}: write it as FIELD=NAME. {suggest(field, FIELDS)}")
+        named.setdefault(field, []).append(name)
+    return {"columns": named, "sheet": sheet, "encoding": encoding, "quotes": quotes, "repair": repair}
+
+
+def with_reader_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that say how to read a file. It receives them as its keyword `reader`."""
+    group = inspect.signature(_reader_options).parameters
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "reader"]
+    parameters = [*own, *(each.replace(kind=each.KEYWORD_ONLY) for each in group.values())]
+
+    @wraps(command)
+    def wrapper(*arguments: Any, **options: Any) -> None:
+        given = {name: options.pop(name) for name in group if name in options}
+        command(*arguments, reader=_reader_options(**given), **options)
+
+    # Typer reads a command's options from both of these.
+    annotations = {each.name: each.annotation for each in parameters}
+    wrapper.__annotations__, vars(wrapper)["__signature__"] = annotations, inspect.Signature(parameters)
+    return wrapper
