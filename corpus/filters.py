@@ -1,12 +1,11 @@
 """The reasons to drop a tweet that need no other tweet to judge."""
 
 import re
-from contextlib import suppress
-from datetime import UTC, date, datetime
 from functools import cache, lru_cache
 from typing import Any
 
 from ..core.errors import UserError
+from .dates import tweet_date
 from .minhash import without_noise
 from .readers import Record
 from .readers.layout import plain
@@ -20,7 +19,6 @@ _NO_LANGUAGE = {"und", "zxx", "qam", "qct", "qht", "qme", "qst", "art", "na", "n
 _SPANISH = {"spa", "esp", "spanish", "espanol", "castellano"}
 # A detector is often wrong about a few words, so it must be this sure and have this many.
 DETECTOR_CERTAINTY, DETECTOR_WORDS = 0.99, 5
-_SNOWFLAKE_EPOCH_MS = 1_288_834_974_657
 
 
 def fields_needed(settings: CorpusSettings) -> list[str]:
@@ -38,7 +36,7 @@ def reason_to_drop(tweet: Record, settings: CorpusSettings) -> str | None:
     if settings.drop_retweets and (RETWEET_PREFIX.match(text) or _RETWEET_MARK.match(tweet.retweet or "")):
         return "retweets"
     if settings.since or settings.until:
-        if not (day := day_of(tweet)):
+        if not (day := tweet_date(tweet)):
             return "undated"
         if not (settings.since or day) <= day <= (settings.until or day):
             return "other_dates"
@@ -72,17 +70,3 @@ def _detector() -> Any:
     except ImportError:
         raise UserError("detect_language needs a package that is optional: pip install py3langid") from None
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-
-
-def day_of(tweet: Record) -> date | None:
-    """The stated day where it is written unambiguously, and else the one that a Twitter id has held since 2010."""
-    written = tweet.date or ""
-    with suppress(ValueError):
-        if re.match(r"\d{4}[-/]\d\d[-/]\d\d", written):
-            return date.fromisoformat(written[:10].replace("/", "-"))
-        if re.fullmatch(r"\d{10}(\d{3})?(\.0)?", written):
-            return datetime.fromtimestamp(int(written[:10]), UTC).date()
-        return datetime.strptime(written, "%a %b %d %H:%M:%S %z %Y").date()
-    if re.fullmatch(r"\d{15,19}", tweet.id or ""):
-        return datetime.fromtimestamp(((int(tweet.id or 0) >> 22) + _SNOWFLAKE_EPOCH_MS) / 1000, UTC).date()
-    return None
