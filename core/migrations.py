@@ -1,14 +1,15 @@
-"""What earlier releases stored, read as today's form: their defaults, records, configs and snapshots."""
+"""Migrations: the defaults, records, configs, weight names and snapshots of earlier releases, in today's form."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from .settings import with_defaults
 
 Values = dict[str, Any]
+T = TypeVar("T")
 
 FIRST_RELEASE = "0.1.0"
 # The defaults that have changed, under the last release that had each, oldest first. A key that is new, and whose
@@ -51,27 +52,29 @@ _ADDED_CONFIG = {
     "tuitbert-summarizer": {"reading": {"mended": False}},
 }
 _CONVENTIONS_BY_NAME = {"robertuito": "robertuito", "cardiffnlp": "cardiffnlp--.*twitter"}
+# The modules of an encoder layer that release 0.1.0 stored under another name.
+_RENAMED_MODULES: dict[str, str] = {}
 
 
 def first_defaults(kind: str, settings: Values) -> Values:
-    """The values that these settings' fingerprint leaves out, where today's defaults are others."""
-    defaults = _defaults_of(FIRST_RELEASE, kind, settings)
-    # It once stood for any task's chief metric, as leaving it unset does now.
+    """Return the first default of each key whose default has changed. A fingerprint omits these values."""
+    defaults = _release_defaults(FIRST_RELEASE, kind, settings)
+    # `macro_f1` once selected any task's main metric, as leaving the key unset does now.
     return defaults | {"select_by": "macro_f1"} if settings.get("select_by") == "macro_f1" else defaults
 
 
 def former_defaults(kind: str, release: str, settings: Values) -> Values:
-    """What that release took, beside these settings, for the keys whose defaults have changed since."""
-    defaults = _defaults_of(release, kind, settings)
+    """Return the defaults that `release` applied to these settings, for the keys whose defaults changed since."""
+    defaults = _release_defaults(release, kind, settings)
     if kind == "classify" and release == FIRST_RELEASE and settings["method"] in _FORMER_EPOCHS:
         defaults["epochs"] = _FORMER_EPOCHS[settings["method"]]
     return defaults
 
 
-def _defaults_of(release: str, kind: str, settings: Values) -> Values:
+def _release_defaults(release: str, kind: str, settings: Values) -> Values:
     defaults: Values = {}
     for last, kinds in FORMER_DEFAULTS.items():
-        if _numbers(last) >= _numbers(release):
+        if _version_numbers(last) >= _version_numbers(release):
             defaults = with_defaults(defaults, kinds.get(kind, {}))
     if kind == "classify" and not _trains_a_network(settings):
         return {key: value for key, value in defaults.items() if key not in ("epochs", "batch_size")}
@@ -79,7 +82,10 @@ def _defaults_of(release: str, kind: str, settings: Values) -> Values:
 
 
 def is_resumable(work: Values) -> bool:
-    """A search over methods once gave each network its own default epochs, and no one value stands for that."""
+    """Return whether today's settings can describe an unfinished run.
+
+    A search over methods once gave each network its own default epochs, which no single value expresses.
+    """
     searched = work["settings"].get("search", {}).get("method", [])
     usual = work["settings"].get("epochs") == _FORMER_EPOCHS.get(work["settings"].get("method", ""), 3)
     return not (work["begun_with"] == FIRST_RELEASE and usual and _FORMER_EPOCHS.keys() & searched)
@@ -89,12 +95,12 @@ def _trains_a_network(settings: Values) -> bool:
     return not {"encoder", *_FORMER_EPOCHS}.isdisjoint(settings["search"].get("method", [settings["method"]]))
 
 
-def _numbers(release: str) -> list[int]:
+def _version_numbers(release: str) -> list[int]:
     return [int(part) for part in release.split(".")[:3]]
 
 
 def run_record(stored: Values) -> Values:
-    """A manifest, or the record of an unfinished run."""
+    """Return a manifest, or the record of an unfinished run, with the keys that were added since."""
     record = with_defaults(stored, {"begun_with": FIRST_RELEASE, "settings": _ADDED_SETTINGS.get(stored["kind"], {})})
     if "labels" in record.get("metrics", {}):
         record = with_defaults(record, {"metrics": {"task": "single-label", "metric": "macro_f1"}})
@@ -102,54 +108,80 @@ def run_record(stored: Values) -> Values:
 
 
 def hashed_contents(record: Values) -> list[dict[str, list[str]]]:
-    """What may stand for the inputs in a run's fingerprint. It once held the conventions that a folder's name chose."""
+    """Return each form in which a run's fingerprint may have hashed its inputs.
+
+    The hash once included the text conventions that were inferred from a folder's name.
+    """
 
     def with_conventions(source: Values) -> str:
         name = source.get("folder", "").lower()
         found = (each for each, pattern in _CONVENTIONS_BY_NAME.items() if re.search(pattern, name))
         return " ".join([source["content"], *islice(found, 1)])
 
-    readings = (itemgetter("content"), with_conventions)
-    return [{key: list(map(read, group)) for key, group in record["inputs"].items()} for read in readings]
+    forms = (itemgetter("content"), with_conventions)
+    return [{key: list(map(read, group)) for key, group in record["inputs"].items()} for read in forms]
 
 
 def has_unchecked_scores(manifest: Values) -> bool:
-    """Whether its scores were taken without leaving out the rows that the model had learnt."""
+    """Return whether a manifest's scores were computed without excluding the rows that the model trained on."""
     return manifest["environment"]["tuitbert"] == FIRST_RELEASE
 
 
 def answered_out_of_fold(member: Values) -> bool:
-    """Whether an unchecked average took from this member answers that the rows had no part in, not even a choice."""
+    """Return whether an unchecked ensemble got out-of-fold predictions from this member, with no model selection."""
     settings = member["settings"]
     chose = settings.get("search") or settings.get("tune_bias") or "thresholds" in member["metrics"]
     return bool(settings.get("folds")) and not chose
 
 
 def without_tuned_baseline(metrics: Values, settings: Values) -> Values:
-    """Under folds, the thresholds of an unchecked model's TF-IDF baseline were chosen on the rows that scored it."""
+    """Drop an unchecked model's cross-validated TF-IDF baseline, whose thresholds were tuned on the scored rows."""
     if not settings["folds"] or "thresholds" not in metrics:
         return metrics
     return metrics | {"baselines": {name: each for name, each in metrics["baselines"].items() if name != "tfidf"}}
 
 
 def model_config(stored: Values) -> Values:
+    """Return a config.json with the keys that were added since it was written."""
     return with_defaults(stored, _ADDED_CONFIG.get(stored.get("model_type", ""), {}))
 
 
 def ends_in_pooling_layer(config: Values, weights: Any) -> bool:
-    """`frozen` and `prototypes` once added a layer that gives every token the mean state, and left no note of it.
+    """Return whether the last layer is the mean-pooling layer that `frozen` and `prototypes` once appended.
 
-    It is known by its `weights`, an open safetensors file: its values are the states times 32.
+    The config did not record it, so it is recognised in `weights`, an open safetensors file: its value projection is
+    32 times the identity.
     """
     ending = f"encoder.layer.{config.get('num_hidden_layers', 0) - 1}.attention.self.value.weight"
     values = (weights.get_tensor(name) for name in weights.keys() if name.endswith(ending))  # noqa: SIM118
     return any(bool((each.diagonal() == 32).all()) and each.count_nonzero() == len(each) for each in values)
 
 
+def weight_name(stored: str) -> str:
+    """Return today's name for a stored parameter, or for a module, of one of our encoder's layers.
+
+    The name may have any prefix, such as `exp_avg/`. Other names are returned unchanged, including all those under
+    `stock`, which belong to an architecture that is not ours.
+    """
+    if re.search(r"\bstock\.", stored):
+        return stored
+    return re.sub(r"(?<=\d\.)\w+(?=(\.weight|\.bias)?$)", lambda part: _RENAMED_MODULES.get(part[0], part[0]), stored)
+
+
+def renamed_weights(stored: Mapping[str, T]) -> dict[str, T]:
+    """Return a state dict with every key migrated by `weight_name`."""
+    return {weight_name(name): value for name, value in stored.items()}
+
+
 def snapshot_counters(stored: Values) -> Values:
+    """Return the counters of a fine-tuning snapshot. The first ones had no loss scale."""
     return {"scale": {}} | stored
 
 
 def snapshot_name(stored: str, parameters: Collection[str]) -> str:
-    """The parameters of an architecture that is not ours once lacked the first part of their names."""
-    return stored if stored in parameters else f"model.{stored}"
+    """Return today's name, among `parameters`, for a tensor of a fine-tuning snapshot."""
+    # The parameters of an architecture that is not ours once lacked the prefix.
+    for name in (stored, weight_name(stored)):
+        if name in parameters:
+            return name
+    return f"model.{stored}"

@@ -98,9 +98,14 @@ def _quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+def load_weights(path: Path) -> dict[str, Tensor]:
+    """Read a safetensors file that any release wrote, under today's parameter names."""
+    return migrations.renamed_weights(load_file(path))
+
+
 def own_weights(folder: Path) -> dict[str, Tensor]:
     """Of a model that a `TuitbertConfig` describes."""
-    weights = load_file(folder / WEIGHTS)
+    weights = load_weights(folder / WEIGHTS)
     if not (folder / UNDOING).exists():
         return weights
     original = read_json(folder / UNDOING)
