@@ -1,1 +1,1 @@
-"""What every stage shares: its context, errors, safe writes and progress."""
+"""What every stage shares: its context and settings, errors, atomic writes, progress and the process group."""

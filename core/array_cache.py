@@ -1,4 +1,4 @@
-"""Arrays that take long to compute, such as a teacher's answers, kept in blocks that carry their own checksum."""
+"""An on-disk cache for arrays that take long to compute, such as a teacher's logits."""
 
 import hashlib
 import io
@@ -21,7 +21,7 @@ CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 @dataclass(frozen=True)
 class ArrayCache:
-    """A block is a `.npy` file followed by its SHA-256. Every rank must call `missing` and `fill`."""
+    """Stores each block as a `.npy` file followed by its SHA-256. Every rank must call `missing` and `fill`."""
 
     folder: Path
     context: Context
@@ -29,29 +29,29 @@ class ArrayCache:
     def missing(self, names: Sequence[str]) -> list[str]:
         """Return the blocks that are absent or damaged. The ranks share the reading."""
         rank, ranks = self.context.rank, self.context.ranks
-        lacking = summed([place % ranks == rank and not self._is_intact(name) for place, name in enumerate(names)])
-        return [name for name, lacks in zip(names, lacking, strict=True) if lacks]
+        counts = summed([index % ranks == rank and not self._is_intact(name) for index, name in enumerate(names)])
+        return [name for name, count in zip(names, counts, strict=True) if count]
 
     def fill(self, names: Sequence[str], compute: Callable[[str], NDArray], what: str) -> None:
-        """Compute and save these blocks, shared between the ranks. `what` names their content, in the plural."""
+        """Compute and save these blocks, sharing them out between the ranks. `what` names them in messages."""
         context = self.context
         own, rounds = names[context.rank :: context.ranks], math.ceil(len(names) / context.ranks)
         self.folder.mkdir(parents=True, exist_ok=True)
         with StepProgress(context, 0, rounds) as progress:
-            for turn in range(rounds):
+            for index in range(rounds):
                 # Another task of a job array may have been quicker.
-                if turn < len(own) and not self._is_intact(own[turn]):
-                    self._save(own[turn], compute(own[turn]))
-                progress.update(turn + 1, f"computing {what}")
+                if index < len(own) and not self._is_intact(own[index]):
+                    self._save(own[index], compute(own[index]))
+                progress.update(index + 1, f"computing {what}")
                 if summed([context.should_stop])[0]:
                     raise Stopped(f"{what} so far are saved.")
 
     def load(self, name: str, mapped: bool = False) -> NDArray:
-        """Read a block that `missing` found intact or `fill` saved. A `mapped` one keeps its file open."""
+        """Read a block that `missing` found intact or `fill` saved. With `mapped`, memory-map it."""
         return np.load(self._file(name), mmap_mode="r" if mapped else None)
 
     def _save(self, name: str, array: NDArray) -> None:
-        # In memory first, because numpy's own error for a full disk does not name the cause.
+        # It is serialised in memory first, because numpy's own error for a full disk does not name the cause.
         np.save(content := io.BytesIO(), array)
         with drafting(self._file(name)) as draft:
             draft.write_bytes(content.getvalue() + hashlib.sha256(content.getvalue()).digest())

@@ -1,4 +1,4 @@
-"""Which device a rank computes on, and proof that it can."""
+"""Choosing a rank's device, and explaining why a GPU cannot be used."""
 
 import os
 import socket
@@ -8,15 +8,20 @@ import torch
 from .errors import UserError
 
 # PyPI's torch is built for CUDA 13, which needs a recent driver and has no kernels for cards before Turing.
-OLDER_BUILD = "--index-url https://download.pytorch.org/whl/cu126"
-OLDEST_FOR_CUDA_13 = (7, 5)
+CUDA_12_INDEX = "--index-url https://download.pytorch.org/whl/cu126"
+MIN_CAPABILITY_FOR_CUDA_13 = (7, 5)
 
 
 def own_device(local_rank: int, needs_gpu: bool = False) -> torch.device:
-    """Make this rank's GPU the current one, and run a kernel on it. The CPU if there is none, and none is needed."""
+    """Make this rank's GPU the current one, check that it runs a kernel, and return it.
+
+    Without a GPU, return the CPU, or raise `UserError` if `needs_gpu` is set.
+    """
     if not (gpus := torch.cuda.device_count()):
         if needs_gpu:
-            raise UserError(f"GPUs were asked for, and torch sees none on {socket.gethostname()}. {_why_none()}")
+            raise UserError(
+                f"GPUs were asked for, and torch sees none on {socket.gethostname()}. {_explain_missing_gpus()}"
+            )
         return torch.device("cpu")
     # Where a site binds one GPU to each of srun's tasks, every task knows its own as the first.
     bound = gpus == 1 and os.environ.get("SLURM_LOCALID") == str(local_rank)
@@ -27,7 +32,7 @@ def own_device(local_rank: int, needs_gpu: bool = False) -> torch.device:
         )
     device = torch.device("cuda", 0 if bound else local_rank)
     if device.index != local_rank:
-        os.environ["LOCAL_RANK"] = str(device.index)  # which accelerate takes for the GPU's number
+        os.environ["LOCAL_RANK"] = str(device.index)  # accelerate reads the GPU's index from here
     try:
         torch.cuda.set_device(device)
         torch.ones(1, device=device).add_(1)
@@ -36,14 +41,14 @@ def own_device(local_rank: int, needs_gpu: bool = False) -> torch.device:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise UserError(
             f"torch {torch.__version__} cannot compute on GPU {device.index} of {socket.gethostname()}: {cause}. "
-            f"{_remedy(cause, device)}"
+            f"{_suggest_remedy(cause, device)}"
         ) from None
     return device
 
 
-def _why_none() -> str:
+def _explain_missing_gpus() -> str:
     if not torch.version.cuda:
-        return f"torch {torch.__version__} is built without CUDA: {_reinstall()}"
+        return f"torch {torch.__version__} is built without CUDA: {_reinstall_command()}"
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return "CUDA_VISIBLE_DEVICES hides them all. See that the site file's setup does not set it."
     return (
@@ -52,15 +57,15 @@ def _why_none() -> str:
     )
 
 
-def _remedy(cause: str, device: torch.device) -> str:
+def _suggest_remedy(cause: str, device: torch.device) -> str:
     if "driver" in cause:
-        return f"Install a build for older drivers: {_reinstall(OLDER_BUILD)}"
+        return f"Install a build for older drivers: {_reinstall_command(CUDA_12_INDEX)}"
     if "kernel image" not in cause:
         return "If other nodes work, name this one under --exclude in the site file's sbatch, and tell the site."
-    old = torch.cuda.get_device_capability(device) < OLDEST_FOR_CUDA_13
+    old = torch.cuda.get_device_capability(device) < MIN_CAPABILITY_FOR_CUDA_13
     name = torch.cuda.get_device_name(device)
-    return f"Install a build with kernels for the {name}: {_reinstall(OLDER_BUILD if old else '')}"
+    return f"Install a build with kernels for the {name}: {_reinstall_command(CUDA_12_INDEX if old else '')}"
 
 
-def _reinstall(index: str = "") -> str:
+def _reinstall_command(index: str = "") -> str:
     return f"pip install --force-reinstall torch=={torch.__version__.partition('+')[0]} {index}".strip()

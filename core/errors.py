@@ -20,7 +20,7 @@ class UserError(Failure):
 
 
 class OutOfMemory(Failure):
-    """The micro-batch has been halved, so starting the ranks again may do."""
+    """A GPU ran out of memory. The micro-batch has been halved, so the ranks can be started again."""
 
 
 class Stopped(Failure):
@@ -30,7 +30,7 @@ class Stopped(Failure):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest of `choices`, or lists them when none is near."""
+    """Return a sentence that offers the nearest of `choices`, or lists them when none is near."""
     known = sorted(choices)
     if nearest := difflib.get_close_matches(word, known, n=1):
         return f"Did you mean '{nearest[0]}'?"
@@ -38,21 +38,23 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def listed(names: Iterable[object]) -> str:
+    """Join names for a message, shortening a long list and long names."""
     return ", ".join([str(name)[:40] for name in names][:12])
 
 
 def how_to_name(field: str) -> str:
+    """Return the option and the recipe key by which a user names the column of a field."""
     return f"--column {field}=NAME (in a recipe, columns)"
 
 
 def lack_of_space(error: BaseException | None) -> str | None:
-    """The system's words for a full disk or quota, if that is what caused `error`."""
-    # Matched as text because Arrow, DuckDB, safetensors and tokenizers each wrap the errno in their own type.
+    """Return the system's message for a full disk or quota, if that is what caused `error`."""
+    # The text is matched because Arrow, DuckDB, safetensors and tokenizers each wrap the errno in their own type.
     phrases = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
     while error is not None:
         if phrase := next((phrase for phrase in phrases if phrase in str(error)), None):
             return phrase
-        if isinstance(error, OSError) and re.search(r"\d+ requested and \d+ written", str(error)):  # numpy's words
+        if isinstance(error, OSError) and re.search(r"\d+ requested and \d+ written", str(error)):  # numpy's message
             return phrases[0]
         error = error.__cause__ or error.__context__
     return None

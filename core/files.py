@@ -1,4 +1,4 @@
-"""Writes that survive a crash, and checksums that prove it."""
+"""Atomic writes that survive a crash, and checksums to verify them."""
 
 import glob
 import hashlib
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TextIO, TypedDict
 
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
-_DRAFT = ".{name}.{token}.tuitbert-draft"  # no file of the user's is named so
+_DRAFT = ".{name}.{token}.tuitbert-draft"  # unlike any name that a user would choose
 
 
 class Checksum(TypedDict):
@@ -28,16 +28,17 @@ def checksum(path: Path) -> Checksum:
 
 
 def digest(value: Any) -> str:
-    """SHA-256 of a JSON value, whatever the order of its keys."""
+    """Return the SHA-256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def files_under(folder: Path) -> dict[str, Path]:
+    """Return every file below a folder, by its relative path, in sorted order."""
     return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
 def visible_files(path: Path) -> list[Path]:
-    """The file itself, or those under the folder that are not hidden."""
+    """Return the file itself or, for a folder, the files below it that are not hidden."""
     if not path.is_dir():
         return [path]
     return [file for name, file in files_under(path).items() if "/." not in f"/{name}"]
@@ -63,7 +64,7 @@ def _sha256(path: Path) -> str:
 
 
 def damage(folder: Path, expected: Mapping[str, Checksum], sha256: Callable[[Path], str] | None = _sha256) -> list[str]:
-    """One line for each file of `folder` that no longer matches its checksum or, without `sha256`, its size."""
+    """Describe each file of `folder` that no longer matches its checksum. Without `sha256`, compare only sizes."""
     problems = []
     for name, recorded in expected.items():
         path = folder / name
@@ -85,18 +86,19 @@ def sync(path: Path) -> None:
 
 
 def rename_durably(source: Path, target: Path) -> None:
+    """Rename, and flush the folder so that the new name survives a power cut."""
     source.replace(target)
     sync(target.parent)
 
 
 def is_replaceable(path: Path) -> bool:
-    """Whether it names a file, or none yet, and not a stream."""
+    """Return whether the path names a regular file, existing or not, as opposed to a stream."""
     return (path.is_file() or not path.exists()) and not _DESCRIPTOR.fullmatch(str(path.absolute()))
 
 
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
-    """Where to write a file that replaces `path` once it is complete, and otherwise leaves no trace."""
+    """Yield a temporary path that replaces `path` when the block ends. After an error nothing is left behind."""
     if is_replaceable(path):
         yield from _replacing(path.resolve())
     elif path.exists() and not path.is_file():  # a pipe or a terminal
@@ -108,6 +110,7 @@ def drafting(path: Path) -> Iterator[Path]:
 
 
 def _replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary file beside `path`, then rename it, keeping the old file's group and mode."""
     draft = path.with_name(_DRAFT.format(name=path.name, token=uuid.uuid4().hex[:8]))
     old = path.stat() if path.exists() else None
     try:
@@ -115,7 +118,7 @@ def _replacing(path: Path) -> Iterator[Path]:
             draft.touch(0o600)
         yield draft
         if old:
-            with suppress(PermissionError):  # a group that we are not in
+            with suppress(PermissionError):  # the user may not be in the old file's group
                 os.chown(draft, -1, old.st_gid)
             draft.chmod(old.st_mode & 0o777)
         sync(draft)
@@ -125,13 +128,14 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 
 def remove_drafts(path: Path) -> None:
-    """Those that a killed process left of this file."""
+    """Delete the temporary files that a killed process left while writing `path`."""
     for draft in path.parent.glob(_DRAFT.format(name=glob.escape(path.name), token="[0-9a-f]" * 8)):
         draft.unlink(missing_ok=True)
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[TextIO]:
+    """Open a UTF-8 text file that replaces `path` atomically when the block ends."""
     with drafting(path) as draft, draft.open("w", encoding="utf-8") as file:
         yield file
 
@@ -155,7 +159,7 @@ def empty_folder(folder: Path) -> Path:
 
 @contextmanager
 def drafting_folder(folder: Path) -> Iterator[Path]:
-    """Where to fill a folder that appears under its name only once it is complete."""
+    """Yield a temporary folder that is renamed to `folder` when the block ends."""
     draft = empty_folder(folder.with_name(f".{folder.name}.draft"))
     yield draft
     for path in files_under(draft).values():
@@ -165,13 +169,14 @@ def drafting_folder(folder: Path) -> Iterator[Path]:
 
 def discard(folder: Path) -> None:
     """Delete a folder without ever leaving part of it under its name."""
-    doomed = folder.with_name(f".discarded-{uuid.uuid4().hex[:8]}")
-    folder.rename(doomed)
+    hidden = folder.with_name(f".discarded-{uuid.uuid4().hex[:8]}")
+    folder.rename(hidden)
     # NFS keeps a file that is still open, and then refuses to remove its folder.
-    shutil.rmtree(doomed, ignore_errors=True)
+    shutil.rmtree(hidden, ignore_errors=True)
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """Make a hard link, or a copy where the file system allows none."""
     try:
         os.link(source, target)
     except OSError:

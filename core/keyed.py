@@ -1,11 +1,11 @@
-"""Random numbers that are a function of a key, so no generator state is ever carried or saved."""
+"""Stateless random numbers. Each is a function of integer keys, so no generator state is carried or saved."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
 def keyed(*parts: ArrayLike) -> NDArray[np.uint64]:
-    """64 random bits for each combination of the broadcast integer `parts` (SplitMix64's mixer)."""
+    """Return 64 random bits for each combination of the broadcast integer `parts`, by SplitMix64's mixer."""
     state = np.zeros(1, np.uint64)
     for part in parts:
         state = state + np.asarray(part).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
@@ -16,17 +16,20 @@ def keyed(*parts: ArrayLike) -> NDArray[np.uint64]:
 
 
 def uniform(*parts: ArrayLike) -> NDArray[np.float64]:
+    """Return a uniform number in [0, 1) for each combination of `parts`."""
     return (keyed(*parts) >> np.uint64(11)) / 2.0**53
 
 
 def below(limit: ArrayLike, *parts: ArrayLike) -> NDArray[np.int64]:
+    """Return a uniform integer in [0, `limit`) for each combination of `parts`."""
     return (keyed(*parts) % np.asarray(limit).astype(np.uint64)).astype(np.int64)
 
 
 def shuffled(indices: NDArray[np.int64], size: int, key: ArrayLike) -> NDArray[np.int64]:
-    """Where the permutation of `range(size)` named by `key` sends `indices`, in constant memory.
+    """Map `indices` through the random permutation of `range(size)` that `key` selects, in constant memory.
 
-    A Feistel network permutes a power of four; a result beyond `size` is fed back until it lands inside.
+    A Feistel network permutes a range whose size is a power of four. A result beyond `size` is fed back in until it
+    lands inside, which is known as cycle walking.
     """
     half = np.uint64(max(1, ((size - 1).bit_length() + 1) // 2))
     mask = (np.uint64(1) << half) - np.uint64(1)

@@ -1,12 +1,19 @@
-"""Users' text inside Markdown, LaTeX and CSV, where it must stay text."""
+"""Escaping users' text for terminals, Markdown and LaTeX, so that it is shown and never interpreted."""
 
 import re
 from collections.abc import Sequence
 
-Rows = Sequence[Sequence[str]]  # the first is the header
+Rows = Sequence[Sequence[str]]  # the first row is the header
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
+# Control characters other than tab and newline, the marks that reorder text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escape_controls(text: str) -> str:
+    """Escape what a terminal would obey. The escapes are JSON's, so JSON that passes through keeps its value."""
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))
 
 
 def _one_line(text: str) -> str:
@@ -14,18 +21,20 @@ def _one_line(text: str) -> str:
 
 
 def markdown_text(text: str) -> str:
+    """Escape text for one line of Markdown."""
     text = _one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # An underscore inside a word is harmless; the dot and the colon of an address would make a link.
     return re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
 
 
 def markdown_table(rows: Rows) -> str:
+    """Render rows as a Markdown table."""
     header, *body = ("| " + " | ".join(map(markdown_text, row)) + " |" for row in rows)
     return "\n".join([header, "|" + "---|" * len(rows[0]), *body])
 
 
 def latex_table(rows: Rows) -> str:
-    """For the booktabs package."""
+    """Render rows as a LaTeX table for the booktabs package."""
     header, *body = (
         " & ".join(_one_line(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in rows
     )

@@ -1,7 +1,8 @@
-"""The one rule for files outside the store: only our own unchanged output is replaced, unless the user insists.
+"""The overwrite rule for files outside the store: only our own unchanged output is replaced without `--force`.
 
-An output is known by a hash of its name and content. That is kept in an extended attribute of the file or, on a file
-system without those, in the user's ledger. A mark that gets lost costs a refusal, and never a file.
+An output is recognised by a hash of its name and content. The hash is kept in an extended attribute of the file or, on
+a file system without those, in a ledger in the user's home. If it gets lost, the result is a refusal and never a lost
+file.
 """
 
 import os
@@ -19,6 +20,7 @@ ATTRIBUTE = "user.tuitbert.output"
 
 
 def is_marked(path: Path) -> bool:
+    """Return whether tuitbert wrote this file, and nothing has changed it since."""
     mark = _mark_of(path, path.resolve().name)
     with suppress(OSError):
         if sys.platform == "linux" and os.getxattr(path, ATTRIBUTE) == mark:
@@ -30,12 +32,14 @@ def is_marked(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class Output:
+    """A file that a command is about to write, guarded by the overwrite rule."""
+
     path: Path
     force: bool = False
-    is_ours: Callable[[Path], bool] = is_marked  # some files show it by their content
+    is_ours: Callable[[Path], bool] = is_marked  # some formats are recognised by their content instead
 
     def require_expendable(self) -> None:
-        """Call it before any long work. A stream or an empty file is no loss."""
+        """Raise `UserError` if writing would destroy a file of the user's. Call it before any long work."""
         if self.force or not (is_replaceable(self.path) and self.path.exists() and self.path.stat().st_size):
             return
         if not (os.access(self.path, os.R_OK) and self.is_ours(self.path)):
@@ -46,15 +50,17 @@ class Output:
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:
+        """Yield a temporary path that is marked as ours and replaces the file when the block ends."""
         with drafting(self.path) as draft:
             yield draft
             if is_replaceable(self.path):
                 _mark(draft, self.path.resolve().name)
-                sync(draft)  # which is slow, so it comes before the last check
+                sync(draft)  # this is slow, so it comes before the last check
             self.require_expendable()  # the user may have edited it meanwhile
 
     @contextmanager
     def writing(self) -> Iterator[TextIO]:
+        """Open the file for atomic writing as UTF-8 text."""
         with self.drafting() as draft, draft.open("w", encoding="utf-8") as file:
             yield file
 
@@ -65,14 +71,14 @@ def _mark(draft: Path, name: str) -> None:
         if sys.platform == "linux":
             os.setxattr(draft, ATTRIBUTE, mark)
             return
-    with suppress(OSError):  # a home that is read-only, as on some compute nodes
+    with suppress(OSError):  # the home folder is read-only on some compute nodes
         _ledger().parent.mkdir(parents=True, exist_ok=True)
         with _ledger().open("ab") as ledger:
             ledger.write(mark + b"\n")
 
 
 def _mark_of(path: Path, name: str) -> bytes:
-    """With the name, since a copy that the user has put aside is theirs."""
+    """Hash the name with the content, since a copy that the user has put aside under another name is theirs."""
     return digest([name, checksum(path)["sha256"]]).encode()
 
 

@@ -1,4 +1,4 @@
-"""Spreading work over this machine's cores."""
+"""Process pools and prefetching on this machine's cores."""
 
 import multiprocessing
 import os
@@ -19,12 +19,13 @@ Result = TypeVar("Result")
 
 
 def usable_cores(wanted: int | None = None) -> int:
+    """Return how many cores to use: `wanted` or else Slurm's allocation, and no more than the process may run on."""
     present = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(present, wanted or int(os.environ.get("SLURM_CPUS_PER_TASK", present)))
 
 
 def for_each(name: str, function: Callable[[Job], None], jobs: Sequence[Job], processes: int) -> None:
-    """Call `function`, which saves its own result, on each job. The first failure ends them all."""
+    """Call `function`, which saves its own result, on each job in a process pool. The first failure ends them all."""
     reported = time.monotonic()
 
     def report(done: int) -> None:
@@ -39,7 +40,7 @@ def for_each(name: str, function: Callable[[Job], None], jobs: Sequence[Job], pr
             report(done)
         return
     others = set(multiprocessing.active_children())
-    # Not forked: Arrow and tokenizers have threads of their own.
+    # Forking is unsafe here, because Arrow and tokenizers run threads of their own.
     with ProcessPoolExecutor(min(processes, len(jobs)), multiprocessing.get_context("spawn"), _follow_parent) as pool:
         try:
             for done, future in enumerate(as_completed([pool.submit(function, job) for job in jobs]), 1):
@@ -57,6 +58,8 @@ def for_each(name: str, function: Callable[[Job], None], jobs: Sequence[Job], pr
 
 
 def _follow_parent() -> None:
+    """Make a pool's worker exit with its parent, and leave Ctrl-C to the parent."""
+
     def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
@@ -67,7 +70,7 @@ def _follow_parent() -> None:
 
 
 def prefetched(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """The result of each job. A thread does the work, and stays one job ahead of the caller."""
+    """Yield the result of each job. A thread does the work, and stays one job ahead of the caller."""
     with ThreadPoolExecutor(1) as pool:
         for ready, _upcoming in pairwise(chain((pool.submit(work, job) for job in jobs), [None])):
             assert ready is not None

@@ -1,4 +1,4 @@
-"""What may identify a person in a text or in a model's settings, and which terms are common enough to be stored."""
+"""Finding personal data in texts and configs, and deciding which terms are common enough to be stored."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -7,30 +7,30 @@ from itertools import islice
 from typing import Any
 from zlib import crc32
 
-FEWEST_TEXTS = 3  # different ones, that must have a term
-FEWEST_DIGITS = 7  # of a long number, as in a local phone number
-SHORTEST_NAME = 5  # characters of a piece that may identify someone by itself
+FEWEST_TEXTS = 3  # this many different texts must contain a term before it is stored
+FEWEST_DIGITS = 7  # a local phone number has this many
+SHORTEST_NAME = 5  # a shorter piece cannot identify anyone by itself
 SKETCH_BITS, SKETCH_WORDS = 256, 40
 
 # Every repetition is possessive or bounded, which keeps the search linear in the length of the text.
-_UNSEEN = r"\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff"
-_WORD = rf"\w++(?:[\u0300-\u036f{_UNSEEN}]++\w*+){{0,4}}+"
+_INVISIBLE = r"\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff"
+_WORD = rf"\w++(?:[\u0300-\u036f{_INVISIBLE}]++\w*+){{0,4}}+"
 _NAME = rf"{_WORD}(?:[.+'-]{_WORD}){{0,8}}"
-_AT = rf"(?:[@＠﹫]|&#0?64;|%40)[{_UNSEEN}]*+"
+_AT = rf"(?:[@＠﹫]|&#0?64;|%40)[{_INVISIBLE}]*+"
 _SPELT_AT = rf"[ .]{{0,2}}(?:{_AT}|[(\[](?:@|at|arroba)[)\]]|\barroba\b) ?"
 _SPELT_DOT = r" ?(?:\.|[(\[]?\b(?:dot|punto)\b[)\]]?) ?"
 _DOMAIN = r"(?:com|net|org|edu|gob|gov|info|social|app|blog|dev|io|tv|xyz|cat|es|mx|ar|co|cl|ve|pe|uy|ec|bo|py|cr|cu)\b"
 _PROVIDER = r"(?:g|hot|proton)mail|yahoo|outlook|icloud"
 _INCLUSIVE = r"s\b(?!\.\w)"  # as in amig@s
 _DIGIT = r"\d[\ufe0f\u20e3]*+"
-_BETWEEN_DIGITS = rf"(?:[\s.()/_·*\u2010-\u2015{_UNSEEN}-]{{0,3}}|[,'])"
+_BETWEEN_DIGITS = rf"(?:[\s.()/_·*\u2010-\u2015{_INVISIBLE}-]{{0,3}}|[,'])"
 _PATTERNS = {
     "link": rf"(?:https?://|www\.)\S*+|{_NAME}\.(?:[a-z]{{2,}}+/\S++|{_DOMAIN}(?!\.?\w|{_AT}))",
     # Nothing tells gracias@name from an address that was cut short, so both go whole.
     "address": rf"{_NAME}(?:(?:{_AT}(?!{_INCLUSIVE}){_NAME})++"
     rf"|{_SPELT_AT}(?:(?:{_PROVIDER})\b|{_WORD}(?={_SPELT_DOT}com\b|\.{_DOMAIN}))(?:{_SPELT_DOT}{_DOMAIN})*+)",
     "mention": rf"(?:{_AT}{_NAME})++",
-    # With the letters of an identity number, as in X1234567L or GOMC800101HDFRRL09.
+    # This includes the letters of an identity number, as in X1234567L or GOMC800101HDFRRL09.
     "number": rf"[^\W\d]*+{_DIGIT}(?:{_BETWEEN_DIGITS}{_DIGIT}){{{FEWEST_DIGITS - 1},}}+\w*+"
     rf"|(?:[^\W\d]*+\d){{{FEWEST_DIGITS}}}\w*+",
 }
@@ -40,44 +40,47 @@ _PERSONAL = re.compile(
     + ")"
 )
 _YEAR, _DAY = r"(?:19|20)\d\d", r"[0-3]?\d"
-# A round amount, a date, or a span of years.
-_NOBODY = re.compile(
+# Round amounts, dates and spans of years are long numbers that identify nobody.
+_HARMLESS_NUMBER = re.compile(
     rf"\d[.,]?\d?[0., ]+|{_DAY}([./-]){_DAY}\1{_YEAR}|{_YEAR}([./-]){_DAY}\2{_DAY}|{_YEAR} ?[/–-] ?{_YEAR}"
 )
 PLACEHOLDERS = {"link": "[link]", "address": "[address]", "mention": "@usuario", "number": "[number]"}
-_STAND_INS = {"link": "https://t.co/", "mention": "@usuario"}
-# What many people's addresses share.
+_GENERIC_VALUES = {"link": "https://t.co/", "mention": "@usuario"}
+# These parts of an address are shared by many people.
 _SERVICE = re.compile(rf"(?i){_AT}[\w.-]+\.[a-z]{{2,3}}$|\b(?:{_PROVIDER}|arroba|punto)\b")
-_PROSE = re.compile(r"(?<![#\w])[^\W\d_]+")
+_PLAIN_WORD = re.compile(r"(?<![#\w])[^\W\d_]+")
 # transformers notes in its settings where it loaded things from, and keeps any key that a model's author added.
 _PROVENANCE = re.compile(r"_?name_or_path|is_local|local_files_only|cache_dir|token|use_auth_token|\w+_(file|path)")
 _ABSOLUTE_PATH = re.compile(r"(?:~?/|[A-Za-z]:\\)[^/\\]+[/\\]")
 
 
 def personal(text: str) -> Iterator[re.Match[str]]:
-    """Its links, e-mail addresses, mentions and long numbers. A match's `lastgroup` says which."""
-    return (match for match in _PERSONAL.finditer(text) if not _NOBODY.fullmatch(match[0]))
+    """Yield the links, e-mail addresses, mentions and long numbers in a text. `lastgroup` names a match's kind."""
+    return (match for match in _PERSONAL.finditer(text) if not _HARMLESS_NUMBER.fullmatch(match[0]))
 
 
 def masked(text: str, placeholders: Mapping[str, str] = PLACEHOLDERS) -> str:
-    """The text with a placeholder for each personal value, or a space where its kind has none."""
+    """Replace each personal value with the placeholder for its kind, or with a space if there is none."""
     return _PERSONAL.sub(
-        lambda match: match[0] if _NOBODY.fullmatch(match[0]) else placeholders.get(match.lastgroup or "", " "), text
+        lambda match: (
+            match[0] if _HARMLESS_NUMBER.fullmatch(match[0]) else placeholders.get(match.lastgroup or "", " ")
+        ),
+        text,
     )
 
 
 def impersonal(text: str) -> str:
-    """What a vocabulary may learn from."""
+    """Replace each personal value with a space. A vocabulary may learn from what is left."""
     return masked(text, {})
 
 
 def anonymous(text: str) -> str:
-    """Likewise, but it still has a link or a mention where it had one."""
-    return masked(text, _STAND_INS)
+    """Remove personal values, but leave a generic link or mention where the text had one."""
+    return masked(text, _GENERIC_VALUES)
 
 
 def names_in(text: str) -> Iterator[str]:
-    """Of each personal value, the part that is one person's own."""
+    """Yield the identifying part of each personal value, such as an address without its provider."""
     for match in personal(text):
         if match.lastgroup != "link":
             yield _SERVICE.sub(" ", match[0]) if match.lastgroup == "address" else match[0]
@@ -86,7 +89,7 @@ def names_in(text: str) -> Iterator[str]:
 
 
 def without_paths(settings: dict[str, Any]) -> dict[str, Any]:
-    """Of a config.json or its like. A label is the user's to name."""
+    """Return a model's or tokenizer's config without file paths. Labels are kept, whatever they look like."""
     return {
         key: without_paths(value) if isinstance(value, dict) and key not in ("label2id", "id2label") else value
         for key, value in settings.items()
@@ -95,42 +98,43 @@ def without_paths(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def sketch(text: str) -> int:
-    """A bit for each of its first words, hashtags aside, by which near copies are known."""
-    words = islice(dict.fromkeys(_PROSE.findall(text.lower())), SKETCH_WORDS)
+    """Return a bit set of the hashes of a text's first words, hashtags aside, by which near copies are recognised."""
+    words = islice(dict.fromkeys(_PLAIN_WORD.findall(text.lower())), SKETCH_WORDS)
     return sum({1 << crc32(word.encode()) % SKETCH_BITS for word in words})
 
 
-def _alike(one: int, other: int) -> bool:
-    """Whether they share half the words of the longer, or the longer quotes the shorter."""
+def _are_near_copies(one: int, other: int) -> bool:
+    """Return whether two sketches share half the words of the longer text, or the longer quotes the shorter."""
     shared, first, second = (one & other).bit_count(), one.bit_count(), other.bit_count()
     return 2 * shared >= max(first, second) or (shared >= 5 and shared >= 0.8 * min(first, second))
 
 
 @dataclass
 class Support:
-    """For each term, the sketches of the first few different texts that have it. Copies and near copies are one."""
+    """Counts the texts that contain each term, up to `MIN_DOCUMENT_FREQUENCY`. Near copies count as one text."""
 
     sketches: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    common: set[str] = field(default_factory=set)  # the terms that have enough
+    common: set[str] = field(default_factory=set)  # the terms that have reached the minimum
 
-    def add(self, terms: Iterable[str], text: int) -> None:
-        """Record the terms of the text with that sketch."""
+    def add(self, terms: Iterable[str], text_sketch: int) -> None:
+        """Count the terms of one text, which is given by its sketch."""
         for term in set(terms) - self.common:
             others = self.sketches.get(term, ())
-            if not any(_alike(text, other) for other in others):
-                self.sketches[term] = (*others, text)
+            if not any(_are_near_copies(text_sketch, other) for other in others):
+                self.sketches[term] = (*others, text_sketch)
                 if len(others) + 1 == FEWEST_TEXTS:
                     self.common.add(term)
 
     def update(self, sketches: Mapping[str, Iterable[int]]) -> None:
-        for term, texts in sketches.items():
-            for text in texts:
-                self.add([term], text)
+        """Merge in the `sketches` of another counter."""
+        for term, text_sketches in sketches.items():
+            for text_sketch in text_sketches:
+                self.add([term], text_sketch)
 
 
-def common_terms(texts: Iterable[str], terms_of: Callable[[str], Iterable[str]]) -> set[str]:
-    """The terms that several different texts have outside their personal values."""
-    support = Support()
+def common_terms(texts: Iterable[str], tokenize: Callable[[str], Iterable[str]]) -> set[str]:
+    """Return the terms that several different texts contain outside their personal values."""
+    counter = Support()
     for text in texts:
-        support.add(terms_of(anonymous(text)), sketch(impersonal(text)))
-    return support.common
+        counter.add(tokenize(anonymous(text)), sketch(impersonal(text)))
+    return counter.common

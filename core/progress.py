@@ -7,16 +7,17 @@ from contextlib import suppress
 from typing import Any, Self
 
 from .files import write_json
-from .printable import printable
+from .markup import escape_controls
 from .stage import Context
 
 PROGRESS_FILE = "progress.json"
 REPORT_SECONDS = 30
-RECORD_SECONDS = 5
+SAVE_SECONDS = 5
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    """Print a message to standard error, with control characters escaped."""
+    print(escape_controls(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
@@ -24,6 +25,7 @@ def warn(message: str) -> None:
 
 
 def clock(seconds: float) -> str:
+    """Format a duration for people, such as `2h 05m`."""
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     if hours:
@@ -32,15 +34,15 @@ def clock(seconds: float) -> str:
 
 
 class StepProgress:
-    """A bar on a terminal, an occasional line in a log file, and a record that other commands can read."""
+    """Reports a training loop's progress: a bar on a terminal, occasional lines in a log, and a file for `status`."""
 
     def __init__(self, context: Context, done: int, total: int) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn
 
-        self.context, self.first, self.total = context, done, total
-        self.since = time.monotonic(), done
-        self.reported = self.recorded = -float("inf")
+        self.context, self.first_step, self.total = context, done, total
+        self.timed_from = time.monotonic(), done
+        self.last_printed = self.last_saved = -float("inf")
         self.latest: dict[str, Any] = {}
         console = Console(stderr=True)
         self.bar = Progress(
@@ -53,51 +55,53 @@ class StepProgress:
         self.task = self.bar.add_task("starting", total=total, completed=done)
 
     def __enter__(self) -> Self:
-        self._beat(0)
+        self._heartbeat(0)
         if not self.bar.disable:
             self.bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._beat(None)
+        self._heartbeat(None)
         if not self.bar.disable:
             self.bar.stop()
-        self._record()
+        self._save()
 
-    def update(self, step: int, figures: str, loss: float | None = None) -> None:
-        self._beat(step - self.first)
+    def update(self, step: int, summary: str, loss: float | None = None) -> None:
+        """Record that `step` is done. `summary` is shown beside the bar."""
+        self._heartbeat(step - self.first_step)
         if not self.context.leads:
             return
-        now, (then, earlier_step) = time.monotonic(), self.since
-        pace = (now - then) / (step - earlier_step)
+        now, (then, earlier_step) = time.monotonic(), self.timed_from
+        seconds_per_step = (now - then) / (step - earlier_step)
         if not self.latest:
-            self.since = now, step  # the first step pays for warming up
-        left = pace * (self.total - step)
-        line = f"step {step}/{self.total}, {figures}, {clock(left)} left"
+            self.timed_from = now, step  # the first step pays for warming up
+        left = seconds_per_step * (self.total - step)
+        line = f"step {step}/{self.total}, {summary}, {clock(left)} left"
         self.latest = {
             "step": step,
-            "first_step": self.first,
+            "first_step": self.first_step,
             "steps": self.total,
             "loss": round(loss, 4) if loss is not None and math.isfinite(loss) else None,
             "seconds_left": round(left),
-            "seconds_per_step": pace,
+            "seconds_per_step": seconds_per_step,
             "ranks": self.context.ranks,
             "device": self.context.device,
         }
         self.bar.update(self.task, completed=step, description=line)
-        if now - self.reported >= REPORT_SECONDS:
-            self.reported = now
+        if now - self.last_printed >= REPORT_SECONDS:
+            self.last_printed = now
             if self.bar.disable:
                 say(f"{self.context.name}: {line}")
-        if now - self.recorded >= RECORD_SECONDS:
-            self.recorded = now
-            self._record()
+        if now - self.last_saved >= SAVE_SECONDS:
+            self.last_saved = now
+            self._save()
 
-    def _beat(self, steps_done: int | None) -> None:
+    def _heartbeat(self, steps_done: int | None) -> None:
+        """Tell the watchdog that the loop has moved. `steps_done` is None outside the loop."""
         self.context.beats += 1
         self.context.steps_done = steps_done
 
-    def _record(self) -> None:
+    def _save(self) -> None:
         if self.latest:
             with suppress(OSError):  # a full disk is reported when something that matters is written
                 write_json(self.context.work / PROGRESS_FILE, self.latest)

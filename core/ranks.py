@@ -1,4 +1,4 @@
-"""The processes of one training stage: joining them, and choosing their device."""
+"""The process group of a training stage, and the collectives that stages use outside the engine."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -17,38 +17,40 @@ from .stage import Context
 
 T = TypeVar("T")
 
-# Long enough for the other ranks to wait while one writes a large checkpoint to a busy file system.
+# This is long enough for the other ranks to wait while one writes a large checkpoint to a busy file system.
 COLLECTIVE_TIMEOUT = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """A rank's device, and the precision and micro-batch size on which all ranks have agreed."""
+
     device: torch.device
     precision: Precision
     micro_batch: int
-    memory: int | None = None  # in bytes, of the smallest of the ranks' GPUs
+    memory: int | None = None  # the bytes of the smallest GPU among the ranks
 
     @property
     def name(self) -> str:
-        return _name_of(self.device)
+        return _device_name(self.device)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, TYPES[self.precision], enabled=self.precision != "fp32")
 
 
-def _name_of(device: torch.device) -> str:
+def _device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
 
 
 @contextmanager
 def joined(context: Context, resources: TrainingResources) -> Iterator[Hardware]:
-    """Join the stage's process group. Tensors on the host go over gloo, and those on a GPU over NCCL."""
+    """Initialise the stage's process group. Tensors on the host go over gloo, and those on a GPU over NCCL."""
     device = own_device(context.local_rank)
-    gpus = device.type == "cuda"
+    on_gpu = device.type == "cuda"
     # accelerate imports DeepSpeed too, which otherwise guesses the device and says so.
     os.environ["DS_ACCELERATOR"] = device.type
     dist.init_process_group(
-        "cpu:gloo,cuda:nccl" if gpus else "gloo",
+        "cpu:gloo,cuda:nccl" if on_gpu else "gloo",
         init_method=context.rendezvous,
         store=None if context.rendezvous else dist.HashStore(),
         rank=context.rank,
@@ -56,18 +58,18 @@ def joined(context: Context, resources: TrainingResources) -> Iterator[Hardware]
         timeout=COLLECTIVE_TIMEOUT,
     )
     # Whatever autocast leaves in fp32 runs on the tensor cores too, unless fp32 was asked for.
-    torch.backends.cuda.matmul.allow_tf32 = gpus and resources.precision != "fp32"
-    context.device, asked = _name_of(device), resources.sequences_per_pass(gpus)
-    memory = torch.cuda.get_device_properties(device).total_memory if gpus else 0
-    micro_batch = min(asked, context.micro_batch_limits.get(context.device, asked))
-    # Ranks must agree on the loss scale and the number of passes, though their devices may differ.
+    torch.backends.cuda.matmul.allow_tf32 = on_gpu and resources.precision != "fp32"
+    context.device, requested = _device_name(device), resources.sequences_per_pass(on_gpu)
+    memory = torch.cuda.get_device_properties(device).total_memory if on_gpu else 0
+    micro_batch = min(requested, context.micro_batch_limits.get(context.device, requested))
+    # Ranks must agree on the loss scale and the gradient accumulation steps, though their devices may differ.
     precision = list(TYPES).index(resources.precision or fastest_precision(device))
-    dist.all_reduce(least := torch.tensor([precision, micro_batch, memory]), dist.ReduceOp.MIN)
-    precision, micro_batch, memory = least.tolist()
+    dist.all_reduce(agreed := torch.tensor([precision, micro_batch, memory]), dist.ReduceOp.MIN)
+    precision, micro_batch, memory = agreed.tolist()
     try:
         yield Hardware(device, list(TYPES)[precision], micro_batch, memory or None)
     except BaseException:
-        # Only when alone: tearing down a group whose other ranks are mid-collective can hang.
+        # Only a lone rank cleans up: tearing down a group whose other ranks are mid-collective can hang.
         if context.ranks == 1:
             dist.destroy_process_group()
         raise
@@ -76,17 +78,19 @@ def joined(context: Context, resources: TrainingResources) -> Iterator[Hardware]
 
 
 def summed(values: Sequence[float]) -> list[float]:
-    """Each value added up over the ranks, without touching the GPU."""
+    """Return each value summed over all ranks, without touching the GPU."""
     totals = torch.tensor(values, dtype=torch.float64)
     dist.all_reduce(totals)
     return totals.tolist()
 
 
 def wait_for_all() -> None:
+    """Wait until every rank has got here, without touching the GPU."""
     summed([0])
 
 
 def from_leader(value: T) -> T:
+    """Return rank 0's value on every rank."""
     box = [value]
     dist.broadcast_object_list(box, src=0, device=torch.device("cpu"))
     return box[0]

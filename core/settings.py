@@ -1,4 +1,4 @@
-"""The vocabulary in which stages declare their settings."""
+"""The base classes, markers and field types with which stages declare their settings."""
 
 import re
 from collections.abc import Callable
@@ -30,12 +30,13 @@ class Input:
     """Marks a field that names artifacts of these kinds. The stage receives their folders."""
 
     kinds: tuple[str, ...]
-    external: bool = False  # a transformers folder or a hub model will do too
-    inherited_from: str | None = None  # left out, it is the nearest artifact of these kinds behind that other input
+    external: bool = False  # whether a transformers folder or a hub model is accepted too
+    # If the field is unset, it takes the nearest artifact of these kinds in the lineage of this other input.
+    inherited_from: str | None = None
 
 
 def with_defaults(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    """`values`, and at any depth the keys of `defaults` that it lacks."""
+    """Return `values`, filled at every depth with the keys of `defaults` that it lacks."""
     filled = dict(values)
     for key, default in defaults.items():
         if isinstance(default, dict) and isinstance(filled.get(key), dict):
@@ -45,12 +46,12 @@ def with_defaults(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str,
     return filled
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 def seconds(duration: str) -> float:
-    """Read a duration such as `90s`, `45m`, `23h` or `1d12h`."""
+    """Parse a duration such as `90s`, `45m`, `23h` or `1d12h` into seconds."""
     units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
     part = r"(\d+(?:\.\d+)?) ?([smhd]) ?"
     if not re.fullmatch(f"(?:{part})+", duration):
@@ -59,7 +60,7 @@ def seconds(duration: str) -> float:
 
 
 def slurm_seconds(limit: str) -> int:
-    """Read a Slurm time limit: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`."""
+    """Parse a Slurm time limit into seconds: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`."""
     if not (match := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", limit)):
         raise ValueError(f"'{limit}' is not a Slurm time limit; write it like 24:00:00 or 2-00:00:00")
     parts = [int(part) for part in match[2].split(":")]
@@ -68,12 +69,14 @@ def slurm_seconds(limit: str) -> int:
 
 
 def size_in_bytes(size: str) -> int:
-    """Read a size as Slurm does: `200G`, or a bare number of megabytes."""
+    """Parse a size into bytes as Slurm does: `200G`, or a bare number of megabytes."""
     digits = size.rstrip("KMGTB")
     return int(digits) << 10 * (1 + "KMGT".index(size.removeprefix(digits)[:1] or "M"))
 
 
-def _readable_by(read: Callable[[str], object]) -> AfterValidator:
+def _parsed_by(read: Callable[[str], object]) -> AfterValidator:
+    """Return a validator that keeps a string as it is, if `read` accepts it."""
+
     def check(text: str) -> str:
         read(text)
         return text
@@ -81,9 +84,9 @@ def _readable_by(read: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
-OneOrMany = BeforeValidator(_listed)
+OneOrMany = BeforeValidator(_as_list)
 Names = Annotated[list[str], OneOrMany]
-Duration = Annotated[str, _readable_by(seconds)]
+Duration = Annotated[str, _parsed_by(seconds)]
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -96,8 +99,8 @@ class Resources(Settings):
     cpus: Count | None = None
     """For `submit`: cores for each process. Default: the cluster's. It also bounds a data stage under `run`."""
     memory: Annotated[str, Field(pattern=r"^\d+([KMGT]B?)?$")] | None = None
-    """For `submit`: memory on each node, such as `200G`. Default: the cluster's. A corpus also heeds it under `run`."""
-    time: Annotated[str, _readable_by(slurm_seconds)] | None = None
+    """For `submit`: memory on each node, such as `200G`. Default: the cluster's. It bounds a corpus under `run`."""
+    time: Annotated[str, _parsed_by(slurm_seconds)] | None = None
     """For `submit`: the job's time limit, such as `24:00:00`. Training requeues itself when it runs out."""
 
 
@@ -105,10 +108,10 @@ class TrainingResources(Resources):
     processes: Count | None = None
     """Processes that `run` starts. Default: one per GPU, else 1."""
     micro_batch: Count | None = None
-    """The most sequences in one forward pass. Default: 128 on a CPU; 512 on a GPU, or in pretraining as many as
-    its memory holds if that is fewer. It is halved whenever the GPU runs out."""
+    """The most sequences in one forward pass; larger batches use gradient accumulation. Default: 128 on a CPU and 512
+    on a GPU, or in pretraining as many as fit if that is fewer. It is halved whenever the GPU runs out of memory."""
     precision: Precision | None = None
-    """Type of the matrix products; weights stay fp32. Default: bf16 where the GPU or CPU has it natively, else fp16
+    """The dtype for mixed precision; weights stay fp32. Default: bf16 where the GPU or CPU has it natively, else fp16
     with loss scaling on a GPU with tensor cores, else fp32."""
     time_limit: Duration | None = None
     """Save and exit with status 75 after this long, such as `23h`."""
@@ -121,6 +124,7 @@ class TrainingResources(Resources):
     """For `submit`: GPUs on each node, with one process each. With 0, one CPU process on each node."""
 
     def sequences_per_pass(self, on_gpu: bool) -> int:
+        """Return the micro-batch size to try first."""
         return self.micro_batch or (512 if on_gpu else 128)
 
 
@@ -130,17 +134,19 @@ class ShardedResources(Resources):
 
 
 class StageSettings(Settings):
+    """The settings of one kind of stage."""
+
     resources: Resources = Resources()
     """How the result is computed. Changing it never causes a rebuild."""
 
     @property
     def parts(self) -> int:
-        """Above 1, `submit` runs the stage's `run_part` as a job array first; `run` does what that left undone."""
+        """The number of tasks in which `submit` first runs the stage's `run_part`, as a job array. 1 means no array."""
         return 1
 
 
 class ShardedSettings(StageSettings):
-    """A data stage, whose shards are the same however many tasks and processes share them."""
+    """The settings of a data stage, whose shards are the same however many tasks and processes share them."""
 
     resources: ShardedResources = ShardedResources()
 

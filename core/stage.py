@@ -10,12 +10,26 @@ from typing import Any
 from .files import digest, read_json, write_json
 
 Metrics = dict[str, Any]
-# In the work folder: the micro-batch to go on with on each kind of device, after a larger one ran out of memory.
-MEMORY_LIMITS = "micro_batch.json"
+MEMORY_LIMITS = "micro_batch.json"  # in the work folder
+
+# Every command and worker has these variables, unless the user has set them.
+WORKER_ENVIRONMENT = {
+    # transformers reports every new task head as if it were a fault.
+    "TRANSFORMERS_VERBOSITY": "error",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "TORCH_CPP_LOG_LEVEL": "ERROR",
+    # After a stop signal it would warn of the semaphores that it is there to remove.
+    "PYTHONWARNINGS": "ignore::UserWarning:multiprocessing.resource_tracker",
+    # glibc otherwise hands large tensors back to the kernel at every step, and faults their pages in again.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 32),
+}
 
 
 @dataclass
 class Context:
+    """What a stage is given besides its settings: its folders, its rank, and whether it has been asked to stop."""
+
     name: str
     work: Path  # survives restarts
     output: Path  # empty at every start; becomes the artifact
@@ -26,13 +40,13 @@ class Context:
     rendezvous: str | None = None  # a torch.distributed init method
     deadline: float | None = None  # seconds since the epoch
     pilot_steps: int | None = None
-    corpora: Sequence[str] = ()  # those behind the inputs that did not exclude the stage's dataset
+    corpora: Sequence[str] = ()  # the pretraining corpora that may hold the stage's dev and test texts
     # By the folder of each model among the inputs, the labelled rows that it has learnt.
     exposures: Mapping[str, Any] = field(default_factory=dict)
     signalled: bool = False
-    device: str = "CPU"  # its name, to tell what a speed was measured on
-    micro_batch: int | None = None  # the most sequences that its passes really hold
-    beats: int = 0  # rises with any progress; another thread watches it
+    device: str = "CPU"  # the device's name, which is recorded beside each speed
+    micro_batch: int | None = None  # the micro-batch size in use
+    beats: int = 0  # rises with any progress, for the watchdog
     steps_done: int | None = None  # since the training loop was entered; None outside it
 
     @property
@@ -42,20 +56,22 @@ class Context:
 
     @property
     def scratch(self) -> Path:
-        """For large temporary files. The same at every attempt, so that a crash leaves only one such folder."""
+        """A folder for large temporary files. It is the same at every attempt, so that crashes leave only one."""
         root = os.environ.get("TUITBERT_SCRATCH")
         return Path(root) / f"{self.name}-{digest(str(self.work))[:16]}" if root else self.work / "scratch"
 
     @property
     def micro_batch_limits(self) -> dict[str, int]:
+        """For each kind of device that has run out of memory, the micro-batch size to go on with."""
         return read_json(self.work / MEMORY_LIMITS) if (self.work / MEMORY_LIMITS).exists() else {}
 
     def halve_micro_batch(self) -> int | None:
-        """For the next start. None if there is nothing left to halve."""
+        """Halve the micro-batch size for the next start and return it, or None if it is 1 already."""
         if half := (self.micro_batch or 0) // 2:
             write_json(self.work / MEMORY_LIMITS, self.micro_batch_limits | {self.device: half})
         return half or None
 
     @property
     def should_stop(self) -> bool:
+        """Whether a stop signal has arrived or the time limit has passed."""
         return self.signalled or (self.deadline is not None and time.time() >= self.deadline)

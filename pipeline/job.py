@@ -1,4 +1,4 @@
-"""What a job's script runs. Scripts wait in queues across upgrades, so this module keeps its name."""
+"""The entry point of a job's script. Scripts wait in queues across upgrades, so this module keeps its name."""
 
 import sys
 from pathlib import Path

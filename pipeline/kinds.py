@@ -1,6 +1,8 @@
 """The table of stage kinds."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from ..core.settings import StageSettings
 from ..corpus.settings import CorpusSettings, DatasetSettings
@@ -11,29 +13,50 @@ from ..pretrain.settings import EncodeSettings, PretrainSettings
 from ..publishing.export.settings import ExportSettings
 from ..tokenizer.settings import TokenizerSettings
 from ..vectors.settings import VectorsSettings
+from .hooks import PlannedInput, Values, inherit_pretraining, validate_classify, validate_pretrain
 
 
 @dataclass(frozen=True)
 class Kind:
+    """One kind of stage."""
+
     settings: type[StageSettings]
     module: str  # holds `run(settings, context)`; imported only by the process that runs the stage
     revision: int  # raise it when the same settings and inputs begin to give another output
     resumes_from: int | None = None  # the oldest revision whose unfinished work it can finish; by default its own
+    validate: Callable[[str, Any, Mapping[str, PlannedInput]], None] | None = None  # checks settings against inputs
+    inherit: Callable[[str, Values, str, Values], Values] | None = None  # takes defaults from `resume_from`
+    costly: bool = False  # whether redoing a long run needs --yes
+    scans_corpora: bool = False  # whether it searches its encoder's corpora for its dev and test texts
 
 
-# Quick kinds first: among stages that are ready, this order decides, so a bad file is met before long work.
+# Stages that are ready run in this order. Quick kinds come first, so that a bad file is found before any long work.
 KINDS = {
     "dataset": Kind(DatasetSettings, "corpus.dataset", revision=3),
     "corpus": Kind(CorpusSettings, "corpus.tweets", revision=3),
     "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=3),
     "encode": Kind(EncodeSettings, "pretrain.data.encode", revision=1),
     "vectors": Kind(VectorsSettings, "vectors.stage", revision=3),
-    "pretrain": Kind(PretrainSettings, "pretrain.stage", revision=1),
-    "classify": Kind(ClassifySettings, "finetune.classify.stage", revision=2, resumes_from=1),
+    "pretrain": Kind(
+        PretrainSettings,
+        "pretrain.stage",
+        revision=1,
+        validate=validate_pretrain,
+        inherit=inherit_pretraining,
+        costly=True,
+    ),
+    "classify": Kind(
+        ClassifySettings,
+        "finetune.classify.stage",
+        revision=2,
+        resumes_from=1,
+        validate=validate_classify,
+        scans_corpora=True,
+    ),
     "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=2, resumes_from=1),
     "explain": Kind(ExplainSettings, "explain.stage", revision=1),
     "export": Kind(ExportSettings, "publishing.export.stage", revision=2),
 }
 
-# Not for recipes: what `doctor` runs in place of a stage.
+# `doctor` runs this in place of a stage. Recipes cannot name it.
 CHECKUP = Kind(PretrainSettings, "pretrain.checkup", revision=1)

@@ -1,11 +1,9 @@
-"""What a job array's script runs. Like `job`, it keeps its name."""
+"""The entry point of a job array's script. Like `job`, this module keeps its name across upgrades."""
 
 import sys
 from pathlib import Path
 
-from .cluster.arrays import Part
-from .cluster.attempts import supervise
+from .cluster.attempts import run_part
 
 if __name__ == "__main__":
-    part = Part(Path(sys.argv[1]))
-    sys.exit(supervise(part.name, part.folder, 0, part.attempt, part.advanced))
+    sys.exit(run_part(Path(sys.argv[1])))

@@ -11,6 +11,8 @@ from .client import Refusal, call
 
 @dataclass(frozen=True)
 class SlurmTask:
+    """One task of an srun step, with the address at which the tasks meet."""
+
     rank: int
     local_rank: int
     tasks: int
@@ -18,7 +20,7 @@ class SlurmTask:
 
 
 def tasks_in_step() -> int:
-    """0 outside srun."""
+    """Return the number of tasks in this srun step, or 0 outside srun."""
     return int(os.environ.get("SLURM_STEP_NUM_TASKS", 0))
 
 
@@ -35,12 +37,13 @@ def restarts() -> int:
 
 
 def attempt_name() -> str:
-    """The same in all the tasks of one start of a job, and in no other."""
+    """Return a name that all the tasks of one start of a job share, and no other start has."""
     return f"{os.environ.get('SLURM_JOB_ID')}-{restarts()}"
 
 
 def this_task(in_batch_script: bool) -> SlurmTask:
-    # Below the range that the kernel hands out, and different for jobs that share a node.
+    """Return this process's ranks and the rendezvous address, from Slurm's variables."""
+    # The port is below the kernel's ephemeral range, and differs between jobs that share a node.
     port = os.environ.get("MASTER_PORT") or 20_000 + int(os.environ["SLURM_JOB_ID"]) % 10_000
     # A batch script runs on the first node, beside rank 0. Every task reaches its srun, so that address is good.
     launcher = os.environ.get("SLURM_LAUNCH_NODE_IPADDR", "")
@@ -51,7 +54,10 @@ def this_task(in_batch_script: bool) -> SlurmTask:
 
 
 def _first_address() -> str | None:
-    """Slurm's name for a node need not resolve, and under PrivateData=nodes its address is a secret."""
+    """Return the address of the step's first node, if it can be found.
+
+    Slurm's name for a node need not resolve, and under PrivateData=nodes `scontrol` hides its address.
+    """
     node = call("scontrol", "show", "hostnames", os.environ["SLURM_STEP_NODELIST"]).split()[0]
     with suppress(Refusal, IndexError):
         return re.findall(r"NodeAddr=(\S+)", call("scontrol", "show", "node", node))[0]

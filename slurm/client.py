@@ -1,4 +1,4 @@
-"""Slurm's own commands."""
+"""A client over Slurm's commands: sbatch, scancel, squeue and sacct."""
 
 import os
 import shutil
@@ -9,27 +9,27 @@ from pathlib import Path
 
 from ..core.errors import Failure, UserError
 
-ENDED = {
+FINAL_STATES = {
     *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL"),
     *("OUT_OF_MEMORY", "PREEMPTED", "BOOT_FAIL", "DEADLINE"),
 }
 # Slurm's commands read these as options, which beat those of a script and filter what squeue shows. The rest describe
 # a job that the caller's shell may be running in, and would be inherited by ours.
-CALLERS_OWN = (
+DROPPED_VARIABLES = (
     *("SLURM_", "SLURMD_", "SBATCH_", "SRUN_", "SQUEUE_", "SCANCEL_", "SACCT_", "SCONTROL_"),
     *("MASTER_ADDR", "MASTER_PORT", "CUDA_VISIBLE_DEVICES"),
 )
-HOW_TO_REACH_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET")
+CONNECTION_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET")
 
 
 class Refusal(UserError):
-    """Slurm said no. The message is in its words."""
+    """A Slurm command failed. The message is Slurm's own."""
 
 
 @dataclass(frozen=True)
 class JobId:
     number: str
-    cluster: str = ""  # unless it is the one that the commands reach by default
+    cluster: str = ""  # empty for the cluster that the commands reach by default
 
     @classmethod
     def read(cls, text: str) -> "JobId":
@@ -37,12 +37,14 @@ class JobId:
         return cls(number, cluster)
 
     def __str__(self) -> str:
-        """As `sbatch --parsable` writes it."""
+        """Format the id as `sbatch --parsable` does."""
         return f"{self.number};{self.cluster}" if self.cluster else self.number
 
 
 @dataclass(frozen=True)
 class JobState:
+    """A job's state as squeue or sacct reports it."""
+
     name: str
     state: str
     restarts: int | None = None
@@ -51,7 +53,7 @@ class JobState:
 
     @property
     def active(self) -> bool:
-        return self.state not in ENDED
+        return self.state not in FINAL_STATES
 
 
 def available() -> bool:
@@ -59,10 +61,12 @@ def available() -> bool:
 
 
 def ignored_options() -> list[str]:
+    """Return the SBATCH_ variables of the caller's shell, which will not reach our jobs."""
     return sorted(name for name in os.environ if name.startswith("SBATCH_"))
 
 
 def submit(script: Path, after_success: Sequence[JobId], after_end: Sequence[JobId] = ()) -> JobId:
+    """Queue a script that starts once the jobs in `after_success` have succeeded and those in `after_end` ended."""
     awaited = {"afterok": after_success, "afterany": after_end}
     conditions = ",".join(":".join([kind, *(job.number for job in ids)]) for kind, ids in awaited.items() if ids)
     dependency = [f"--dependency={conditions}"] if conditions else []
@@ -76,18 +80,19 @@ def submit(script: Path, after_success: Sequence[JobId], after_end: Sequence[Job
 
 def cancel(ids: Sequence[JobId]) -> None:
     for cluster, numbers in _by_cluster(ids).items():
-        call("scancel", *_on(cluster), *numbers)
+        call("scancel", *_cluster_option(cluster), *numbers)
 
 
 def states(ids: Sequence[JobId]) -> dict[JobId, JobState]:
-    """From the controller, which forgets a job minutes after its end, and then from accounting if there is any.
+    """Return the state of each job that Slurm still knows.
 
-    A job array has the state of its liveliest task.
+    The controller forgets a job minutes after its end, so accounting is asked next, if the site has it. A job array has
+    the state of its most active task.
     """
     found = {}
     for cluster, numbers in _by_cluster(ids).items():
-        queued = _queued(numbers, cluster)
-        known = _accounted([number for number in numbers if number not in queued], cluster) | queued
+        queued = _query_squeue(numbers, cluster)
+        known = _query_sacct([number for number in numbers if number not in queued], cluster) | queued
         found |= {JobId(number, cluster): state for number, state in known.items()}
     return found
 
@@ -96,13 +101,13 @@ def _by_cluster(ids: Sequence[JobId]) -> dict[str, list[str]]:
     return {job.cluster: [other.number for other in ids if other.cluster == job.cluster] for job in ids}
 
 
-def _on(cluster: str) -> list[str]:
+def _cluster_option(cluster: str) -> list[str]:
     return [f"--clusters={cluster}"] if cluster else []
 
 
-def _queued(numbers: Sequence[str], cluster: str) -> dict[str, JobState]:
+def _query_squeue(numbers: Sequence[str], cluster: str) -> dict[str, JobState]:
     found: dict[str, JobState] = {}
-    options = ["--noheader", "--states=all", f"--jobs={','.join(numbers)}", *_on(cluster)]
+    options = ["--noheader", "--states=all", f"--jobs={','.join(numbers)}", *_cluster_option(cluster)]
     columns = "ArrayJobID:|,State:|,RestartCnt:|,TimeLeft:|,Name:|,Reason:"
     try:
         queue = call("squeue", *options, f"--Format={columns}")
@@ -118,11 +123,13 @@ def _queued(numbers: Sequence[str], cluster: str) -> dict[str, JobState]:
     return found
 
 
-def _accounted(numbers: Sequence[str], cluster: str) -> dict[str, JobState]:
+def _query_sacct(numbers: Sequence[str], cluster: str) -> dict[str, JobState]:
     if not numbers:
         return {}
     try:
-        table = call("sacct", "-nPX", f"--jobs={','.join(numbers)}", "--format=JobID,State,JobName", *_on(cluster))
+        table = call(
+            "sacct", "-nPX", f"--jobs={','.join(numbers)}", "--format=JobID,State,JobName", *_cluster_option(cluster)
+        )
     except UserError:
         return {}
     rows = (line.split("|", 2) for line in table.splitlines())
@@ -132,10 +139,11 @@ def _accounted(numbers: Sequence[str], cluster: str) -> dict[str, JobState]:
 
 
 def call(*command: str) -> str:
+    """Run a Slurm command, shielded from the caller's Slurm variables, and return its output."""
     environment = {
         name: value
         for name, value in os.environ.items()
-        if name in HOW_TO_REACH_SLURM or not name.startswith(CALLERS_OWN)
+        if name in CONNECTION_VARIABLES or not name.startswith(DROPPED_VARIABLES)
     }
     try:
         result = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)

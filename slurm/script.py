@@ -15,15 +15,17 @@ SCRIPT, LOG = "job.sbatch", "job.log"
 ARRAY_SCRIPT, PARTS = "parts.sbatch", "parts"
 # The tasks exit with 0 and leave one of these. srun reports only the highest status, which could hide a crash.
 DONE, REQUEUE = "done", "requeue"
-# Beside REQUEUE, if the tasks fail on purpose: that is how srun is made to kill one that hangs.
+# This is left beside REQUEUE when the tasks fail on purpose, which makes srun kill the one that hangs.
 HUNG = "hung"
-# Left by a task that fails in a way that a new start mends. The allocation is kept.
+# A task leaves this to be started again in the same allocation, as after running out of memory.
 AGAIN = "again"
 CACHE_VARIABLES = ("TMPDIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "HF_DATASETS_CACHE")
 
 
 @dataclass(frozen=True)
 class JobSpec:
+    """What a job runs, and the resources that it asks for."""
+
     name: str
     folder: Path  # holds the script, the log and the markers
     module: str  # every task runs this Python module on the folder
@@ -38,6 +40,7 @@ class JobSpec:
 
 
 def render(job: JobSpec, site: Site) -> str:
+    """Return the sbatch script of a job at a site."""
     if re.search(r'["\\\r\n]', str(job.folder)):
         raise UserError(f"Slurm cannot log to a path with a double quote, a backslash or a line break: {job.folder}")
     site = site.for_job(with_gpus=job.gpus > 0)
@@ -69,6 +72,7 @@ def render(job: JobSpec, site: Site) -> str:
 
 
 def _options(job: JobSpec, site: Site) -> list[str]:
+    """Return the options of the script's #SBATCH lines."""
     count = 1 if site.gpu_option == "gpus-per-task" else job.gpus
     gpus = f"{site.gpu_type}:{count}" if site.gpu_type else str(count)
     warning = min(site.warning_seconds, slurm_seconds(job.time) // 4) if job.time else site.warning_seconds
@@ -98,6 +102,7 @@ def _options(job: JobSpec, site: Site) -> list[str]:
 
 
 def _quoted(option: str) -> str:
+    """Quote an option's value if sbatch would otherwise split it or take part of it for a comment."""
     name, equals, value = option.partition("=")
     needs_quotes = (
         equals and " " not in name and re.search(r"[\s#']", value) and not re.fullmatch(r"""(["']).*\1""", value)
@@ -115,6 +120,7 @@ def _environment(job: JobSpec, site: Site) -> list[str]:
 
 
 def _launch(job: JobSpec, site: Site) -> list[str]:
+    """Return the lines that start the tasks with srun, and start them again if one asks for it."""
     lines = [f"python={shlex.quote(sys.executable)}"]
     if site.container:
         lines += [

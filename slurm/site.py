@@ -40,6 +40,8 @@ class Partitions(Settings):
 
 
 class Block(Settings):
+    """The keys that apply only to CPU jobs, or only to GPU jobs."""
+
     account: PlainName | None = None
     """In place of `account`, for these jobs."""
     qos: PlainName | None = None
@@ -53,7 +55,7 @@ class Block(Settings):
 
 
 class Site(Settings):
-    """Every key is optional."""
+    """A cluster's accounts, partitions and set-up. Every key is optional."""
 
     account: PlainName | None = None
     """The account to charge."""
@@ -85,6 +87,6 @@ class Site(Settings):
     """How long before the limit. It must cover a step and a checkpoint, and is at most a quarter of `time`."""
 
     def for_job(self, with_gpus: bool) -> Self:
-        """With the block for that sort of job laid over the keys that all jobs share."""
+        """Return the site with its `gpu` or `cpu` block laid over the keys that all jobs share."""
         block = (self.gpu if with_gpus else self.cpu).model_dump(exclude_none=True)
         return self.model_copy(update=block | {key: getattr(self, key) + block[key] for key in ("setup", "sbatch")})

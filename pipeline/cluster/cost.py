@@ -1,4 +1,4 @@
-"""What a chain of jobs will cost in GPU hours and disk, told before it is submitted."""
+"""Estimates of what a chain of jobs will cost in GPU hours and disk, made before it is submitted."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,26 +18,40 @@ from ..run.plan import Plan
 from ..store.store import REF, Artifact, Work
 from .jobs import read_if_there
 
-# Without a pilot: about a third of an A100's bf16 peak, and what a small model reaches on a core of a Xeon.
+# These are assumed without a pilot: about a third of an A100's bf16 peak, and what a small model reaches on a core of a Xeon.
 GPU_FLOPS, CORE_FLOPS = 100e12, 50e9
-# Measured on gzipped tweets with few fields. A dump with all of the API's fields gives a much smaller corpus.
-UNPACKED_GROWTH, ENCODED_SHARE = 2.7, 0.45
-BYTES_PER_PIECE = 24  # of a tokenizer
-PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tgz", ".parquet", ".xlsx")
+# These were measured on gzipped tweets with few fields. A dump with all of the API's fields gives a much smaller corpus.
+COMPRESSION_RATIO, ENCODED_SIZE_RATIO = 2.7, 0.45
+TOKENIZER_BYTES_PER_PIECE = 24
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tgz", ".parquet", ".xlsx")
 # A pilot may differ in these and still tell the speed.
-NOT_ABOUT_SPEED = {"steps", "epochs", "probes", "sweep", "schedule", "seed", "resume_from", "skip_batches", "resources"}
+KEYS_WITHOUT_EFFECT_ON_SPEED = {
+    "steps",
+    "epochs",
+    "probes",
+    "sweep",
+    "schedule",
+    "seed",
+    "resume_from",
+    "skip_batches",
+    "resources",
+}
 
 
 @dataclass(frozen=True)
 class Cost:
+    """The GPU hours and bytes of disk of one stage, and what the estimate is based on."""
+
     stage: str
-    gpu_hours: float | None  # None where there is no telling
+    gpu_hours: float | None  # None if it cannot be estimated
     disk: float | None
     basis: str = ""
 
 
 @dataclass(frozen=True)
 class Pilot:
+    """The speed that an earlier run measured."""
+
     device: str
     ranks: int
     steps: int
@@ -45,12 +59,12 @@ class Pilot:
 
 
 def costs(builds: Sequence[Build], plan: Plan) -> list[Cost]:
-    """`builds` come in the plan's order, so each can go by the sizes of those before it."""
+    """Estimate each stage's cost. `builds` are in the plan's order, so each can use the sizes of those before it."""
     found, sizes = [], {}
     for build in builds:
         name, settings = build.stage.name, build.stage.settings
         if not isinstance(settings, PretrainSettings):
-            sizes[name] = _size(build, sizes)
+            sizes[name] = _output_size(build, sizes)
             hours, basis = _by_time_limit(build)
             found.append(Cost(name, hours, sizes[name], basis))
             continue
@@ -60,11 +74,12 @@ def costs(builds: Sequence[Build], plan: Plan) -> list[Cost]:
             found.append(Cost(name, None, None, "its epochs are of data that is not encoded yet"))
             continue
         hours, basis = _pretraining_time(settings, shape, build, plan)
-        found.append(Cost(name, hours, weights and weights * (1 + 3 * _most_checkpoints(settings)), basis))
+        found.append(Cost(name, hours, weights and weights * (1 + 3 * _max_checkpoints(settings)), basis))
     return found
 
 
 def cost_table(found: Sequence[Cost]) -> Iterator[tuple[str, ...]]:
+    """Yield the rows of the table of costs, with a header and a total."""
     unknown = [each.stage for each in found if None in (each.gpu_hours, each.disk)]
     note = "disk is an estimate" + (f"; the total leaves out the ? of {', '.join(unknown)}" if unknown else "")
     total = Cost("total", sum(each.gpu_hours or 0 for each in found), sum(each.disk or 0 for each in found), note)
@@ -77,6 +92,7 @@ def cost_table(found: Sequence[Cost]) -> Iterator[tuple[str, ...]]:
 def _pretraining_time(
     settings: PretrainSettings, shape: Shape | None, build: Build, plan: Plan
 ) -> tuple[float | None, str]:
+    """Return the GPU hours and their basis: a pilot's speed if there is one, else a count of FLOPs."""
     resources, pilots = settings.resources, list(_pilots(settings, build, plan))
     ranks, on_gpu = resources.nodes * max(1, resources.gpus), resources.gpus > 0
     if pilot := next((each for each in pilots if (each.device != "CPU") == on_gpu), None):
@@ -95,22 +111,24 @@ def _pretraining_time(
         max(0, settings.last_step - _saved_step(settings, build, plan)) + len(settings.sweep.lr) * settings.pilot_length
     )
     duration = f"{steps:,} steps in {clock(steps * rank_seconds / ranks)} on {ranks} x {'GPU' if on_gpu else 'CPU'}"
-    return on_gpu * steps * rank_seconds / 3600, f"{duration}: {basis}"
+    return steps * rank_seconds / 3600 if on_gpu else 0, f"{duration}: {basis}"
 
 
 def _pilots(settings: PretrainSettings, build: Build, plan: Plan) -> Iterator[Pilot]:
-    """Earlier runs of the stage, stopped or finished, whose steps did the same work. The latest comes first."""
+    """Yield the speeds of the stage's earlier runs whose steps did the same work, the latest first."""
     runs = (run for run in plan.store.runs(build.stage.name) if run.record["kind"] == build.stage.kind)
     for run in sorted(runs, key=lambda run: run.record["started"], reverse=True):
-        theirs = PretrainSettings.model_validate(run.record["settings"])
-        if theirs.model_dump(exclude=NOT_ABOUT_SPEED) != settings.model_dump(exclude=NOT_ABOUT_SPEED):
+        earlier = PretrainSettings.model_validate(run.record["settings"])
+        if earlier.model_dump(exclude=KEYS_WITHOUT_EFFECT_ON_SPEED) != settings.model_dump(
+            exclude=KEYS_WITHOUT_EFFECT_ON_SPEED
+        ):
             continue
         # One step shows only the warm-up.
-        if (pilot := _speed_of(run)) and pilot.steps > 1:
+        if (pilot := _measured_speed(run)) and pilot.steps > 1:
             yield pilot
 
 
-def _speed_of(run: Artifact | Work) -> Pilot | None:
+def _measured_speed(run: Artifact | Work) -> Pilot | None:
     if isinstance(run, Work):
         last = read_if_there(run.folder / PROGRESS_FILE)
         if "device" not in last:
@@ -124,25 +142,27 @@ def _speed_of(run: Artifact | Work) -> Pilot | None:
 
 
 def _saved_step(settings: PretrainSettings, build: Build, plan: Plan) -> int:
+    """Return the step from which the run would resume."""
     saved = [] if build.waiting else kept_checkpoints(plan.store.work(build.stage.name, build.fingerprint).folder)
     branch = REF.fullmatch(settings.resume_from or "")
     return max(saved, default=int(branch["step"] or 0) if branch else 0)
 
 
 def _flops_per_token(settings: PretrainSettings, shape: Shape) -> float:
-    """Six for each weight that a token meets, forward and backward. Attention over a tweet adds little."""
+    """Count six FLOPs for each weight that a token meets, forward and backward. Attention over a tweet adds little."""
     layer = shape.hidden * (4 * shape.attention_width + (3 if shape.modern else 2) * shape.feed_forward)
     return 6 * (shape.layers * layer + settings.predictions_a_token * shape.embedding * shape.vocab_size)
 
 
-def _most_checkpoints(settings: PretrainSettings) -> int:
-    """At one time: the milestones, the recent ones, and one being written. Each has the weights and two moments."""
+def _max_checkpoints(settings: PretrainSettings) -> int:
+    """Count the checkpoints on disk at one time: the milestones, the recent ones, and one being written."""
     resources, milestones = settings.resources, settings.last_step // settings.milestone_every
     others = max(0, -(-settings.last_step // resources.checkpoint_every) - milestones)
     return max(1, milestones + min(others, resources.keep_last + 1))
 
 
 def _by_time_limit(build: Build) -> tuple[float | None, str]:
+    """Return the GPU hours of a job that uses its whole time limit, and a note that says so."""
     resources, parts = build.stage.settings.resources, build.stage.settings.parts
     if not isinstance(resources, TrainingResources) or not resources.gpus:
         return 0, ""
@@ -152,8 +172,8 @@ def _by_time_limit(build: Build) -> tuple[float | None, str]:
     return gpus * slurm_seconds(resources.time) / 3600, f"an estimate: its whole time limit on {gpus} x GPU"
 
 
-def _size(build: Build, planned: dict[str, float | None]) -> float | None:
-    """Of a stage's output, going by its inputs."""
+def _output_size(build: Build, planned: dict[str, float | None]) -> float | None:
+    """Estimate the bytes of a stage's output from the sizes of its inputs."""
 
     def size_of(field: str, pattern: str) -> float | None:
         if sources := build.sources.get((field,)):
@@ -162,12 +182,17 @@ def _size(build: Build, planned: dict[str, float | None]) -> float | None:
 
     if build.stage.kind in ("corpus", "dataset"):
         files = [source.path for group in build.sources.values() for source in group if source.path.is_file()]
-        return sum(file.stat().st_size * (UNPACKED_GROWTH if file.suffix in PACKED else 1) for file in files) or None
+        return (
+            sum(
+                file.stat().st_size * (COMPRESSION_RATIO if file.suffix in COMPRESSED_SUFFIXES else 1) for file in files
+            )
+            or None
+        )
     if build.stage.kind == "encode":
         corpus = size_of("corpus", "*.arrow")
-        return corpus and ENCODED_SHARE * corpus + (size_of("tokenizer", "tokenizer.json") or 0)
+        return corpus and ENCODED_SIZE_RATIO * corpus + (size_of("tokenizer", "tokenizer.json") or 0)
     if build.stage.kind == "tokenizer":
-        return BYTES_PER_PIECE * getattr(build.stage.settings, "vocab_size", 0)
+        return TOKENIZER_BYTES_PER_PIECE * getattr(build.stage.settings, "vocab_size", 0)
     return size_of("encoder", "*.safetensors")
 
 

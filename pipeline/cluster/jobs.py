@@ -24,6 +24,8 @@ ENDING_SECONDS, ENDING_POLL_SECONDS = 300, 2
 
 @dataclass(frozen=True)
 class Job:
+    """The folder of one submitted stage: its frozen recipe, script, ids and log."""
+
     folder: Path
 
     @property
@@ -40,7 +42,7 @@ class Job:
 
     @cached_property
     def ids(self) -> list[JobId]:
-        """The job comes before its array: cancelled the other way round, it would start."""
+        """The id of the job, then that of its array. If the array were cancelled first, the job would start."""
         files = [JOB_ID, ARRAY_ID] if self.parts else [JOB_ID]
         return [JobId.read((self.folder / name).read_text()) for name in files]
 
@@ -78,14 +80,16 @@ class Job:
 
     @property
     def artifact(self) -> str | None:
+        """The REF of the job's result, once it has finished."""
         return read_if_there(self.folder / DONE).get("artifact")
 
     @property
     def upstream(self) -> list["Job"]:
+        """The jobs that this one waits for."""
         return [Job(self.store.root / folder) for folder in self.submission["after"]]
 
     def pins(self) -> dict[str, str]:
-        """For each input as the recipe names it, the exact thing that it stands for, as far as is known."""
+        """Map each input, as the recipe names it, to the exact version that it stands for, as far as is known."""
         return self.submission["pins"] | {job.stage: job.artifact for job in self.upstream if job.artifact}
 
     def progress(self) -> dict[str, Any]:
@@ -95,18 +99,19 @@ class Job:
 
 
 def last_outcome(folder: Path) -> dict[str, Any]:
-    """Why the latest attempt ended early: the first failure among its ranks, or else the first stop."""
+    """Return why the latest attempt ended early: the first failure among its ranks, or else the first stop."""
     outcomes = filter(None, map(read_if_there, folder.glob("outcome-*")))
     return min(outcomes, key=lambda outcome: (outcome["state"] != "failed", outcome["time"]), default={})
 
 
 def jobs_of(store: Store, stage: str) -> list[Job]:
+    """Return all the jobs of a stage, oldest first."""
     folders = (path.parent for path in (store.root / stage).glob(f"jobs/*/{JOB_ID}"))
     return [Job(folder) for folder in sorted(folders, key=lambda folder: int(folder.name))]
 
 
 def latest_jobs(store: Store, stages: list[str] | None = None) -> dict[str, Job]:
-    """By stage, in the order of submission."""
+    """Return the latest job of each stage, in the order of submission."""
     latest = [jobs[-1] for folder in store.root.glob("*/jobs") if (jobs := jobs_of(store, folder.parent.name))]
     jobs = {job.stage: job for job in sorted(latest, key=lambda job: (job.ids[0].cluster, int(job.id)))}
     for stage in stages or []:
@@ -116,17 +121,17 @@ def latest_jobs(store: Store, stages: list[str] | None = None) -> dict[str, Job]
 
 
 def slurm_states(jobs: list[Job]) -> dict[Job, JobState]:
-    """A job that waits for its array is in that array's state."""
+    """Ask Slurm for the state of each job. A job that waits for its array is in that array's state."""
     found = client.states([each for job in jobs for each in job.ids]) if client.available() else {}
     states = {}
     for job in jobs:
-        own, array = _ours(job, found.get(job.ids[0])), _ours(job, found.get(job.ids[1])) if job.parts else None
+        own, array = _if_ours(job, found.get(job.ids[0])), _if_ours(job, found.get(job.ids[1])) if job.parts else None
         if own:
             states[job] = array if array and array.active and own.state == "PENDING" else own
     return states
 
 
-def _ours(job: Job, state: JobState | None) -> JobState | None:
+def _if_ours(job: Job, state: JobState | None) -> JobState | None:
     # Slurm reuses ids in time, and someone else's job is not ours to report or cancel.
     return state if state and state.name == job.slurm_name else None
 
@@ -136,9 +141,9 @@ def active_jobs(jobs: list[Job]) -> list[Job]:
 
 
 def jobs_to_count_on(jobs: list[Job]) -> list[Job]:
-    """Those that will still run, of jobs in the order of submission.
+    """Return the jobs that will still run. `jobs` must be in the order of submission.
 
-    Slurm shows a cancelled job and one about to be requeued alike, as COMPLETING, so this waits to see which it is.
+    Slurm shows both a cancelled job and one about to be requeued as COMPLETING, so this waits to see which it is.
     """
     states, deadline, told = slurm_states(jobs), time.monotonic() + ENDING_SECONDS, False
     while ending := [job for job, state in states.items() if state.state == "COMPLETING" and not job.artifact]:
@@ -150,29 +155,32 @@ def jobs_to_count_on(jobs: list[Job]) -> list[Job]:
         told = True
         time.sleep(ENDING_POLL_SECONDS)
         states = slurm_states(jobs)
-    sound: list[Job] = []
+    viable: list[Job] = []
     for job in (job for job in jobs if job in states and states[job].active and not job.artifact):
         # Slurm takes a while to cancel the dependants of a job that has failed.
-        if all(each.artifact or each in sound for each in job.upstream):
-            sound.append(job)
-    return sound
+        if all(each.artifact or each in viable for each in job.upstream):
+            viable.append(job)
+    return viable
 
 
 def cancel_jobs(jobs: list[Job]) -> list[Job]:
-    """Cancel what is left of each, the last first, and return those that had something left."""
+    """Cancel the jobs and their arrays, the last first, and return those that were still active."""
     found = client.states([each for job in jobs for each in job.ids]) if client.available() else {}
-    left = {job: [each for each in job.ids if (state := _ours(job, found.get(each))) and state.active] for job in jobs}
+    left = {
+        job: [each for each in job.ids if (state := _if_ours(job, found.get(each))) and state.active] for job in jobs
+    }
     client.cancel([each for job in reversed(jobs) for each in left[job]])
     return [job for job in jobs if left[job]]
 
 
 def unfinished_jobs(store: Store) -> list[Job]:
-    """Away from the cluster there is no telling, so every job that has not finished counts."""
+    """Return the jobs that may still run. Away from the cluster, that is every job without a result."""
     jobs = [job for job in latest_jobs(store).values() if not job.artifact]
     return active_jobs(jobs) if client.available() else jobs
 
 
 def report(job: Job, slurm: JobState | None) -> dict[str, Any]:
+    """Return what `status` shows of a job."""
     state, reason = _state_and_reason(job, slurm)
     progress, active = job.progress(), bool(slurm and slurm.active)
     return {
@@ -204,7 +212,8 @@ def _state_and_reason(job: Job, slurm: JobState | None) -> tuple[str, str | None
             return slurm.state, f"waits for {', '.join(awaited)}"
         return slurm.state, _parts_summary(job, slurm) if job.parts and not job.attempt else slurm.reason
     if outcome:
-        return slurm.state if slurm else "FAILED" if outcome["state"] == "failed" else "CANCELLED", outcome["message"]
+        recorded = "FAILED" if outcome["state"] == "failed" else "CANCELLED"
+        return slurm.state if slurm else recorded, outcome["message"]
     if (job.folder / LOG).exists():
         # The job died before it could say why; Slurm's or the shell's last words are the best clue.
         lines = re.findall(r"\S.*", (job.folder / LOG).read_text("utf-8", "replace"))
@@ -227,6 +236,7 @@ def _parts_summary(job: Job, slurm: JobState) -> str:
 
 
 def read_if_there(path: Path) -> dict[str, Any]:
+    """Read a JSON object, or return an empty one if the file is absent."""
     try:
         return read_json(path)
     except FileNotFoundError:

@@ -10,6 +10,7 @@ import yaml
 from ... import __version__
 from ...core.errors import UserError
 from ...core.files import digest, empty_folder, write_json, writing
+from ...core.locks import locked
 from ...core.settings import Files, Input, TrainingResources
 from ...slurm import client
 from ...slurm.client import JobId
@@ -19,12 +20,13 @@ from ..hub.cache import offline_environment
 from ..run.build import Build
 from ..run.plan import Plan
 from ..run.runner import require_consent
-from ..store.locks import locked
 from .jobs import ARRAY_ID, JOB_ID, RECIPE, SUBMISSION, Job, cancel_jobs, jobs_of, jobs_to_count_on, latest_jobs
 
 
 @dataclass(frozen=True)
 class Entry:
+    """What `submit` did with one stage."""
+
     stage: str
     action: str
     job: Job | None = None
@@ -34,7 +36,7 @@ class Entry:
 def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[Entry]:
     """Queue what is neither finished nor queued. If any job is refused, none of the new ones stays."""
     with locked(plan.store.root / ".submit.lock"):
-        # Asked before planning: a job that ends in between then counts as queued, not as missing.
+        # Slurm is asked before planning: a job that ends in between then counts as queued, not as missing.
         queued = {job.stage: job for job in jobs_to_count_on(list(latest_jobs(plan.store).values()))}
         decisions = plan.preview(fetch=not dry_run)
         plan.store.remember_recipe(plan.recipe.document.path)
@@ -47,7 +49,7 @@ def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[En
                     continue
                 after = [jobs[each] for each in build.waiting]
                 if job := queued.get(name):
-                    if not _does(job, build) or not set(after) <= set(job.upstream):
+                    if not _is_same_build(job, build) or not set(after) <= set(job.upstream):
                         raise UserError(
                             f"{name} is queued as job {job.id} with other settings or inputs, or by another release. "
                             f"Run `tuitbert cancel {name}` first."
@@ -57,11 +59,11 @@ def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[En
                     require_consent(decision, consent)
                     job = _new_job(plan, name, dry_run)
                     fresh.append(job)
-                    _describe(job, build, plan, site, after, consent)
+                    _write_job(job, build, plan, site, after, consent)
                     entries.append(Entry(name, "would be submitted" if dry_run else "submitted", job, build))
                 jobs[name] = job
             if not dry_run:
-                # A job that waits in vain may be left, or an array whose job alone was cancelled.
+                # An earlier submission may have left a job whose input failed, or an array whose job was cancelled.
                 cancel_jobs([old for job in fresh for old in jobs_of(plan.store, job.stage)[-1:] if not old.artifact])
                 _queue(fresh)
         except BaseException:
@@ -74,6 +76,7 @@ def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[En
 
 
 def _queue(jobs: list[Job]) -> None:
+    """Submit the jobs in order, with their dependencies. If Slurm refuses one, cancel those before it."""
     ids = []
 
     def queue(job: Job, script: str, id_file: str, after_end: list[JobId]) -> JobId:
@@ -101,17 +104,17 @@ def _new_job(plan: Plan, name: str, dry_run: bool) -> Job:
     return Job(empty_folder(plan.store.root / name / "jobs" / ("dry-run" if dry_run else str(number))))
 
 
-def _describe(job: Job, build: Build, plan: Plan, site: Site, after: list[Job], consent: bool) -> None:
-    """Write down all that the job needs, so that later edits to the recipe cannot reach it."""
+def _write_job(job: Job, build: Build, plan: Plan, site: Site, after: list[Job], consent: bool) -> None:
+    """Write the job's recipe, pins and scripts, so that later edits to the user's recipe cannot reach it."""
     stage = build.stage
-    # What is unset stays so, to be inherited or to match an earlier run. Only this release will run the job.
+    # Unset keys stay unset, so that they can be inherited or match an earlier run's defaults.
     settings = {"kind": stage.kind} | stage.values
     (job.folder / RECIPE).write_text(yaml.safe_dump({"stages": {stage.name: settings}}, sort_keys=False), "utf-8")
     submission = {
         "tuitbert": __version__,
         "code": installed_code(),
         "folder": str(plan.recipe.folder),
-        "files": _files(build),
+        "files": _file_hashes(build),
         "pins": _pins(build),
         "after": [each.folder.relative_to(plan.store.root).as_posix() for each in after],
         "consent": consent,
@@ -136,6 +139,7 @@ def _describe(job: Job, build: Build, plan: Plan, site: Site, after: list[Job], 
 
 
 def _pins(build: Build) -> dict[str, str]:
+    """Map each input that exists already to its exact version or commit."""
     sources = {key: iter(group) for key, group in build.sources.items()}
     pins = {source.label: source.pin for group in build.sources.values() for source in group if source.pin}
     for key, text, _ in build.stage.marked(Input):
@@ -148,24 +152,25 @@ def _pins(build: Build) -> dict[str, str]:
     return pins
 
 
-def _does(job: Job, build: Build) -> bool:
-    """Whether a queued job is this build."""
+def _is_same_build(job: Job, build: Build) -> bool:
+    """Return whether a queued job is this very build."""
     if job.submission["tuitbert"] != __version__:
         return False
     theirs, ours = (
         (stage.kind, stage.stated.model_dump(mode="json", exclude={"resources"})) for stage in (job.frozen, build.stage)
     )
-    return theirs == ours and job.submission["files"] == _files(build)
+    return theirs == ours and job.submission["files"] == _file_hashes(build)
 
 
-def _files(build: Build) -> list[str]:
+def _file_hashes(build: Build) -> list[str]:
+    """Return the content hashes of the stage's data files."""
     keys = dict.fromkeys(key for key, _, _ in build.stage.marked(Files))
     return [source.record["content"] for key in keys for source in build.sources[key]]
 
 
 @cache
 def installed_code() -> str:
-    """Changes with any edit to the installed package, which the version number need not."""
+    """Return a hash of the installed source, which changes with any edit even if the version does not."""
     package = Path(__file__).parents[2]
     sources = (path for folder in sorted(package.glob("*/__init__.py")) for path in sorted(folder.parent.rglob("*.py")))
     return digest([path.read_text("utf-8") for path in sources])

@@ -1,4 +1,4 @@
-"""A stage with its inputs found, and the fingerprint by which a store knows its result."""
+"""A stage with its inputs resolved, and the fingerprint that identifies its result."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,25 +18,26 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True)
 class Build:
-    """It has all its inputs, unless it is `waiting` for other stages."""
+    """A stage and the sources of its inputs. Those of the stages in `waiting` are still missing."""
 
     stage: Stage
     sources: dict[Key, list[Source]]
     waiting: list[str]
-    resumes: str | None = None  # the fingerprint of the unfinished run that it goes on with
+    resumes: str | None = None  # the fingerprint of the unfinished run that it resumes
 
     @cached_property
     def inputs(self) -> dict[str, list[Record]]:
+        """The inputs as the manifest records them."""
         return {".".join(key): [source.record for source in group] for key, group in self.sources.items()}
 
     @cached_property
     def fingerprint(self) -> str:
         assert not self.waiting
-        return self.resumes or self._fingerprint(KINDS[self.stage.kind].revision, _contents(self.inputs))
+        return self.resumes or self._fingerprint(KINDS[self.stage.kind].revision, _content_hashes(self.inputs))
 
     def revision_of(self, record: Record) -> int:
-        """The revision of its kind at which a run did this very build, or 0 if it did another."""
-        if self.waiting or _contents(record["inputs"]) != _contents(self.inputs):
+        """Return the revision of its kind at which the recorded run did this very build, or 0 if it did another."""
+        if self.waiting or _content_hashes(record["inputs"]) != _content_hashes(self.inputs):
             return 0
         for revision in range(KINDS[self.stage.kind].revision, 0, -1):
             if any(
@@ -47,7 +48,7 @@ class Build:
         return 0
 
     def located_settings(self) -> Record:
-        """The settings as the stage receives them, with every input replaced by its path."""
+        """Return the settings as the stage receives them, with every input replaced by its path."""
         values = self.stage.settings.model_dump(mode="json")
         for (field, *variant), group in self.sources.items():
             holder, key = (values[field], variant[0]) if variant else (values, field)
@@ -56,6 +57,7 @@ class Build:
         return values
 
     def changes_since(self, earlier: Record) -> list[str]:
+        """Describe each setting and input that differs from an earlier run's."""
         if earlier["kind"] != self.stage.kind:
             return [f"it was of kind {earlier['kind']}"]
         before = dict(flattened(earlier["settings"]))
@@ -65,7 +67,7 @@ class Build:
             if before.get(key, value) != value
         ]
         if not self.waiting:
-            old, new = _contents(earlier["inputs"]), _contents(self.inputs)
+            old, new = _content_hashes(earlier["inputs"]), _content_hashes(self.inputs)
             for key in sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
                 fresh = [each for each in self.inputs.get(key, []) if each["content"] not in old.get(key, [])]
                 names = ", ".join(str(next(iter(each.values()))) for each in fresh[:3])
@@ -73,7 +75,7 @@ class Build:
         return changes
 
     def _settings(self, exclude_defaults: bool = False) -> Record:
-        """Those that say which result it is, apart from the inputs."""
+        """Return the settings that decide the result, which leaves out the resources and the inputs."""
         fields = type(self.stage.settings).model_fields.items()
         inputs = {name for name, field in fields if any(isinstance(mark, Files | Input) for mark in field.metadata)}
         ignored = {"resources", *inputs}
@@ -83,27 +85,32 @@ class Build:
         # A value is left out if it is its key's first default, so neither a new key nor a new default changes a hash.
         values = self._settings()
         first = migrations.first_defaults(self.stage.kind, values)
-        settings = _other_than(first, values, self._settings(exclude_defaults=True))
+        settings = _without_first_defaults(first, values, self._settings(exclude_defaults=True))
         return digest([self.stage.kind, revision, settings, contents])
 
 
-def _other_than(first: Record, values: Record, unusual: Record) -> Record:
-    """The values that differ from the `first` defaults. For a key that those lack, `unusual` has it if it differs."""
-    kept = {key: value for key, value in unusual.items() if key not in first}
+def _without_first_defaults(first: Record, values: Record, non_default: Record) -> Record:
+    """Return the `values` that differ from their key's first default.
+
+    `first` has the first defaults of the keys whose default has changed since. For the other keys, `non_default` has
+    the values that differ from today's default.
+    """
+    kept = {key: value for key, value in non_default.items() if key not in first}
     for key in first.keys() & values.keys():
         if isinstance(first[key], dict):
-            if block := _other_than(first[key], values[key], unusual.get(key, {})):
+            if block := _without_first_defaults(first[key], values[key], non_default.get(key, {})):
                 kept[key] = block
         elif values[key] != first[key]:
             kept[key] = values[key]
     return kept
 
 
-def _contents(inputs: dict[str, list[Record]]) -> dict[str, list[str]]:
+def _content_hashes(inputs: dict[str, list[Record]]) -> dict[str, list[str]]:
     return {key: [record["content"] for record in records] for key, records in inputs.items()}
 
 
 def flattened(values: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the values of nested settings under dotted keys."""
     for key, value in values.items():
         if isinstance(value, dict):
             yield from flattened(value, f"{prefix}{key}.")

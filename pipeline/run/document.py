@@ -1,4 +1,4 @@
-"""A YAML file that remembers where each key was written, so that a mistake can be pointed at."""
+"""A YAML file that remembers the line of each key, so that errors can point at it."""
 
 from itertools import chain
 from pathlib import Path
@@ -12,42 +12,47 @@ from ...core.errors import UserError, suggest
 Key = tuple[str, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
-# Far above real use. Aliases count each time they are used, since a few lines of them can stand for billions of values.
-MOST_BYTES, MOST_VALUES, MOST_CHARACTERS, DEEPEST = 1 << 20, 100_000, 1 << 24, 32
-_TOO_DEEP = f"it is nested deeper than the limit of {DEEPEST} levels, or an alias refers to itself"
+# These are far above real use. An alias counts at each use, since a few lines of them can mean billions of values.
+MAX_BYTES, MAX_VALUES, MAX_CHARACTERS, MAX_DEPTH = 1 << 20, 100_000, 1 << 24, 32
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels, or an alias refers to itself"
 
 
 class Document:
-    """Scalars stay text until a settings class types them, so `no`, `1e-4` and `24:00:00` mean what they say."""
+    """A parsed YAML file.
+
+    Scalars stay text until a settings class types them, so `no`, `1e-4` and `24:00:00` mean what they say.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.places: dict[Key, str] = {(): str(path)}
         try:
             with path.open("rb") as file:
-                source = file.read(MOST_BYTES + 1)
+                source = file.read(MAX_BYTES + 1)
         except OSError as error:
             raise UserError(f"{path} cannot be read: {error.strerror}.") from error
-        if len(source) > MOST_BYTES:
-            raise UserError(f"{path} is larger than the limit of {MOST_BYTES:,} bytes. Name many files by a pattern.")
+        if len(source) > MAX_BYTES:
+            raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes. Name many files by a pattern.")
         self.values = self._parse(source, (), None) or {}
         if not isinstance(self.values, dict):
             raise UserError(f"{path}: expected keys with values, such as 'stages:'.")
 
     def override(self, key: Key, text: str, origin: str) -> None:
-        holder = self.values
+        """Set a key to a YAML value from the command line. `origin` stands in for its line in messages."""
+        parent = self.values
         for depth, part in enumerate(key, 1):
-            if not isinstance(holder, dict):
+            if not isinstance(parent, dict):
                 raise UserError(f"{origin}: {key[depth - 2]} has no keys of its own.")
             if depth == len(key):
-                holder[part] = self._parse(text, key, origin)
-            elif holder.get(part) is None:
-                holder[part] = {}
+                parent[part] = self._parse(text, key, origin)
+            elif parent.get(part) is None:
+                parent[part] = {}
                 self.places[key[:depth]] = origin
-            holder = holder[part]
+            parent = parent[part]
         self.places[key] = origin
 
     def place(self, key: Key) -> str:
+        """Return where a key, or its nearest parent, was written."""
         return next(self.places[key[:depth]] for depth in range(len(key), -1, -1) if key[:depth] in self.places)
 
     def error(self, key: Key, problem: str) -> UserError:
@@ -55,6 +60,7 @@ class Document:
         return UserError(f"{self.place(key)}: {name}: {problem}")
 
     def validate(self, model: type[Model], values: Any, at: Key = ()) -> Model:
+        """Validate the values under the key `at`, and raise `UserError` with a line for each mistake."""
         try:
             return model.model_validate(values)
         except ValidationError as error:
@@ -69,7 +75,7 @@ class Document:
         try:
             loader = yaml.SafeLoader(source)
             node = loader.get_single_node()
-            if node and (excess := _excess(node)):
+            if node and (excess := _exceeded_limit(node)):
                 raise UserError(f"{origin or self.path}: {excess}.")
             return node and self._convert(loader, node, key, origin)
         except RecursionError:
@@ -99,7 +105,8 @@ class Document:
         return merged | values
 
 
-def _excess(root: yaml.Node) -> str | None:
+def _exceeded_limit(root: yaml.Node) -> str | None:
+    """Describe the limit on size or depth that the document exceeds, if any."""
     waiting, values, characters = [(root, 0)], 1, 0
     while waiting:
         node, depth = waiting.pop()
@@ -109,21 +116,22 @@ def _excess(root: yaml.Node) -> str | None:
             children = list(chain.from_iterable(node.value)) if isinstance(node, yaml.MappingNode) else node.value
             waiting += [(child, depth + 1) for child in children]
             values += len(children)
-        if depth > DEEPEST:
+        if depth > MAX_DEPTH:
             return _TOO_DEEP
-        if values > MOST_VALUES or characters > MOST_CHARACTERS:
-            return f"with its aliases it is over the limit of {MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters"
+        if values > MAX_VALUES or characters > MAX_CHARACTERS:
+            return f"with its aliases it is over the limit of {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters"
     return None
 
 
 def _explain(model: type[BaseModel], problem: dict[str, Any]) -> str:
+    """Reword one of pydantic's errors for the author of a recipe."""
     match problem["type"]:
         case "extra_forbidden":
             *path, key = problem["loc"]
             for part in path:
                 model = _blocks(model)[part]
-            if homes := [name for name, block in _blocks(model).items() if key in block.model_fields]:
-                return f"unknown key here. It belongs under '{homes[0]}'."
+            if parents := [name for name, block in _blocks(model).items() if key in block.model_fields]:
+                return f"unknown key here. It belongs under '{parents[0]}'."
             return f"unknown key. {suggest(key, model.model_fields)}"
         case "missing":
             return "this key is required."
@@ -137,6 +145,6 @@ def _explain(model: type[BaseModel], problem: dict[str, Any]) -> str:
 
 
 def _blocks(model: type[BaseModel]) -> dict[str, type[BaseModel]]:
-    """The fields that are themselves blocks of settings."""
+    """Return the fields that are themselves blocks of settings."""
     types = {name: field.annotation for name, field in model.model_fields.items()}
     return {name: kind for name, kind in types.items() if isinstance(kind, type) and issubclass(kind, BaseModel)}

@@ -1,4 +1,4 @@
-"""The size of a pretraining stage, told before any of the stages that it needs have run."""
+"""Estimates of a pretraining stage's size and memory, made before its inputs have been built."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,7 @@ from .plan import Plan
 
 
 def forecast(build: Build, plan: Plan) -> str | None:
+    """Describe the parameters, tokens and memory of a pretraining. Return None if they cannot be told yet."""
     settings = build.stage.settings
     if not isinstance(settings, PretrainSettings) or not (shape := shape_of(settings, build, plan)):
         return None
@@ -26,35 +27,42 @@ def forecast(build: Build, plan: Plan) -> str | None:
     for_cluster = resources.gpus or resources.nodes > 1
     ranks = resources.nodes * max(1, resources.gpus) if for_cluster else resources.processes or max(1, gpus)
     length = sequence_length(settings, build, plan)
-    needs = estimate(settings, shape, ranks, bool(resources.gpus or gpus), length)
+    estimated = estimate(settings, shape, ranks, bool(resources.gpus or gpus), length)
     return (
-        f"{build.stage.name}: {needs.parameters:,} parameters; "
-        f"about {needs.tokens:,} tokens, at {length:.3g} a sequence; "
+        f"{build.stage.name}: {estimated.parameters:,} parameters; "
+        f"about {estimated.tokens:,} tokens, at {length:.3g} a sequence; "
         f"estimated memory per rank, with {ranks} at ZeRO stage {resources.zero_stage}: "
-        f"{decimal(needs.state_bytes)} of state and {decimal(needs.activation_bytes)} of activations"
+        f"{decimal(estimated.state_bytes)} of state and {decimal(estimated.activation_bytes)} of activations"
     )
 
 
 def in_steps(settings: PretrainSettings, build: Build, plan: Plan) -> PretrainSettings | None:
-    """None for a length in epochs of data that is not there yet."""
-    encoded = _metrics(build, plan, "encode").get("train")
-    return settings.in_steps(encoded["examples"]) if encoded else None if settings.epochs else settings
+    """Return the settings with their length in steps, or None if it is in epochs of data not yet encoded."""
+    encoded = _upstream_metrics(build, plan, "encode").get("train")
+    if encoded:
+        return settings.in_steps(encoded["examples"])
+    return None if settings.epochs else settings
 
 
 def sequence_length(settings: PretrainSettings, build: Build, plan: Plan) -> float:
-    encoded = _metrics(build, plan, "encode").get("train")
+    """Return the mean tokens in a sequence, special tokens included, or a typical value before encoding."""
+    encoded = _upstream_metrics(build, plan, "encode").get("train")
     length = encoded["tokens"] / encoded["examples"] + 3 - encoded["shares"]["single"] if encoded else USUAL_LENGTH
     return min(length, settings.max_length)
 
 
-def _metrics(build: Build, plan: Plan, kind: str) -> dict[str, Any]:
+def _upstream_metrics(build: Build, plan: Plan, kind: str) -> dict[str, Any]:
+    """Return the metrics of the nearest artifact of a kind in the lineage of the stage's data."""
     records = (each.record for each in ancestors(plan.store, {"data": build.inputs.get("data", [])}))
     return next((record["metrics"] for record in records if record["kind"] == kind), {})
 
 
 def shape_of(settings: PretrainSettings, build: Build, plan: Plan) -> Shape | None:
-    """None while it depends on a model that is not there yet."""
-    if not (vocab_size := _metrics(build, plan, "tokenizer").get("vocab_size") or _planned_vocabulary(settings, plan)):
+    """Return the config of the encoder to be trained, or None while it depends on a model that is not there yet."""
+    if not (
+        vocab_size := _upstream_metrics(build, plan, "tokenizer").get("vocab_size")
+        or _planned_vocabulary(settings, plan)
+    ):
         return None
     if not (settings.init or settings.resume_from):
         return settings.shape(vocab_size, settings.max_length)

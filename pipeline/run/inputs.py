@@ -1,4 +1,4 @@
-"""What a stage reads, found on disk and identified by content."""
+"""A stage's inputs, resolved to paths and identified by their content."""
 
 import os
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, manifest_i
 
 @dataclass(frozen=True)
 class Source:
+    """One resolved input: an artifact, a checkpoint, a file, a model folder or something from the hub."""
+
     label: str
     path: Path
     record: dict[str, Any]  # for the manifest; its `content` is what the fingerprint covers
@@ -38,7 +40,7 @@ def file_source(store: Store, path: Path) -> Source:
 
 
 def hub_sources(text: str, split: str, fetch: bool) -> list[Source]:
-    """The files of a hub data set. A commit and a name fix their content, so they need not be here to be planned."""
+    """Resolve the files of a hub data set. A commit and a name fix their content, so planning needs no download."""
     name = Name.parse(text)
     folder, files = data_snapshot(name, split, fetch)
     commit = folder.name
@@ -54,7 +56,7 @@ def hub_sources(text: str, split: str, fetch: bool) -> list[Source]:
 
 
 def model_source(store: Store, text: str, base: Path, weights: bool = True) -> Source:
-    """A MODEL: a REF, a folder (relative to `base`) or a hub name."""
+    """Resolve a MODEL: a REF, a folder (relative to `base`) or a hub name."""
     if text.startswith(PREFIX):
         folder = model_snapshot(text, weights)
         record = {"hub": text.removeprefix(PREFIX), "commit": folder.name, "content": folder.name}
@@ -67,12 +69,14 @@ def model_source(store: Store, text: str, base: Path, weights: bool = True) -> S
             if REF.fullmatch(text):
                 raise
             raise NotFound(f"There is no folder {folder}. A model on the hub is written hub:{text}.") from None
-    paths = [*sorted(folder.iterdir()), *[folder / GRAPH] * is_export(folder)]
+    paths = sorted(folder.iterdir())
+    if is_export(folder):
+        paths.append(folder / GRAPH)
     files = {path.name: sha256_of(store, path) for path in paths if path.is_file()}
     if not {"config.json", "tokenizer.json"} & files.keys():
         raise UserError(f"{folder} is not a transformers folder: it has no config.json.")
     record: dict[str, Any] = {"folder": folder.name, "content": digest(files)}
-    if artifact := manifest_in(folder):  # so that what it has learnt stays known
+    if artifact := manifest_in(folder):  # this keeps its lineage, and so its training rows, known
         path = os.path.relpath(folder.resolve(), store.root.resolve())
         record["origin"] = {"fingerprint": artifact.record["fingerprint"], "path": path}
     return Source(text, folder, record)

@@ -1,4 +1,4 @@
-"""Starting a stage's worker processes, passing signals on to them, and seeing that none outlives the others."""
+"""The launcher: it starts a stage's workers, forwards signals to them, and ends them all when one fails."""
 
 import json
 import os
@@ -21,42 +21,43 @@ from ...core.errors import Failure, OutOfMemory, Stopped, UserError
 from ...core.parallel import usable_cores
 from ...core.progress import warn
 from ...core.settings import Resources, TrainingResources, seconds
-from ...core.stage import Metrics
+from ...core.stage import WORKER_ENVIRONMENT, Metrics
 from ...slurm.allocation import SlurmTask
-from .hangs import USUAL_LIMIT, Pulse, Watch
-from .variables import WORKER_ENVIRONMENT
+from .hangs import DEFAULT_HANG_LIMIT, Heartbeat, Watchdog
 from .worker import STOP_SIGNALS
 
-HEARTBEAT_SECONDS = 30
+TICK_SECONDS = 30
 # After one rank fails, the others get this long to report an earlier cause of their own.
 GRACE_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class Placement:
-    """Which ranks this process starts, and how all of them meet."""
+    """Which ranks this process starts, and where all ranks rendezvous."""
 
     ranks: int
-    own: Sequence[tuple[int, int]]  # rank, and its number on this machine
+    local: Sequence[tuple[int, int]]  # the rank and local rank of each
     rendezvous: str
-    stalls: Path | None = None  # a folder that all their parents see, in which to find out which rank hangs
+    stalls: Path | None = None  # a folder that the watchdogs of all ranks share
     needs_gpu: bool = False
 
 
 @contextmanager
 def on_this_machine(resources: Resources) -> Iterator[Placement]:
+    """Place all of a stage's ranks on this machine."""
     ranks = (resources.processes or max(1, visible_gpus())) if isinstance(resources, TrainingResources) else 1
-    # Meeting through a file needs no free port.
+    # A rendezvous through a file needs no free port.
     with tempfile.TemporaryDirectory(prefix="tuitbert-") as folder:
         yield Placement(ranks, [(rank, rank) for rank in range(ranks)], f"file://{folder}/rendezvous", Path(folder))
 
 
 def as_slurm_task(task: SlurmTask, needs_gpu: bool, stalls: Path | None = None) -> Placement:
+    """Place one rank in this srun task."""
     return Placement(task.tasks, [(task.rank, task.local_rank)], task.rendezvous, stalls, needs_gpu)
 
 
 def visible_gpus() -> int:
-    """Without importing torch."""
+    """Count the visible GPUs without importing torch."""
     if not shutil.which("nvidia-smi"):
         return 0
     listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False).stdout
@@ -66,7 +67,7 @@ def visible_gpus() -> int:
 
 
 class StopRequests:
-    """While in use, a stop signal is remembered and passed to the workers. A second Ctrl-C kills them."""
+    """A context in which stop signals are recorded and forwarded to the workers. A second Ctrl-C kills them."""
 
     def __init__(self) -> None:
         self.received: list[int] = []
@@ -83,19 +84,22 @@ class StopRequests:
             signal.signal(number, handler)
 
     def _receive(self, number: int, _: object) -> None:
-        insists = number == signal.SIGINT and number in self.received
-        if number == signal.SIGINT and not insists:
+        is_second_interrupt = number == signal.SIGINT and number in self.received
+        if number == signal.SIGINT and not is_second_interrupt:
             os.write(2, b"\nStopping after this step. Press Ctrl-C again to stop without saving.\n")
         self.received.append(number)
         for worker in self.workers:
-            worker.send_signal(signal.SIGKILL if insists else signal.SIGTERM)
+            worker.send_signal(signal.SIGKILL if is_second_interrupt else signal.SIGTERM)
 
 
-def launch(job: dict[str, Any], placement: Placement, stop: StopRequests, heartbeat: Callable[[], None]) -> Metrics:
-    """Run this process's ranks to the end, and return the first one's metrics."""
+def launch(job: dict[str, Any], placement: Placement, stop: StopRequests, on_tick: Callable[[], None]) -> Metrics:
+    """Run this process's ranks to the end, and return the first one's metrics.
+
+    After running out of GPU memory they are started again with half the micro-batch. `on_tick` is called regularly.
+    """
     while True:
         try:
-            return _launch_once(job, placement, stop, heartbeat)
+            return _launch_once(job, placement, stop, on_tick)
         except OutOfMemory as error:
             if not placement.rendezvous.startswith("file:"):
                 raise  # the job's script starts all its tasks again
@@ -103,21 +107,19 @@ def launch(job: dict[str, Any], placement: Placement, stop: StopRequests, heartb
             placement = replace(placement, rendezvous=f"{placement.rendezvous}+")
 
 
-def _launch_once(
-    job: dict[str, Any], placement: Placement, stop: StopRequests, heartbeat: Callable[[], None]
-) -> Metrics:
+def _launch_once(job: dict[str, Any], placement: Placement, stop: StopRequests, on_tick: Callable[[], None]) -> Metrics:
     workers = stop.workers = []
-    watch, next_heartbeat = _watch_for(job, placement), time.monotonic() + HEARTBEAT_SECONDS
-    job = job | {"needs_gpu": placement.needs_gpu, "pulse_seconds": watch and watch.period}
-    with ThreadPoolExecutor(len(placement.own)) as pool:
+    watchdog, next_tick = _make_watchdog(job, placement), time.monotonic() + TICK_SECONDS
+    job = job | {"needs_gpu": placement.needs_gpu, "heartbeat_seconds": watchdog and watchdog.period}
+    with ThreadPoolExecutor(len(placement.local)) as pool:
         try:
-            for rank, local_rank in placement.own:
+            for rank, local_rank in placement.local:
                 workers.append(_start(job, placement, rank, local_rank))
                 if stop.received:
                     workers[-1].terminate()
             futures = [
-                pool.submit(_outcome, worker, rank, watch)
-                for worker, (rank, _) in zip(workers, placement.own, strict=True)
+                pool.submit(_wait_for_worker, worker, rank, watchdog)
+                for worker, (rank, _) in zip(workers, placement.local, strict=True)
             ]
             while pending := [future for future in futures if not future.done()]:
                 if any(
@@ -125,39 +127,40 @@ def _launch_once(
                 ):
                     wait(pending, GRACE_SECONDS)
                     break
-                if wait(pending, watch.period if watch else HEARTBEAT_SECONDS, FIRST_COMPLETED).done:
+                if wait(pending, watchdog.period if watchdog else TICK_SECONDS, FIRST_COMPLETED).done:
                     continue
-                if watch:
-                    watch.check()
-                if time.monotonic() >= next_heartbeat:
-                    next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
-                    heartbeat()
-            outcomes = [future.result() for future in futures if future.done()]
+                if watchdog:
+                    watchdog.check()
+                if time.monotonic() >= next_tick:
+                    next_tick = time.monotonic() + TICK_SECONDS
+                    on_tick()
+            results = [future.result() for future in futures if future.done()]
         finally:
             for worker in workers:
                 worker.kill()
     if stop.received.count(signal.SIGINT) > 1:
         raise Stopped("stopped without saving.")
-    if problems := [outcome for outcome in outcomes if outcome["status"]]:
+    if failures := [result for result in results if result["status"]]:
         # When one rank fails the others follow, so the earliest failure is the cause.
-        cause = min(problems, key=lambda outcome: (outcome["status"] == Stopped.exit_status, outcome["time"]))
+        cause = min(failures, key=lambda result: (result["status"] == Stopped.exit_status, result["time"]))
         if cause.get("again"):
             raise OutOfMemory(cause["message"])
         raise {each.exit_status: each for each in (Failure, UserError, Stopped)}[cause["status"]](cause["message"])
-    return outcomes[0]["metrics"]
+    return results[0]["metrics"]
 
 
-def _watch_for(job: dict[str, Any], placement: Placement) -> Watch | None:
-    # A lone CPU may be as slow as it likes.
-    usual = USUAL_LIMIT if placement.ranks > 1 or placement.needs_gpu else None
-    limit = job["settings"]["resources"].get("hang_limit") or usual
-    return Watch(seconds(limit), placement.ranks, placement.stalls) if limit and placement.stalls else None
+def _make_watchdog(job: dict[str, Any], placement: Placement) -> Watchdog | None:
+    # One process on a CPU may just be slow, so it has no limit by default.
+    default = DEFAULT_HANG_LIMIT if placement.ranks > 1 or placement.needs_gpu else None
+    limit = job["settings"]["resources"].get("hang_limit") or default
+    return Watchdog(seconds(limit), placement.ranks, placement.stalls) if limit and placement.stalls else None
 
 
 def _start(job: dict[str, Any], placement: Placement, rank: int, local_rank: int) -> Popen[str]:
-    cores = usable_cores(int(os.environ.get("SLURM_CPUS_PER_TASK", 0)) * len(placement.own))
-    environment = WORKER_ENVIRONMENT | {"OMP_NUM_THREADS": str(max(1, cores // len(placement.own)))}
-    if len(placement.own) == placement.ranks and sys.platform == "linux":
+    """Start one worker, and send it its job."""
+    cores = usable_cores(int(os.environ.get("SLURM_CPUS_PER_TASK", 0)) * len(placement.local))
+    environment = WORKER_ENVIRONMENT | {"OMP_NUM_THREADS": str(max(1, cores // len(placement.local)))}
+    if len(placement.local) == placement.ranks and sys.platform == "linux":
         environment["GLOO_SOCKET_IFNAME"] = "lo"
     environment |= os.environ
     if placement.ranks > 1:
@@ -181,21 +184,22 @@ def _start(job: dict[str, Any], placement: Placement, rank: int, local_rank: int
     return worker
 
 
-def _outcome(worker: Popen[str], rank: int, watch: Watch | None) -> dict[str, Any]:
+def _wait_for_worker(worker: Popen[str], rank: int, watchdog: Watchdog | None) -> dict[str, Any]:
+    """Read a worker's messages until it exits, and return how it ended."""
     assert worker.stdout and worker.stdin
-    outcome = None
+    result = None
     with worker.stdout, worker.stdin:
         # A worker that is killed may leave half a line.
         for message in (json.loads(line) for line in worker.stdout if line.endswith("\n")):
-            if "pulse" not in message:
-                outcome = message
-            elif watch:
-                watch.hear(rank, Pulse(**message["pulse"]))
+            if "heartbeat" not in message:
+                result = message
+            elif watchdog:
+                watchdog.receive(rank, Heartbeat(**message["heartbeat"]))
         code = worker.wait()
-    if watch:
-        watch.forget(rank)
-    if outcome and code == 0:
-        return outcome
+    if watchdog:
+        watchdog.forget(rank)
+    if result and code == 0:
+        return result
     if -code in STOP_SIGNALS:
         return {"status": Stopped.exit_status, "message": "stopped.", "time": 0}
     ending = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"

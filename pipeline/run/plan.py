@@ -1,4 +1,4 @@
-"""Deciding, for each stage, whether it has to run and why."""
+"""The planner, which decides for each stage whether to reuse, resume or run it, and says why."""
 
 import json
 from collections.abc import Sequence
@@ -8,18 +8,15 @@ from ...core import migrations
 from ...core.errors import UserError
 from ...core.progress import clock
 from ...core.settings import Files, Input, with_defaults
-from ...finetune.classify.settings import ClassifySettings
 from ...pretrain.kept import kept_checkpoints
-from ...pretrain.origins import shape_to_go_on_with
-from ...pretrain.settings import PretrainSettings
+from ..hooks import InvalidSetting, PlannedInput
 from ..hub.cache import PREFIX
 from ..kinds import KINDS
 from ..store.integrity import require_intact
 from ..store.lineage import nearest_ancestor
-from ..store.store import REF, Artifact, NotFound, Store, Work, readable
+from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, Work, readable
 from .build import Build, flattened
 from .document import Key
-from .inheritance import inherited_settings
 from .inputs import Source, file_source, hub_sources, model_source, stored_source
 from .recipe import Recipe, Stage, in_order
 
@@ -28,14 +25,18 @@ COSTLY_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Decision:
+    """What to do with one stage: reuse the artifact in `reuse`, or else run the build."""
+
     build: Build
     reason: str
     reuse: Artifact | None = None
-    afresh: bool = False  # discard unfinished work instead of resuming it
-    objection: str | None = None  # why this needs --yes
+    restart: bool = False  # whether to discard unfinished work instead of resuming it
+    needs_consent: str | None = None  # why this needs --yes, if it does
 
 
 class Plan:
+    """The stages of a recipe that the targets need, in order, set against what a store holds."""
+
     def __init__(self, recipe: Recipe, store: Store, targets: Sequence[str] = (), force: bool = False) -> None:
         self.recipe, self.store = recipe, store
         self.needs = {name: self._needs(stage) for name, stage in recipe.stages.items()}
@@ -43,7 +44,7 @@ class Plan:
         self.forced = set(targets or recipe.stages) if force else set()
 
     def preview(self, fetch: bool) -> list[Decision]:
-        """What would happen to each stage. Finds every input that exists already, so mistakes show up now."""
+        """Decide on every stage without running any. It resolves the inputs that exist, so mistakes show up now."""
         done: dict[str, Artifact] = {}
         decisions = []
         for stage in self.stages:
@@ -53,38 +54,41 @@ class Plan:
         return decisions
 
     def decide(self, stage: Stage, done: dict[str, Artifact], fetch: bool = True) -> Decision:
+        """Decide on one stage, given the artifacts of the stages before it. `fetch` allows downloads."""
         build, runs = self._build(stage, done, fetch), self.store.runs(stage.name)
-        if origins := build.sources.get(("resume_from",)):
-            try:
-                build = self._build(self.recipe.validated(stage, inherited_settings(stage, origins[0])), done, fetch)
-            except UserError:  # a run that an earlier release began inherits nothing, and needs none of it
-                if stage.name in self.forced or not self._found(build, runs):
-                    raise
+        try:
+            build = self._with_inherited_settings(build, done, fetch)
+        except UserError:  # a run that an earlier release began inherits nothing, so it can still be resumed
+            if stage.name in self.forced or not self._find_run(build, runs):
+                raise
         earlier = next(iter(runs), None)
         if stage.name in self.forced:
-            objection = self._objection(build, earlier, "--force was given")
-            return Decision(build, "forced", afresh=True, objection=objection)
-        if found := self._found(build, runs):
+            warning = self._cost_warning(build, earlier, "--force was given")
+            return Decision(build, "forced", restart=True, needs_consent=warning)
+        if found := self._find_run(build, runs):
             return found
-        changes = self._under_defaults_of(earlier, build).changes_since(earlier.record) if earlier else []
+        changes = self._with_defaults_of(earlier, build).changes_since(earlier.record) if earlier else []
         if build.waiting:
             reason = "; ".join([*changes, f"waits for {', '.join(build.waiting)}"])
-            objection = self._objection(build, earlier, "; ".join(changes)) if changes else None
-            return Decision(build, reason, objection=objection)
+            warning = self._cost_warning(build, earlier, "; ".join(changes)) if changes else None
+            return Decision(build, reason, needs_consent=warning)
         if current := self.store.current(stage.name):
-            _ = current.record  # if that cannot be read, this may be the very build
-        if self.store.work(stage.name, build.fingerprint).record_file.exists():  # though it cannot be read
+            _ = current.record  # this raises if the manifest is damaged, since it may be this very build
+        if self.store.work(stage.name, build.fingerprint).record_file.exists():  # its record is damaged
             return Decision(build, "it was interrupted")
         if not earlier:
             return Decision(build, "not built yet")
         reason = "; ".join(changes) or "this release of tuitbert computes it differently"
-        return Decision(build, reason, objection=self._objection(build, earlier, reason))
+        return Decision(build, reason, needs_consent=self._cost_warning(build, earlier, reason))
 
-    def _found(self, today: Build, runs: list[Artifact | Work]) -> Decision | None:
-        """Reuse or resume a run of this build. An upgrade must not redo a stage unasked, and all that rests on it."""
+    def _find_run(self, today: Build, runs: list[Artifact | Work]) -> Decision | None:
+        """Find a run of this build to reuse or resume, also one of an earlier release.
+
+        An upgrade must not redo a stage, and all that rests on it, unasked.
+        """
         kind, matches = KINDS[today.stage.kind], []
         for run in (run for run in runs if isinstance(run, Artifact) or migrations.is_resumable(run.record)):
-            build = today if today.revision_of(run.record) else self._under_defaults_of(run, today)
+            build = today if today.revision_of(run.record) else self._with_defaults_of(run, today)
             oldest = 1 if isinstance(run, Artifact) else kind.resumes_from or kind.revision
             if (revision := build.revision_of(run.record)) >= oldest:
                 version = run.version if isinstance(run, Artifact) else 0
@@ -92,19 +96,14 @@ class Plan:
         if not matches:
             return None
         (_, revision, _), build, run = max(matches, key=lambda match: match[0])
-        remark = ""
-        if build is not today or revision < kind.revision:
-            then, now = (dict(flattened(each.stage.settings.model_dump(mode="json"))) for each in (build, today))
-            former = ", ".join(f"{key}: {json.dumps(value)}" for key, value in then.items() if value != now.get(key))
-            remark = f", as an earlier release {'computed' if isinstance(run, Artifact) else 'began'} it"
-            remark += f" (with {former}); --force takes the new defaults" if former else "; --force rebuilds it"
+        remark = _earlier_release_remark(run, build, today) if build is not today or revision < kind.revision else ""
         if isinstance(run, Work):
             return Decision(replace(build, resumes=run.record["fingerprint"]), f"it was interrupted{remark}")
         require_intact(self.store, run)
         return Decision(build, f"up to date ({run.ref}){remark}", reuse=run)
 
-    def _under_defaults_of(self, run: Artifact | Work, build: Build) -> Build:
-        """The build as the release that began `run` would have read its stage."""
+    def _with_defaults_of(self, run: Artifact | Work, build: Build) -> Build:
+        """Return the build as the release that began `run` would have read its stage."""
         stage = build.stage
         if not (former := migrations.former_defaults(stage.kind, run.record["begun_with"], dict(stage.settings))):
             return build
@@ -120,48 +119,67 @@ class Plan:
         sources = {key: group for key, group in build.sources.items() if key not in dropped}
         return Build(stage, sources, sorted(self._needs(stage) & {*build.waiting}))
 
+    def _with_inherited_settings(self, build: Build, done: dict[str, Artifact], fetch: bool) -> Build:
+        """Fill the unset settings of a stage with `resume_from` from the run that it continues."""
+        stage, origins = build.stage, build.sources.get(("resume_from",))
+        if not origins or not (inherit := KINDS[stage.kind].inherit):
+            return build
+        stored = origins[0].stored
+        assert stored
+        run = stored.run if isinstance(stored, Checkpoint) else stored
+        inherited = inherit(stage.name, stage.written, stored.ref, run.record)
+        return self._build(self.recipe.validated(stage, inherited), done, fetch)
+
     def _needs(self, stage: Stage) -> set[str]:
         return self.recipe.needs(stage) | self._awaited_checkpoints(stage)
 
     def _build(self, stage: Stage, done: dict[str, Artifact], fetch: bool) -> Build:
+        """Resolve the stage's files, and those of its inputs that it does not wait for."""
         sources: dict[Key, list[Source]] = {}
         for key, pattern, _ in stage.marked(Files):
-            sources.setdefault(key, []).extend(self._files(stage, key, pattern, fetch))
+            sources.setdefault(key, []).extend(self._resolve_files(stage, key, pattern, fetch))
         waiting = sorted(self.needs[stage.name] - done.keys())
         for key, text, mark in stage.marked(Input):
             if text.partition("@step")[0] not in waiting:
                 source = (
                     stored_source(done[text])
                     if text in self.recipe.stages
-                    else self._outside(stage, key, text, mark, fetch)
+                    else self._resolve_external(stage, key, text, mark, fetch)
                 )
                 sources.setdefault(key, []).append(source)
-        sources |= self._inherited(stage, sources)
-        if isinstance(stage.settings, PretrainSettings):
-            for source in sources.get(("init",), []):
-                shape_to_go_on_with(source.path, stage.settings, f"{stage.name}.init")
-        if isinstance(stage.settings, ClassifySettings):
-            self._require_suited(stage, stage.settings, sources.get(("data",), []))
+        sources |= self._inherited_inputs(stage, sources)
+        self._validate(stage, sources)
         return Build(stage, sources, waiting)
 
-    def _require_suited(self, stage: Stage, settings: ClassifySettings, data: list[Source]) -> None:
-        planned = self.recipe.stages.get(settings.data or "")
-        stored = next((each.stored.record["settings"] for each in data if each.stored), None)
-        known = dict(planned.settings) if planned else stored
-        if known and (objection := settings.objection_to(known["task"])):
-            raise self.recipe.error(stage, objection[:1], objection[1])
+    def _validate(self, stage: Stage, sources: dict[Key, list[Source]]) -> None:
+        """Let the stage's kind check its settings against what is known of its inputs."""
+        if not (validate := KINDS[stage.kind].validate):
+            return
+        inputs = {}
+        for key, text, _ in stage.marked(Input):
+            source = next(iter(sources.get(key, [])), None)
+            if planned := self.recipe.stages.get(text):
+                settings = dict(planned.settings)
+            else:
+                settings = source.stored.record["settings"] if source and source.stored else None
+            inputs.setdefault(key[0], PlannedInput(source.path if source else None, settings))
+        try:
+            validate(stage.name, stage.settings, inputs)
+        except InvalidSetting as error:
+            raise self.recipe.error(stage, (error.key,), str(error)) from None
 
-    def _inherited(self, stage: Stage, sources: dict[Key, list[Source]]) -> dict[Key, list[Source]]:
+    def _inherited_inputs(self, stage: Stage, sources: dict[Key, list[Source]]) -> dict[Key, list[Source]]:
+        """Resolve the unset inputs that are taken from the lineage of another input."""
         found = {}
         for name, field in type(stage.settings).model_fields.items():
             for mark in (each for each in field.metadata if isinstance(each, Input) and each.inherited_from):
-                heirs = [source.record for source in sources.get((mark.inherited_from or "",), [])]
-                if not getattr(stage.settings, name) and (nearest := nearest_ancestor(self.store, heirs, mark.kinds)):
+                used = [source.record for source in sources.get((mark.inherited_from or "",), [])]
+                if not getattr(stage.settings, name) and (nearest := nearest_ancestor(self.store, used, mark.kinds)):
                     require_intact(self.store, nearest)
                     found[name,] = [stored_source(nearest)]
         return found
 
-    def _files(self, stage: Stage, key: Key, pattern: str, fetch: bool) -> list[Source]:
+    def _resolve_files(self, stage: Stage, key: Key, pattern: str, fetch: bool) -> list[Source]:
         if not pattern.startswith(PREFIX):
             return [file_source(self.store, path) for path in self.recipe.files(stage, key, pattern)]
         try:
@@ -169,7 +187,8 @@ class Plan:
         except UserError as error:
             raise self.recipe.error(stage, key, str(error)) from None
 
-    def _outside(self, stage: Stage, key: Key, text: str, mark: Input, fetch: bool) -> Source:
+    def _resolve_external(self, stage: Stage, key: Key, text: str, mark: Input, fetch: bool) -> Source:
+        """Resolve an input that is no stage of this recipe: a REF or, where the field allows it, any MODEL."""
         try:
             if mark.external:
                 source = model_source(self.store, text, self.recipe.folder, weights=fetch and key != ("tokenizer",))
@@ -188,7 +207,7 @@ class Plan:
         return source
 
     def _awaited_checkpoints(self, stage: Stage) -> set[str]:
-        """`name@stepN` needs the stage `name` only while that checkpoint does not exist."""
+        """Return the stages named as `name@stepN` whose checkpoint does not exist yet."""
         awaited = set()
         for _, text, _ in stage.marked(Input):
             ref = REF.fullmatch(text)
@@ -199,8 +218,9 @@ class Plan:
                     awaited.add(ref["name"])
         return awaited
 
-    def _objection(self, build: Build, earlier: Artifact | Work | None, reason: str) -> str | None:
-        if build.stage.kind != "pretrain" or not earlier or earlier.record["seconds"] <= COSTLY_SECONDS:
+    def _cost_warning(self, build: Build, earlier: Artifact | Work | None, reason: str) -> str | None:
+        """Explain why redoing a long run needs `--yes`, and how to keep it. Return None if little would be lost."""
+        if not KINDS[build.stage.kind].costly or not earlier or earlier.record["seconds"] <= COSTLY_SECONDS:
             return None
         branched = build.sources.get(("resume_from",))
         if branched and branched[0].path.is_relative_to(earlier.folder):
@@ -220,3 +240,13 @@ class Plan:
             f"{clock(earlier.record['seconds'])}: {reason}.\n"
             f"Undo the change, or pass --yes to go ahead.{remedy if pin else ''}"
         )
+
+
+def _earlier_release_remark(run: Artifact | Work, then: Build, today: Build) -> str:
+    """Say that an earlier release made this run, and with which former defaults."""
+    old, new = (dict(flattened(each.stage.settings.model_dump(mode="json"))) for each in (then, today))
+    former = ", ".join(f"{key}: {json.dumps(value)}" for key, value in old.items() if value != new.get(key))
+    remark = f", as an earlier release {'computed' if isinstance(run, Artifact) else 'began'} it"
+    if former:
+        return f"{remark} (with {former}); --force takes the new defaults"
+    return f"{remark}; --force rebuilds it"

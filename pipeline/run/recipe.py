@@ -22,7 +22,9 @@ DATA_FOLDER, ENCODER = "TUITBERT_DATA", "$ENCODER"
 Marker = TypeVar("Marker", Files, Input)
 
 
-class Outline(Settings):
+class RecipeFile(Settings):
+    """The top level of a recipe."""
+
     seed: Seed | None = None
     encoders: Names | dict[str, str] | None = None  # a stage whose encoder is ENCODER is repeated for each
     stages: dict[str, dict[str, Any]]
@@ -30,28 +32,32 @@ class Outline(Settings):
 
 @dataclass(frozen=True)
 class Stage:
+    """One named stage of a recipe."""
+
     name: str
     kind: str
     settings: StageSettings
     written: dict[str, Any] = field(default_factory=dict)  # the keys that are set, before any default
     implied: dict[str, Any] = field(default_factory=dict)  # the defaults that follow from the rest of the recipe
-    encoder: str | None = None  # the name of the one for which it is repeated
+    encoder: str | None = None  # for a repeated stage, the name of its encoder
 
     @property
     def values(self) -> dict[str, Any]:
+        """The keys that the recipe sets, with the defaults that follow from its other stages."""
         return with_defaults(self.written, self.implied)
 
     @property
     def stated(self) -> StageSettings:
-        """Its settings, without what it inherits from a checkpoint."""
+        """The settings, without those inherited from a checkpoint."""
         return type(self.settings).model_validate(self.values)
 
     @property
     def written_as(self) -> str:
+        """The stage's name in the file, before it was repeated for each encoder."""
         return self.name.removesuffix(f"-{self.encoder}") if self.encoder else self.name
 
     def marked(self, marker: type[Marker]) -> Iterator[tuple[Key, str, Marker]]:
-        """Each string in the fields that carry this marker, with the key of the value or list that holds it."""
+        """Yield each string in the fields that carry this marker, with the key of the value or list that holds it."""
         for name, info in type(self.settings).model_fields.items():
             for mark in (mark for mark in info.metadata if isinstance(mark, marker)):
                 value = getattr(self.settings, name)
@@ -70,12 +76,14 @@ def bundled_names() -> list[str]:
 
 
 def _short_name(model: str) -> str:
-    """An artifact's folder is NAME/vN, and the version alone would not tell two encoders apart."""
+    """Name an encoder after its path. An artifact's folder is NAME/vN, so both parts are needed."""
     path = Path(model)
     return "-".join(path.parts[-2:]) if re.fullmatch(r"v\d+", path.name) else path.name
 
 
 class Recipe:
+    """A recipe file, or a bundled recipe, with its `--set` overrides applied and its stages validated."""
+
     def __init__(self, source: str | Path, overrides: Sequence[str] = (), folder: Path | None = None) -> None:
         path = Path(source)
         if not path.is_file() and str(source) in bundled_names():
@@ -85,31 +93,33 @@ class Recipe:
         self.document, self.folder = Document(path), folder or path.absolute().parent
         for override in overrides:
             self._override(override)
-        outline = self.document.validate(Outline, self.document.values)
+        top_level = self.document.validate(RecipeFile, self.document.values)
         self.stages: dict[str, Stage] = {}
-        for name, values in outline.stages.items():
-            for stage in self._repeated(self._stage(name, values, outline.seed), outline.encoders):
+        for name, values in top_level.stages.items():
+            for stage in self._repeat_for_encoders(self._parse_stage(name, values, top_level.seed), top_level.encoders):
                 if self.stages.setdefault(stage.name, stage) is not stage:
                     problem = f"two stages would be called {stage.name}. Name the encoders, as in {{mine: MODEL}}."
                     raise self.error(stage, (), problem)
         for stage in self.stages.values():
-            self._check_links(stage)
+            self._check_inputs(stage)
         for stage in [each for each in self.stages.values() if each.kind == "corpus"]:
             self.stages[stage.name] = self.validated(replace(stage, implied={"exclude": self._datasets()}))
 
     def validated(self, stage: Stage, inherited: dict[str, Any] | None = None) -> Stage:
-        """With its settings read anew from its values, and from `inherited` where those are silent."""
+        """Return the stage with its settings validated anew, taking unset keys from `inherited`."""
         values, at = with_defaults(stage.values, inherited or {}), ("stages", stage.written_as)
         return replace(stage, settings=self.document.validate(type(stage.settings), values, at))
 
     def error(self, stage: Stage, key: Key, problem: str) -> UserError:
+        """Return an error that points at a key of a stage."""
         return self.document.error(("stages", stage.written_as, *key), problem)
 
     def path(self, text: str) -> Path:
         return self.folder / Path(text).expanduser()
 
     def files(self, stage: Stage, key: Key, pattern: str) -> list[Path]:
-        # glob, since pathlib's takes neither absolute patterns nor a folder whose own name holds brackets.
+        """Return the data files that a path or glob matches. Raise `UserError` if there are none."""
+        # pathlib's glob takes neither absolute patterns nor a folder whose own name holds brackets.
         matches = glob.iglob(str(Path(pattern).expanduser()), root_dir=self.folder, recursive=True)  # noqa: PTH207
         paths = map(self.path, [pattern] if self.path(pattern).exists() else sorted(matches))
         if files := list(dict.fromkeys(file for path in paths for file in data_files(path))):
@@ -117,10 +127,11 @@ class Recipe:
         raise self.error(stage, key, f"no file matches {pattern}. Paths are relative to {self.folder}.")
 
     def needs(self, stage: Stage) -> set[str]:
+        """Return the stages of this recipe that a stage takes as inputs."""
         return {text for _, text, _ in stage.marked(Input) if text in self.stages}
 
     def _datasets(self) -> list[str]:
-        """Those that the recipe builds, and those that it takes from the store."""
+        """Return the datasets that the recipe builds, and those that it takes from the store."""
         stages = self.stages.values()
         named = {text for stage in stages for _, text, mark in stage.marked(Input) if mark.kinds == ("dataset",)}
         return sorted(named | {stage.name for stage in stages if stage.kind == "dataset"})
@@ -135,11 +146,11 @@ class Recipe:
             raise UserError(f"{origin}: there is no stage '{name}'. {suggest(name, stages)}")
         self.document.override(("stages", name, *keys) if keys else (name,), value, origin)
 
-    def _stage(self, name: str, values: dict[str, Any], seed: int | None) -> Stage:
+    def _parse_stage(self, name: str, values: dict[str, Any], seed: int | None) -> Stage:
         at = ("stages", name)
         if not re.fullmatch(NAME, name):
             raise self.document.error(at, "a stage's name is made of letters, digits, '-' and '_'.")
-        values = self._with_data_folder(values, at)
+        values = self._expand_data_folder(values, at)
         kind = str(values.pop("kind", ""))
         if kind not in KINDS:
             problem = f"there is no kind '{kind}'." if kind else "this key is required."
@@ -149,7 +160,8 @@ class Recipe:
             values.setdefault("seed", seed)
         return Stage(name, kind, self.document.validate(model, values, at), values)
 
-    def _repeated(self, stage: Stage, encoders: list[str] | dict[str, str] | None) -> Iterator[Stage]:
+    def _repeat_for_encoders(self, stage: Stage, encoders: list[str] | dict[str, str] | None) -> Iterator[Stage]:
+        """Yield the stage, or one copy for each of the recipe's encoders if its encoder is `$ENCODER`."""
         if getattr(stage.settings, "encoder", None) != ENCODER:
             yield stage
             return
@@ -160,18 +172,20 @@ class Recipe:
             written = stage.written | {"encoder": model}
             yield self.validated(replace(stage, name=f"{stage.name}-{name}", written=written, encoder=name))
 
-    def _with_data_folder(self, value: Any, at: Key) -> Any:
+    def _expand_data_folder(self, value: Any, at: Key) -> Any:
+        """Expand `$TUITBERT_DATA` at the start of every path."""
         if isinstance(value, dict):
-            return {key: self._with_data_folder(each, (*at, key)) for key, each in value.items()}
+            return {key: self._expand_data_folder(each, (*at, key)) for key, each in value.items()}
         if isinstance(value, list):
-            return [self._with_data_folder(each, at) for each in value]
+            return [self._expand_data_folder(each, at) for each in value]
         if not isinstance(value, str) or not value.startswith(f"${DATA_FOLDER}/"):
             return value
         if not (folder := os.environ.get(DATA_FOLDER)):
             raise self.document.error(at, f"set {DATA_FOLDER} to the folder that holds the data sets.")
         return value.replace(f"${DATA_FOLDER}", glob.escape(str(Path(folder).expanduser().absolute())), 1)
 
-    def _check_links(self, stage: Stage) -> None:
+    def _check_inputs(self, stage: Stage) -> None:
+        """Check that each input is of the right kind and that each file pattern matches."""
         for key, text, mark in stage.marked(Input):
             if text in self.stages and (kind := self.stages[text].kind) not in mark.kinds:
                 raise self.error(stage, key, f"'{text}' is of kind {kind}, and this takes {' or '.join(mark.kinds)}.")
@@ -181,7 +195,7 @@ class Recipe:
 
 
 def in_order(recipe: Recipe, needs: dict[str, set[str]], targets: Sequence[str]) -> list[Stage]:
-    """The targets (by default every stage) and all that they need, each after its inputs."""
+    """Return the targets (by default every stage) and all that they need, in topological order."""
     for target in targets:
         if target not in recipe.stages:
             raise UserError(f"{recipe.document.path} has no stage '{target}'. {suggest(target, recipe.stages)}")

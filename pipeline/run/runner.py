@@ -1,4 +1,4 @@
-"""Carrying out a plan: lock, launch, commit."""
+"""Running a plan. For each stage the runner takes the lock, launches the workers and commits the artifact."""
 
 import platform
 import time
@@ -11,11 +11,12 @@ from typing import Any
 from ... import __version__
 from ...core.errors import Failure, Stopped, UserError
 from ...core.files import discard, empty_folder, write_json
+from ...core.locks import Busy, locked
 from ...core.progress import clock, say, warn
 from ...core.settings import Input, TrainingResources, seconds
+from ..kinds import KINDS
 from ..store.integrity import remember_hashes, require_intact
 from ..store.lineage import unscreened_corpora
-from ..store.locks import Busy, locked
 from ..store.scores import exposure_at
 from ..store.store import Artifact, Store, Work, readable
 from .build import Build
@@ -26,6 +27,7 @@ LIBRARIES = ("torch", "deepspeed", "transformers", "tokenizers", "datasets", "ac
 
 
 def run_plan(plan: Plan, consent: bool = False, pilot_steps: int | None = None) -> dict[str, Artifact]:
+    """Run or reuse each stage on this machine, and return the artifacts by name. `consent` is `--yes`."""
     for decision in plan.preview(fetch=True):
         require_consent(decision, consent)
     done: dict[str, Artifact] = {}
@@ -34,30 +36,32 @@ def run_plan(plan: Plan, consent: bool = False, pilot_steps: int | None = None) 
         for stage in plan.stages:
             if stop.received:
                 raise Stopped(f"Stopped before {stage.name}. Run the same command to go on.")
-            # Decided again, because only now are the stage's inputs known.
+            # It is decided again, because only now are the stage's inputs known.
             decision = plan.decide(stage, done)
             require_consent(decision, consent)
             try:
                 with on_this_machine(stage.settings.resources) as placement:
                     done[stage.name] = carry_out(decision, plan.store, placement, stop, pilot_steps)
             except Stopped as error:
-                again = "the command without --force" if decision.afresh else "the same command"
-                raise Stopped(
-                    f"{stage.name}: {error} Run {again}{', less --stop-after,' if pilot_steps else ''} to go on."
-                ) from None
+                again = "the command without --force" if decision.restart else "the same command"
+                if pilot_steps:
+                    again += ", less --stop-after,"
+                raise Stopped(f"{stage.name}: {error} Run {again} to go on.") from None
             except Failure as error:
                 raise type(error)(f"{stage.name}: {error}") from None
     return done
 
 
 def require_consent(decision: Decision, consent: bool) -> None:
-    if decision.objection and not consent:
-        raise UserError(decision.objection)
+    """Refuse to redo costly work without `--yes`."""
+    if decision.needs_consent and not consent:
+        raise UserError(decision.needs_consent)
 
 
 def carry_out(
     decision: Decision, store: Store, placement: Placement, stop: StopRequests, pilot_steps: int | None = None
 ) -> Artifact:
+    """Reuse, resume or run one stage, and return its artifact."""
     build, name = decision.build, decision.build.stage.name
     work = store.work(name, build.fingerprint)
     if decision.reuse:
@@ -66,14 +70,14 @@ def carry_out(
     with locked(work.lock_file):
         # Another run may have finished it between the decision and the lock.
         if (
-            not decision.afresh
+            not decision.restart
             and not work.folder.exists()
             and (found := store.with_fingerprint(name, build.fingerprint))
         ):
             return found
         require_intact_inputs(build, store)
         say(f"{name}: running ({decision.reason})")
-        if decision.afresh and work.folder.exists():
+        if decision.restart and work.folder.exists():
             discard(work.folder)
         empty_folder(work.output)
         record = open_record(build, work)
@@ -104,7 +108,10 @@ def require_intact_inputs(build: Build, store: Store) -> None:
 
 
 def _corpora_to_scan(build: Build, store: Store) -> Iterator[str]:
-    for corpus in unscreened_corpora(store, build.inputs) if build.stage.kind == "classify" else []:
+    """Yield the pretraining corpora that the stage should search for its dev and test texts."""
+    if not KINDS[build.stage.kind].scans_corpora:
+        return
+    for corpus in unscreened_corpora(store, build.inputs):
         try:
             assert isinstance(corpus, Artifact)
             require_intact(store, corpus)
@@ -114,6 +121,7 @@ def _corpora_to_scan(build: Build, store: Store) -> Iterator[str]:
 
 
 def job_for(build: Build, work: Work, pilot_steps: int | None = None) -> dict[str, Any]:
+    """Return the message that tells a worker what to run."""
     resources = build.stage.settings.resources
     limit = resources.time_limit if isinstance(resources, TrainingResources) else None
     context = {
@@ -146,6 +154,7 @@ def _reuse(store: Store, artifact: Artifact, work: Work) -> Artifact:
 
 
 def open_record(build: Build, work: Work) -> dict[str, Any]:
+    """Write the record of a run that starts or resumes, and return it."""
     earlier = work.record if work.record_file.exists() and readable(work) else {}
     record = {
         "name": build.stage.name,
@@ -162,6 +171,7 @@ def open_record(build: Build, work: Work) -> dict[str, Any]:
 
 
 def versions() -> dict[str, str]:
+    """Return the versions that a manifest records."""
     libraries = {library: metadata.version(library) for library in LIBRARIES}
     return {"tuitbert": __version__, "python": platform.python_version(), **libraries}
 

@@ -1,6 +1,7 @@
 """One rank of one stage, as its own process: `python -m tuitbert.pipeline.run.worker`.
 
-The job arrives as a line of JSON on standard input. Pulses, and then the outcome, leave likewise on standard output.
+The job arrives as a line of JSON on standard input. Heartbeats, and then the result, leave as lines of JSON on standard
+output.
 """
 
 import importlib
@@ -22,34 +23,34 @@ from ...core.errors import Failure, Stopped, lack_of_space
 from ...core.settings import TrainingResources
 from ...core.stage import Context
 from ..kinds import CHECKUP, KINDS
-from .hangs import pulse_of
+from .hangs import take_heartbeat
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def main() -> None:
-    # Whatever libraries print must reach neither the outcome nor the command's own results.
-    channel, turn = os.fdopen(os.dup(1), "w"), threading.Lock()
+    # Whatever libraries print must reach neither the launcher's channel nor the command's own output.
+    channel, channel_lock = os.fdopen(os.dup(1), "w"), threading.Lock()
     os.dup2(2, 1)
 
-    def tell(message: dict[str, Any]) -> None:
-        with turn:
+    def send(message: dict[str, Any]) -> None:
+        with channel_lock:
             print(json.dumps(message), file=channel, flush=True)
 
     job = json.loads(sys.stdin.readline())
     folders = {name: Path(value) for name, value in job["context"].items() if name in ("work", "output", "cache")}
     context = Context(**job["context"] | folders)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    if period := job["pulse_seconds"]:
-        threading.Thread(target=_send_pulses, args=(context, period, tell), daemon=True).start()
+    if period := job["heartbeat_seconds"]:
+        threading.Thread(target=_send_heartbeats, args=(context, period, send), daemon=True).start()
     try:
-        outcome = {"status": 0, "metrics": _run(job, context)}
+        result = {"status": 0, "metrics": _run(job, context)}
     except Exception as error:
-        outcome = _describe(error, context) | {"time": time.time()}
-    tell(outcome)
-    turn.acquire()  # or exiting could cut a pulse short
+        result = _describe_error(error, context) | {"time": time.time()}
+    send(result)
+    channel_lock.acquire()  # or exiting could cut a heartbeat short
     sys.stdout.flush()
-    # Not sys.exit, which waits for threads that may be stuck in a collective with a dead rank.
+    # sys.exit would wait for threads that may be stuck in a collective with a dead rank.
     os._exit(0)
 
 
@@ -65,8 +66,8 @@ def _run(job: dict[str, Any], context: Context) -> dict[str, Any]:
         signal.signal(number, finish_the_step if isinstance(settings.resources, TrainingResources) else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     with suppress(ValueError, OSError):  # every memory-mapped shard holds a descriptor
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     if job["needs_gpu"]:
         from ...core.devices import own_device
 
@@ -75,7 +76,8 @@ def _run(job: dict[str, Any], context: Context) -> dict[str, Any]:
     return module.run_part(settings, context, *job["part"]) if "part" in job else module.run(settings, context)
 
 
-def _describe(error: Exception, context: Context) -> dict[str, Any]:
+def _describe_error(error: Exception, context: Context) -> dict[str, Any]:
+    """Turn an exception into an exit status and a message for the launcher."""
     if reason := lack_of_space(error):
         message = f"{reason}. What was saved before is intact: free some space and run the same command again."
     elif isinstance(error, Failure):
@@ -93,14 +95,14 @@ def _describe(error: Exception, context: Context) -> dict[str, Any]:
     return {"status": Failure.exit_status, "message": message}
 
 
-def _send_pulses(context: Context, period: float, tell: Callable[[dict[str, Any]], None]) -> None:
+def _send_heartbeats(context: Context, period: float, send: Callable[[dict[str, Any]], None]) -> None:
     while True:
-        tell({"pulse": asdict(pulse_of(context))})
+        send({"heartbeat": asdict(take_heartbeat(context))})
         time.sleep(period)
 
 
 def _exit_with_parent() -> None:
-    """The parent holds the other end of standard input, so it closes however the parent dies."""
+    """Exit when standard input closes. The parent holds its other end, so it closes however the parent dies."""
     while os.read(0, 1):
         pass
     os._exit(Stopped.exit_status)

@@ -1,1 +1,1 @@
-"""Artifacts and unfinished work on disk: versions, manifests, locks, lineage and upkeep."""
+"""Artifacts and unfinished work on disk: versions, manifests, integrity, lineage and garbage collection."""

@@ -1,4 +1,4 @@
-"""Whether stored files are still what their manifest says, without reading them at every start."""
+"""Checking stored files against their manifest, with a cache of hashes so that they are not read at every start."""
 
 import re
 from contextlib import suppress
@@ -10,37 +10,37 @@ from ...core.files import checksum, damage, digest, files_under, write_json
 from ...pretrain.kept import INDEX, TRAINING_FILES
 from .store import BY_PRODUCTS, MANIFEST, Artifact, Checkpoint, Store
 
-REMEMBERED_FROM_BYTES = 1 << 20
+MIN_CACHED_BYTES = 1 << 20
 # Planning, which happens on a login node, checks anything larger by its sizes alone.
-QUICKLY_HASHED_BYTES = 1 << 27
+MAX_PLANNING_BYTES = 1 << 27
 
 
-def sha256_of(store: Store, path: Path, afresh: bool = False) -> str:
-    """A large file is hashed once, and again only when the file system says that it was touched."""
+def sha256_of(store: Store, path: Path, use_cache: bool = True) -> str:
+    """Return a file's SHA-256. A large file is hashed again only when it was touched, or without `use_cache`."""
     with suppress(OSError):
-        if not afresh and (known := re.fullmatch(rb'"(\w{64})"\n', _memo(store, path).read_bytes())):
+        if use_cache and (known := re.fullmatch(rb'"(\w{64})"\n', _cache_file(store, path).read_bytes())):
             return known[1].decode()
     try:
-        return _remembered(store, path, checksum(path)["sha256"])
+        return _cache_hash(store, path, checksum(path)["sha256"])
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from error
 
 
 def remember_hashes(store: Store, artifact: Artifact) -> None:
-    """Of an artifact that has just been sealed."""
+    """Fill the cache with the hashes of an artifact that has just been committed."""
     for name, recorded in artifact.record["files"].items():
-        _remembered(store, artifact.folder / name, recorded["sha256"])
+        _cache_hash(store, artifact.folder / name, recorded["sha256"])
 
 
-def _remembered(store: Store, path: Path, sha256: str) -> str:
-    if path.stat().st_size >= REMEMBERED_FROM_BYTES:
+def _cache_hash(store: Store, path: Path, sha256: str) -> str:
+    if path.stat().st_size >= MIN_CACHED_BYTES:
         with suppress(OSError):  # a store that is read-only still works, only slower
-            (memo := _memo(store, path)).parent.mkdir(parents=True, exist_ok=True)
-            write_json(memo, sha256)
+            (file := _cache_file(store, path)).parent.mkdir(parents=True, exist_ok=True)
+            write_json(file, sha256)
     return sha256
 
 
-def _memo(store: Store, path: Path) -> Path:
+def _cache_file(store: Store, path: Path) -> Path:
     status = path.stat()
     return (
         store.root / ".hashes" / digest([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
@@ -48,10 +48,13 @@ def _memo(store: Store, path: Path) -> Path:
 
 
 def require_intact(store: Store, found: Artifact | Checkpoint, thoroughly: bool = False) -> None:
-    """Of the files that its users read. Anything that is about to read them asks `thoroughly`."""
+    """Raise `Failure` if a file that dependants read is damaged.
+
+    A large artifact is checked by its sizes alone, unless `thoroughly` is set, as it is just before the files are read.
+    """
     unread = (*BY_PRODUCTS, *TRAINING_FILES)
     files = {name: each for name, each in found.record["files"].items() if not name.startswith(unread)}
-    hashes = thoroughly or sum(each["size"] for each in files.values()) <= QUICKLY_HASHED_BYTES
+    hashes = thoroughly or sum(each["size"] for each in files.values()) <= MAX_PLANNING_BYTES
     if problems := damage(found.folder, files, partial(sha256_of, store) if hashes else None):
         rebuild = f"rebuild it with `run RECIPE {found.record['name']} --force`"
         remedy = "Name another checkpoint" if isinstance(found, Checkpoint) else f"Restore it from a copy, or {rebuild}"
@@ -59,8 +62,8 @@ def require_intact(store: Store, found: Artifact | Checkpoint, thoroughly: bool 
 
 
 def problems_in(store: Store, found: Artifact | Checkpoint) -> list[str]:
-    """Reads every byte again."""
+    """Read every byte again, and describe each file that is damaged, missing or added."""
     files = found.record["files"]
     added = files_under(found.folder).keys() - files.keys() - {MANIFEST, INDEX}
-    problems = damage(found.folder, files, partial(sha256_of, store, afresh=True))
+    problems = damage(found.folder, files, partial(sha256_of, store, use_cache=False))
     return problems + [f"{name} was added" for name in sorted(added)]

@@ -1,4 +1,4 @@
-"""What an artifact was made from."""
+"""Lineage: the runs that an artifact was made from."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,11 +9,11 @@ from ...pretrain.kept import CHECKPOINTS
 from .store import Artifact, Checkpoint, Store, Work
 
 Inputs = dict[str, list[dict[str, Any]]]
-Maker = Artifact | Work
+Run = Artifact | Work
 
 
-def makers(store: Store, inputs: Inputs) -> Iterator[tuple[str, Maker]]:
-    """Each input's REF with the run that made it, unless that is gone or its record is damaged."""
+def makers(store: Store, inputs: Inputs) -> Iterator[tuple[str, Run]]:
+    """Yield each input's REF with the run that produced it, unless that is gone or its record is damaged."""
     for used in (each for group in inputs.values() for each in group if "artifact" in each):
         ref = used["artifact"].partition("@step")[0]
         name = ref.partition("@")[0]
@@ -24,9 +24,9 @@ def makers(store: Store, inputs: Inputs) -> Iterator[tuple[str, Maker]]:
                     yield used["artifact"], run
 
 
-def ancestors(store: Store, inputs: Inputs) -> list[Maker | Checkpoint]:
-    """What these inputs were learnt from, nearest first. A checkpoint stands for its run while it is kept."""
-    found: dict[str, Maker | Checkpoint] = {}
+def ancestors(store: Store, inputs: Inputs) -> list[Run | Checkpoint]:
+    """Return all that these inputs were made from, nearest first. A checkpoint stands for its run while it is kept."""
+    found: dict[str, Run | Checkpoint] = {}
     waiting = [inputs]
     while waiting:
         for ref, run in makers(store, {key: used for key, used in waiting.pop(0).items() if key != "exclude"}):
@@ -37,13 +37,13 @@ def ancestors(store: Store, inputs: Inputs) -> list[Maker | Checkpoint]:
 
 
 def nearest_ancestor(store: Store, used: list[dict[str, Any]], kinds: tuple[str, ...]) -> Artifact | None:
-    """Of the first of these kinds that has any."""
+    """Return the nearest ancestor of the first of these kinds that has any."""
     found = [each for each in ancestors(store, {"": used}) if isinstance(each, Artifact)]
     return next((each for kind in kinds for each in found if each.record["kind"] == kind), None)
 
 
-def unscreened_corpora(store: Store, inputs: Inputs) -> list[Maker | Checkpoint]:
-    """The corpora behind these inputs that may hold the dev and test texts of the input `data`."""
+def unscreened_corpora(store: Store, inputs: Inputs) -> list[Run | Checkpoint]:
+    """Return the corpora in the lineage of these inputs that did not exclude the dataset in `data`."""
     data = {source["content"] for source in inputs.get("data", [])}
     return [
         each
@@ -53,6 +53,6 @@ def unscreened_corpora(store: Store, inputs: Inputs) -> list[Maker | Checkpoint]
     ]
 
 
-def _checkpoint_of(run: Maker, ref: str) -> Checkpoint | None:
+def _checkpoint_of(run: Run, ref: str) -> Checkpoint | None:
     folder = run.folder / CHECKPOINTS / ref.rpartition("@")[2]
     return Checkpoint(run, folder) if folder.is_dir() else None

@@ -31,10 +31,11 @@ RECORD_KEYS = ("kind", "fingerprint", "settings", "inputs", "started", "seconds"
 
 
 class NotFound(UserError):
-    pass
+    """A reference names nothing in the store."""
 
 
-def _record_in(path: Path, remedy: str, *keys: str) -> dict[str, Any]:
+def _read_record(path: Path, remedy: str, *keys: str) -> dict[str, Any]:
+    """Read a JSON record that must have these keys, or raise an error that gives the remedy."""
     with suppress(FileNotFoundError, ValueError, TypeError, AttributeError):
         record = read_json(path)
         if path.name == MANIFEST and record.get("format_version", 0) > FORMAT_VERSION:
@@ -45,7 +46,7 @@ def _record_in(path: Path, remedy: str, *keys: str) -> dict[str, Any]:
 
 
 def readable(run: "Artifact | Work") -> bool:
-    """One record that cannot be read must not stop the whole store, so it only gets a warning."""
+    """Return whether a run's record can be read. If not, only warn, so that it does not stop the whole store."""
     try:
         return bool(run.record)
     except Failure as error:
@@ -58,6 +59,8 @@ _warn_once = cache(warn)
 
 @dataclass(frozen=True)
 class Artifact:
+    """One finished version of a stage."""
+
     folder: Path
 
     @property
@@ -70,7 +73,7 @@ class Artifact:
 
     @property
     def ref(self) -> str:
-        """Of a copy outside any store, its folder."""
+        """The REF `name@vN` or, for a copy outside any store, its folder."""
         return f"{self.name}@v{self.version}" if re.fullmatch(r"v\d+", self.folder.name) else str(self.folder)
 
     @property
@@ -82,10 +85,11 @@ class Artifact:
         """The manifest."""
         remedy = f"Restore it, or rebuild it with `run RECIPE {self.name} --force`."
         keys = ("format_version", "files", "metrics", *RECORD_KEYS)
-        return migrations.run_record(_record_in(self.folder / MANIFEST, remedy, *keys))
+        return migrations.run_record(_read_record(self.folder / MANIFEST, remedy, *keys))
 
     @property
     def content(self) -> str:
+        """A hash of the files that dependants read, by which their fingerprints know this artifact."""
         return digest({name: file for name, file in self.record["files"].items() if not name.startswith(BY_PRODUCTS)})
 
 
@@ -118,17 +122,19 @@ class Work:
 
     @property
     def cache(self) -> Path:
-        """The whole store's."""
+        """The cache folder, which all the stages of the store share."""
         return self.folder.parents[2] / ".cache"
 
     @cached_property
     def record(self) -> dict[str, Any]:
         remedy = "Run its stage again, which mends it, or remove its folder."
-        return migrations.run_record(_record_in(self.record_file, remedy, *RECORD_KEYS))
+        return migrations.run_record(_read_record(self.record_file, remedy, *RECORD_KEYS))
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A kept pretraining checkpoint, of a finished or an unfinished run."""
+
     run: Artifact | Work
     folder: Path
 
@@ -138,7 +144,7 @@ class Checkpoint:
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        index = _record_in(self.folder / INDEX, "Name another checkpoint.", "files")
+        index = _read_record(self.folder / INDEX, "Name another checkpoint.", "files")
         return {key: self.run.record[key] for key in ("name", "kind", "fingerprint", "settings", "inputs")} | index
 
     @property
@@ -147,7 +153,7 @@ class Checkpoint:
 
 
 def artifact_at(path: Path) -> Artifact | None:
-    """The artifact, of whatever store, that holds a path."""
+    """Return the artifact, of whatever store, that contains a path."""
     folders = (each for each in (path.resolve(), *path.resolve().parents) if re.fullmatch(r"v\d+", each.name))
     return next(
         (Artifact(each) for each in folders if (each.parent / "work").is_dir() and (each / MANIFEST).exists()), None
@@ -155,13 +161,15 @@ def artifact_at(path: Path) -> Artifact | None:
 
 
 def manifest_in(folder: Path) -> Artifact | None:
-    """The artifact that a folder is in, or is a copy of. Of a copy, only the record means anything."""
+    """Return the artifact that a folder is in, or is a copy of. For a copy, only `record` means anything."""
     with suppress(Failure):  # there may be none, or another program's
         return found if (found := artifact_at(folder) or Artifact(folder)).record else None
     return None
 
 
 class Store:
+    """A folder of artifacts: `root`, else TUITBERT_STORE, else ./artifacts."""
+
     def __init__(self, root: Path | None = None) -> None:
         self.root = Path(root or os.environ.get("TUITBERT_STORE") or "artifacts").expanduser().absolute()
         if self.root.is_file():
@@ -176,6 +184,7 @@ class Store:
         return sorted(map(Artifact, folders), key=lambda artifact: artifact.version)
 
     def current(self, name: str) -> Artifact | None:
+        """Return the version that a run last built or reused, which is what the bare name refers to."""
         versions, pointer = self.versions(name), self.root / name / "current"
         chosen = pointer.read_text(errors="replace").strip() if pointer.exists() else None
         return next((each for each in versions if each.folder.name == chosen), versions[-1] if versions else None)
@@ -196,7 +205,7 @@ class Store:
         return [Work(record.parent) for record in sorted((self.root / name).glob("work/[0-9a-f]*/run.json"))]
 
     def runs(self, name: str) -> list[Artifact | Work]:
-        """What the name most likely means comes first: work newer than the current version, then that version."""
+        """Return a stage's runs, the most relevant first: work newer than the current version, then that version."""
         current = self.current(name)
         since = current.record["started"] if current and readable(current) else ""
 
@@ -210,6 +219,7 @@ class Store:
         return sorted(filter(readable, [*self.versions(name), *self.unfinished(name)]), key=relevance, reverse=True)
 
     def resolve(self, ref: str) -> Artifact | Checkpoint:
+        """Return the artifact or checkpoint that a REF names, or raise `NotFound`."""
         if not (parts := REF.fullmatch(ref)):
             raise NotFound(f"'{ref}' is not a reference. Write name, name@v2 or name@step2000.")
         name, version, step = parts["name"], parts["version"], parts["step"]
@@ -237,7 +247,9 @@ class Store:
         """Turn the work's output into the next version, by one rename."""
         files = seal(work.output)
         while True:
-            version = 1 + max((int(path.name[1:].split(".")[0]) for path in self._numbered(work.name)), default=0)
+            version = 1 + max(
+                (int(path.name[1:].split(".")[0]) for path in self._numbered_entries(work.name)), default=0
+            )
             head = {"format_version": FORMAT_VERSION, "name": work.name, "version": version}
             write_json(work.output / MANIFEST, head | record | {"files": files})
             artifact = Artifact(self.root / work.name / f"v{version}")
@@ -253,7 +265,7 @@ class Store:
                 return artifact
 
     def remember_recipe(self, path: Path) -> None:
-        """So that `gc` can find it. The path is relative, to hold when the project is moved."""
+        """Record a recipe's path for `gc`. The path is relative, so that it holds when the project is moved."""
         relative = os.path.relpath(path.resolve(), self.root.resolve())
         with suppress(OSError):  # a store that is read-only has nothing to collect
             if not (note := self.root / RECIPES / digest(relative)[:16]).exists():
@@ -261,7 +273,7 @@ class Store:
                 write_json(note, relative)
 
     def recipes(self) -> list[Path]:
-        """Those that have been run or submitted with this store, and still exist."""
+        """Return the recipes that have been run or submitted with this store, and still exist."""
         paths = (self.root.resolve() / read_json(note) for note in sorted((self.root / RECIPES).glob("[0-9a-f]*")))
         return [path.resolve() for path in paths if path.is_file()]
 
@@ -270,5 +282,5 @@ class Store:
         artifact.folder.with_suffix(".deleted").touch()
         discard(artifact.folder)
 
-    def _numbered(self, name: str) -> list[Path]:
+    def _numbered_entries(self, name: str) -> list[Path]:
         return [path for path in (self.root / name).iterdir() if re.fullmatch(r"v\d+(\.deleted)?", path.name)]

@@ -8,9 +8,9 @@ import pytest
 from support import ENCODER, merged
 from tuitbert.core.errors import Failure
 from tuitbert.pipeline.run import hangs
-from tuitbert.pipeline.run.hangs import LONG_LIMIT_SECONDS, Pulse, Watch
+from tuitbert.pipeline.run.hangs import LONG_LIMIT_SECONDS, Heartbeat, Watchdog
 
-WAITING = Pulse(beats=7, watched=True, stepping=True, waiting=True, place="summed")
+WAITING = Heartbeat(beats=7, watched=True, stepping=True, waiting=True, place="summed")
 BUSY = replace(WAITING, waiting=False, place="read")
 
 
@@ -26,25 +26,25 @@ def test_a_rank_stuck_on_its_disk_is_named_and_the_run_goes_on_afterwards(projec
     assert "resuming from step 1" in project.run().stderr
 
 
-def watched_for(seconds, pulses, folder, monkeypatch, pause=5):
-    """Each rank has its own watch, as under Slurm. A rank's pulses are a function of the time; None is silence."""
+def watched_for(seconds, heartbeats, folder, monkeypatch, pause=5):
+    """Each rank has its own watchdog, as under Slurm. A rank's heartbeats are a function of the time; None is silence."""
     clock = SimpleNamespace(now=0)
     monkeypatch.setattr(hangs, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setenv("SLURMD_NODENAME", "node")
-    watches = [Watch(60, len(pulses), folder) for _ in pulses]
+    watchdogs = [Watchdog(60, len(heartbeats), folder) for _ in heartbeats]
     for clock.now in range(0, seconds, pause):
-        for rank, watch in enumerate(watches):
-            if pulse := pulses[rank](clock.now):
-                watch.hear(rank, pulse)
+        for rank, watchdog in enumerate(watchdogs):
+            if heartbeat := heartbeats[rank](clock.now):
+                watchdog.receive(rank, heartbeat)
             try:
-                watch.check()
+                watchdog.check()
             except Failure as verdict:
                 return clock.now, str(verdict)
     return None
 
 
-def always(pulse):
-    return lambda _: pulse
+def always(heartbeat):
+    return lambda _: heartbeat
 
 
 @pytest.mark.parametrize(
@@ -66,12 +66,12 @@ def test_the_rank_that_the_others_wait_for_is_named(tmp_path, monkeypatch, secon
 
 def test_slow_steps_other_work_and_a_suspension_are_no_hang(tmp_path, monkeypatch):
     assert not watched_for(600, [lambda now: replace(BUSY, beats=now // 55)], tmp_path, monkeypatch)
-    assert not watched_for(4000, [always(Pulse())], tmp_path, monkeypatch)
+    assert not watched_for(4000, [always(Heartbeat())], tmp_path, monkeypatch)
     assert not watched_for(4000, [always(BUSY)], tmp_path, monkeypatch, pause=3000)
 
 
 def test_ranks_that_never_meet_get_longer(tmp_path, monkeypatch):
     meeting = replace(WAITING, stepping=False)
-    when, verdict = watched_for(4000, [always(meeting), always(Pulse())], tmp_path, monkeypatch)
+    when, verdict = watched_for(4000, [always(meeting), always(Heartbeat())], tmp_path, monkeypatch)
     assert when == LONG_LIMIT_SECONDS
     assert verdict.startswith("rank 1 hangs or is lost")

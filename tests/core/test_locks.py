@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tuitbert.pipeline.store.locks import Busy, locked
+from tuitbert.core.locks import Busy, locked
 
 
 def test_a_lock_keeps_out_another_thread_and_outlasts_its_attempt(tmp_path):
