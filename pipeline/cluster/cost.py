@@ -18,9 +18,9 @@ from ..run.plan import Plan
 from ..store.store import REF, Artifact, Work
 from .jobs import read_if_there
 
-# These are assumed without a pilot: about a third of an A100's bf16 peak, and what a small model reaches on a core of a Xeon.
+# Without a pilot, we assume a third of an A100's bf16 peak, and what a small model reaches on a core of a Xeon.
 GPU_FLOPS, CORE_FLOPS = 100e12, 50e9
-# These were measured on gzipped tweets with few fields. A dump with all of the API's fields gives a much smaller corpus.
+# These were measured on gzipped tweets with few fields. A dump with all the API's fields gives a far smaller corpus.
 COMPRESSION_RATIO, ENCODED_SIZE_RATIO = 2.7, 0.45
 TOKENIZER_BYTES_PER_PIECE = 24
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tgz", ".parquet", ".xlsx")

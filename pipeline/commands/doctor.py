@@ -38,7 +38,7 @@ def doctor(
             "versions": ", ".join(map(" ".join, versions().items())),
             "store": _check_store(Store(store)),
         }
-        if leads := placement.own[0][0] == 0:
+        if leads := placement.local[0][0] == 0:
             print_table((f"{name:10}", finding) for name, finding in findings.items())
             sys.stdout.flush()
         context = {"name": "doctor", "work": "", "output": ""}

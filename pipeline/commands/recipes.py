@@ -58,8 +58,8 @@ def run(
     for decision in decisions:
         if line := forecast(decision.build, plan):
             say(line)
-        if decision.objection and not yes:
-            warn(decision.objection)
+        if decision.needs_consent and not yes:
+            warn(decision.needs_consent)
 
 
 def init(

@@ -24,7 +24,7 @@ from ...core.progress import clock
 from ...core.stage import Context
 
 DEFAULT_HANG_LIMIT = "20m"
-# This covers the rendezvous, compiling and saving. It is below the 30 minutes after which torch gives up, naming nobody.
+# This covers the rendezvous, compiling and saving. After 30 minutes torch would give up without naming a rank.
 LONG_LIMIT_SECONDS = 25 * 60
 MAX_PERIOD_SECONDS = 5
 MAX_MISSED_HEARTBEATS = 4
@@ -135,12 +135,12 @@ class Watchdog:
         suspects = {rank: stalls[rank] for rank in stalls if scores[rank] == least}
         if len(suspects) == self.ranks > 1 and len(places) == 1:
             return f"all {self.ranks} ranks hang in {stalls[0]['place']}, as when a GPU or the network fails"
-        return _join_findings(
-            [
-                f"rank {rank} on {stall['host']} hangs {'in ' + stall['place'] if stall['responsive'] else 'and is silent'}"
-                for rank, stall in suspects.items()
-            ]
-        )
+        return _join_findings([_describe_rank(rank, stall) for rank, stall in suspects.items()])
+
+
+def _describe_rank(rank: int, stall: dict[str, Any]) -> str:
+    where = f"in {stall['place']}" if stall["responsive"] else "and is silent"
+    return f"rank {rank} on {stall['host']} hangs {where}"
 
 
 def _join_findings(findings: list[str]) -> str:

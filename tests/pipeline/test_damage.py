@@ -42,8 +42,8 @@ def test_a_damaged_artifact_is_named_with_its_file(project, name, file, harm, co
 def test_a_large_input_is_hashed_by_no_plan_and_again_only_once_it_is_touched(project, monkeypatch):
     hashed, checksum, tokens = [], integrity.checksum, project.store.resolve("tokens")
     monkeypatch.setattr(integrity, "checksum", lambda path: hashed.append(path) or checksum(path))
-    monkeypatch.setattr(integrity, "REMEMBERED_FROM_BYTES", 0)
-    monkeypatch.setattr(integrity, "QUICKLY_HASHED_BYTES", 0)
+    monkeypatch.setattr(integrity, "MIN_CACHED_BYTES", 0)
+    monkeypatch.setattr(integrity, "MAX_PLANNING_BYTES", 0)
     Plan(Recipe(project.folder / "recipe.yaml"), project.store).preview(fetch=False)
     assert not [path for path in hashed if path.is_relative_to(project.store.root)]
 

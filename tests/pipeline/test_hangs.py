@@ -27,7 +27,7 @@ def test_a_rank_stuck_on_its_disk_is_named_and_the_run_goes_on_afterwards(projec
 
 
 def watched_for(seconds, heartbeats, folder, monkeypatch, pause=5):
-    """Each rank has its own watchdog, as under Slurm. A rank's heartbeats are a function of the time; None is silence."""
+    """Each rank has its own watchdog, as under Slurm. A heartbeat is a function of the time, and None is silence."""
     clock = SimpleNamespace(now=0)
     monkeypatch.setattr(hangs, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setenv("SLURMD_NODENAME", "node")
