@@ -1,5 +1,6 @@
-# Every stage, on a few hundred synthetic, model-labelled tweets. It shows that the machinery works;
-# its scores mean nothing. Paths are relative to this file, and may be globs.
+# The pipeline from end to end: a WordPiece tokenizer, a BERT pretrained under ZeRO with LAMB, and then models for
+# sentiment, irony and summaries. The data is synthetic and model-labelled, so the scores only show that it all works.
+# demo-modern is the faster recipe, with ModernBERT and Muon. Paths are relative to this file, and may be globs.
 seed: 0
 
 stages:
@@ -11,17 +12,22 @@ stages:
 
   demo-irony-data: # no dev split: a stratified one is held out of train
     kind: dataset
-    train: # each variant is scored on its own
+    train: # each variant of Spanish is scored on its own
       es: demo-data/irony-es.csv
       mx: demo-data/irony-mx.csv
     dev_share: 0.2
+
+  demo-news-data:
+    kind: dataset
+    train: [demo-data/news.jsonl] # documents with their summaries
+    dev_share: 0.25
 
   demo-tweets:
     kind: corpus
     files: [demo-data/tweets.jsonl]
     exclude: [demo-sentiment-data, demo-irony-data] # their dev and test tweets stay out of pretraining
 
-  demo-vocab:
+  demo-vocab: # WordPiece, with the tweet normalisation inside it
     kind: tokenizer
     corpus: demo-tweets
     vocab_size: 1000
@@ -34,16 +40,21 @@ stages:
   demo-encoder:
     kind: pretrain
     data: demo-tokens
-    model: { preset: tiny, architecture: modernbert } # or bert, albert
+    model: { architecture: bert, preset: tiny } # or albert, modernbert
     max_length: 96
-    masking: { strategy: span, rate: 0.4 } # or token, word
-    pair_objective: none # or next-sentence, order
-    optimizer: { name: muon, lr: 0.005 } # or lamb, adamw
-    schedule: { name: warmup-stable-decay, decay: 0.4 } # or linear, cosine, noam
+    objective: masked # masked language modelling
+    masking: { strategy: span, rate: 0.2 } # or token, word
+    pair_objective: next-sentence # does the second part follow the first? Or order, none
+    optimizer: { name: lamb, lr: 0.01 } # or adamw, muon
+    schedule: { name: linear } # or cosine, noam, warmup-stable-decay
     batch_size: 32 # sequences per step, over all processes
     steps: 150 # or epochs
-    probes: [demo-sentiment-data] # scored as it trains, to show whether that helps
-    resources: { zero_stage: 2, checkpoint_every: 50, log_every: 10 } # never changes the result
+    probes: [demo-sentiment-data] # a linear probe is scored during training, to show whether it helps the task
+    resources: # how the result is computed, never which result
+      zero_stage: 2 # DeepSpeed shards the optimizer state and the gradients across the processes
+      # processes: 2 # by default one for each GPU, or one on a CPU; never more than the visible GPUs
+      checkpoint_every: 50
+      log_every: 10
 
   demo-sentiment:
     kind: classify
@@ -57,19 +68,14 @@ stages:
     encoder: demo-encoder
     epochs: 8
 
-  demo-news-data:
-    kind: dataset
-    train: [demo-data/news.jsonl] # documents with their summaries
-    dev_share: 0.25
-
   demo-news:
     kind: summarize
     data: demo-news-data
     encoder: demo-encoder
-    method: supervised # or siamese, shte, sha-nn
+    method: supervised # picks a document's key sentences; or coverage, siamese, shte, sha-nn, abstractive
     batch_size: 8
 
-  demo-explain:
+  demo-explain: # which words and attention heads the sentiment model relies on
     kind: explain
     classifier: demo-sentiment
     data: demo-sentiment-data # only its dev split is read
