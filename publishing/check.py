@@ -19,10 +19,10 @@ from ..core.errors import UserError
 from ..inference.exported import ExportedClassifier, ExportedEmbedder
 from ..inference.folders import load_config
 from ..inference.formats import WEIGHTS, Role, config_of, is_export, writes
-from ..inference.generative.writer import Writer
 from ..inference.loading import load_classifier
 from ..inference.networks import pack
-from ..inference.summarizer_folder import load_summarizer
+from ..inference.summarizers.loading import load_summarizer
+from ..inference.summarizers.seq2seq import Seq2SeqSummarizer
 from ..modeling.heads import PretrainingModel
 from ..modeling.stock import load_stock, shape_of
 from ..tasks import TAGGING, task_name
@@ -180,8 +180,8 @@ def _writer(folder: Path) -> Trial:
     document = "\n".join([DOCUMENT, "un [SEP] escrito", *AWKWARD_TWEETS] * 8)
 
     def differences(outputs: list[Any]) -> list[float]:
-        writer = Writer.load(folder, "cpu", "es")
-        [ids] = writer.write(writer.tokens([document])).tolist()
+        writer = Seq2SeqSummarizer.load(folder, "cpu", "es")
+        [ids] = writer.generate(writer.tokens([document])).tolist()
         return [float(outputs != [[writer.tokenizer.decode(ids, skip_special_tokens=True), ids]])]
 
     return Trial([document], differences, "output")

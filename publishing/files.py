@@ -61,7 +61,7 @@ def gather(source: Path, target: Path) -> None:
         _copy_settings(source, target, [CONFIG, CONFIG_FILE])
         return
     from ..inference.folders import copy_code, with_older_keys
-    from ..inference.summarizer_folder import attach_code
+    from ..inference.summarizers.loading import add_remote_code
     from .stock_form import pools_by_mean, save_as_stock
 
     _copy_settings(source, target, [GENERATION])
@@ -76,7 +76,7 @@ def gather(source: Path, target: Path) -> None:
     _link(source, target, WEIGHT_FILES)
     write_json(target / CONFIG, config)
     if model_type(target) == SUMMARIZER:
-        attach_code(target)
+        add_remote_code(target)
     elif model_type(target) == "tuitbert":
         copy_code("modeling/portable.py", target)
 

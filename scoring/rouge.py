@@ -1,4 +1,4 @@
-"""ROUGE, and the report that is built on it."""
+"""ROUGE for Spanish and English, with bootstrap intervals and a breakdown by extractive density."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,27 +10,27 @@ from .confusion import RESAMPLES
 from .overlap import density, words_of
 
 KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
-# The upper bounds that the Newsroom corpus uses.
+# The upper bound of the extractive density in each subset, as in the Newsroom corpus.
 DENSITIES = {"abstractive": 1.5, "mixed": 8.1875, "extractive": np.inf}
 
 
-class SpanishWords:
+class SpanishTokenizer:
     tokenize = staticmethod(words_of)
 
 
 def rouge(prediction: str, reference: str, language: str) -> dict[str, float]:
-    """F1 from 0 to 100, with a sentence on each line. In English this is rouge-score unchanged."""
-    scorer = RougeScorer(KINDS, tokenizer=None if language == "en" else SpanishWords())
+    """Return each ROUGE F1, from 0 to 100, for texts with one sentence a line. English uses rouge-score unchanged."""
+    scorer = RougeScorer(KINDS, tokenizer=None if language == "en" else SpanishTokenizer())
     return {kind: 100 * score.fmeasure for kind, score in scorer.score(reference, prediction).items()}
 
 
 class SummaryScores:
-    """Each document's scores, to be averaged over any group of them."""
+    """The ROUGE scores of each document, which `report` averages over any subset."""
 
     def __init__(
         self, chosen: Sequence[list[str]], references: Sequence[list[str]], documents: Sequence[str], language: str
     ) -> None:
-        """Summaries and references are lists of sentences."""
+        """Each summary in `chosen` and in `references` is a list of sentences."""
         pairs = [("\n".join(ours), "\n".join(theirs)) for ours, theirs in zip(chosen, references, strict=True)]
         self.scores = np.array([list(rouge(*pair, language).values()) for pair in pairs])
         self.words = np.array([[len(words_of(text)) for text in pair] for pair in pairs])
@@ -38,6 +38,7 @@ class SummaryScores:
         self.subsets = np.searchsorted(list(DENSITIES.values()), densities)
 
     def report(self, rows: Sequence[int] | None = None) -> dict[str, Any]:
+        """Return the mean scores of these rows, with 95% intervals, scores by density, and length quartiles."""
         chosen = np.arange(len(self.scores)) if rows is None else np.array(rows)
         generator = np.random.default_rng(0)
         means = [self.scores[generator.choice(chosen, len(chosen))].mean(axis=0) for _ in range(RESAMPLES)]

@@ -1,1 +1,1 @@
-"""The summarize stage."""
+"""The summarize stage, with one class for each method of training a summarizer."""

@@ -1,4 +1,4 @@
-"""What the method `coverage` is trained on: which of a document's words and pairs of words its summary has."""
+"""The `coverage` method: train the word scorer on which of a document's words and bigrams its summary contains."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,60 +9,66 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...inference.coverage import CoverageSummarizer
-from ...inference.selection import Ranking
+from ...inference.summarizers.base import Ranking, SummaryOptions
+from ...inference.summarizers.coverage import MAX_REPEATS, CoverageSummarizer, WordScorer
+from ...inference.summarizers.features import hashed_idf
 from ...modeling.packing import Integers
-from ...modeling.word_chances import MOST_REPEATS
-from .objectives import Pairs, Summarization
+from ..splits import Columns
+from .method import ExtractiveMethod
 from .settings import SummarizeSettings
 
-TYPICAL_WORDS = 50  # keeps the loss of the order of 1
+DEFAULT_LR = 5e-3
+TYPICAL_WORDS = 50  # dividing by it keeps the loss of the order of 1
 
 
-class WordLabelling(Summarization):
+class CoverageMethod(ExtractiveMethod):
     enough_steps = 12  # on 60 documents more steps gave no better summaries
 
-    def __init__(self, summarizer: CoverageSummarizer, train: Pairs, dev: Pairs, settings: SummarizeSettings) -> None:
-        self.summarizer = summarizer
-        texts = list(map(summarizer.counted, train.sentences))
+    def __init__(self, settings: SummarizeSettings, splits: dict[str, Columns], device: torch.device) -> None:
+        model = WordScorer()
+        model.word_rarity.copy_(torch.from_numpy(hashed_idf(splits["train"]["text"])))
+        summarizer = CoverageSummarizer(
+            model, SummaryOptions(settings.language, block_trigrams=settings.block_trigrams)
+        )
+        super().__init__(settings, splits, summarizer)
+        features = list(map(summarizer.features, self.train.sentences))
         self.targets = [
-            (_times(text.distinct_words, reference.unigrams), _times(text.distinct_pairs, reference.bigrams))
-            for text, reference in zip(texts, train.references, strict=True)
+            (
+                _occurrences(each.distinct_words, reference.unigrams),
+                _occurrences(each.distinct_bigrams, reference.bigrams),
+            )
+            for each, reference in zip(features, self.train.references, strict=True)
         ]
-        parts = [(_part(words), _part(pairs)) for words, pairs in self.targets]
-        for text, (of_words, of_pairs) in zip(texts, parts, strict=True):
-            _add(summarizer.model.word_counts, text.word_buckets, of_words)
-            _add(summarizer.model.pair_counts, text.pair_buckets, of_pairs)
-        self.documents = [summarizer.words(*each) for each in zip(train.sentences, texts, parts, strict=True)]
-        self.dev_words = [summarizer.words(each, summarizer.counted(each)) for each in dev.sentences]
-        super().__init__(train, dev, settings, np.array([len(each.word) for each in self.documents]))
-        # In F1 a word of a long reference counts for less.
-        lengths = np.array([reference.unigrams.total() for reference in train.references])
-        self.weights = 1 / (lengths + np.mean(lengths))
+        counts = [(_document_counts(words), _document_counts(bigrams)) for words, bigrams in self.targets]
+        for each, (of_words, of_bigrams) in zip(features, counts, strict=True):
+            model.word_counts.index_add_(0, torch.from_numpy(each.word_buckets), torch.from_numpy(of_words))
+            model.pair_counts.index_add_(0, torch.from_numpy(each.bigram_buckets), torch.from_numpy(of_bigrams))
+        self.documents = list(map(summarizer.inputs, self.train.sentences, features, counts))
+        self.dev_documents = [summarizer.inputs(each, summarizer.features(each)) for each in self.dev.sentences]
+        self.lengths, self.peak_lr = np.array([len(each.word) for each in self.documents]), settings.lr or DEFAULT_LR
+        # In ROUGE F1, each word of a long reference counts for less.
+        reference_lengths = np.array([reference.unigrams.total() for reference in self.train.references])
+        self.weights = 1 / (reference_lengths + np.mean(reference_lengths))
+        summarizer.to(device)
 
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
         losses = []
-        for row, (words, pairs) in zip(rows, network([self.documents[row] for row in rows]), strict=True):
-            word_times, pair_times = self.targets[row]
-            truth = np.concatenate([(word_times[:, None] > np.arange(MOST_REPEATS)).ravel(), pair_times > 0])
-            logits = torch.cat([words.flatten(), pairs]).float()
-            losses.append(
-                F.binary_cross_entropy_with_logits(logits, torch.from_numpy(truth).to(logits), reduction="sum")
-            )
+        for row, (words, bigrams) in zip(rows, network([self.documents[row] for row in rows]), strict=True):
+            word_counts, bigram_counts = self.targets[row]
+            labels = np.concatenate([(word_counts[:, None] > np.arange(MAX_REPEATS)).ravel(), bigram_counts > 0])
+            logits = torch.cat([words.flatten(), bigrams]).float()
+            targets = torch.from_numpy(labels).to(logits)
+            losses.append(F.binary_cross_entropy_with_logits(logits, targets, reduction="sum"))
         return torch.stack(losses) / TYPICAL_WORDS
 
     def dev_rankings(self) -> list[Ranking]:
-        return list(map(self.summarizer.ranking, self.dev.sentences, self.dev_words))
+        return list(map(self.summarizer.ranking, self.dev.sentences, self.dev_documents))
 
 
-def _times(distinct: Sequence[object], in_summary: Counter) -> Integers:
-    return np.array([in_summary[each] for each in distinct])
+def _occurrences(ngrams: Sequence[object], in_summary: Counter) -> Integers:
+    return np.array([in_summary[each] for each in ngrams])
 
 
-def _part(times: Integers) -> NDArray[np.float32]:
-    """What one document adds to the counts."""
-    return np.stack([np.ones(len(times)), times > 0], axis=1).astype(np.float32)
-
-
-def _add(counts: Tensor, buckets: Integers, part: NDArray[np.float32]) -> None:
-    counts.index_add_(0, torch.from_numpy(buckets).to(counts.device), torch.from_numpy(part).to(counts.device))
+def _document_counts(occurrences: Integers) -> NDArray[np.float32]:
+    """Return what one document adds to the scorer's counts: 1 for each n-gram, and 1 if its summary has it too."""
+    return np.stack([np.ones(len(occurrences)), occurrences > 0], axis=1).astype(np.float32)

@@ -1,3 +1,6 @@
+"""The settings of the summarize stage, and its table of methods."""
+
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -5,45 +8,66 @@ from pydantic import Field, model_validator
 from ...core.settings import Count, Input
 from ..settings import FinetuneSettings
 
-_ONLY_EXTRACTIVE = ("k", "max_words", "freeze_encoder", "positions", "window", "dropout")
+
+@dataclass(frozen=True)
+class MethodSpec:
+    trainer: str  # the `module:Class` in this package, named as text so that reading a recipe imports no torch
+    refused_keys: tuple[str, ...] = ("head", "beams")
+    defaults: dict[str, Any] = field(default_factory=dict)
+    needs_encoder: bool = True
+
+
+METHODS = {
+    "supervised": MethodSpec("hierarchical:SupervisedMethod"),
+    "siamese": MethodSpec("hierarchical:SiameseMethod", refused_keys=("beams",)),
+    "shte": MethodSpec("hierarchical:ShteMethod", refused_keys=("beams",)),
+    "sha-nn": MethodSpec("hierarchical:ShaNnMethod"),
+    "coverage": MethodSpec("coverage:CoverageMethod", needs_encoder=False),
+    "abstractive": MethodSpec(
+        "abstractive:AbstractiveMethod",
+        refused_keys=("head", "k", "max_words", "freeze_encoder", "positions", "window", "dropout"),
+        defaults={"max_length": 512, "block_trigrams": True},
+    ),
+}
 
 
 class SummarizeSettings(FinetuneSettings):
-    """Learns from (document, summary) pairs to pick a document's key sentences, or to write its summary."""
+    """Trains an extractive or an abstractive summarizer on (document, summary) pairs."""
 
     data: Annotated[str, Input(("dataset",))]
-    """The pairs."""
+    """The dataset of documents and their summaries."""
     encoder: Annotated[str | None, Input(("pretrain",), external=True)] = None
-    """A BERT or ALBERT. `shte` takes only its tokenizer, `sha-nn` its word vectors too, and `coverage` none.
+    """A BERT or ALBERT. `shte` takes only its tokenizer, `sha-nn` its word embeddings too, and `coverage` takes none.
     `abstractive` also takes a RoBERTa, a ModernBERT or a sequence-to-sequence model."""
-    method: Literal["supervised", "siamese", "shte", "sha-nn", "coverage", "abstractive"] = "supervised"
-    """See the page on summarization."""
+    method: Literal[*METHODS] = "supervised"  # pyright: ignore[reportInvalidTypeForm]
+    """The page on summarization compares the methods."""
     language: Literal["es", "en"] = "es"
-    """For sentence splitting and ROUGE."""
+    """The language for sentence splitting and ROUGE."""
     k: Count | None = None
     """The most sentences in a summary. Default: whichever of 1 to 5 is best on dev."""
     max_words: Annotated[int, Field(ge=0)] | None = None
-    """Stop short of `k` sentences rather than exceed this; 0 for no limit. Default: chosen on dev along with `k`."""
+    """Take fewer than `k` sentences rather than exceed this many words; 0 sets no limit. Default: chosen on dev along
+    with `k`."""
     block_trigrams: bool = False
-    """Pass over a sentence that shares three consecutive words with one already chosen. `abstractive` repeats no
-    three tokens."""
+    """Skip a sentence that shares three consecutive words with one already chosen. For `abstractive` it forbids
+    repeating three tokens, and is on by default."""
     freeze_encoder: bool = True
-    """Train only what sits on the pretrained encoder, which then reads each sentence just once."""
+    """Train only the layers above the pretrained encoder, which then encodes each sentence just once."""
     positions: Literal["sentences", "words", "both", "none"] = "sentences"
-    """Where sine-cosine positions are added. Only `shte` adds any to words; `sha-nn` has none."""
+    """Where sinusoidal position encodings are added. Only `shte` adds any to words, and `sha-nn` has none."""
     head: Annotated[int, Field(ge=0)] | None = None
-    """For `siamese` and `shte`, the head whose attention ranks sentences, from 0. Default: the mean of all."""
+    """For `siamese` and `shte`, the attention head that ranks sentences, counted from 0. Default: the mean of all."""
     window: Count = 40
-    """The most sentences read together. Training uses a document's first window, and summarizing all of them."""
+    """The most sentences encoded together. Training uses a document's first window, and summarizing uses them all."""
     max_length: Annotated[int, Field(ge=4)] = 96
-    """A sentence is judged by this many of its tokens, and always output whole. `abstractive` reads this many of
-    a document, and by default 512."""
+    """A sentence is scored by this many of its tokens, and is always output whole. `abstractive` reads this many tokens
+    of a document, by default 512."""
     beams: Count = 4
-    """For `abstractive`: the width of the beam search."""
+    """For `abstractive`, the width of the beam search."""
     epochs: Count | None = None
-    """Passes over train. Default: 6, or as many more as give enough steps."""
+    """The number of passes over train. Default: 6, or more if that gives too few steps."""
     lr: Annotated[float, Field(gt=0)] | None = None
-    """The peak rate. Default: 0.001, 0.005 for `coverage`, or as for `classify` when the encoder is trained."""
+    """The peak learning rate. Default: 0.001, 0.005 for `coverage`, or as for `classify` if the encoder is trained."""
 
     @property
     def usual_epochs(self) -> int:
@@ -52,18 +76,17 @@ class SummarizeSettings(FinetuneSettings):
     @model_validator(mode="before")
     @classmethod
     def _with_method_defaults(cls, values: Any) -> Any:
-        writes = isinstance(values, dict) and values.get("method") == "abstractive"
-        return {"max_length": 512, "block_trigrams": True} | values if writes else values
+        spec = METHODS.get(str(values.get("method"))) if isinstance(values, dict) else None
+        return spec.defaults | values if spec else values
 
     @model_validator(mode="after")
-    def _method_fits(self) -> Self:
-        if self.method == "coverage" and self.encoder:
-            raise ValueError("coverage takes no encoder; remove it")
-        if self.method != "coverage" and not self.encoder:
+    def _check_method_keys(self) -> Self:
+        spec = METHODS[self.method]
+        if self.encoder and not spec.needs_encoder:
+            raise ValueError(f"{self.method} takes no encoder; remove it")
+        if spec.needs_encoder and not self.encoder:
             raise ValueError(f"{self.method} needs an encoder; name one, or use the method coverage")
-        if self.head is not None and self.method not in ("siamese", "shte"):
-            raise ValueError(f"head applies to siamese and shte, not {self.method}")
-        for key in _ONLY_EXTRACTIVE if self.method == "abstractive" else ["beams"]:
+        for key in spec.refused_keys:
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(f"{key} does not apply to the method {self.method}; remove it")
         return self

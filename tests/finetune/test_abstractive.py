@@ -73,7 +73,9 @@ def test_the_commands_show_one_that_a_recipe_trained(project, pairs):
 
 
 def test_both_halves_start_from_the_encoder_and_padding_changes_no_loss(built):
-    writer = abstractive.untrained(SummarizeSettings(data="", method="abstractive", encoder=str(built.path("encoder"))))
+    writer = abstractive.initial_summarizer(
+        SummarizeSettings(data="", method="abstractive", encoder=str(built.path("encoder")))
+    )
     halves, name = writer.model.state_dict(), "encoder.layer.1.output.dense.weight"
     for half in ("encoder", "decoder.bert"):
         assert halves[f"{half}.{name}"].equal(built.weights("encoder")[f"bert.{name}"])

@@ -9,14 +9,13 @@ import pytest
 from support import DEMO, Project, context_in, json_lines, largest_difference, merged, run_stage
 from tuitbert.corpus.readers import read_records
 from tuitbert.finetune.summarize import stage
-from tuitbert.finetune.summarize.objectives import Pairs, Summarization
+from tuitbert.finetune.summarize.coverage import CoverageMethod
+from tuitbert.finetune.summarize.data import Reference, SummaryDataset
 from tuitbert.finetune.summarize.settings import SummarizeSettings
-from tuitbert.inference.coverage import CoverageSummarizer, SetRanking
-from tuitbert.inference.selection import Lead, Reading
-from tuitbert.inference.summarizer_folder import load_summarizer
-from tuitbert.modeling.word_chances import WordChances
+from tuitbert.inference.summarizers.base import Lead, SummaryOptions
+from tuitbert.inference.summarizers.coverage import CoverageSummarizer, SetRanking, WordScorer
+from tuitbert.inference.summarizers.loading import load_summarizer
 from tuitbert.publishing.check import check
-from tuitbert.scoring.overlap import Reference
 from tuitbert.tokenizer.documents import split_sentences
 from tuitbert.tokenizer.loading import load_tokenizer
 
@@ -60,8 +59,9 @@ def test_it_learns_what_lead_cannot_and_reports_both(trained):
 def test_lead_may_choose_a_word_limit_as_the_models_do():
     short, long = "Hoy llueve mucho. Mañana saldrá el sol.", "El río crece y corta el puente viejo."
     split = {"text": [f"{short} Fin.", f"{long} {'Y más ' * 30}."], "summary": [short, long]}
-    pairs = Pairs(split, Lead("es"), frozen=False)
-    lead = Summarization(pairs, pairs, SummarizeSettings(data="d", method="coverage"), np.ones(2)).best_lead()
+    lead = CoverageMethod(
+        SummarizeSettings(data="d", method="coverage"), {"train": split, "dev": split}, "cpu"
+    ).best_lead()
     assert [" ".join(each) for each in lead.summarize(split["text"])] == split["summary"]
 
 
@@ -87,22 +87,22 @@ def test_a_set_is_worth_its_expected_rouge():
         ["Sube el pan hoy.", "Sube el pan ya.", "Baja la luz.", "Nada más."],
         Reference("sube el pan baja la luz"),
     )
-    summarizer = CoverageSummarizer(WordChances(), Reading("es"))
-    text = summarizer.counted(sentences)
+    summarizer = CoverageSummarizer(WordScorer(), SummaryOptions("es"))
+    text = summarizer.features(sentences)
     certain = np.array(
         [[reference.unigrams[word] > times for times in range(4)] for word in text.distinct_words], float
     )
-    no_pairs = np.zeros(len(text.distinct_pairs))
-    ranking = SetRanking(sentences, summarizer.reading, summarizer.words(sentences, text), certain, no_pairs)
+    no_pairs = np.zeros(len(text.distinct_bigrams))
+    ranking = SetRanking(sentences, summarizer.options, summarizer.inputs(sentences, text), certain, no_pairs)
     assert (ranking.select(3), ranking.select(3, max_words=5), ranking.select(3, exactly=True)) == (
         [0, 2],
         [2],
         [0, 2, 3],
     )
-    ranking = SetRanking(sentences, summarizer.reading, summarizer.words(sentences, text), certain, no_pairs)
+    ranking = SetRanking(sentences, summarizer.options, summarizer.inputs(sentences, text), certain, no_pairs)
     ranking.reference_length = 6
     for chosen in [(0, 1), (1, 2), (0, 1, 3)]:
-        assert ranking.expected(chosen) == pytest.approx(reference.rouge(ranking.words[at] for at in chosen)[0])
+        assert ranking.expected_rouge(chosen) == pytest.approx(reference.rouge(ranking.words[at] for at in chosen)[0])
 
 
 def test_two_processes_give_the_result_of_one(trained):
@@ -169,10 +169,10 @@ def test_pair_methods_learn_and_never_attend_to_padding(built, topics, tmp_path,
     assert sum(alone) == pytest.approx(3, abs=1e-4)
 
 
-def test_negatives_come_from_similar_documents_with_another_summary(trained):
+def test_negatives_come_from_similar_documents_with_another_summary():
     texts = [f"Habla de {topic} el número {number}." for topic in ("lluvia", "fútbol") for number in range(12)]
     summaries = ["repetido", "repetido", *texts[2:]]
-    wrong = Pairs({"text": texts, "summary": summaries}, load_summarizer(trained.path("one")), False).wrong_summaries()
+    wrong = SummaryDataset({"text": texts, "summary": summaries}, Lead("es")).hard_negatives()
     assert (wrong // 12 == np.arange(24)[:, None] // 12).mean() > 0.85
     assert not {0, 1} & set(wrong[0])
     assert not (wrong == np.arange(24)[:, None]).any()

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
-from tuitbert.inference.selection import Ranking, Reading
-from tuitbert.scoring.overlap import Reference, density, words_of
+from tuitbert.finetune.summarize.data import Reference
+from tuitbert.inference.summarizers.base import Ranking, SummaryOptions
+from tuitbert.scoring.overlap import density, words_of
 from tuitbert.scoring.rouge import KINDS, SummaryScores, rouge
 
 TEXTS = st.lists(st.sampled_from(["The", "cat's", "café", "año", "sat.", "3", "\n", "x_y"]), max_size=15).map(" ".join)
@@ -46,7 +47,7 @@ def test_the_report_has_intervals_subsets_and_lengths():
 
 def test_selection_keeps_document_order_and_can_block_repeats():
     sentences, scores = ["Otra cosa.", "Sube el pan hoy.", "Y sube el pan."], [0.1, 0.5, 0.9]
-    plain, blocking = (Ranking(sentences, scores, Reading("es", block_trigrams=each)) for each in (False, True))
+    plain, blocking = (Ranking(sentences, scores, SummaryOptions("es", block_trigrams=each)) for each in (False, True))
     assert plain.select(2) == [1, 2]
     assert blocking.select(2) == [0, 2]
     assert [plain.select(3, max_words=limit) for limit in (1, 8, 10)] == [[2], [1, 2], [0, 1, 2]]

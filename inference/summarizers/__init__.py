@@ -1,0 +1,1 @@
+"""Trained summarizers: extractive ones that rank sentences, and sequence-to-sequence ones that generate text."""

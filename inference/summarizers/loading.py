@@ -1,0 +1,53 @@
+"""Loading and saving summarizers."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from ...core.files import write_json
+from ...tokenizer.documents import Language
+from ...tokenizer.loading import load_tokenizer
+from ...tokenizer.saving import save_beside_model
+from ..folders import copy_code, load_weights, save_weights
+from ..formats import CONFIG, SUMMARIZER, WEIGHTS, config_of, writes
+from ..neural import chosen_device
+from .base import Summarizer
+from .hierarchical import HierarchicalSummarizer
+from .networks import HierarchicalModel
+from .portable_summarizer import COVERAGE_SHAPE, TrainedExtractive, build_network, build_summarizer
+from .seq2seq import Seq2SeqSummarizer
+
+PIPELINE_TASK = "extractive-summarization"
+_MODULE = "portable_summarizer"
+
+
+def load_summarizer(folder: Path, device: str | None = None, language: Language = "es") -> Summarizer:
+    """Load a summarizer of any method. `language` applies only to a model that does not store its own."""
+    if writes(folder):
+        return Seq2SeqSummarizer.load(folder, device, language)
+    config = config_of(folder)
+    network = build_network(config["shape"])
+    network.load_state_dict(load_weights(folder / WEIGHTS))
+    tokenizer = load_tokenizer(folder) if isinstance(network, HierarchicalModel) else None
+    return build_summarizer(network, tokenizer, config["reading"]).to(chosen_device(device)).eval()
+
+
+def save_summarizer(summarizer: TrainedExtractive, folder: Path) -> None:
+    shape = COVERAGE_SHAPE
+    if isinstance(summarizer, HierarchicalSummarizer):
+        shape = asdict(summarizer.model.config)
+        save_beside_model(summarizer.tokenizer, folder)
+    write_json(folder / CONFIG, {"model_type": SUMMARIZER, "shape": shape, "reading": asdict(summarizer.options)})
+    save_weights(summarizer.model, folder)
+    add_remote_code(folder)
+
+
+def add_remote_code(folder: Path) -> None:
+    """Let stock transformers load the summarizer in `folder` with `trust_remote_code`."""
+    pipeline = {"impl": f"{_MODULE}.SummaryPipeline", "pt": ["AutoModel"], "type": "text"}
+    entries = {
+        "architectures": ["TuitbertSummarizer"],
+        "auto_map": {"AutoConfig": f"{_MODULE}.SummarizerConfig", "AutoModel": f"{_MODULE}.TuitbertSummarizer"},
+        "custom_pipelines": {PIPELINE_TASK: pipeline},
+    }
+    write_json(folder / CONFIG, config_of(folder) | entries)
+    copy_code(f"inference/summarizers/{_MODULE}.py", folder)
