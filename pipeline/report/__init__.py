@@ -1,1 +1,1 @@
-"""The store as one HTML page. It needs no model, no script and no network."""
+"""Renders the store as one HTML page, which needs no model to write and no script or network to read."""

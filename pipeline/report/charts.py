@@ -1,72 +1,171 @@
-"""The geometry of the page's charts. Their look is in the templates."""
+"""Draws the page's charts with matplotlib, as SVG to put inline.
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+Titles and legends can hold users' text, so the templates write them as HTML. A chart holds only numbers and the name
+of its axis.
+"""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from statistics import fmean
-from typing import Any, Self
+from itertools import count
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
-MOST_POINTS = 300
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
+
+COLOURS = ("#2563b0", "#d9730d", "#98a2b3", "#12a37f", "#a855c7", "#c9a100", "#e0457b", "#1ab4cf")
+MUTED, RULE = "#667085", "#e3e6ec"  # as in style.css
+ROW_HEIGHT = 30  # pixels, of the table rows that an interval plot stands beside
+MAX_MARKERS = 30  # a longer series is drawn as a bare line
+
+_STYLE = {
+    "svg.fonttype": "none",  # text stays text, which the browser draws in the page's font
+    "text.parse_math": False,
+    "path.simplify": False,
+    "font.family": "DejaVu Sans",
+    "font.size": 10.5,
+    "lines.linewidth": 1.6,
+    "lines.markeredgewidth": 0,
+    "grid.color": RULE,
+    "axes.autolimit_mode": "round_numbers",
+    "axes.axisbelow": True,
+    "axes.labelcolor": MUTED,
+    **{f"axes.{axis}margin": 0 for axis in "xy"},
+    **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
+    **{f"{axis}tick.{key}": value for axis in "xy" for key, value in (("labelcolor", MUTED), ("major.pad", 6))},
+    **{"xtick.bottom": False, "ytick.left": False},
+}
+
 Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Scale:
-    low: float
-    high: float
-    step: float  # between ticks
+class LineChart:
+    """Named series of points on shared axes."""
 
-    @classmethod
-    def over(cls, values: Iterable[float], whole: bool = False) -> Self:
-        """From one round number to another, in at most six steps."""
-        low, *_, high = sorted([*values] * 2)
-        span = (high - low) or abs(high) or 1
-        power = 10.0 ** math.floor(math.log10(span / 5))
-        step = max(next(power * each for each in (1, 2, 5, 10) if power * each >= span / 5), int(whole))
-        first = math.floor(low / step + 1e-9)
-        return cls(first * step, max(first + 1, math.ceil(high / step - 1e-9)) * step, step)
-
-    @property
-    def ticks(self) -> list[float]:
-        return [self.low + index * self.step for index in range(round((self.high - self.low) / self.step) + 1)]
-
-    def at(self, value: float) -> float:
-        """From 0 to 100."""
-        return round(100 * (value - self.low) / (self.high - self.low), 2)
-
-    @staticmethod
-    def label(tick: float) -> str:
-        size, unit = next(((size, unit) for size, unit in ((1e6, "M"), (1e3, "k")) if abs(tick) >= size), (1, ""))
-        return f"{round(tick / size, 12):.10g}{unit}"
-
-
-@dataclass(frozen=True)
-class Chart:
     title: str
-    across: str  # the name of the horizontal axis
+    x_label: str
     series: dict[str, list[Point]]
-    x: Scale
-    y: Scale
 
 
-def chart(title: str, log: Sequence[Mapping[str, Any]], across: str, keys: Mapping[str, str]) -> Chart | None:
-    """`keys` leads from each series' name to its key in the log. None if the log has none of them."""
-    found = {
-        name: [(entry[across], entry[key]) for entry in log if entry.get(key) is not None and math.isfinite(entry[key])]
-        for name, key in keys.items()
-    }
-    return chart_of(title, across, found)
+class Estimate(NamedTuple):
+    """A value, with its 95% confidence interval if it has one."""
+
+    value: float
+    interval: Sequence[float] | None = None
 
 
-def chart_of(title: str, across: str, found: Mapping[str, list[Point]]) -> Chart | None:
-    if not (series := {name: _thinned(points) for name, points in found.items() if points}):
-        return None
-    xs, ys = zip(*(point for points in series.values() for point in points), strict=True)
-    return Chart(title, across, series, Scale.over(xs, whole=True), Scale.over(ys))
+class ChartRenderer:
+    """Renders the charts of one page. Its ids are unique within the page, and the same on every run."""
+
+    def __init__(self) -> None:
+        self._numbers = count()
+
+    def lines(self, chart: LineChart) -> Markup:
+        """Return a line chart that scales with its container. Pointing at a marker shows its value."""
+        with self._axes(312, 168, Bbox.from_extents(48, 35, 298, 160)) as axes:
+            for index, points in enumerate(chart.series.values()):
+                marker = "o" if len(points) <= MAX_MARKERS else ""
+                xs, ys = zip(*points, strict=True)
+                axes.plot(xs, ys, color=colour(index), marker=marker, ms=5, clip_on=False, gid=f"series-{index}")
+            axes.set_xlabel(chart.x_label)
+            axes.grid(axis="y")
+            _set_ticks(axes.xaxis, integer=True)
+            _set_ticks(axes.yaxis)
+            svg = _to_svg(axes)
+        for index, points in enumerate(chart.series.values()):
+            markers = svg.findall(f".//g[@class='series-{index}']//use")
+            for marker, (_, value) in zip(markers, points, strict=False):
+                ElementTree.SubElement(marker, "title").text = format_number(value)
+        del svg.attrib["width"], svg.attrib["height"]
+        return _to_markup(svg, chart.title)
+
+    def intervals(self, rows: Sequence[Sequence[Estimate | None]], label: str, from_zero: bool = False) -> Markup:
+        """Return a dot-and-whisker plot to stand beside a table, with its axis in the header and a band for each row.
+
+        A row has an estimate, or None, for each system.
+        """
+        width, height = 400, ROW_HEIGHT * (len(rows) + 1)
+        with self._axes(width, height, Bbox.from_extents(28, 0, width - 16, height - ROW_HEIGHT)) as axes:
+            for top, row in enumerate(rows):
+                for index, estimate in enumerate(row):
+                    if estimate is not None:
+                        _draw_estimate(axes, estimate, top + (index + 1) / (len(row) + 1), index)
+            if from_zero:
+                axes.axvline(0, color=MUTED, linewidth=1, clip_on=False)
+            axes.set(ylim=(len(rows), 0), yticks=range(len(rows) + 1), yticklabels=[])
+            axes.tick_params(labeltop=True, labelbottom=False)
+            axes.grid()
+            _set_ticks(axes.xaxis)
+            svg = _to_svg(axes)
+        svg.attrib |= {"width": str(width), "height": str(height)}
+        return _to_markup(svg, label)
+
+    @contextmanager
+    def _axes(self, width: int, height: int, area: Bbox) -> Iterator[Axes]:
+        """Yield the axes of a new figure, in our style whatever the user's matplotlibrc says. Sizes are in pixels."""
+        # Without a salt, matplotlib gives random ids to markers and clip paths.
+        with style.context(["default", _STYLE, {"svg.hashsalt": str(next(self._numbers))}]):
+            figure = Figure((width / 72, height / 72), frameon=False)  # its SVG has 72 units to the inch
+            bounds = (area.x0 / width, area.y0 / height, area.width / width, area.height / height)
+            yield figure.add_axes(bounds, frameon=False)
 
 
-def _thinned(points: list[Point]) -> list[Point]:
-    """Neighbours are averaged, so that the page of a long run stays small."""
-    size = math.ceil(len(points) / MOST_POINTS)
-    groups = (points[start : start + size] for start in range(0, len(points), size))
-    return [(fmean(x for x, _ in group), fmean(y for _, y in group)) for group in groups]
+def colour(index: int) -> str:
+    """Return the colour of a series, for its line and its legend alike."""
+    return COLOURS[index % len(COLOURS)]
+
+
+def format_number(value: Any) -> str:
+    """Format a count or a large number as a whole number, and any other number to four digits. None is a dash."""
+    if value is None:
+        return "–"
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value)
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _draw_estimate(axes: Axes, estimate: Estimate, y: float, system: int) -> None:
+    look = {"color": colour(system), "clip_on": False}
+    if estimate.interval:
+        axes.plot(estimate.interval, [y, y], solid_capstyle="butt", gid="whisker", **look)
+    axes.plot(estimate.value, y, marker="o", ms=6 if system else 8, gid="estimate", **look)
+
+
+def _set_ticks(axis: Any, integer: bool = False) -> None:
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=integer, min_n_ticks=1))
+    axis.set_major_formatter(lambda tick, _position: _tick_label(tick))
+
+
+def _tick_label(tick: float) -> str:
+    """Abbreviate thousands and millions. matplotlib's EngFormatter would also write a rate of 0.001 as 1m."""
+    for size, unit in ((1e6, "M"), (1e3, "k")):
+        if abs(tick) >= size:
+            return f"{tick / size:.10g}{unit}"
+    return f"{round(tick, 14) + 0:.10g}"
+
+
+def _to_svg(axes: Axes) -> ElementTree.Element:
+    """Save the figure, and strip what only a file of its own may have. Each `gid` becomes a class."""
+    figure: Any = axes.figure
+    figure.savefig(file := io.StringIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    svg = ElementTree.fromstring(file.getvalue())
+    for element in svg.iter():
+        element.tag = element.tag.rpartition("}")[2]  # HTML needs no namespaces
+        element.attrib = {name.rpartition("}")[2]: value for name, value in element.attrib.items()}
+        if element.tag == "g" and "id" in element.attrib:  # every figure numbers its groups from 1
+            element.set("class", element.attrib.pop("id"))
+    for definitions in svg.findall("defs[style]"):  # inline, its rules would apply to the whole page
+        svg.remove(definitions)
+    return svg
+
+
+def _to_markup(svg: ElementTree.Element, label: str) -> Markup:
+    svg.attrib |= {"role": "img", "aria-label": label}
+    return Markup(" ".join(ElementTree.tostring(svg, "unicode").split()))

@@ -1,16 +1,22 @@
-"""Which curves a run's log gives."""
+"""Chooses the curves that a run's log and metrics give."""
 
 import json
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from statistics import fmean
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
 from ...finetune.scores import learnt_splits
-from .charts import Chart, Point, Scale, chart, chart_of
-from .runs import UNREADABLE, Run
+from .charts import LineChart, Point
+from .runs import READ_ERRORS, Run
 
-BY_STEP = {
+MAX_POINTS = 300
+
+# For each chart, the key in the log of each of its series.
+PRETRAINING_CURVES = {
     "Masked-word loss": {"train": "masked_loss", "held-out": "heldout_masked_loss"},
     "Pair loss": {"train": "pair_loss"},
     "Teacher loss": {"train": "teacher_loss"},
@@ -20,72 +26,86 @@ BY_STEP = {
     "Learning rate": {"train": "lr"},
     "Gradient norm": {"train": "grad_norm"},
 }
-BY_EPOCH = {"Training loss": {"train": "loss"}, "Dev score": {"dev": "dev_score"}}
+FINE_TUNING_CURVES = {"Training loss": {"train": "loss"}, "Dev score": {"dev": "dev_score"}}
+
+Log = Sequence[Mapping[str, Any]]
 
 
-def curves(run: Run) -> list[Chart]:
-    across, wanted = ("step", BY_STEP) if run.kind == "pretrain" else ("epoch", BY_EPOCH)
-    # An earlier release logged a dev score even where the model was learning those rows.
-    withheld = run.finished and ("dev_score" if run.kind == "classify" else "dev") not in run.metrics
-    if withheld or "dev" in learnt_splits(run.record["settings"]):
+def training(run: Run) -> list[LineChart]:
+    """Return the learning curves of a run, finished or not."""
+    x_key, wanted = ("step", PRETRAINING_CURVES) if run.kind == "pretrain" else ("epoch", FINE_TUNING_CURVES)
+    # An earlier release logged a dev score even where the model was training on those rows.
+    dev_withheld = run.finished and ("dev_score" if run.kind == "classify" else "dev") not in run.metrics
+    if dev_withheld or "dev" in learnt_splits(run.record["settings"]):
         wanted = {title: keys for title, keys in wanted.items() if "dev" not in keys}
-    log = run.lines("log.jsonl") or _epochs_so_far(run)
-    charts = filter(None, (chart(title, log, across, keys) for title, keys in wanted.items()))
-    # One measurement makes no curve, but of a run in progress it is news.
-    return [each for each in charts if not run.finished or max(map(len, each.series.values())) > 1]
+    log = run.read_lines("log.jsonl") or _log_in_snapshot(run)
+    # One point makes no curve, but it is worth showing while the run is in progress.
+    min_points = 2 if run.finished else 1
+    charts = []
+    for title, keys in wanted.items():
+        series = {name: _logged_points(log, x_key, key) for name, key in keys.items()}
+        if max(map(len, series.values())) >= min_points:
+            charts.append(line_chart(title, x_key, series))
+    return charts
 
 
-def probes(runs: list[Run]) -> list[Chart]:
-    """A chart for each dataset, with a curve for every pretraining that probes it."""
+def probes(runs: list[Run]) -> list[LineChart]:
+    """Return a chart for each probe dataset, with a curve for every pretraining run that was probed on it."""
     datasets: dict[str, dict[str, list[Point]]] = {}
     for run in (run for run in runs if run.kind == "pretrain"):
-        with suppress(*UNREADABLE):  # the run's own section says so
-            for entry in run.lines("log.jsonl"):
+        with suppress(*READ_ERRORS):  # the run's own section reports it
+            for entry in run.read_lines("log.jsonl"):
                 for name, scores in entry.get("probes", {}).items():
                     points = datasets.setdefault(name, {}).setdefault(run.title, [])
                     points.append((entry["tokens"], scores["macro_f1"]))
-    return list(filter(None, (chart_of(f"{name}, macro-F1", "tokens", series) for name, series in datasets.items())))
+    return [line_chart(f"{name}, macro-F1", "tokens", series) for name, series in datasets.items()]
 
 
-def _epochs_so_far(run: Run) -> list[dict[str, Any]]:
-    """Until it ends, a fine-tuning run keeps its log in the header of its snapshot."""
+def expected_best(run: Run) -> LineChart:
+    """Return the expected best dev score of a hyperparameter search, against its number of trials."""
+    points: list[Point] = list(enumerate(run.metrics["search"]["expected_best"], 1))
+    return line_chart("Expected best dev score", "trials", {"dev": points})
+
+
+def reliability(run: Run) -> LineChart:
+    """Return the reliability diagram of a calibrated classifier."""
+    points = [(each["confidence"], each["accuracy"]) for each in run.metrics["calibration"]["bins"]]
+    return line_chart("Accuracy, %", "confidence, %", {"model": points, "ideal": [(0, 0), (100, 100)]})
+
+
+def pruning(audit: dict[str, Any]) -> list[LineChart]:
+    """Return a chart for each variant, of the lottery tickets against random masks of the same size."""
+    charts = []
+    for variant, unpruned in audit["rounds"][0]["macro_f1"].items():
+        scores = [each["macro_f1"][variant] for each in audit["rounds"]]
+        # Before the first halving there is no mask, so both lines start at the unpruned score.
+        series: dict[str, list[Point]] = {
+            mask: [(number, each.get(mask, unpruned["ticket"])) for number, each in enumerate(scores)]
+            for mask in ("ticket", "random")
+        }
+        charts.append(line_chart(f"Macro-F1 on {variant}", "times that the weights were halved", series))
+    return charts
+
+
+def line_chart(title: str, x_label: str, series: Mapping[str, list[Point]]) -> LineChart:
+    """Return a chart of the series that have points, each with at most `MAX_POINTS` of them."""
+    return LineChart(title, x_label, {name: _downsample(points) for name, points in series.items() if points})
+
+
+def _downsample(points: list[Point]) -> list[Point]:
+    """Average neighbouring points, so that the page of a long run stays small."""
+    size = math.ceil(len(points) / MAX_POINTS)
+    windows = (points[start : start + size] for start in range(0, len(points), size))
+    return [(fmean(x for x, _ in window), fmean(y for _, y in window)) for window in windows]
+
+
+def _logged_points(log: Log, x_key: str, key: str) -> list[Point]:
+    return [(entry[x_key], entry[key]) for entry in log if entry.get(key) is not None and math.isfinite(entry[key])]
+
+
+def _log_in_snapshot(run: Run) -> Log:
+    """Return the log of an unfinished fine-tuning run, which keeps it in the header of its snapshot."""
     for snapshot in sorted(run.folder.rglob("snapshot.safetensors"), reverse=True):
         with suppress(OSError, SafetensorError), safe_open(snapshot, "numpy") as file:
             return json.loads(file.metadata()["counters"])["history"]
     return []
-
-
-def expected_best(run: Run) -> Chart | None:
-    log = [{"trials": n, "score": score} for n, score in enumerate(run.metrics["search"]["expected_best"], 1)]
-    return chart("Expected best dev score", log, "trials", {"dev": "score"})
-
-
-def reliability(run: Run) -> Chart:
-    points = [(each["confidence"], each["accuracy"]) for each in run.metrics["calibration"]["bins"]]
-    scale = Scale(0, 100, 20)
-    return Chart(
-        "Answers that are right, %",
-        "probability given, %",
-        {"model": points, "ideal": [(0, 0), (100, 100)]},
-        scale,
-        scale,
-    )
-
-
-def pruning(audit: dict[str, Any]) -> list[Chart]:
-    """A chart for each variant. Before the first halving there is no mask, so both lines start there."""
-    charts = (
-        chart_of(
-            f"Macro-F1 on {variant}",
-            "times that the weights were halved",
-            {
-                way: [
-                    (number, each["macro_f1"][variant].get(way, whole["ticket"]))
-                    for number, each in enumerate(audit["rounds"])
-                ]
-                for way in ("ticket", "random")
-            },
-        )
-        for variant, whole in audit["rounds"][0]["macro_f1"].items()
-    )
-    return list(filter(None, charts))

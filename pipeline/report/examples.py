@@ -1,11 +1,12 @@
-"""The texts that the page quotes. None is from test, so that reading the page spends no test set.
+"""Picks the texts that the page quotes. None is from the test split, so reading the page does not spend it.
 
-Their links, addresses, mentions and long numbers are masked, since the page is made to be handed on."""
+Links, addresses, mentions and long numbers are masked, because the page is meant to be shared.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from ...core.errors import Failure
 from ...core.privacy import common_terms, masked, personal
@@ -18,15 +19,16 @@ from ...tasks import TASKS
 from ...tokenizer.words import words_of
 from .runs import Run
 
-ERRORS, SUMMARIES, EXPLAINED = 12, 4, 12
-CONTEXT_WORDS = 30  # shown on each side of a chosen sentence
+MAX_ERRORS, MAX_SUMMARIES, MAX_EXPLANATIONS = 12, 4, 12
+CONTEXT_WORDS = 30  # shown on each side of an extracted sentence
 
-Role = Literal["chosen", "shown", "folded"]
-Item = TypeVar("Item")
+Passage = tuple[Literal["extracted", "visible", "collapsed"], str]
 
 
 @dataclass(frozen=True)
-class Error:
+class ErrorExample:
+    """A held-out text that the model got wrong."""
+
     text: str
     variant: str
     truth: str
@@ -35,127 +37,142 @@ class Error:
 
 
 @dataclass(frozen=True)
-class Summary:
+class SummaryExample:
+    """A dev document with its reference summary and the model's."""
+
     reference: str
-    passages: list[tuple[Role, str]]  # together, the document
-    text: str
+    passages: list[Passage]  # together they spell the document
+    summary: str
 
 
-def errors(run: Run) -> list[Error]:
-    """The most confident."""
-    name = CROSS_VALIDATION if CROSS_VALIDATION in run.metrics else "dev"
-    dev = load_split(run.data.folder, name) if name == "dev" else pooled(load_splits(str(run.data.folder), "label"))
-    if (probabilities := read_probabilities(name, run.folder / PREDICTIONS)) is None:
+def confident_errors(run: Run) -> list[ErrorExample]:
+    """Return the held-out errors of a single-label classifier, the most confident first."""
+    if CROSS_VALIDATION in run.metrics:
+        split, rows = CROSS_VALIDATION, pooled(load_splits(str(run.dataset.folder), "label"))
+    else:
+        split, rows = "dev", load_split(run.dataset.folder, "dev")
+    probabilities = read_probabilities(split, run.folder / PREDICTIONS)
+    if probabilities is None:
         raise Failure("Its probabilities are missing.")
-    confidences, predicted = probabilities.max(axis=1).tolist(), read_labels(name, dev, run.folder / PREDICTIONS)
-    variants = {row: variant for variant, rows in rows_by_variant(dev).items() for row in rows}
-    wrong = sorted((row for row in variants if predicted[row] != dev["label"][row]), key=lambda row: -confidences[row])
+    confidences, predicted = probabilities.max(axis=1).tolist(), read_labels(split, rows, run.folder / PREDICTIONS)
+    variants = {row: variant for variant, members in rows_by_variant(rows).items() for row in members}
+    wrong = sorted((row for row in variants if predicted[row] != rows["label"][row]), key=lambda row: -confidences[row])
     return [
-        Error(masked(dev["text"][row] or ""), variants[row], dev["label"][row], predicted[row], confidences[row])
-        for row in wrong[:ERRORS]
+        ErrorExample(
+            masked(rows["text"][row] or ""), variants[row], rows["label"][row], predicted[row], confidences[row]
+        )
+        for row in wrong[:MAX_ERRORS]
     ]
 
 
-def worst_errors(run: Run) -> list[Error]:
-    """Of a model whose task says how wrong an answer is."""
-    splits, name = load_splits(str(run.data.folder), "label"), next(iter(scores_in(run.metrics)))
-    if name == "test":  # its dev split gives no score, and test is never quoted
+def largest_errors(run: Run) -> list[ErrorExample]:
+    """Return the held-out errors of a model whose task measures their size, the largest first."""
+    splits, split = load_splits(str(run.dataset.folder), "label"), next(iter(scores_in(run.metrics)))
+    if split == "test":  # its dev split gives no score, and test is never quoted
         return []
-    task, dev = TASKS[splits.task].task.of(splits["train"]["label"]), splits.get(name) or pooled(splits)
-    predicted = map(task.parsed, read_labels(name, dev, run.folder / PREDICTIONS))
-    shown = zip(dev["text"], dev["variant"], map(task.shown, dev["text"], dev["label"], predicted), strict=True)
-    worst = sorted(shown, key=lambda each: -each[2][2])[:ERRORS]
-    # A tagger's answers quote its text.
-    quoted = _masked_part if TASKS[splits.task].per_token else lambda answer, _text: answer
-    return [
-        Error(masked(text), variant, quoted(truth, text), quoted(said, text))
-        for text, variant, (truth, said, wrong) in worst
-        if wrong
-    ]
+    task, rows = TASKS[splits.task].task.of(splits["train"]["label"]), splits.get(split) or pooled(splits)
+    predicted = map(task.parsed, read_labels(split, rows, run.folder / PREDICTIONS))
+    described = list(map(task.shown, rows["text"], rows["label"], predicted))  # truth, prediction, size of the error
+    examples = []
+    for row in sorted(range(len(described)), key=lambda row: -described[row][2])[:MAX_ERRORS]:
+        text, (truth, prediction, size) = rows["text"][row], described[row]
+        if TASKS[splits.task].per_token:  # a tagger's spans quote the text
+            truth, prediction = _mask_quotation(truth, text), _mask_quotation(prediction, text)
+        if size:
+            examples.append(ErrorExample(masked(text), rows["variant"][row], truth, prediction))
+    return examples
 
 
-def summaries(run: Run) -> list[Summary]:
-    dev = load_split(run.data.folder, "dev")
+def summaries(run: Run) -> list[SummaryExample]:
+    """Return a summarizer's output for documents taken at even steps through dev."""
+    dev = load_split(run.dataset.folder, "dev")
     predictions = [
         pair
         for variant, rows in rows_by_variant(dev).items()
-        for pair in zip(rows, run.lines(f"predictions/dev.{variant}.jsonl"), strict=True)
+        for pair in zip(rows, run.read_lines(f"predictions/dev.{variant}.jsonl"), strict=True)
     ]
-    return [
-        Summary(
-            masked(dev["summary"][row]),
-            list(_marked(masked(dev["text"][row] or ""), list(map(masked, chosen["sentences"])))),
-            _masked_part(" ".join(chosen["sentences"]), dev["text"][row] or ""),
-        )
-        for row, chosen in _spread(predictions, SUMMARIES)
-    ]
+    step = max(1, len(predictions) // MAX_SUMMARIES)
+    examples = []
+    for row, prediction in predictions[::step][:MAX_SUMMARIES]:
+        document, sentences = dev["text"][row] or "", prediction["sentences"]
+        passages = list(_split_at_sentences(masked(document), list(map(masked, sentences))))
+        summary = _mask_quotation(" ".join(sentences), document)
+        examples.append(SummaryExample(masked(dev["summary"][row]), passages, summary))
+    return examples
 
 
-def explained(run: Run) -> list[dict[str, Any]]:
-    """The first of the stage's random sample, so that they are typical and not the best."""
-    return list(map(_masked_explanation, run.lines(TEXTS_FILE)[:EXPLAINED]))
+def explanations(run: Run) -> list[dict[str, Any]]:
+    """Return the first texts of an explain stage's random sample, so that they are typical and not the best."""
+    return list(map(_mask_explanation, run.read_lines(TEXTS_FILE)[:MAX_EXPLANATIONS]))
 
 
 def listable_words(run: Run) -> set[str]:
-    """The words that an explain stage's lists may show: those of several different texts."""
-    texts = [each["text"] for each in run.lines(TEXTS_FILE)]
-    if "triggers" in run.metrics.get("audits", {}):  # which are words of train
-        texts += filter(None, load_split(run.data.folder, "train")["text"])
+    """Return the words that an explain stage's lists may show: those that occur in several different texts."""
+    texts = [each["text"] for each in run.read_lines(TEXTS_FILE)]
+    if "triggers" in run.metrics.get("audits", {}):  # triggers are words of the train split
+        texts += filter(None, load_split(run.dataset.folder, "train")["text"])
     return common_terms(texts, lambda text: (word.form for word in words_of(text)))
 
 
-def _masked_explanation(explained: dict[str, Any]) -> dict[str, Any]:
-    """The words of a personal value become one, which has the sum of their relevance."""
-    text, methods = explained["text"], methods_of(explained)
-    values, words, places = list(personal(text)), [], []
-    for word in explained["words"]:
-        within = [value for value in values if value.start() < word["end"] and word["start"] < value.end()]
-        start = min([word["start"], *(value.start() for value in within)])
-        end = max([word["end"], *(value.end() for value in within)])
-        shares = {method: word[method] for method in methods}
-        if words and start < words[-1]["end"]:
-            earlier = words.pop()
-            start, end = earlier["start"], max(end, earlier["end"])
-            shares = {method: share + earlier[method] for method, share in shares.items()}
-        places.append(len(words))
-        words.append({"start": start, "end": end} | shares)
-    shown, done = "", 0
+def _mask_explanation(explanation: dict[str, Any]) -> dict[str, Any]:
+    """Return the explanation of the masked text, with its words' offsets and pairs moved to match."""
+    text = explanation["text"]
+    words, new_index = _merge_personal_words(explanation)
+    masked_text, position = "", 0
     for word in words:
-        shown += masked(text[done : word["start"]])
-        spelling, done = masked(text[word["start"] : word["end"]]), word["end"]
-        word |= {"word": spelling, "start": len(shown), "end": len(shown := shown + spelling)}
-    pairs = ([places[place] for place in pair["words"]] for pair in explained["pairs"])
-    return explained | {
-        "text": shown + masked(text[done:]),
+        masked_text += masked(text[position : word["start"]])
+        spelling, position = masked(text[word["start"] : word["end"]]), word["end"]
+        word |= {"word": spelling, "start": len(masked_text), "end": len(masked_text) + len(spelling)}
+        masked_text += spelling
+    pairs = ([new_index[index] for index in pair["words"]] for pair in explanation["pairs"])
+    return explanation | {
+        "text": masked_text + masked(text[position:]),
         "words": words,
         "pairs": [{"words": pair} for pair in pairs if pair[0] != pair[1]],
     }
 
 
-def _masked_part(quotation: str, text: str) -> str:
-    """A quotation may hold only a part of one of the text's personal values, which alone does not look like one."""
+def _merge_personal_words(explanation: dict[str, Any]) -> tuple[list[dict[str, Any]], list[int]]:
+    """Merge the words of each personal value into one, which has the sum of their attributions.
+
+    Returns the new words, and the index among them of each old one.
+    """
+    values, methods = list(personal(explanation["text"])), methods_of(explanation)
+    words, new_index = [], []
+    for word in explanation["words"]:
+        overlapping = [value for value in values if value.start() < word["end"] and word["start"] < value.end()]
+        start = min([word["start"], *(value.start() for value in overlapping)])
+        end = max([word["end"], *(value.end() for value in overlapping)])
+        attributions = {method: word[method] for method in methods}
+        if words and start < words[-1]["end"]:
+            previous = words.pop()
+            start, end = previous["start"], max(end, previous["end"])
+            attributions = {method: share + previous[method] for method, share in attributions.items()}
+        new_index.append(len(words))
+        words.append({"start": start, "end": end} | attributions)
+    return words, new_index
+
+
+def _mask_quotation(quotation: str, text: str) -> str:
+    """Mask a quotation from `text`. It may hold a part of a personal value, which alone does not look like one."""
     parts = {part for value in personal(text) for part in re.findall(r"\w+", value[0].lower())}
     parts -= set(re.findall(r"\w+", masked(text).lower()))
     return re.sub(r"\w+", lambda word: "…" if word[0].lower() in parts else word[0], masked(quotation))
 
 
-def _marked(document: str, sentences: Sequence[str]) -> Iterator[tuple[Role, str]]:
-    """The sentences are in the document's order, and verbatim but for its line breaks."""
+def _split_at_sentences(document: str, sentences: Sequence[str]) -> Iterator[Passage]:
+    """Split a document at its extracted sentences, which are in its order, and verbatim but for its line breaks."""
     for sentence in sentences:
-        if found := re.search(r"\s+".join(map(re.escape, sentence.split())), document):
-            yield from _folded(document[: found.start()])
-            yield "chosen", found[0]
-            document = document[found.end() :]
-    yield from _folded(document)
+        if match := re.search(r"\s+".join(map(re.escape, sentence.split())), document):
+            yield from _collapse_middle(document[: match.start()])
+            yield "extracted", match[0]
+            document = document[match.end() :]
+    yield from _collapse_middle(document)
 
 
-def _folded(passage: str) -> list[tuple[Role, str]]:
-    spaces = [match.start() for match in re.finditer(r"\s+", passage)]
+def _collapse_middle(text: str) -> list[Passage]:
+    spaces = [match.start() for match in re.finditer(r"\s+", text)]
     if len(spaces) <= 3 * CONTEXT_WORDS:
-        return [("shown", passage)]
+        return [("visible", text)]
     start, end = spaces[CONTEXT_WORDS], spaces[-CONTEXT_WORDS]
-    return [("shown", passage[:start]), ("folded", passage[start:end]), ("shown", passage[end:])]
-
-
-def _spread(items: Sequence[Item], count: int) -> list[Item]:
-    return list(items[:: max(1, len(items) // count)][:count])
+    return [("visible", text[:start]), ("collapsed", text[start:end]), ("visible", text[end:])]

@@ -1,4 +1,4 @@
-"""Each kind of result in one line."""
+"""Summarizes each kind of result in one line, for `ls`, `run` and the report."""
 
 from functools import partial
 from typing import Any
@@ -8,21 +8,25 @@ from ...scoring.metrics import figure, title
 from ..store.scores import checked_record
 from ..store.store import Artifact, Checkpoint
 
-SMALL_SPLIT = 3000  # below which an interval is about two points either way, or more
+SMALL_SPLIT = 3000  # rows; below this an interval is about two points either way or more, and is shown
 
 
-def headline(found: Artifact | Checkpoint) -> str:
-    record = checked_record(found)
-    return f"{ONE_ANSWER}; {_result(record)}" if record.get("metrics", {}).get("constant") else _result(record)
+def headline(stored: Artifact | Checkpoint) -> str:
+    """Return the main figures of a result, with their caveats. It is empty if there are none."""
+    record = checked_record(stored)
+    if record.get("metrics", {}).get("constant"):
+        return f"{ONE_ANSWER}; {_describe(record)}"
+    return _describe(record)
 
 
-def _result(record: dict[str, Any]) -> str:
+def _describe(record: dict[str, Any]) -> str:
     metrics = record.get("metrics", {})
     match record["kind"]:
         case "dataset":
             sizes = ", ".join(f"{split} {counts['all']['rows']:,}" for split, counts in metrics.items())
-            votes = metrics["train"]["all"].get("agreement")
-            return sizes + (f"; the annotators' agreement (alpha) is {votes['alpha']:.1f}" if votes else "")
+            if agreement := metrics["train"]["all"].get("agreement"):
+                return f"{sizes}; the annotators' agreement (alpha) is {agreement['alpha']:.1f}"
+            return sizes
         case "corpus":
             return f"{metrics['tweets']:,} tweets of {metrics['read']:,} read, {metrics['pairs']:,} reply pairs"
         case "tokenizer":
@@ -33,14 +37,15 @@ def _result(record: dict[str, Any]) -> str:
         case "vectors":
             return f"{metrics['words']:,} words of width {metrics['width']}"
         case "pretrain" if "heldout_masked_loss" in metrics:
-            pairs = (
-                f", pair accuracy {metrics['heldout_pair_accuracy']:.1f}" if "heldout_pair_accuracy" in metrics else ""
-            )
-            return f"held-out masked loss {metrics['heldout_masked_loss']:.3f}{pairs}"
+            line = f"held-out masked loss {metrics['heldout_masked_loss']:.3f}"
+            if "heldout_pair_accuracy" in metrics:
+                line += f", pair accuracy {metrics['heldout_pair_accuracy']:.1f}"
+            return line
         case "classify":
-            return _classifier(record)
+            return _describe_classifier(record)
         case "summarize":
-            return "; ".join(_beside_lead(record, split) for split in ("test", "dev") if split in metrics) or UNSCORED
+            splits = [split for split in ("test", "dev") if split in metrics]
+            return "; ".join(_rouge_with_lead(record, split) for split in splits) or UNSCORED
         case "explain":
             gains = ", ".join(f"{method} {each['gain']:+.1f}" for method, each in metrics["faithfulness"].items())
             return f"{metrics['rows']:,} texts; faithfulness over random: {gains or 'not measured'}"
@@ -54,24 +59,24 @@ def _result(record: dict[str, Any]) -> str:
             return ""
 
 
-def _classifier(record: dict[str, Any]) -> str:
+def _describe_classifier(record: dict[str, Any]) -> str:
     metrics = record["metrics"]
     if "data" not in record["inputs"]:
         return "from phrases alone, and not scored"
-    scores = [_beside_baselines(record, *split) for split in scores_in(metrics).items()]
-    return f"{title(metrics['metric'])}: {', '.join(scores)}{_chosen_class(record)}" if scores else UNSCORED
+    scores = [_score_with_baselines(record, *split) for split in scores_in(metrics).items()]
+    return f"{title(metrics['metric'])}: {', '.join(scores)}{_selected_class_f1(record)}" if scores else UNSCORED
 
 
-def _beside_lead(record: dict[str, Any], split: str) -> str:
+def _rouge_with_lead(record: dict[str, Any], split: str) -> str:
     metrics, notes = record["metrics"], "; ".join(caveats(record, split))
     scores = metrics[split]["all"]
     model, lead = (f"{each['rouge1']:.1f}/{each['rouge2']:.1f}" for each in (scores, scores["lead"]))
-    length = f" with k = {metrics['k']}" if "k" in metrics else ""  # one that writes has no set length
+    length = f" with k = {metrics['k']}" if "k" in metrics else ""  # an abstractive model has no set length
     return f"{split} ROUGE-1/2 {model}{length}{f' ({notes})' if notes else ''}, where the best lead has {lead}"
 
 
-def _chosen_class(record: dict[str, Any]) -> str:
-    """A task that is judged on one class would otherwise have its macro-F1 taken for that."""
+def _selected_class_f1(record: dict[str, Any]) -> str:
+    """Describe the F1 of the class that `select_by` names, for which a reader could otherwise mistake the macro-F1."""
     label = (record["settings"]["select_by"] or "").partition("f1:")[2]
     scores = [
         f"{split.replace('_', '-')} {classes[label]['f1']:.1f}"
@@ -81,14 +86,15 @@ def _chosen_class(record: dict[str, Any]) -> str:
     return f"; F1 of {label}: {', '.join(scores)}" if scores else ""
 
 
-def _beside_baselines(record: dict[str, Any], split: str, variants: dict[str, Any]) -> str:
+def _score_with_baselines(record: dict[str, Any], split: str, variants: dict[str, Any]) -> str:
     metrics, scores, notes = record["metrics"], variants["all"], []
     metric = metrics["metric"]
-    shown = partial(figure, metric=metric)
+    format_score = partial(figure, metric=metric)
     if "intervals" in scores and scores["rows"] < SMALL_SPLIT:
-        notes.append("95%: {} to {}".format(*map(shown, scores["intervals"][metric])))
+        notes.append("95%: {} to {}".format(*map(format_score, scores["intervals"][metric])))
     notes += caveats(record, split)
     if seeds := metrics.get("seeds", {}).get(split):
-        notes.append(f"seeds {shown(seeds['all']['mean'])} ± {shown(seeds['all']['std'])}")
-    notes += [f"{name} {shown(each[split]['all'][metric])}" for name, each in metrics["baselines"].items()]
-    return f"{split.replace('_', '-')} {shown(scores[metric])}" + (f" ({'; '.join(notes)})" if notes else "")
+        notes.append(f"seeds {format_score(seeds['all']['mean'])} ± {format_score(seeds['all']['std'])}")
+    notes += [f"{name} {format_score(each[split]['all'][metric])}" for name, each in metrics["baselines"].items()]
+    score = f"{split.replace('_', '-')} {format_score(scores[metric])}"
+    return f"{score} ({'; '.join(notes)})" if notes else score

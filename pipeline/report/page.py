@@ -1,4 +1,4 @@
-"""Filling the templates: one for the page, and one for each kind of run."""
+"""Renders the Jinja templates: one for the page, and one for each kind of run."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -14,27 +14,26 @@ from ... import __version__
 from ...core.printable import printable
 from ...core.progress import clock, warn
 from ...explain.shading import methods_of, stretches
+from ...finetune.scores import scores_in
 from ...publishing.disclosure import disclosed
 from ...scoring.metrics import figure, heading
 from ..store.store import Store
-from . import curves, examples, scores
-from .charts import Scale
-from .diagram import lineage
+from . import charts, curves, examples, lineage, tables
 from .headlines import headline
-from .heat import HeadMaps
-from .runs import UNREADABLE, Run, runs_in
+from .runs import READ_ERRORS, Run, collect_runs
 
 TEMPLATES = Path(__file__).with_name("templates")
 
 
 def render(store: Store) -> str:
-    runs, problems = runs_in(store)
+    """Return the report of a store, as HTML. What cannot be read is left out, with a warning."""
+    runs, problems = collect_runs(store)
     for problem in problems:
-        warn(printable(problem))
-    page = _environment(store).get_template("page.html")
-    about = {"now": datetime.now(UTC), "version": __version__}
-    # Over the whole page, so that no template can forget it. The markup itself has no such character.
-    return printable(page.render(runs=runs, problems=problems, **about))
+        warn(problem)
+    template = _environment(store).get_template("page.html")
+    page = template.render(runs=runs, problems=problems, now=datetime.now(UTC), version=__version__)
+    # Control characters are escaped over the whole page, so that no template can forget it. The markup has none.
+    return printable(page)
 
 
 def _environment(store: Store) -> Environment:
@@ -45,41 +44,51 @@ def _environment(store: Store) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"clock": clock, "figure": _figure, "words": _words, "yaml": _yaml}
-    environment.filters["within_store"] = partial(_within, store)
-    helpers: dict[str, Any] = {
-        **{"curves": curves, "examples": examples, "scores": scores, "lineage": lineage},
-        **{"HeadMaps": HeadMaps, "Scale": Scale, "methods_of": methods_of, "stretches": stretches},
-        **{"headline": headline, "or_notice": partial(_or_notice, store), "score": figure, "heading": heading},
-        "disclosed": disclosed,
+    environment.filters |= {
+        "clock": clock,
+        "number": charts.format_number,
+        "words": _key_to_words,
+        "yaml": _to_yaml,
+        "hide_store_path": partial(_hide_store_path, store),
     }
-    environment.globals |= helpers
+    names: dict[str, Any] = {
+        "curves": curves,
+        "examples": examples,
+        "lineage": lineage,
+        "tables": tables,
+        "draw": charts.ChartRenderer(),
+        "colour": charts.colour,
+        "row_height": charts.ROW_HEIGHT,
+        "headline": headline,
+        "format_score": figure,
+        "metric_heading": heading,
+        "scores_by_split": scores_in,
+        "public_settings": disclosed,
+        "attribution_methods": methods_of,
+        "shaded_spans": stretches,
+        "or_notice": partial(_render_or_notice, store),
+    }
+    environment.globals |= names
     return environment
 
 
-def _or_notice(store: Store, run: Run, caller: Callable[[], str]) -> str:
-    """For a `call` block. A file that cannot be read costs the page that block and no more."""
+def _render_or_notice(store: Store, run: Run, caller: Callable[[], str]) -> str:
+    """Render a `call` block, or a notice in its place, so that an unreadable file costs the page only that block."""
     try:
         return caller()
-    except UNREADABLE as error:
-        warn(printable(f"part of {run.title} is left out. {error}"))
-        return Markup('<p class="notice">Part of this is left out. {}</p>').format(_within(store, str(error)))
+    except READ_ERRORS as error:
+        warn(f"part of {run.title} is left out. {error}")
+        return Markup('<p class="notice">Part of this is left out. {}</p>').format(_hide_store_path(store, str(error)))
 
 
-def _within(store: Store, message: str) -> str:
-    """With its paths starting at the store, since the folders above it are the user's."""
+def _hide_store_path(store: Store, message: str) -> str:
+    """Make the message's paths start at the store, since the folders above it may name the user."""
     return message.replace(str(store.root.resolve()), "STORE").replace(str(store.root), "STORE")
 
 
-def _figure(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return "–" if value is None else str(value)
-    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
-
-
-def _words(key: str) -> str:
+def _key_to_words(key: str) -> str:
     return key.replace("cross_", "cross-").replace("_", " ").replace("heldout", "held-out")
 
 
-def _yaml(value: Any) -> str:
+def _to_yaml(value: Any) -> str:
     return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)

@@ -1,4 +1,4 @@
-"""The runs that the page shows, finished or not, and the files of theirs that it reads."""
+"""Collects the runs that the page shows, finished or not, and reads their files."""
 
 import json
 from contextlib import suppress
@@ -17,14 +17,16 @@ from ..store.scores import checked_record
 from ..store.store import Artifact, Store, Work
 
 # What reading a file raises when it is damaged, or when a run in progress has just removed it.
-UNREADABLE = (Failure, OSError, ValueError)
+READ_ERRORS = (Failure, OSError, ValueError)
 
 
 @dataclass(eq=False)
 class Run:
+    """An artifact, or the work folder of an unfinished stage, with its record."""
+
     stored: Artifact | Work
     record: dict[str, Any]
-    sources: dict[str, "Run"] = field(default_factory=dict)  # by the REF that its manifest gives
+    sources: dict[str, "Run"] = field(default_factory=dict)  # the runs that it was made from, by their REF
 
     @property
     def finished(self) -> bool:
@@ -36,6 +38,7 @@ class Run:
 
     @property
     def anchor(self) -> str:
+        """The id of its section of the page."""
         return f"{self.stored.name}@{self.folder.name}"
 
     @property
@@ -55,14 +58,14 @@ class Run:
         return [each for group in self.record["inputs"].values() for each in group]
 
     @property
-    def data(self) -> "Run":
+    def dataset(self) -> "Run":
         ref = self.record["inputs"]["data"][0]["artifact"]
         if ref not in self.sources:
             raise Failure(f"Its dataset, {ref}, is not in this store.")
         return self.sources[ref]
 
-    def lines(self, name: str) -> list[dict[str, Any]]:
-        """Those of a JSON-lines file that are whole: a run may be writing the last."""
+    def read_lines(self, name: str) -> list[dict[str, Any]]:
+        """Return the complete entries of a JSON Lines file. A run in progress may be writing the last one."""
         entries = []
         with suppress(FileNotFoundError), (self.folder / name).open("rb") as file:
             for line in file:
@@ -70,18 +73,18 @@ class Run:
                     entries.append(json.loads(line))
         return entries
 
-    def read(self, name: str) -> Any:
+    def read_json(self, name: str) -> Any:
         return read_json(self.folder / name)
 
     @property
     def progress(self) -> dict[str, int] | None:
-        with suppress(*UNREADABLE):
-            return self.read(PROGRESS_FILE)
+        with suppress(*READ_ERRORS):
+            return self.read_json(PROGRESS_FILE)
         return None
 
     @property
-    def finished_parts(self) -> dict[str, dict[str, Any]]:
-        """The trials and seeds that an unfinished classifier has behind it."""
+    def finished_trials(self) -> dict[str, dict[str, Any]]:
+        """The results of the trials and seeds that an unfinished classifier has completed."""
         return {path.parent.name: read_json(path) for path in sorted(self.folder.glob("*/result.json"))}
 
     @property
@@ -91,8 +94,8 @@ class Run:
         return datetime.fromtimestamp(self.stored.record_file.stat().st_mtime, UTC)
 
 
-def runs_in(store: Store) -> tuple[list[Run], list[str]]:
-    """Each current version and unfinished run, with all that they were made from; and what could not be read."""
+def collect_runs(store: Store) -> tuple[list[Run], list[str]]:
+    """Return the current versions and unfinished runs with all their ancestors, and a message for each damaged one."""
     runs: dict[Path, Run] = {}
     problems: list[str] = []
 
@@ -106,12 +109,15 @@ def runs_in(store: Store) -> tuple[list[Run], list[str]]:
         for stored in filter(None, [store.current(name), *store.unfinished(name)]):
             try:
                 visit(stored)
-            except UNREADABLE as error:
+            except READ_ERRORS as error:
                 problems.append(f"{stored.ref} is left out. {error}")
     for artifact in (run.stored for run in runs.values() if isinstance(run.stored, Artifact)):
         try:
             require_intact(store, artifact)
         except Failure as error:
             problems.append(str(error))
-    order = {kind: place for place, kind in enumerate(KINDS)}
+    order = {kind: index for index, kind in enumerate(KINDS)}
     return sorted(runs.values(), key=lambda run: (order.get(run.kind, len(order)), run.anchor)), problems
+
+
+runs_in = collect_runs  # MOVED
