@@ -1,4 +1,4 @@
-"""Telling whether a text is like those that a model learnt from, by its spelling and by its vector."""
+"""Out-of-distribution detection: whether a text is like a model's training texts, in spelling and in embedding."""
 
 import re
 from collections import Counter
@@ -11,58 +11,68 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..core.privacy import FEWEST_TEXTS, common_terms
 
-OUTSIDE = 0.02  # the share of the model's own kind of text that each of the two tests gives up
-_NO_WORDS = re.compile(r"https?://\S*|@\w+|[\W\d_]")
+FALSE_REJECTION_RATE = 0.02  # the share of in-domain texts that each of the two tests rejects
+_NOT_WORDS = re.compile(r"https?://\S*|@\w+|[\W\d_]")
 
 
-def letter_triples(text: str) -> list[str]:
-    words = (f" {word} " for word in _NO_WORDS.sub(" ", text.lower()).split())
+def char_trigrams(text: str) -> list[str]:
+    """Return the character trigrams of the text's words, leaving out links, mentions and digits."""
+    words = (f" {word} " for word in _NOT_WORDS.sub(" ", text.lower()).split())
     return [word[start : start + 3] for word in words for start in range(len(word) - 2)]
 
 
-def unit(vectors: NDArray) -> NDArray:
-    """What a layer norm does to each row, but to a length of one."""
+def centre_and_normalise(vectors: NDArray) -> NDArray:
+    """Return each row less its mean and scaled to unit length, which is a layer norm up to a constant."""
     centred = vectors - vectors.mean(axis=-1, keepdims=True)
     return centred / np.maximum(1e-12, np.linalg.norm(centred, axis=-1, keepdims=True))
 
 
 @dataclass(frozen=True)
 class Domain:
-    triples: list[str]
-    least_known: float  # the share of a text's triples that must be among them
-    centres: list[list[float]]  # of each class, if the model has vectors
-    least_cosine: float  # to the nearest of them
-    screened: bool = False  # whether each triple is of several different texts, and so spells out no name
+    """The region of a model's training texts. The fields are the keys of its domain.json."""
+
+    triples: list[str]  # the known character trigrams
+    least_known: float  # the least share of a text's trigrams that must be known
+    centres: list[list[float]]  # the centroid of each class, if the model has embeddings
+    least_cosine: float  # the least cosine similarity to the nearest centroid
+    screened: bool = False  # whether each trigram occurs in several different texts, so that they spell no name
 
     @classmethod
     def of(cls, texts: Sequence[str], vectors: NDArray | None, classes: NDArray) -> Self:
-        """The bounds come from judging each text by the others alone, as a new one would be."""
-        spelt, common = list(filter(None, map(letter_triples, texts))), common_terms(texts, letter_triples)
-        spread = Counter(triple for triples in spelt for triple in set(triples))
-        spare = {triple for triple in common if spread[triple] > FEWEST_TEXTS}
-        least_known = _bound([np.mean([triple in spare for triple in triples]) for triples in spelt] or [0])
+        """Fit the domain. Its thresholds come from leave-one-out scores, so each text is judged as a new one is."""
+        by_text, common = list(filter(None, map(char_trigrams, texts))), common_terms(texts, char_trigrams)
+        frequency = Counter(trigram for trigrams in by_text for trigram in set(trigrams))
+        # These would still be common without any one of their texts.
+        stable = {trigram for trigram in common if frequency[trigram] > FEWEST_TEXTS}
+        least_known = _threshold([np.mean([trigram in stable for trigram in trigrams]) for trigrams in by_text] or [0])
         if vectors is None:
             return cls(sorted(common), least_known, [], -1, screened=True)
-        vectors, members = unit(vectors), classes == np.unique(classes)[:, None]
+        vectors, members = centre_and_normalise(vectors), classes == np.unique(classes)[:, None]
         sums = members @ vectors
         cosines = [
-            (unit(total - vectors * own[:, None]) * vectors).sum(axis=1)
+            (centre_and_normalise(total - vectors * own[:, None]) * vectors).sum(axis=1)
             for total, own in zip(sums, members, strict=True)
         ]
-        centres = unit(sums).round(6).tolist()
-        return cls(sorted(common), least_known, centres, _bound(np.max(cosines, axis=0)), screened=True)
+        centres = centre_and_normalise(sums).round(6).tolist()
+        return cls(sorted(common), least_known, centres, _threshold(np.max(cosines, axis=0)), screened=True)
 
-    def readable(self, texts: Sequence[str]) -> NDArray[np.bool_]:
-        """False without any word, and for gibberish and most text in other languages."""
+    def has_known_spelling(self, texts: Sequence[str]) -> NDArray[np.bool_]:
+        """Return a mask that is false for texts without words, for gibberish and for most other languages."""
         known = set(self.triples)
-        shares = (np.mean([triple in known for triple in each]) if each else -1 for each in map(letter_triples, texts))
+        shares = (np.mean([trigram in known for trigram in each]) if each else -1 for each in map(char_trigrams, texts))
         return np.fromiter(shares, float) >= self.least_known
 
     def holds(self, texts: Sequence[str], vectors: NDArray | None) -> NDArray[np.bool_]:
+        """Return whether each text is in the domain. Without embeddings, its spelling alone decides."""
         if vectors is None or not self.centres:
-            return self.readable(texts)
-        return self.readable(texts) & ((unit(vectors) @ np.array(self.centres).T).max(axis=1) >= self.least_cosine)
+            return self.has_known_spelling(texts)
+        cosines = centre_and_normalise(vectors) @ np.array(self.centres).T
+        return self.has_known_spelling(texts) & (cosines.max(axis=1) >= self.least_cosine)
 
 
-def _bound(values: ArrayLike) -> float:
-    return float(np.quantile(np.asarray(values), OUTSIDE, method="lower"))
+def _threshold(values: ArrayLike) -> float:
+    return float(np.quantile(np.asarray(values), FALSE_REJECTION_RATE, method="lower"))
+
+
+unit = centre_and_normalise  # MOVED
+letter_triples = char_trigrams  # MOVED

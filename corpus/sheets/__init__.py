@@ -1,1 +1,1 @@
-"""Writing a labelled copy of a user's table."""
+"""Writes spreadsheets, above all a copy of a user's own with a model's predictions added."""

@@ -1,4 +1,4 @@
-"""Copying a workbook with cells added to one sheet.
+"""Copies a workbook, with cells added to one of its worksheets.
 
 The sheet's XML is edited as a stream and the rest is copied as it is. A round trip through openpyxl would hold
 the workbook in memory, round long numbers, and drop charts, pictures and the results of formulas.
@@ -16,13 +16,13 @@ from xml.sax.saxutils import escape
 from openpyxl.utils import column_index_from_string, get_column_letter
 
 from ..readers.workbooks import SheetGrid
-from .labelling import Sheet
+from .sheet import Sheet
 
 NewCells = dict[int, str | float]  # by column, counted from 1
 
 _ROW = re.compile(rb"<(?P<prefix>(?:\w+:)?)row\b(?P<attributes>[^>]*?)(?:/>|>(?P<cells>.*?)</(?P=prefix)row>)", re.S)
 _CELL = re.compile(rb"<(?P<prefix>(?:\w+:)?)c\b(?P<attributes>[^>]*?)(?:/>|>.*?</(?P=prefix)c>)", re.S)
-_PLACE = re.compile(rb"""\br=["'](?P<column>[A-Z]*)(?P<row>\d+)""")
+_REFERENCE = re.compile(rb"""\br=["'](?P<column>[A-Z]*)(?P<row>\d+)""")
 _LAST_COLUMN = re.compile(rb"""(dimension ref=["'][A-Z]+\d+:)([A-Z]+)""")
 _SPANS = re.compile(rb"""\sspans=["'][^"']*["']""")
 _NOT_IN_XML = re.compile("[\0-\x08\x0b-\x1f]")
@@ -40,31 +40,35 @@ def copy_with_columns(grid: SheetGrid, sheet: Sheet, path: Path) -> None:
 
 
 def _new_cells(grid: SheetGrid, sheet: Sheet) -> Iterator[tuple[int, NewCells]]:
-    # A library that stored the tweet "=) hola" as a formula leaves no chain of calculations; Excel does.
-    mend_formulas = "xl/calcChain.xml" not in grid.archive.namelist()
-    for line in (line for line in sheet.lines if line.added):
-        tweets = {at + 1: line.cells[at] for at in sheet.texts if mend_formulas and str(line.cells[at]).startswith("=")}
-        yield line.number, tweets | dict(enumerate(line.added, sheet.width + 1))
+    """Yield the number of each row to edit, with its new cells."""
+    # A library may have stored the tweet "=) hola" as a formula. Unlike Excel, it writes no calcChain.xml.
+    repair_formulas = "xl/calcChain.xml" not in grid.archive.namelist()
+    for row in (row for row in sheet.rows if row.added):
+        texts = {index + 1: row.cells[index] for index in sheet.text_columns} if repair_formulas else {}
+        repaired = {column: text for column, text in texts.items() if str(text).startswith("=")}
+        yield row.number, repaired | dict(enumerate(row.added, sheet.width + 1))
 
 
 def _edited_sheet(xml: IO[bytes], additions: Iterator[tuple[int, NewCells]]) -> Iterator[bytes]:
-    wanted, cells = next(additions, (0, {}))
+    """Yield the worksheet's XML in pieces, with the cells added and its declared dimension widened."""
+    next_edited, cells = next(additions, (0, {}))
     last_column, number = max(cells, default=1), 0
     for piece in _rows_and_gaps(xml):
         if isinstance(piece, bytes):
-            yield _LAST_COLUMN.sub(lambda old: old[1] + _letters(max(last_column, _column(old[2]))), piece)
+            yield _LAST_COLUMN.sub(lambda old: old[1] + _column_letters(max(last_column, _column_number(old[2]))), piece)
             continue
-        place = _PLACE.search(piece["attributes"])
-        number = int(place["row"]) if place else number + 1
-        if number == wanted:
+        reference = _REFERENCE.search(piece["attributes"])
+        number = int(reference["row"]) if reference else number + 1
+        if number == next_edited:
             yield _edited_row(piece, number, cells)
-            wanted, cells = next(additions, (0, {}))
+            next_edited, cells = next(additions, (0, {}))
         else:
             yield piece[0]
-    assert not wanted, f"row {wanted} was read but is not in the sheet's XML"
+    assert not next_edited, f"row {next_edited} was read but is not in the sheet's XML"
 
 
 def _rows_and_gaps(xml: IO[bytes]) -> Iterator[re.Match[bytes] | bytes]:
+    """Yield a match for each row element, and the bytes between them."""
     pending = b""
     for chunk in iter(lambda: xml.read(1 << 20), b""):
         pending, done = pending + chunk, 0
@@ -78,25 +82,25 @@ def _rows_and_gaps(xml: IO[bytes]) -> Iterator[re.Match[bytes] | bytes]:
 def _edited_row(row: re.Match[bytes], number: int, added: NewCells) -> bytes:
     cells, column, prefix = {}, 0, row["prefix"]
     for cell in _CELL.finditer(row["cells"] or b""):
-        place = _PLACE.search(cell["attributes"])
-        column = _column(place["column"]) if place else column + 1
+        reference = _REFERENCE.search(cell["attributes"])
+        column = _column_number(reference["column"]) if reference else column + 1
         cells[column] = cell[0]
-    cells |= {column: _cell(prefix, column, number, value) for column, value in added.items()}
+    cells |= {column: _cell_xml(prefix, column, number, value) for column, value in added.items()}
     start = b"<%srow%s>" % (prefix, _SPANS.sub(b"", row["attributes"]))
     return b"".join(chain([start], (cells[column] for column in sorted(cells)), [b"</%srow>" % prefix]))
 
 
-def _cell(prefix: bytes, column: int, row: int, value: str | float) -> bytes:
-    x, place = prefix.decode(), f"{_letters(column).decode()}{row}"
+def _cell_xml(prefix: bytes, column: int, row: int, value: str | float) -> bytes:
+    x, reference = prefix.decode(), f"{_column_letters(column).decode()}{row}"
     if not isinstance(value, str):
-        return f'<{x}c r="{place}"><{x}v>{value}</{x}v></{x}c>'.encode()
+        return f'<{x}c r="{reference}"><{x}v>{value}</{x}v></{x}c>'.encode()
     text = _NOT_IN_XML.sub(lambda control: f"_x{ord(control[0]):04X}_", escape(value))
-    return f'<{x}c r="{place}" t="inlineStr"><{x}is><{x}t xml:space="preserve">{text}</{x}t></{x}is></{x}c>'.encode()
+    return f'<{x}c r="{reference}" t="inlineStr"><{x}is><{x}t xml:space="preserve">{text}</{x}t></{x}is></{x}c>'.encode()
 
 
-def _letters(column: int) -> bytes:
+def _column_letters(column: int) -> bytes:
     return get_column_letter(column).encode()
 
 
-def _column(letters: bytes) -> int:
+def _column_number(letters: bytes) -> int:
     return column_index_from_string(letters.decode())

@@ -1,0 +1,59 @@
+"""Divides texts into groups by a column, by their file or by their date."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+
+from ..core.errors import UserError
+from ..corpus.dates import record_dates
+from ..corpus.readers import Layout, Record
+from ..corpus.readers.layout import USUAL_NAMES, plain
+
+# For each kind of period, the name of the one that a day falls in.
+PERIODS: dict[str, Callable[[date], str]] = {
+    "day": date.isoformat,
+    "week": lambda day: (day - timedelta(day.weekday())).isoformat(),  # its Monday
+    "month": lambda day: day.isoformat()[:7],
+}
+NO_GROUP = "(none)"
+
+
+def grouping_layout(layout: Layout, by: str | None = None) -> Layout:
+    """Return a layout that reads the texts, with all that `group_names` may need."""
+    # A column can fill only one field, so that of the context, which the model may need, is not made the group.
+    if by and not _is_context(by, layout) and (by.isdecimal() or not layout.positions):
+        layout = replace(layout, named={**layout.named, "group": [by]})
+    return layout.only("id", "text", "context", "group", "date", "round")
+
+
+def group_names(records: list[Record], by: str, layout: Layout) -> list[str | None]:
+    """Return each record's group, or None if it has none. A column named `by` wins over a period or the file."""
+    names = [record.context if _is_context(by, layout) else record.group for record in records]
+    if not any(names):
+        names = _file_names(records) if by == "file" else _period_names(records, by)
+    if (count := len(set(names))) > max(50, len(names) / 3):
+        raise UserError(
+            f"--by {by}: that makes {count:,} groups of {len(names):,} texts, which are too small to have shares. "
+            "For dates, try --by week or --by month."
+        )
+    return names
+
+
+def _file_names(records: list[Record]) -> list[str | None]:
+    """Return the name of each record's file, or its whole path if two files share a name."""
+    paths = {record.file for record in records}
+    are_distinct = len({Path(path).name for path in paths}) == len(paths)
+    return [Path(record.file).name if are_distinct else record.file for record in records]
+
+
+def _period_names(records: list[Record], by: str) -> list[str | None]:
+    if by not in PERIODS:
+        raise UserError(f"--by {by}: there is no such column. Give a column's heading, or day, week, month or file.")
+    if not any(days := record_dates(records)):
+        raise UserError(f"--by {by}: no date could be read. Name the column of dates with --column date=NAME.")
+    return [PERIODS[by](day) if day else None for day in days]
+
+
+def _is_context(column: str, layout: Layout) -> bool:
+    return plain(column) in map(plain, layout.named.get("context", USUAL_NAMES["context"]))

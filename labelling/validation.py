@@ -1,0 +1,120 @@
+"""The labelled texts that show how a classifier errs, with its out-of-sample probabilities for them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.console import Console
+from rich.progress import track
+from scipy.special import softmax
+
+from ..core.errors import UserError
+from ..core.progress import say
+from ..corpus.minhash import text_keys
+from ..corpus.readers import Record
+from ..finetune.exposure import Exposure
+from ..finetune.predictions import read_probabilities
+from ..finetune.splits import Splits, pooled
+from ..inference.classifier import Classifier
+
+BATCH_SIZE = 512
+
+TextKey = int | str
+
+
+def texts_of(records: Sequence[Record]) -> list[str]:
+    return [record.text or "" for record in records]
+
+
+def keys_of(records: Sequence[Record]) -> list[TextKey]:
+    """Return a key for each record's text, which its copies share."""
+    return text_keys(texts_of(records))
+
+
+def predict_proba(classifier: Classifier, records: Sequence[Record]) -> NDArray:
+    """Return the class probabilities of the records. A terminal shows a progress bar."""
+    console = Console(stderr=True)
+    batches = [records[start : start + BATCH_SIZE] for start in range(0, len(records), BATCH_SIZE)]
+    logits = [
+        classifier.logits(texts_of(batch), [record.context for record in batch])
+        for batch in track(batches, "Predicting", console=console, transient=True, disable=not console.is_terminal)
+    ]
+    return softmax(np.vstack([np.zeros((0, len(classifier.labels))), *logits]), axis=1)
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    """Labelled texts, each with the probabilities of a model that was not trained on it."""
+
+    records: list[Record]
+    probabilities: NDArray
+    labels: list[str]
+    exposure: Exposure  # what the final model was trained on
+
+    @classmethod
+    def load(cls, exposure: Exposure, labels: list[str]) -> Self:
+        """Read a model's stored predictions: the out-of-fold ones if it was cross-validated, and else those for dev.
+
+        The set is empty for a model that no store holds.
+        """
+        held_out = exposure.held_out
+        if not held_out or (probabilities := read_probabilities(held_out.split, held_out.predictions)) is None:
+            return cls([], np.zeros((0, len(labels))), labels, exposure)
+        splits = Splits(held_out.dataset)
+        rows = splits.get(held_out.split) or pooled(splits)
+        rounds = rows.get("round") or [None] * len(rows["text"])
+        records = [
+            Record(0, id, text, label, round=round)
+            for id, text, label, round in zip(rows["id"], rows["text"], rows["label"], rounds, strict=True)
+        ]
+        leaked = set(held_out.left_out)
+        return cls(records, probabilities, labels, exposure).select([row not in leaked for row in range(len(records))])
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @cached_property
+    def training_keys(self) -> frozenset[TextKey]:
+        """The keys of the texts that the final model was trained on."""
+        return self.exposure.learnt_keys()
+
+    @property
+    def targets(self) -> NDArray:
+        return np.array([self.labels.index(record.label or "") for record in self.records], np.int64)
+
+    def select(self, mask: list[bool]) -> Self:
+        records = list(compress(self.records, mask))
+        return replace(self, records=records, probabilities=self.probabilities[np.array(mask, bool)])
+
+    def without_suggested(self) -> Self:
+        """Return the rows that may be a random sample, which those that active learning chose are not."""
+        return self.select([not record.round for record in self.records])
+
+    def with_records(self, classifier: Classifier, records: list[Record]) -> Self:
+        """Return a set of other labelled records, less those that have no out-of-sample probabilities."""
+        for record in records:
+            if record.label not in self.labels:
+                raise UserError(f"{record.place}: the label '{record.label}' is not among the model's {self.labels}.")
+        rounds = {key: record.round for key, record in zip(keys_of(self.records), self.records, strict=True)}
+        trained_on = self.exposure.has_learnt(texts_of(records))
+        usable = [
+            replace(record, round=record.round or rounds.get(key))
+            for record, key, is_trained_on in zip(records, keys_of(records), trained_on, strict=True)
+            if key in rounds or not is_trained_on
+        ]
+        if dropped := len(records) - len(usable):
+            say(f"{dropped:,} labelled rows are left out, because the model has learnt them.")
+        return replace(self, records=usable, probabilities=self.out_of_sample_proba(classifier, usable))
+
+    def out_of_sample_proba(self, classifier: Classifier, records: list[Record]) -> NDArray:
+        """Return the classifier's probabilities, but the out-of-fold ones for a text that it was trained on."""
+        own_rows = {key: row for row, key in enumerate(keys_of(self.records)) if key in self.training_keys}
+        rows = np.array([own_rows.get(key, -1) for key in keys_of(records)], np.int64)
+        probabilities = np.empty((len(records), len(self.labels)))
+        probabilities[rows >= 0] = self.probabilities[rows[rows >= 0]]
+        probabilities[rows < 0] = predict_proba(classifier, list(compress(records, rows < 0)))
+        return probabilities

@@ -1,0 +1,315 @@
+"""From a partly labelled sheet to an answer: `train`, `shares` and `suggest`, and the estimate of `score`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from ...core.errors import UserError
+from ...core.outputs import Output
+from ...core.progress import say, warn
+from ...corpus.gold import Gold
+from ...corpus.readers import Layout, Record
+from ...corpus.sheets.sheet import Sheet
+from ...corpus.sheets.writing import write_csv, write_xlsx
+from ...labelling.groups import PERIODS, group_names, grouping_layout
+from ...labelling.recipe import DEFAULT_ENCODER, Phrases, build_recipe, is_unedited, stage_kinds
+from ...labelling.verdict import verdict
+from ...tasks import SINGLE_LABEL, TASKS, TaskName
+from ..store.integrity import require_intact
+from ..store.scores import checked_record
+from ..store.store import NAME, Artifact, Store, artifact_at
+from .inputs import (
+    Files,
+    PathLike,
+    ReaderOptions,
+    as_path,
+    as_paths,
+    make_layout,
+    open_store,
+    require_choice,
+    require_contexts,
+    require_count,
+    warn_truncated,
+)
+from .models import Model, ModelLike, model_files, resolve_model
+from .outputs import check_destination, checked_output, file_suffix, json_line
+from .streams import Numbering
+
+if TYPE_CHECKING:
+    from ...inference.classifier import Classifier
+    from ...labelling.validation import ValidationSet
+
+SHEET_WRITERS = {"xlsx": write_xlsx, "csv": write_csv}
+CHART_SUFFIXES = ("png", "svg", "pdf")
+MAX_LABEL_ISSUES = 10
+CARRIED_FIELDS = ("context", "author", "group")  # training may need them, so a suggested sheet keeps them
+
+
+class TrainedModel(Model):
+    """The `Model` that `train` returns, with its scores and the recipe that built it."""
+
+    def __init__(self, artifact: Artifact, store: Store, recipe: Path) -> None:
+        super().__init__(resolve_model(artifact.ref, store.root.absolute()))
+        record = checked_record(artifact)
+        self.ref, self.path, self.recipe = artifact.ref, artifact.folder.absolute(), recipe.absolute()
+        self.metrics: dict[str, Any] = record["metrics"]
+        self.verdict = verdict(artifact.ref, record)
+
+
+@dataclass(frozen=True)
+class Share:
+    """The prevalence of one label in one group, from 0 to 100, with its 95% confidence interval."""
+
+    group: str
+    label: str
+    share: float
+    low: float
+    high: float
+    texts: int
+    labelled: int
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A text that is worth labelling."""
+
+    id: str | None
+    text: str
+    context: str | None = None
+    author: str | None = None
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class LabelIssue:
+    """A labelled text of the model's dataset for which it finds another label far likelier."""
+
+    id: str | None
+    text: str
+    label: str
+    predicted: str
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    """One round of active learning."""
+
+    texts: list[Suggestion]
+    label_issues: list[LabelIssue]
+    round: int
+    labels: list[str]  # those of the model, to choose from
+
+    def rows(self) -> list[dict[str, str | None]]:
+        """Return the rows of the sheet to fill in, which `train` can read back."""
+        carried = [field for field in CARRIED_FIELDS if any(getattr(each, field) for each in self.texts)]
+        return [
+            {"id": each.id, "text": each.text, "label": None}
+            | {field: getattr(each, field) for field in carried}
+            | {"suggested_round": str(self.round)}
+            for each in self.texts
+        ]
+
+
+@dataclass(frozen=True)
+class AccuracyEstimate:
+    """The accuracy to expect on unlabelled texts, beside the one measured on the model's held-out rows."""
+
+    estimated_accuracy: float
+    held_out_accuracy: float
+    rows: int
+    intervals: dict[str, list[float]]
+
+
+def train(
+    files: Files,
+    *,
+    name: str,
+    task: TaskName = SINGLE_LABEL,
+    phrases: Mapping[str, str | Sequence[str]] | None = None,
+    group_by: str | None = None,
+    encoder: PathLike = DEFAULT_ENCODER,
+    force: bool = False,
+    store: PathLike | None = None,
+    **reader: Unpack[ReaderOptions],
+) -> TrainedModel:
+    """Train a classifier on the labelled rows of a sheet, and cross-validate it.
+
+    It writes the recipe `NAME.yaml` in the current folder and runs it. `force` replaces one that has been edited.
+    `phrases` maps labels to typical texts. `group_by` names a column whose values never span two folds.
+    """
+    from ..run.plan import Plan
+    from ..run.recipe import Recipe
+    from ..run.runner import run_plan
+
+    paths, layout, opened = as_paths(files), make_layout(**reader), open_store(store)
+    require_choice("task", task, TASKS)
+    _require_free_name(name, opened)
+    recipe = Output(Path(f"{name}.yaml"), force, is_unedited)
+    check_destination(recipe, ["yaml"], paths)
+    encoder = encoder if isinstance(encoder, str) else str(as_path(encoder, "encoder").absolute())
+    text = build_recipe(name, paths, layout, task, encoder, _checked_phrases(phrases or {}), group_by)
+    with recipe.writing() as file:
+        file.write(text)
+    say(f"Wrote {recipe.path}.")
+    return TrainedModel(run_plan(Plan(Recipe(recipe.path), opened))[name], opened, recipe.path)
+
+
+def shares(
+    model: ModelLike,
+    files: Files,
+    *,
+    by: str | None = None,
+    labelled: PathLike | None = None,
+    output: PathLike | None = None,
+    force: bool = False,
+    store: PathLike | None = None,
+    **reader: Unpack[ReaderOptions],
+) -> list[Share]:
+    """Estimate the prevalence of each label among the texts, corrected for the model's mistakes.
+
+    `by` adds groups: a column's heading, or "day", "week", "month" or "file". `labelled` is a file of rows labelled at
+    random, to use in place of the model's own. `output` is a sheet or a chart to write as well.
+    """
+    from ...labelling.prevalence import estimate_prevalence, usable_labels
+
+    paths, label_paths, layout = as_paths(files), as_paths(labelled) if labelled else [], make_layout(**reader)
+    inputs = [*paths, *label_paths, *model_files(model)]
+    target = checked_output(output, force, [*SHEET_WRITERS, *CHART_SUFFIXES, "jsonl"], inputs) if output else None
+    records = _read_texts(paths, grouping_layout(layout, by))
+    groups = group_names(records, by, layout) if by else None
+    ref, classifier, validation = _load(model, store, "shares", records)
+    sample = validation
+    if label_paths:
+        # The labels may come in a sheet from `suggest`, whose headings are not the file's.
+        layout = replace(layout, or_usual=True).only(*grouping_layout(layout).wanted, "label")
+        rows = [record for record in _read_texts(label_paths, layout) if record.label]
+        require_contexts(classifier, rows)
+        sample = validation.with_records(classifier, rows)
+    sample = usable_labels(sample, str(labelled or ref))
+    probabilities = validation.out_of_sample_proba(classifier, records)
+    warn_truncated(classifier.texts_cut, "texts")
+    estimates = estimate_prevalence(records, probabilities, sample, groups)
+    table = []
+    for group in estimates:
+        for label, *figures in zip(classifier.labels, *group.prevalence, strict=True):
+            share, low, high = (round(100 * float(figure), 2) for figure in figures)
+            table.append(Share(group.name, label, share, low, high, group.texts, group.labelled))
+    if target and file_suffix(target.path) in CHART_SUFFIXES:
+        from ...labelling.chart import write_chart
+
+        write_chart(estimates, classifier.labels, target, over_time=by in PERIODS)
+    elif target:
+        _write_rows(list(map(asdict, table)), target)
+    return table
+
+
+def suggest(
+    model: ModelLike,
+    files: Files,
+    *,
+    n: int = 50,
+    output: PathLike | None = None,
+    force: bool = False,
+    store: PathLike | None = None,
+    **reader: Unpack[ReaderOptions],
+) -> Suggestions:
+    """Pick the `n` texts most worth labelling next, by uncertainty sampling, and find the labels that look wrong.
+
+    `output` is a sheet to write them to, for filling in and passing to `train`.
+    """
+    from ...labelling.active_learning import find_label_issues, next_round, query, unlabelled_pool
+
+    paths, layout = as_paths(files), make_layout(**reader)
+    require_count("n", n, minimum=0)
+    target = checked_output(output, force, [*SHEET_WRITERS, "jsonl"], [*paths, *model_files(model)]) if output else None
+    records = _read_texts(paths, layout.only("id", "text", "label", *CARRIED_FIELDS))
+    _, classifier, validation = _load(model, store, "suggest", records)
+    chosen = query(classifier, unlabelled_pool(records, validation), n) if n else []
+    if 0 < len(chosen) < n:
+        warn(f"only {len(chosen):,} different texts are left to label.")
+    texts = [Suggestion(each.id, each.text or "", each.context, each.author, each.group) for each in chosen]
+    issues = []
+    for row in find_label_issues(validation.probabilities, validation.targets)[:MAX_LABEL_ISSUES]:
+        record, predicted = validation.records[row], validation.labels[validation.probabilities[row].argmax()]
+        issues.append(LabelIssue(record.id, record.text or "", record.label, predicted))
+    suggestions = Suggestions(texts, issues, next_round(validation), list(classifier.labels))
+    if target and texts:
+        _write_rows(suggestions.rows(), target)
+    return suggestions
+
+
+def estimate_accuracy(
+    model: ModelLike, files: Files, *, store: PathLike | None = None, **reader: Unpack[ReaderOptions]
+) -> AccuracyEstimate:
+    """Estimate a classifier's accuracy on texts without labels, from its confidence and the domain shift."""
+    from ...labelling.domain_shift import source_and_target_accuracy
+
+    records = _read_texts(as_paths(files), make_layout(**reader).only("text", "context"))
+    ref, classifier, validation = _load(model, store, "--estimate", records)
+    if not (source := validation.without_suggested()):
+        raise UserError(
+            f"--estimate starts from a model's accuracy on its own held-out labels, and {ref} has none here. "
+            "Name a classifier that was trained in this store, on rows that suggest did not choose."
+        )
+    probabilities = validation.out_of_sample_proba(classifier, records)
+    warn_truncated(classifier.texts_cut, "texts")
+    (measured, measured_interval), (expected, interval) = source_and_target_accuracy(source, records, probabilities)
+    say(
+        "This is a rough estimate, from the model's confidence and from how these texts differ from its "
+        f"{len(source):,} labelled ones. To know the accuracy, label some of them, picked at random, and score those."
+    )
+    intervals = {"estimated_accuracy": interval, "held_out_accuracy": measured_interval}
+    return AccuracyEstimate(expected, measured, len(records), intervals)
+
+
+def _require_free_name(name: str, store: Store) -> None:
+    if not isinstance(name, str) or not re.fullmatch(NAME, name):
+        raise UserError(f"--name {name}: use only letters, digits, '-' and '_'.")
+    for stage, kind in stage_kinds(name).items():
+        if (found := store.current(stage)) and found.record["kind"] != kind:
+            raise UserError(f"--name {name}: {found.ref} is something else ({found.record['kind']}). Choose another.")
+
+
+def _checked_phrases(phrases: Mapping[str, str | Sequence[str]]) -> Phrases:
+    problem = UserError("phrases must map each label to a text or a list of texts, as in {'queja': 'Qué mal servicio'}.")
+    if not isinstance(phrases, Mapping):
+        raise problem
+    lists = {str(label): list(texts) if isinstance(texts, list | tuple) else [texts] for label, texts in phrases.items()}
+    if not all(texts and all(isinstance(text, str) and text.strip() for text in texts) for texts in lists.values()):
+        raise problem
+    return {label: list(map(str, texts)) for label, texts in lists.items()}
+
+
+def _read_texts(paths: list[Path], layout: Layout) -> list[Record]:
+    """Return the records that have a text. One without an id gets its position in the file."""
+    numbered = Numbering(paths)
+    records = [record for path in paths for record in numbered(path, Gold(layout=layout).texts(path)) if record.text]
+    if not records:
+        raise UserError(f"{paths[0]} holds no texts.")
+    return records
+
+
+def _load(
+    model: ModelLike, store: PathLike | None, purpose: str, records: list[Record]
+) -> tuple[str, "Classifier", "ValidationSet"]:
+    """Return the name, the classifier and the validation set of a model, having checked that it can read `records`."""
+    from ...labelling.validation import ValidationSet
+
+    found = resolve_model(model, store)
+    classifier = found.single_label_classifier(purpose)
+    require_contexts(classifier, records)
+    if held_out := found.exposure.held_out:
+        for artifact in filter(None, map(artifact_at, (held_out.dataset, held_out.predictions))):
+            require_intact(found.store, artifact, thoroughly=True)
+    return found.label, classifier, ValidationSet.load(found.exposure, classifier.labels)
+
+
+def _write_rows(rows: list[dict[str, Any]], output: Output) -> None:
+    """Write a sheet if the file's suffix names one, and otherwise JSON lines."""
+    if write := SHEET_WRITERS.get(file_suffix(output.path)):
+        write(Sheet.from_dicts(rows), output)
+        return
+    with output.writing() as file:
+        file.writelines(f"{json_line(row)}\n" for row in rows)

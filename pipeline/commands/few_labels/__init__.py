@@ -1,1 +1,0 @@
-"""The commands that lead from a partly labelled sheet to an answer."""

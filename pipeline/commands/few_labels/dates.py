@@ -1,1 +1,0 @@
-from ....corpus.dates import record_dates as days_of  # noqa # MOVED
