@@ -70,14 +70,14 @@ class ChartRenderer:
     def lines(self, chart: LineChart) -> Markup:
         """Return a line chart that scales with its container. Pointing at a marker shows its value."""
         with self._axes(312, 168, Bbox.from_extents(48, 35, 298, 160)) as axes:
+            _set_ticks(axes.xaxis, integer=True)
+            _set_ticks(axes.yaxis)
             for index, points in enumerate(chart.series.values()):
                 marker = "o" if len(points) <= MAX_MARKERS else ""
                 xs, ys = zip(*points, strict=True)
                 axes.plot(xs, ys, color=colour(index), marker=marker, ms=5, clip_on=False, gid=f"series-{index}")
             axes.set_xlabel(chart.x_label)
             axes.grid(axis="y")
-            _set_ticks(axes.xaxis, integer=True)
-            _set_ticks(axes.yaxis)
             svg = _to_svg(axes)
         for index, points in enumerate(chart.series.values()):
             markers = svg.findall(f".//g[@class='series-{index}']//use")
@@ -93,6 +93,7 @@ class ChartRenderer:
         """
         width, height = 400, ROW_HEIGHT * (len(rows) + 1)
         with self._axes(width, height, Bbox.from_extents(28, 0, width - 16, height - ROW_HEIGHT)) as axes:
+            _set_ticks(axes.xaxis)
             for top, row in enumerate(rows):
                 for index, estimate in enumerate(row):
                     if estimate is not None:
@@ -102,7 +103,6 @@ class ChartRenderer:
             axes.set(ylim=(len(rows), 0), yticks=range(len(rows) + 1), yticklabels=[])
             axes.tick_params(labeltop=True, labelbottom=False)
             axes.grid()
-            _set_ticks(axes.xaxis)
             svg = _to_svg(axes)
         svg.attrib |= {"width": str(width), "height": str(height)}
         return _to_markup(svg, label)
@@ -139,6 +139,7 @@ def _draw_estimate(axes: Axes, estimate: Estimate, y: float, system: int) -> Non
 
 
 def _set_ticks(axis: Any, integer: bool = False) -> None:
+    """Ask for a few round ticks. Call it before plotting, since the limits are rounded to them."""
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=integer, min_n_ticks=1))
     axis.set_major_formatter(lambda tick, _position: _tick_label(tick))
 

@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ... import __version__
-from ...core.printable import printable
+from ...core.markup import escape_controls
 from ...core.progress import clock, warn
 from ...explain.shading import methods_of, stretches
 from ...finetune.scores import scores_in
@@ -33,7 +33,7 @@ def render(store: Store) -> str:
     template = _environment(store).get_template("page.html")
     page = template.render(runs=runs, problems=problems, now=datetime.now(UTC), version=__version__)
     # Control characters are escaped over the whole page, so that no template can forget it. The markup has none.
-    return printable(page)
+    return escape_controls(page)
 
 
 def _environment(store: Store) -> Environment:
