@@ -20,12 +20,12 @@ from tuitbert.corpus.readers import Record
 from tuitbert.finetune.classify.selection import dev_score
 from tuitbert.finetune.exposure import Exposure
 from tuitbert.inference.classifier import Classifier, Contexts, Floats
-from tuitbert.pipeline.commands.few_labels.counting import count
-from tuitbert.pipeline.commands.few_labels.evidence import Evidence
-from tuitbert.pipeline.commands.few_labels.recipe import classifier_stage, usual_phrases
+from tuitbert.labelling.prevalence import estimate_prevalence
+from tuitbert.labelling.quantifiers import LabelledSample, adjusted_count, prediction_powered
+from tuitbert.labelling.recipe import classifier_stage, sentiment_phrases
+from tuitbert.labelling.validation import ValidationSet
 from tuitbert.scoring.calibration import reliability
 from tuitbert.scoring.classification import classification_scores
-from tuitbert.scoring.shares import Sample, from_error_rates, from_random_sample
 from tuitbert.tasks.single_label import SingleLabel
 
 
@@ -57,7 +57,7 @@ def main() -> None:
 
 def one_draw(rows: list[Record], variants: dict[str, list[Record]], scored: list[Record]) -> dict[str, float]:
     labels, pool = sorted({row.label for row in scored}), pooled(variants)
-    test, everything, phrases = examples(scored, labels), examples(scored + pool, labels), usual_phrases(labels)
+    test, everything, phrases = examples(scored, labels), examples(scored + pool, labels), sentiment_phrases(labels)
     with folds_of(rows, classifier_stage("data", len(rows), MINILM, phrases)) as folds:
         honest, choice = folds.out_of_fold_logits(), folds.choice()
         winner, train = folds.trials[choice.trial], folds.everything
@@ -86,26 +86,27 @@ def one_draw(rows: list[Record], variants: dict[str, list[Record]], scored: list
         "calibration error": reliability(softmax(logits[: len(scored)], axis=1), test.targets)["error"],
     }
     own = [Record(0, None, text, label) for text, label in zip(train.texts, folds.rows["label"], strict=True)]
-    evidence = Evidence(own, held_out, labels, Exposure())
-    vars(evidence)["learnt"] = frozenset(text_keys(train.texts))  # there is no stored model to ask
+    validation = ValidationSet(own, held_out, labels, Exposure())
+    vars(validation)["training_keys"] = frozenset(text_keys(train.texts))  # there is no stored model to ask
     model, names = Remembered(labels, dict(zip(everything.texts, logits, strict=True))), []
     for variant, records in variants.items():
         names += [variant] * len(records)
-    whole, *groups = count(model, evidence, evidence, pool, names)
-    [elsewhere] = count(model, evidence, evidence, scored, None)
-    answers, sample = evidence.answers(model, pool), Sample(held_out, train.targets, np.zeros(len(own), bool))
+    answers = validation.out_of_sample_proba(model, pool)
+    whole, *groups = estimate_prevalence(pool, answers, validation, names)
+    [elsewhere] = estimate_prevalence(scored, validation.out_of_sample_proba(model, scored), validation)
+    sample = LabelledSample(held_out, train.targets, np.zeros(len(own), bool))
     borrowed = [
-        (from_error_rates(sample, answers[np.array(names) == variant], answers.mean(axis=0)), records)
+        (adjusted_count(sample, answers[np.array(names) == variant], answers.mean(axis=0)), records)
         for variant, records in variants.items()
     ]
     blank = np.full((len(pool), len(labels)), 1 / len(labels))
-    alone = from_random_sample(Sample(blank[: len(own)], train.targets, np.ones(len(own), bool)), blank)
+    alone = prediction_powered(LabelledSample(blank[: len(own)], train.targets, np.ones(len(own), bool)), blank)
     intervals = {
-        "the train files": [(whole.shares, pool)],
+        "the train files": [(whole.prevalence, pool)],
         "the train files, from the labels alone": [(alone, pool)],
-        "each variant": [(group.shares, variants[group.name]) for group in groups],
+        "each variant": [(group.prevalence, variants[group.name]) for group in groups],
         "each variant, without labels of its own": borrowed,
-        "the files scored": [(elsewhere.shares, scored)],
+        "the files scored": [(elsewhere.prevalence, scored)],
     }
     for name, pairs in intervals.items():
         truth = np.array([np.bincount(examples(records, labels).targets) / len(records) for _, records in pairs])

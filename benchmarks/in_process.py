@@ -18,11 +18,11 @@ from tuitbert.finetune.classify.folds import CrossValidation
 from tuitbert.finetune.classify.runs import runs_of
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.finetune.splits import load_splits
-from tuitbert.pipeline.commands.few_labels.recipe import ENCODER
+from tuitbert.labelling.recipe import DEFAULT_ENCODER
 from tuitbert.pipeline.hub.models import model_snapshot
 from tuitbert.tasks.single_label import SingleLabel
 
-MINILM = str(model_snapshot(ENCODER, weights=True))
+MINILM = str(model_snapshot(DEFAULT_ENCODER, weights=True))
 
 
 @contextmanager
