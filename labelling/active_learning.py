@@ -74,4 +74,6 @@ def diverse_subset(vectors: Any, count: int) -> list[int]:
 def find_label_issues(probabilities: NDArray, targets: NDArray) -> list[int]:
     """Return the rows whose label the out-of-sample probabilities contradict, the worst first."""
     given, best = probabilities[np.arange(len(targets)), targets], probabilities.max(axis=1)
-    return [row for row in np.argsort(given - best, kind="stable").tolist() if best[row] > LABEL_ISSUE_ODDS * given[row]]
+    return [
+        row for row in np.argsort(given - best, kind="stable").tolist() if best[row] > LABEL_ISSUE_ODDS * given[row]
+    ]

@@ -7,8 +7,8 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ..core.markup import escape_controls
 from ..core.outputs import Output
-from ..core.printable import printable
 from .groups import NO_GROUP
 from .prevalence import GroupEstimate
 
@@ -30,12 +30,14 @@ def write_chart(groups: list[GroupEstimate], labels: list[str], output: Output, 
                 axes.fill_between(x, low, high, alpha=0.15)
             else:
                 width = 0.8 / len(labels)
-                handles.append(axes.bar(x - 0.4 + (index + 0.5) * width, share, width, yerr=[share - low, high - share]))
+                handles.append(
+                    axes.bar(x - 0.4 + (index + 0.5) * width, share, width, yerr=[share - low, high - share])
+                )
         step = math.ceil(len(groups) / MAX_TICKS)
         slant = {"rotation": 45, "ha": "right"} if len(groups) > 6 else {}
-        axes.set_xticks(x[::step], [printable(group.name)[:30] for group in groups[::step]], **slant)
+        axes.set_xticks(x[::step], [escape_controls(group.name)[:30] for group in groups[::step]], **slant)
         axes.set(ylim=(0, None), title="Share of the texts, with 95% intervals")
         axes.yaxis.set_major_formatter(PercentFormatter(xmax=1, decimals=0))
-        figure.legend(handles, list(map(printable, labels)), loc="outside right upper", frameon=False)
+        figure.legend(handles, list(map(escape_controls, labels)), loc="outside right upper", frameon=False)
         with output.drafting() as draft:
             figure.savefig(draft, format=output.path.suffix[1:].lower())

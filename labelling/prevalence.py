@@ -24,7 +24,7 @@ SIGNIFICANCE = 0.0005  # of each test for selection bias
 MIN_PROBABILITY_GAP = 0.03  # a smaller gap in the means may lie between the folds' models and the final one
 MIN_AUC = 0.65  # of a classifier that tells the labelled texts from the rest
 
-_REMEDY = "about 150 rows of this file, picked at random, and give them with --labelled FILE."
+_REMEDY = "about 150 rows of your file, picked at random, and give them with --labelled FILE."
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ def estimate_prevalence(
         else:
             prevalence, borrows = _estimate_group(members, own, sample, probabilities.mean(axis=0))
             borrowing += borrows
-        estimates.append(GroupEstimate(f"'{name}'" if name == WHOLE_SPLIT else name, len(members), len(own), prevalence))
+        estimates.append(
+            GroupEstimate(f"'{name}'" if name == WHOLE_SPLIT else name, len(members), len(own), prevalence)
+        )
     if borrowing:
         say(
             f"{borrowing:,} of the {len(estimates) - 1:,} groups have few labelled rows, so their shares also assume "

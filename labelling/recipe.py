@@ -72,7 +72,9 @@ def build_recipe(
         )
     _require_enough(rows, task)
     if task == SINGLE_LABEL and not phrases and (phrases := sentiment_phrases({row.label for row in rows})):
-        say("The labels look like sentiment, so the model also starts from a few typical phrases, listed in its recipe.")
+        say(
+            "The labels look like sentiment, so the model also starts from a few typical phrases, listed in its recipe."
+        )
     adds_class = any(all(row.label != label for row in rows) for label in phrases)
     _, data = stage_kinds(name)
     classifier = classifier_stage(data, len(rows), encoder, phrases, task, adds_class)

@@ -55,7 +55,9 @@ def _edited_sheet(xml: IO[bytes], additions: Iterator[tuple[int, NewCells]]) -> 
     last_column, number = max(cells, default=1), 0
     for piece in _rows_and_gaps(xml):
         if isinstance(piece, bytes):
-            yield _LAST_COLUMN.sub(lambda old: old[1] + _column_letters(max(last_column, _column_number(old[2]))), piece)
+            yield _LAST_COLUMN.sub(
+                lambda old: old[1] + _column_letters(max(last_column, _column_number(old[2]))), piece
+            )
             continue
         reference = _REFERENCE.search(piece["attributes"])
         number = int(reference["row"]) if reference else number + 1
@@ -95,7 +97,9 @@ def _cell_xml(prefix: bytes, column: int, row: int, value: str | float) -> bytes
     if not isinstance(value, str):
         return f'<{x}c r="{reference}"><{x}v>{value}</{x}v></{x}c>'.encode()
     text = _NOT_IN_XML.sub(lambda control: f"_x{ord(control[0]):04X}_", escape(value))
-    return f'<{x}c r="{reference}" t="inlineStr"><{x}is><{x}t xml:space="preserve">{text}</{x}t></{x}is></{x}c>'.encode()
+    return (
+        f'<{x}c r="{reference}" t="inlineStr"><{x}is><{x}t xml:space="preserve">{text}</{x}t></{x}is></{x}c>'.encode()
+    )
 
 
 def _column_letters(column: int) -> bytes:

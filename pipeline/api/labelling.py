@@ -273,10 +273,14 @@ def _require_free_name(name: str, store: Store) -> None:
 
 
 def _checked_phrases(phrases: Mapping[str, str | Sequence[str]]) -> Phrases:
-    problem = UserError("phrases must map each label to a text or a list of texts, as in {'queja': 'Qué mal servicio'}.")
+    problem = UserError(
+        "phrases must map each label to a text or a list of texts, as in {'queja': 'Qué mal servicio'}."
+    )
     if not isinstance(phrases, Mapping):
         raise problem
-    lists = {str(label): list(texts) if isinstance(texts, list | tuple) else [texts] for label, texts in phrases.items()}
+    lists = {
+        str(label): list(texts) if isinstance(texts, list | tuple) else [texts] for label, texts in phrases.items()
+    }
     if not all(texts and all(isinstance(text, str) and text.strip() for text in texts) for texts in lists.values()):
         raise problem
     return {label: list(map(str, texts)) for label, texts in lists.items()}

@@ -19,7 +19,7 @@ from ..run.variables import WORKER_ENVIRONMENT
 
 # For each panel of the help, the module in commands/ that has a function of each command's name.
 PANELS = {
-    "From a spreadsheet": {name: f"few_labels.{name}" for name in ("train", "shares", "suggest")},
+    "From a spreadsheet": dict.fromkeys(("train", "shares", "suggest"), "labelling"),
     "Pipeline": {"run": "recipes", "init": "recipes", "doctor": "doctor"},
     "SLURM": dict.fromkeys(("submit", "status", "logs", "cancel"), "cluster"),
     "Store": dict.fromkeys(("ls", "show", "path", "verify", "gc"), "artifacts") | {"report": "report"},

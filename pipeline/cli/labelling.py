@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from ...core.errors import UserError
-from ...core.printable import printable
+from ...core.markup import escape_controls
 from ...core.progress import say
 from ..api import labelling
 from ..api.inputs import ReaderOptions
@@ -49,8 +49,8 @@ def train(
         store=store,
         **reader,
     )
-    print(printable(model.verdict))
-    arguments = printable(shlex.join([name, str(files[0]), *_repeated_options(reader, store)]))
+    print(escape_controls(model.verdict))
+    arguments = escape_controls(shlex.join([name, str(files[0]), *_repeated_options(reader, store)]))
     suffix = "csv" if reader.get("sheet") else "xlsx"  # a second workbook would need a worksheet of the same name
     if task != SINGLE_LABEL:
         print(f"Next, to label a file:  tuitbert predict {arguments} -o labelled.{suffix}")

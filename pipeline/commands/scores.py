@@ -53,9 +53,10 @@ def score(
     """Score a classifier on labelled texts, or a summarizer on documents with summaries."""
     layout, found = layout_from(columns, sheet, encoding, quotes, repair), Model(model, store)
     if estimate:
-        from .few_labels.estimate import estimated_scores
+        from ..api import labelling, models
 
-        scores = estimated_scores(found, files, layout)
+        reader = {"sheet": sheet, "encoding": encoding, "quotes": quotes, "repair": repair}
+        scores = vars(labelling.estimate_accuracy(models.Model(found), files, columns=layout.named, **reader))
     else:
         layout = layout.only(*layout.wanted, "round")
         records = _with_references(files, Gold(gold or [], layout if found.summarizes else _for_task(layout, found)))

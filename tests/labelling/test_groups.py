@@ -5,9 +5,9 @@ from datetime import date
 import pytest
 
 from tuitbert.core.errors import UserError
+from tuitbert.corpus.dates import record_dates
 from tuitbert.corpus.readers import Record
-from tuitbert.pipeline.commands.few_labels.dates import days_of
-from tuitbert.pipeline.commands.few_labels.train import _folds_for_authors
+from tuitbert.labelling.recipe import folds_for_authors
 
 TWEET_ID = "1193197616206667776"
 
@@ -23,13 +23,15 @@ def test_a_date_in_any_usual_spelling_comes_before_the_id():
         *("2020-01-05T10:00:00Z", "2020-1-5", "20200105", "5/1/20", "05 Jan 2020", "05-Jan-2020 09:15AM", "43835"),
         *("domingo, 5 de enero de 2020", "January 5, 2020", "Sun Jan 05 10:00:00 +0000 2020", "9:15 - 5 ene. 2020"),
     ]
-    assert days_of(dated(a=spellings)) == [date(2020, 1, 5)] * len(spellings)
-    assert days_of([*dated(a=["NA"]), Record(1, "1" * 15)]) == [date(2019, 11, 9), None]
+    assert record_dates(dated(a=spellings)) == [date(2020, 1, 5)] * len(spellings)
+    assert record_dates([*dated(a=["NA"]), Record(1, "1" * 15)]) == [date(2019, 11, 9), None]
 
 
 def test_each_file_has_its_own_order_or_else_that_of_the_rest():
-    assert {day.month for day in days_of(dated(a=["16/03/2020", "01/03/2020"], b=["03/13/2020", "03/01/2020"]))} == {3}
-    assert {day.month for day in days_of(dated(a=["03/01/2020"], b=["03/13/2020"]))} == {3}
+    assert {
+        day.month for day in record_dates(dated(a=["16/03/2020", "01/03/2020"], b=["03/13/2020", "03/01/2020"]))
+    } == {3}
+    assert {day.month for day in record_dates(dated(a=["03/01/2020"], b=["03/13/2020"]))} == {3}
 
 
 @pytest.mark.parametrize(
@@ -43,12 +45,12 @@ def test_each_file_has_its_own_order_or_else_that_of_the_rest():
 )
 def test_dates_that_would_be_misread_are_refused(files, cause):
     with pytest.raises(UserError, match=cause):
-        days_of(dated(**files))
+        record_dates(dated(**files))
 
 
 def test_there_are_no_more_folds_than_authors():
     def folds(authors):
-        return _folds_for_authors([Record(1, author=each) for each in authors])
+        return folds_for_authors([Record(1, author=each) for each in authors])
 
     assert [folds(each) for each in ("aaaa", "abcc", "abcd", "abcdef", ["a", "b", None])] == [5, 3, 4, 5, 3]
     with pytest.raises(UserError, match="--column author="):
