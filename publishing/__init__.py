@@ -1,1 +1,1 @@
-"""Putting a model on a hub: its files, a check with stock transformers, its card, and the upload."""
+"""Publishing a model on a hub: its files, a check with stock transformers, its model card, and the upload."""

@@ -1,4 +1,4 @@
-"""The model card, from the manifests of the model and of all that it was made from."""
+"""The model card, written from the manifests of the model and its ancestors."""
 
 import re
 from collections.abc import Iterator
@@ -17,8 +17,8 @@ from ..finetune.scores import BASELINES, scores_in
 from ..inference.formats import UNDOING, Role, config_of, is_export, writes
 from ..scoring.metrics import LOWER_IS_BETTER, decimals_for, figure, heading, title
 from ..tasks import TASKS, labels_in, task_name
-from .disclosure import disclosed
-from .usage import pipeline_of, requirements, snippet
+from .privacy import shareable_settings
+from .usage import pipeline_task, requirements, usage_of
 
 Manifest = dict[str, Any]
 ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L"}
@@ -28,10 +28,12 @@ METRIC_TYPES = dict.fromkeys(ROUGE, "rouge") | dict.fromkeys(("macro_f1", "micro
 
 @dataclass(frozen=True)
 class Card:
+    """The data for card.md.jinja. `str(card)` is the README.md."""
+
     folder: Path
     role: Role
     repo_id: str
-    lineage: list[Manifest]  # the model's own first; empty for a folder that no store describes
+    lineage: list[Manifest]  # the model's own manifest comes first; a folder outside a store has none
     licence: str
     notes: str  # the author's own Markdown
 
@@ -42,7 +44,7 @@ class Card:
         body = environment.from_string(template).render(
             card=self,
             config=config_of(self.folder),
-            snippet=snippet(self.folder, self.role, self.repo_id),
+            snippet=usage_of(self.folder, self.role, self.repo_id),
             requirements=requirements(self.folder, self.role),
             last_layer_pools=(self.folder / UNDOING).exists(),
             carries_code=any(self.folder.glob("*.py")),
@@ -62,19 +64,19 @@ class Card:
         return task_name(config_of(self.folder)) if self.role == "classifier" else None
 
     @property
-    def measures(self) -> dict[str, str]:
-        """The heading of each metric that is shown, the chief one first."""
+    def metric_names(self) -> dict[str, str]:
+        """The heading of each metric that is shown, with the main metric first."""
         if self.task:
             return {key: heading(key) for key in (self.metrics.get("metric"), *TASKS[self.task].metrics) if key}
         return ROUGE if self.role == "summarizer" else {}
 
     @property
-    def writes(self) -> bool:
+    def is_abstractive(self) -> bool:
         return writes(self.folder)
 
     @property
-    def tag(self) -> str:
-        return "summarization" if self.role == "summarizer" else pipeline_of(self.folder, self.role)
+    def pipeline_tag(self) -> str:
+        return "summarization" if self.role == "summarizer" else pipeline_task(self.folder, self.role)
 
     @property
     def max_length(self) -> int:
@@ -83,47 +85,47 @@ class Card:
 
     @property
     def base_model(self) -> str | None:
-        return self._origin(self.lineage[0]) if self.lineage else None
+        return self._hub_origin(self.lineage[0]) if self.lineage else None
 
     @property
     def teacher(self) -> str | None:
-        for manifest in self._descent(self.lineage[0]) if self.lineage else ():
+        for manifest in self._weight_lineage(self.lineage[0]) if self.lineage else ():
             for used in manifest["inputs"].get("teacher", []):
-                made = self._maker(used)
-                members = [self._named(each) for each in made["inputs"].get("members", [])] if made else []
-                return self._named(used) + (f", an average of {' and '.join(members)}" if members else "")
+                source = self._manifest_of(used)
+                members = [self._display_name(each) for each in source["inputs"].get("members", [])] if source else []
+                return self._display_name(used) + (f", an average of {' and '.join(members)}" if members else "")
         return None
 
-    def _named(self, used: dict[str, Any]) -> str:
+    def _display_name(self, used: dict[str, Any]) -> str:
         name = (used.get("hub") or used.get("artifact") or "a local model").partition("@")[0]
-        origin = (made := self._maker(used)) and self._origin(made)
+        origin = (source := self._manifest_of(used)) and self._hub_origin(source)
         return f"{name} (trained from {origin})" if origin else name
 
-    def _maker(self, used: dict[str, Any]) -> Manifest | None:
+    def _manifest_of(self, used: dict[str, Any]) -> Manifest | None:
         return next((each for each in self.lineage[1:] if each["fingerprint"] == used.get("fingerprint")), None)
 
-    def _descent(self, manifest: Manifest) -> Iterator[Manifest]:
-        """It, and the stages whose weights it went on from. A teacher gives none."""
+    def _weight_lineage(self, manifest: Manifest) -> Iterator[Manifest]:
+        """Yield the manifest and those of the stages that it took its weights from, which excludes teachers."""
         yield manifest
-        for earlier in filter(None, map(self._maker, _starts(manifest))):
-            yield from self._descent(earlier)
+        for earlier in filter(None, map(self._manifest_of, _initial_weights(manifest))):
+            yield from self._weight_lineage(earlier)
 
-    def _origin(self, manifest: Manifest) -> str | None:
-        starts = (start for each in self._descent(manifest) for start in _starts(each))
+    def _hub_origin(self, manifest: Manifest) -> str | None:
+        starts = (start for each in self._weight_lineage(manifest) for start in _initial_weights(each))
         return next((start["hub"].partition("@")[0] for start in starts if "hub" in start), None)
 
     def _metadata(self) -> ModelCardData:
         dataset = self._dataset_name()
-        # The hub takes only a repository's name as the type of a dataset.
+        # The hub accepts only a valid repository name as a dataset's type.
         identifier = re.sub(r"[^\w-]", "", normalize("NFD", dataset), flags=re.ASCII).strip("-_") or "data"
         results = [
             EvalResult(
-                self.tag, identifier, dataset, METRIC_TYPES.get(key, key),
+                self.pipeline_tag, identifier, dataset, METRIC_TYPES.get(key, key),
                 round(scores[key], decimals_for(scores[key], 3) if key in LOWER_IS_BETTER else 2),
                 dataset_config=variant, dataset_split=split, metric_name=name,
             )
             for split, variant, scores in self._scored()
-            for key, name in self.measures.items()
+            for key, name in self.metric_names.items()
         ]  # fmt: skip
         if loss := self.metrics.get("heldout_masked_loss"):
             results.append(
@@ -133,7 +135,7 @@ class Card:
             language=config_of(self.folder).get("reading", {}).get("language", "es"),
             license=self.licence,
             library_name="onnx" if is_export(self.folder) else "transformers",
-            pipeline_tag=self.tag,
+            pipeline_tag=self.pipeline_tag,
             base_model=self.base_model,
             tags=["tuitbert"] if self.role == "summarizer" else ["tuitbert", "twitter"],
             model_name=self.repo_id.rpartition("/")[2],
@@ -150,50 +152,51 @@ class Card:
                 yield split, variant, scores
 
     def scores(self) -> list[list[str]]:
+        """Return the table of results, headings first."""
         rows = [
-            {"Split": split, "Variant": variant} | self._figures(split, variant, scores)
+            {"Split": split, "Variant": variant} | self._score_cells(split, variant, scores)
             for split, variant, scores in self._scored()
         ]
         headings = list(dict.fromkeys(heading for row in rows for heading in row))
         return [headings, *([row.get(heading, "") for heading in headings] for row in rows)] if rows else []
 
-    def _figures(self, split: str, variant: str, scores: dict[str, Any]) -> dict[str, str]:
-        named = self.measures
-        first = next(iter(named))
-        row = {"Rows": f"{scores['rows']:,}"} | {name: figure(scores[key], key) for key, name in named.items()}
+    def _score_cells(self, split: str, variant: str, scores: dict[str, Any]) -> dict[str, str]:
+        names = self.metric_names
+        first = next(iter(names))
+        row = {"Rows": f"{scores['rows']:,}"} | {name: figure(scores[key], key) for key, name in names.items()}
         if interval := scores.get("intervals", {}).get(first):
-            row[f"{named[first]}, 95% interval"] = " to ".join(figure(each, first) for each in interval)
+            row[f"{names[first]}, 95% interval"] = " to ".join(figure(each, first) for each in interval)
         if split in (seeds := self.metrics.get("seeds", {})):
             row[f"Over {len(seeds['seeds'])} seeds"] = " ± ".join(
                 figure(seeds[split][variant][key], first) for key in ("mean", "std")
             )
         if self.role == "summarizer":
-            row["Best lead"] = " / ".join(f"{scores['lead'][key]:.1f}" for key in named)
+            row["Best lead"] = " / ".join(f"{scores['lead'][key]:.1f}" for key in names)
         elif baselines := self.metrics.get("baselines"):
             for system, splits in baselines.items():
                 row[f"{BASELINES[system]} baseline"] = figure(splits[split][variant][first], first)
         return row
 
-    def _in_order(self) -> list[Manifest]:
+    def _oldest_first(self) -> list[Manifest]:
         return sorted(self.lineage, key=lambda manifest: manifest.get("started", "9"))  # a checkpoint has no date
 
     def stages(self) -> list[list[str]]:
         rows = [
             [each["name"], each["kind"], _size(each), _compute(each), each["fingerprint"][:12]]
-            for each in self._in_order()
+            for each in self._oldest_first()
         ]
         return [["Stage", "Kind", "Size", "Compute", "Fingerprint"], *rows]
 
     def settings(self) -> list[list[str]]:
         rows = []
-        for manifest in self._in_order():
-            shown = {key: value for key, value in disclosed(manifest).items() if key != "resources"}
+        for manifest in self._oldest_first():
+            shown = {key: value for key, value in shareable_settings(manifest).items() if key != "resources"}
             if values := ", ".join(_flattened(shown)):
                 rows.append([manifest["name"], values])
         return [["Stage", "Settings"], *rows]
 
 
-def _starts(manifest: Manifest) -> list[dict[str, Any]]:
+def _initial_weights(manifest: Manifest) -> list[dict[str, Any]]:
     return [each for key in ("encoder", "init", "model") for each in manifest["inputs"].get(key, [])]
 
 

@@ -1,4 +1,4 @@
-"""Proof that a card's code, in a process that cannot import tuitbert, gives the answers that we do."""
+"""The check before publishing: the model card's snippet must reproduce our outputs in a process without tuitbert."""
 
 import json
 import os
@@ -32,7 +32,7 @@ from .usage import AWKWARD_TWEETS, DOCUMENT, Usage, usage_of
 
 TOLERANCE = 1e-4
 TEXTS = (*AWKWARD_TWEETS, "", "un [MASK] y un [SEP] escritos")
-# The stock pipeline's ways to make spans differ on words of several pieces, and on those that touch a sign.
+# The stock aggregation strategies go wrong on words of several tokens, and on words that touch punctuation.
 TAGGER_TEXTS = (
     *TEXTS,
     "Marta, que vive en (Lugo), va a Soria!😂",
@@ -41,20 +41,20 @@ TAGGER_TEXTS = (
 
 
 @dataclass(frozen=True)
-class Trial:
-    """What the card's code is given after its own example, and how its outputs are judged."""
+class UsageTest:
+    """The inputs on which a snippet is run, and how its outputs are compared with ours."""
 
     inputs: Sequence[Any]
-    differences: Callable[[list[Any]], list[float]]  # from what is printed for each input, and its detail
-    detail: str = "None"  # an expression for the numbers behind what is printed
+    differences: Callable[[list[Any]], list[float]]  # takes a (printed, detail) pair for each input
+    detail: str = "None"  # an expression for the raw numbers behind what is printed
 
 
-def check(source: Path, staged: Path, role: Role, repo_id: str = "owner/model") -> float:
-    """The largest difference between the staged folder in a stranger's hands and the source under our code."""
-    trial = trial_of(source, role)
-    [outputs] = strangers_outputs({repo_id: (staged, usage_of(staged, role, repo_id), trial)})
-    differences = trial.differences(outputs)
-    # Written so that NaN fails too.
+def check_usage(source: Path, staged: Path, role: Role, repo_id: str = "owner/model") -> float:
+    """Return the largest difference between the snippet on `staged` and our code on `source`, or raise if too large."""
+    test = usage_test_for(source, role)
+    [outputs] = run_isolated({repo_id: (staged, usage_of(staged, role, repo_id), test)})
+    differences = test.differences(outputs)
+    # The negation makes NaN fail too.
     if wrong := [difference for difference in differences if not difference <= TOLERANCE]:
         raise UserError(
             f"Not published: without tuitbert, its outputs differ from ours by {wrong[0]:.2g}. "
@@ -63,23 +63,23 @@ def check(source: Path, staged: Path, role: Role, repo_id: str = "owner/model") 
     return max(differences)
 
 
-def trial_of(source: Path, role: Role) -> Trial:
+def usage_test_for(source: Path, role: Role) -> UsageTest:
     if role == "classifier" and task_name(config_of(source)) == TAGGING:
         return _tagger(source)
     if is_export(source):
         return _exported_classifier(source) if role == "classifier" else _exported_encoder(source)
     if writes(source):
-        return _writer(source)
+        return _seq2seq(source)
     return {"classifier": _classifier, "summarizer": _summarizer, "encoder": _encoder}[role](source)
 
 
-def strangers_outputs(models: dict[str, tuple[Path, Usage, Trial]]) -> list[Any]:
-    """For each repository's name: its files, its card's code and its trial."""
+def run_isolated(models: dict[str, tuple[Path, Usage, UsageTest]]) -> list[Any]:
+    """Run the snippet of each repository in one offline process that cannot import tuitbert, and return the outputs."""
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as modules:
         requests = [_request(Path(home), repo_id, *model) for repo_id, model in models.items()]
         isolation = {"HF_HUB_OFFLINE": "1", "HF_MODULES_CACHE": modules, "HF_TOKEN": "", "ORT_DISABLE_TELEMETRY": "1"}
         environment = os.environ | isolation | {"CUDA_VISIBLE_DEVICES": ""}
-        command = [sys.executable, "-P", Path(__file__).with_name("stock_use.py")]
+        command = [sys.executable, "-P", Path(__file__).with_name("run_snippets.py")]
         done = subprocess.run(
             command, input=json.dumps(requests), capture_output=True, text=True, cwd=home, env=environment
         )
@@ -90,16 +90,16 @@ def strangers_outputs(models: dict[str, tuple[Path, Usage, Trial]]) -> list[Any]
     return json.loads(done.stdout)
 
 
-def _request(home: Path, repo_id: str, staged: Path, usage: Usage, trial: Trial) -> dict[str, Any]:
-    # transformers takes a folder before a repository of the same name, so the code needs no change.
+def _request(home: Path, repo_id: str, staged: Path, usage: Usage, test: UsageTest) -> dict[str, Any]:
+    # transformers prefers a local folder to a repository of the same name, so the snippet runs unchanged.
     (link := home / repo_id).parent.mkdir(exist_ok=True)
     link.symlink_to(staged.resolve())
     return {
         "folder": str(link if is_export(staged) else home),
         "without": ["torch", "transformers", "onnx"] if is_export(staged) else [],
         "code": str(usage),
-        "repetitions": list(map(usage.applied_to, trial.inputs)),
-        "detail": trial.detail,
+        "repetitions": list(map(usage.applied_to, test.inputs)),
+        "detail": test.detail,
     }
 
 
@@ -107,87 +107,87 @@ def _contexts(folder: Path, texts: Sequence[str]) -> list[str] | None:
     return ["el clima"] * len(texts) if config_of(folder).get("reads_context") else None
 
 
-def _gaps(theirs: ArrayLike, ours: ArrayLike) -> list[float]:
-    """Relative beyond 1, since a value may be in any scale."""
+def _errors(theirs: ArrayLike, ours: ArrayLike) -> list[float]:
+    """Return the absolute errors, or the relative ones for values above 1, since a regression may have any scale."""
     return (np.abs(np.subtract(theirs, ours)) / np.maximum(1, np.abs(ours))).ravel().tolist()
 
 
-def _exported_classifier(folder: Path) -> Trial:
-    """The card's batch is padded where ours is not."""
+def _exported_classifier(folder: Path) -> UsageTest:
+    """The snippet pads its batch and we do not, so this also tests that padding changes nothing."""
     classifier, contexts = ExportedClassifier(folder), _contexts(folder, TEXTS)
 
     def differences(outputs: list[Any]) -> list[float]:
         [(printed, logits)] = outputs
-        # From their logits, since rounding could decide a tie otherwise.
+        # Their own logits are decoded, since rounding could break a tie the other way.
         answers = classifier.task.predictions(np.array(logits))
-        return [*_gaps(logits, classifier.logits(TEXTS, contexts)), float(printed != answers)]
+        return [*_errors(logits, classifier.logits(TEXTS, contexts)), float(printed != answers)]
 
-    return Trial([list(zip(TEXTS, contexts, strict=True) if contexts else TEXTS)], differences, "output")
-
-
-def _exported_encoder(folder: Path) -> Trial:
-    return Trial([list(TEXTS)], lambda outputs: _gaps(outputs[0][1], ExportedEmbedder(folder).embed(TEXTS)), "output")
+    return UsageTest([list(zip(TEXTS, contexts, strict=True) if contexts else TEXTS)], differences, "output")
 
 
-def _classifier(folder: Path) -> Trial:
+def _exported_encoder(folder: Path) -> UsageTest:
+    return UsageTest(
+        [list(TEXTS)], lambda outputs: _errors(outputs[0][1], ExportedEmbedder(folder).embed(TEXTS)), "output"
+    )
+
+
+def _classifier(folder: Path) -> UsageTest:
     classifier, contexts = load_classifier(folder, "cpu"), _contexts(folder, TEXTS)
     pairs = [{"text": text, "text_pair": context} for text, context in zip(TEXTS, contexts or [], strict=False)]
 
     def differences(outputs: list[Any]) -> list[float]:
-        found = []
-        for (printed, every), row in zip(
-            outputs, classifier.task.opinions(classifier.logits(TEXTS, contexts)), strict=True
-        ):
+        found, probabilities = [], classifier.task.opinions(classifier.logits(TEXTS, contexts))
+        for (printed, every), row in zip(outputs, probabilities, strict=True):
             shown = printed if isinstance(printed, list) else [printed]
             ours = dict(zip(classifier.labels, row, strict=True))
-            found += [gap for each in (*shown, *every) for gap in _gaps(each["score"], ours.get(each["label"], np.nan))]
-            found += [*_gaps(shown[0]["score"], row.max()), float(len(every) != len(ours))]
+            found += [
+                error for each in (*shown, *every) for error in _errors(each["score"], ours.get(each["label"], np.nan))
+            ]
+            found += [*_errors(shown[0]["score"], row.max()), float(len(every) != len(ours))]
         return found
 
-    return Trial(pairs or TEXTS, differences, "model(text, truncation=True, top_k=None)")
+    return UsageTest(pairs or TEXTS, differences, "model(text, truncation=True, top_k=None)")
 
 
-def _tagger(folder: Path) -> Trial:
+def _tagger(folder: Path) -> UsageTest:
     tagger = load_classifier(folder, "cpu")
 
     def differences(outputs: list[Any]) -> list[float]:
-        found = []
-        for (printed, words), ours in zip(
-            outputs, tagger.logits(TAGGER_TEXTS, _contexts(folder, TAGGER_TEXTS)), strict=True
-        ):
+        found, expected = [], tagger.logits(TAGGER_TEXTS, _contexts(folder, TAGGER_TEXTS))
+        for (printed, words), ours in zip(outputs, expected, strict=True):
             if [(start, end) for start, end, _ in words] != ours.bounds:
                 return [1.0]
-            # From their logits, since rounding could decide a tie otherwise.
+            # Their own logits are decoded, since rounding could break a tie the other way.
             theirs = ours._replace(logits=np.reshape([logits for *_, logits in words], ours.logits.shape))
-            found += [*_gaps(theirs.logits, ours.logits), float([printed] != tagger.task.predictions([theirs]))]
+            found += [*_errors(theirs.logits, ours.logits), float([printed] != tagger.task.predictions([theirs]))]
         return found
 
-    return Trial(TAGGER_TEXTS, differences, "words_in(text)")
+    return UsageTest(TAGGER_TEXTS, differences, "words_in(text)")
 
 
-def _summarizer(folder: Path) -> Trial:
+def _summarizer(folder: Path) -> UsageTest:
     documents = [DOCUMENT, " ".join(reversed(DOCUMENT.split(". "))), "\n".join([DOCUMENT, *AWKWARD_TWEETS] * 8), ""]
 
     def differences(outputs: list[Any]) -> list[float]:
         pairs = zip(outputs, load_summarizer(folder, "cpu").summarize(documents), strict=True)
         return [float(printed["sentences"] != ours) for (printed, _), ours in pairs]
 
-    return Trial(documents, differences)
+    return UsageTest(documents, differences)
 
 
-def _writer(folder: Path) -> Trial:
-    """On a document that has to be cut."""
+def _seq2seq(folder: Path) -> UsageTest:
+    """The document is long enough to be truncated."""
     document = "\n".join([DOCUMENT, "un [SEP] escrito", *AWKWARD_TWEETS] * 8)
 
     def differences(outputs: list[Any]) -> list[float]:
-        writer = Seq2SeqSummarizer.load(folder, "cpu", "es")
-        [ids] = writer.generate(writer.tokens([document])).tolist()
-        return [float(outputs != [[writer.tokenizer.decode(ids, skip_special_tokens=True), ids]])]
+        summarizer = Seq2SeqSummarizer.load(folder, "cpu", "es")
+        [ids] = summarizer.generate(summarizer.tokens([document])).tolist()
+        return [float(outputs != [[summarizer.tokenizer.decode(ids, skip_special_tokens=True), ids]])]
 
-    return Trial([document], differences, "output")
+    return UsageTest([document], differences, "output")
 
 
-def _encoder(folder: Path) -> Trial:
+def _encoder(folder: Path) -> UsageTest:
     tokenizer, shape = load_tokenizer(folder), shape_of(load_config(folder))
     if shape is None:
         raise UserError(f"Not published: tuitbert does not pretrain '{config_of(folder)['model_type']}' encoders.")
@@ -196,9 +196,9 @@ def _encoder(folder: Path) -> Trial:
         load_stock(model, shape, load_file(folder / WEIGHTS))
     except KeyError as error:
         raise UserError(f"Not published: the encoder lacks the pretraining weight {error}.") from None
-    # Short enough for any encoder's positions.
-    fitting = (f"{text} {tokenizer.mask_token}" for text in (*AWKWARD_TWEETS, "sí"))
-    texts = [text for text in fitting if len(tokenizer(text)["input_ids"]) <= shape.positions]
+    # Only texts that fit the encoder's positions are used.
+    masked = (f"{text} {tokenizer.mask_token}" for text in (*AWKWARD_TWEETS, "sí"))
+    texts = [text for text in masked if len(tokenizer(text)["input_ids"]) <= shape.positions]
 
     @torch.no_grad()
     def differences(outputs: list[Any]) -> list[float]:
@@ -210,4 +210,7 @@ def _encoder(folder: Path) -> Trial:
             found += [abs(each["score"] - ours[each["token"]].item()) for each in theirs]
         return found
 
-    return Trial(texts, differences)
+    return UsageTest(texts, differences)
+
+
+check = check_usage  # MOVED

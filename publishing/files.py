@@ -1,4 +1,4 @@
-"""Choosing the files that go up. They are listed by name, so predictions, logs and manifests never do."""
+"""Preparing the files to upload. They are listed by name, so predictions, logs and manifests are never published."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatch
@@ -15,11 +15,11 @@ from ..inference.formats import (
     GRAPH,
     SUMMARIZER,
     UNDOING,
+    WEIGHTS,
     Role,
     config_of,
     format_of,
     is_export,
-    model_type,
     role_of,
 )
 from ..tasks import task_of
@@ -39,6 +39,7 @@ def is_model_file(name: str) -> bool:
 
 
 def publishable_role(folder: Path, label: str) -> Role:
+    """Return the model's role, or raise with the reason why it cannot be published."""
     role = role_of(folder)
     if role is None:
         raise UserError(f"{label} is not a model. Name a classifier, a summarizer or a pretrained encoder.")
@@ -49,35 +50,47 @@ def publishable_role(folder: Path, label: str) -> Role:
     return role
 
 
-def gather(source: Path, target: Path) -> None:
-    """Settings and code are written anew by this installation, for those of an earlier one need transformers 5."""
-    from .screening import copy_domain, require_impersonal
+def prepare_upload(source: Path, target: Path) -> None:
+    """Fill `target` with the files to publish.
+
+    The configuration, tokenizer and remote code are written again, because an older release's need transformers 5.
+    """
+    from .privacy import copy_domain, require_no_personal_tokens
 
     if (source / BACKEND_FILE).exists():
-        require_impersonal(Tokenizer.from_file(str(source / BACKEND_FILE)), source)
+        require_no_personal_tokens(Tokenizer.from_file(str(source / BACKEND_FILE)), source)
     copy_domain(source, target)
     if is_export(source):
         _link(source, target, [GRAPH, BACKEND_FILE])
         _copy_settings(source, target, [CONFIG, CONFIG_FILE])
         return
-    from ..inference.folders import copy_code, with_older_keys
-    from ..inference.summarizers.loading import add_remote_code
-    from .stock_form import pools_by_mean, save_as_stock
-
     _copy_settings(source, target, [GENERATION])
     if any(any(source.glob(pattern)) for pattern in TOKENIZER_FILES):
         _save_tokenizer(source, target)
+    _save_model(source, target)
+
+
+def _save_model(source: Path, target: Path) -> None:
+    from ..finetune.stock_form import has_stock_form, save_stock_form
+    from ..inference.folders import copy_code, load_config, load_weights, save_weights, with_older_keys
+    from ..inference.networks import load_classifier_model
+    from ..inference.summarizers.loading import add_remote_code
+
     config = without_paths(with_older_keys(config_of(source)))
     if role_of(source) == "classifier":
-        config |= task_of(config).config()  # or the stock pipeline would put a single value through a sigmoid
-    if pools_by_mean(source):
-        save_as_stock(source, config, target)
+        config |= task_of(config).config()  # or the stock pipeline would put a regression value through a sigmoid
+    if has_stock_form(config):
+        save_stock_form(load_classifier_model(source, load_config(source)).model, config, target)
         return
-    _link(source, target, WEIGHT_FILES)
     write_json(target / CONFIG, config)
-    if model_type(target) == SUMMARIZER:
+    if config["model_type"] not in (SUMMARIZER, "tuitbert"):
+        _link(source, target, WEIGHT_FILES)
+        return
+    # Today's code is published with it, so the weights must have today's names.
+    save_weights(load_weights(source / WEIGHTS), target)
+    if config["model_type"] == SUMMARIZER:
         add_remote_code(target)
-    elif model_type(target) == "tuitbert":
+    else:
         copy_code("modeling/portable.py", target)
 
 
@@ -98,8 +111,11 @@ def _save_tokenizer(source: Path, target: Path) -> None:
     from ..tokenizer.loading import load_tokenizer
 
     if role_of(source) == "classifier":
-        # A stranger gives it raw tweets, so its tokenizer must hold its conventions.
+        # Users will give it raw tweets, so its tokenizer must include any preprocessing that the model expects.
         tokenizer = with_conventions(source)
         save_tokenizer(tokenizer, tokenizer.model_max_length, target)
     else:
         save_beside_model(load_tokenizer(source), target)
+
+
+gather = prepare_upload  # MOVED

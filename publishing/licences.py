@@ -1,4 +1,4 @@
-"""The hub's names for licences. A dry run cannot ask it, so they are listed here."""
+"""The hub's licence identifiers. They are listed here because a dry run does not contact the hub."""
 
 UNKNOWN_LICENCE = "unknown"
 _VERSIONS = {

@@ -1,4 +1,4 @@
-"""Living with a hub that fails. Its client retries only some requests, and waits for an answer for ever."""
+"""Retries, timeouts and error messages for the hub, whose client retries only some requests and has no timeout."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -15,16 +15,16 @@ from ..core.progress import warn
 T = TypeVar("T")
 
 ATTEMPTS = 5
-FIRST_PAUSE, LONGEST_PAUSE, SILENCE_SECONDS = 1.0, 300.0, 60.0
+FIRST_PAUSE, LONGEST_PAUSE, TIMEOUT_SECONDS = 1.0, 300.0, 60.0
 LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write."
 
 
-class Passing(Exception):
-    """A fault that another attempt may not meet."""
+class TransientError(Exception):
+    """A failure that is worth retrying."""
 
-    def __init__(self, problem: str, asked_pause: float = 0) -> None:
+    def __init__(self, problem: str, retry_after: float = 0) -> None:
         super().__init__(problem)
-        self.asked_pause = asked_pause
+        self.retry_after = retry_after
 
 
 def require_token() -> None:
@@ -32,52 +32,55 @@ def require_token() -> None:
         raise UserError(f"No hub token was found. {LOG_IN}")
 
 
-def persistently(attempt: Callable[[], T], repo_id: str) -> T:
+def with_retries(attempt: Callable[[], T], repo_id: str) -> T:
+    """Call `attempt` with exponential backoff until it succeeds, or fails in a way that a retry cannot fix."""
     backoff = wait_exponential(FIRST_PAUSE)
     retrying = Retrying(
-        retry=retry_if_exception_type(Passing),
+        retry=retry_if_exception_type(TransientError),
         stop=stop_after_attempt(ATTEMPTS),
-        wait=lambda state: min(LONGEST_PAUSE, max(_fault(state).asked_pause, backoff(state))),
+        wait=lambda state: min(LONGEST_PAUSE, max(_last_error(state).retry_after, backoff(state))),
         before_sleep=lambda state: warn(
-            f"the hub failed with {_fault(state)}; next try in {state.upcoming_sleep:g} s."
+            f"the hub failed with {_last_error(state)}; next try in {state.upcoming_sleep:g} s."
         ),
         reraise=True,
     )
     try:
-        return retrying(_explained, attempt, repo_id)
-    except Passing as fault:
-        raise Failure(f"The hub failed {ATTEMPTS} times, last with {fault}. The same command goes on safely.") from None
+        return retrying(_attempt_once, attempt, repo_id)
+    except TransientError as error:
+        raise Failure(
+            f"The hub failed {ATTEMPTS} times, last with {error}. It is safe to run the same command again."
+        ) from None
 
 
-def _fault(state: Any) -> Passing:
+def _last_error(state: Any) -> TransientError:
     return state.outcome.exception()
 
 
-def _explained(attempt: Callable[[], T], repo_id: str) -> T:
-    # At every attempt, since the client starts a new session after a failed connection.
-    if _limit_silence not in (hooks := get_session().event_hooks["request"]):
-        hooks.append(_limit_silence)
+def _attempt_once(attempt: Callable[[], T], repo_id: str) -> T:
+    # This runs at every attempt, because the client starts a new session after a failed connection.
+    if _set_timeout not in (hooks := get_session().event_hooks["request"]):
+        hooks.append(_set_timeout)
     try:
         return attempt()
     except Failure:
         raise
     except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
-        raise _meaning(error, repo_id) from error
+        raise _translate_error(error, repo_id) from error
 
 
-def _meaning(error: Exception, repo_id: str) -> Exception:
+def _translate_error(error: Exception, repo_id: str) -> Exception:
     causes = list(_causes(error))
     if any(isinstance(cause, OfflineModeIsEnabled) for cause in causes):
         return UserError("HF_HUB_OFFLINE is set. Publish from a machine with a network, without it.")
     if "xet-write-token" in str(error) and not constants.HF_HUB_DISABLE_XET:
         # The client does not fall back by itself on a hub that has no Xet storage.
         constants.HF_HUB_DISABLE_XET = True
-        return Passing("no Xet storage")
+        return TransientError("no Xet storage")
     if refusal := next((cause for cause in causes if isinstance(cause, HfHubHTTPError)), None):
         status = refusal.response.status_code
         # With 409 and 412 someone else changed the repository meanwhile, and the next attempt looks at it again.
         if status in (408, 409, 412, 429) or status >= 500:
-            return Passing(f"status {status}", _asked_pause(refusal.response.headers))
+            return TransientError(f"status {status}", _retry_after(refusal.response.headers))
         reason = refusal.server_message or f"status {status}"
         if status == 401:
             return UserError(f"The hub does not accept your token (401). {LOG_IN}")
@@ -91,12 +94,12 @@ def _meaning(error: Exception, repo_id: str) -> Exception:
     if lost := next(
         (each for each in causes if isinstance(each, HTTPError | ConnectionError | json.JSONDecodeError)), None
     ):
-        return Passing(f"{type(lost).__name__} ({lost})")
+        return TransientError(f"{type(lost).__name__} ({lost})")
     return Failure(f"The upload failed: {error}")
 
 
-def _asked_pause(headers: Mapping[str, str]) -> float:
-    """The hub says in every answer when its window of requests ends, which matters once none is left."""
+def _retry_after(headers: Mapping[str, str]) -> float:
+    """Return the seconds to wait. Every answer names the rate limit's reset, which counts only once it is used up."""
     limit, asked = parse_ratelimit_headers(headers), headers.get("Retry-After", "")
     return max(limit.reset_in_seconds if limit and not limit.remaining else 0, int(asked) if asked.isdecimal() else 0)
 
@@ -107,6 +110,9 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _limit_silence(request: Any) -> None:
-    # On each request, because many calls pass their own timeout of None.
-    request.extensions["timeout"] = dict.fromkeys(("connect", "read", "write", "pool"), SILENCE_SECONDS)
+def _set_timeout(request: Any) -> None:
+    # It is set on each request, because many calls pass their own timeout of None.
+    request.extensions["timeout"] = dict.fromkeys(("connect", "read", "write", "pool"), TIMEOUT_SECONDS)
+
+
+persistently = with_retries  # MOVED

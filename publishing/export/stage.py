@@ -19,7 +19,7 @@ from ...inference.formats import GRAPH, format_of, role_of
 from ...inference.loading import load_classifier
 from ...inference.neural import NeuralClassifier
 from ..card import Card
-from ..screening import copy_domain, require_impersonal
+from ..privacy import copy_domain, require_no_personal_tokens
 from .check import check_classifier, check_encoder
 from .description import describe
 from .encoder import Batch
@@ -70,7 +70,7 @@ def _write(source: Source, folder: Path, settings: ExportSettings, output: Path)
         kept = pieces_to_keep(source.encoder, batches, source.tokenizer.all_special_ids)
         tokenizer, table = cut(tokenizer, kept), _word_table(model)
         table.weight = nn.Parameter(table.weight[kept])
-    require_impersonal(tokenizer, folder)
+    require_no_personal_tokens(tokenizer, folder)
     graph = Graph()
     _add_outputs(source, model, Batch(graph, _separator(tokenizer) if source.encoder.marks_segments else None))
     if settings.precision == "int8":

@@ -11,8 +11,8 @@ from support import context_in, run_recipe, trained
 from tuitbert.finetune.summarize import abstractive, stage
 from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.publishing.card import Card
-from tuitbert.publishing.files import gather
-from tuitbert.publishing.usage import snippet
+from tuitbert.publishing.files import prepare_upload
+from tuitbert.publishing.usage import usage_of
 from tuitbert.tokenizer.loading import load_tokenizer
 
 SUMMARIES = {"casa": "todo va bien", "agua": "no me gusta nada"}
@@ -55,10 +55,10 @@ def test_it_writes_what_no_sentence_of_the_document_says(built, pairs, tmp_path,
     written = tuitbert.load(context.output).summarize(["agua de un por la", " ", "casa en el con que"])
     assert [each.sentences for each in written] == [[SUMMARIES["agua"]], [], [SUMMARIES["casa"]]]
     (staged := tmp_path / "staged").mkdir()
-    gather(context.output, staged)
+    prepare_upload(context.output, staged)
     card = str(Card(staged, "summarizer", str(staged), [], "mit", ""))
     assert "An abstractive summarizer" in card and not any(staged.glob("*.py"))
-    exec(snippet(staged, "summarizer", str(staged)), {})
+    exec(str(usage_of(staged, "summarizer", str(staged))), {})
     assert capsys.readouterr().out.splitlines()[-1] in SUMMARIES.values()
 
 

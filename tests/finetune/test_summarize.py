@@ -15,7 +15,7 @@ from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.inference.summarizers.base import Lead, SummaryOptions
 from tuitbert.inference.summarizers.coverage import CoverageSummarizer, SetRanking, WordScorer
 from tuitbert.inference.summarizers.loading import load_summarizer
-from tuitbert.publishing.check import check
+from tuitbert.publishing.check import check_usage
 from tuitbert.tokenizer.documents import split_sentences
 from tuitbert.tokenizer.loading import load_tokenizer
 
@@ -79,7 +79,7 @@ def test_coverage_learns_without_an_encoder_and_runs_in_stock_transformers(train
     summarizer, long = load_summarizer(context.output, "cpu"), " ".join(SENTENCES[:60])
     assert summarizer.summarize(["", "😂", "Solo una.", "Sí. Sí. 😂"], 2) == [[], ["😂"], ["Solo una."], ["Sí.", "😂"]]
     assert [len(summarizer.summarize([long], k)[0]) for k in (1, 3, 12)] == [1, 3, 12]
-    assert check(context.output, context.output, "summarizer") == 0
+    assert check_usage(context.output, context.output, "summarizer") == 0
 
 
 def test_a_set_is_worth_its_expected_rouge():

@@ -19,8 +19,8 @@ from tuitbert.publishing.card import Card
 from tuitbert.publishing.export import stage as export
 from tuitbert.publishing.export.settings import ExportSettings
 from tuitbert.publishing.export.vocabulary import pieces_to_keep
-from tuitbert.publishing.files import gather, publishable_role
-from tuitbert.publishing.screening import copy_domain, require_impersonal
+from tuitbert.publishing.files import prepare_upload, publishable_role
+from tuitbert.publishing.privacy import copy_domain, require_no_personal_tokens
 from tuitbert.scoring.domain import letter_triples
 from tuitbert.tokenizer import counting, wordpiece
 from tuitbert.tokenizer.encoding import TextEncoder
@@ -98,7 +98,7 @@ def card_of(project, name, folder):
 def test_planted_values_are_in_no_file_that_is_handed_on(project, tmp_path):
     for name in ("encoder", "tuned", "small", "news"):
         (staged := tmp_path / name).mkdir()
-        gather(project.path(name), staged)
+        prepare_upload(project.path(name), staged)
         (staged / "README.md").write_text(str(card_of(project, name, staged)), "utf-8")
     stored = [project.path(name) for name in ("vocab", "words", "encoder", "tuned", "linear", "small", "news")]
     files = [path for folder in [*stored, *tmp_path.iterdir()] for path in folder.glob("*.json")]
@@ -139,9 +139,9 @@ def test_an_unscreened_vocabulary_leaves_only_if_it_names_nobody(tmp_path, monke
     tokenizer = Tokenizer.from_file(str(old.path("vocab") / "tokenizer.json"))
     if not refused:
         assert {"1000000", "2019"} <= tokenizer.get_vocab().keys()
-        return require_impersonal(tokenizer, old.path("vocab"))
+        return require_no_personal_tokens(tokenizer, old.path("vocab"))
     with pytest.raises(UserError, match="run RECIPE vocab --force"):
-        require_impersonal(tokenizer, old.path("vocab"))
+        require_no_personal_tokens(tokenizer, old.path("vocab"))
 
 
 def test_publishing_and_exporting_refuse_our_vocabulary_with_a_phone_but_not_a_public_one(project, tmp_path):
@@ -151,10 +151,10 @@ def test_publishing_and_exporting_refuse_our_vocabulary_with_a_phone_but_not_a_p
     pieces["04149871234"] = pieces.pop("jeje")
     write_json(model / "tokenizer.json", description)
     with pytest.raises(UserError, match="04149871234"):
-        gather(model, tmp_path)
+        prepare_upload(model, tmp_path)
     with pytest.raises(UserError, match="--force"):
         export.run(ExportSettings(model=str(model), data=str(project.path("data"))), context_in(tmp_path))
-    require_impersonal(Tokenizer.from_str(json.dumps(description | {"normalizer": None})), model)
+    require_no_personal_tokens(Tokenizer.from_str(json.dumps(description | {"normalizer": None})), model)
 
 
 def test_an_unscreened_domain_loses_what_spells_a_value_or_stays_behind(project, tmp_path):

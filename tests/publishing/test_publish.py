@@ -23,7 +23,7 @@ from tuitbert.pipeline.cli import app
 from tuitbert.pipeline.commands.publish import publish
 from tuitbert.publishing import check as checking
 from tuitbert.publishing.card import Card
-from tuitbert.publishing.check import check
+from tuitbert.publishing.check import check_usage
 from tuitbert.publishing.usage import DOCUMENT, TWEET
 
 
@@ -151,7 +151,7 @@ def test_the_check_notices_other_outputs(built, tmp_path):
     weights["classifier.bias"][0] += 0.01
     save_file(weights, staged / "model.safetensors", {"format": "pt"})
     with pytest.raises(UserError, match="differ from ours"):
-        check(built.path("classifier"), staged, "classifier")
+        check_usage(built.path("classifier"), staged, "classifier")
 
 
 def test_what_cannot_be_published_is_refused_with_the_reason(project, hub, tmp_path):

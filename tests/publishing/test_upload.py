@@ -9,8 +9,7 @@ from huggingface_hub import constants
 from hub import Repository
 from tuitbert.core.errors import Failure, UserError
 from tuitbert.publishing import retries
-from tuitbert.publishing.repository import RECORD, TITLE
-from tuitbert.publishing.upload import Upload
+from tuitbert.publishing.upload import COMMIT_TITLE, RECORD, Upload
 
 FILES = {"README.md": b"---\nlicense: mit\n---\n", "config.json": b"{}", "model.safetensors": b"weights"}
 NEWER = FILES | {"model.safetensors": b"better"}
@@ -23,8 +22,8 @@ def send(hub, tmp_path_factory):
         folder = tmp_path_factory.mktemp("model")
         for name, content in files.items():
             (folder / name).write_bytes(content)
-        upload = Upload(folder, "lab/model", public, list(tags), list(optional), TITLE.format(tags[0]), force)
-        return retries.persistently(upload.attempt, "lab/model")
+        upload = Upload(folder, "lab/model", public, list(tags), list(optional), COMMIT_TITLE.format(tags[0]), force)
+        return retries.with_retries(upload.attempt, "lab/model")
 
     return send
 
@@ -66,7 +65,7 @@ def assert_refused(repository, message, send, *arguments, **options):
     ],
 )
 def test_passing_faults_still_give_one_commit(hub, send, monkeypatch, faults):
-    monkeypatch.setattr(retries, "SILENCE_SECONDS", 2.0)
+    monkeypatch.setattr(retries, "TIMEOUT_SECONDS", 2.0)
     hub.faults += faults
     commit, repository = send(), hub.repositories["lab/model"]
     assert not hub.faults

@@ -14,9 +14,9 @@ import tuitbert
 from answers import TEXTS
 from support import trained
 from tuitbert.core.files import read_json, write_json
-from tuitbert.publishing.check import TAGGER_TEXTS, TOLERANCE, trial_of
-from tuitbert.publishing.files import gather
-from tuitbert.publishing.stock_use import outputs_of
+from tuitbert.publishing.check import TAGGER_TEXTS, TOLERANCE, usage_test_for
+from tuitbert.publishing.files import prepare_upload
+from tuitbert.publishing.run_snippets import run_snippet
 from tuitbert.publishing.usage import usage_of
 from tuitbert.tokenizer.loading import load_tokenizer
 
@@ -77,16 +77,16 @@ def tagger(request, built, tmp_path_factory):
     )
     torch.manual_seed(0)
     transformers.BertForTokenClassification(config).save_pretrained(source)
-    gather(source, staged)
+    prepare_upload(source, staged)
     return source, staged
 
 
 def largest_gap(source, staged, role="classifier", **changes):
     """The check, in this process, of the card's code with some changes."""
-    usage, trial = replace(usage_of(staged, role, str(staged)), **changes), trial_of(source, role)
-    repetitions = list(map(usage.applied_to, trial.inputs))
-    request = {"folder": staged, "without": [], "code": str(usage), "repetitions": repetitions, "detail": trial.detail}
-    return max(trial.differences(outputs_of(request)))
+    usage, test = replace(usage_of(staged, role, str(staged)), **changes), usage_test_for(source, role)
+    repetitions = list(map(usage.applied_to, test.inputs))
+    request = {"folder": staged, "without": [], "code": str(usage), "repetitions": repetitions, "detail": test.detail}
+    return max(test.differences(run_snippet(request)))
 
 
 def test_a_tagger_s_card_gives_our_spans_for_any_text(tagger):
@@ -128,7 +128,7 @@ def test_a_classifier_with_a_context_is_checked_with_one(built, tmp_path):
     write_json(source / "config.json", read_json(source / "config.json") | {"reads_context": True})
     assert largest_gap(source, source) < TOLERANCE
     assert largest_gap(source, source, use="print(model(text['text'], truncation=True))") > TOLERANCE
-    assert all(each["text_pair"] for each in trial_of(source, "classifier").inputs)
+    assert all(each["text_pair"] for each in usage_test_for(source, "classifier").inputs)
 
 
 def test_the_check_judges_what_an_export_s_code_prints(built, tmp_path):

@@ -17,8 +17,8 @@ from support import ROOT, Project, trained
 from tuitbert.core.files import read_json
 from tuitbert.inference.formats import role_of
 from tuitbert.publishing.card import Card
-from tuitbert.publishing.check import TOLERANCE, strangers_outputs, trial_of
-from tuitbert.publishing.files import gather
+from tuitbert.publishing.check import TOLERANCE, run_isolated, usage_test_for
+from tuitbert.publishing.files import prepare_upload
 from tuitbert.publishing.usage import usage_of
 from tuitbert.tokenizer.loading import load_tokenizer
 
@@ -52,12 +52,12 @@ def models(built, tasked, tmp_path_factory):
         stored[method] = trained(folder / method, built, "summarize", data=articles, method=method, **settings)
     staged = {name: tmp_path_factory.mktemp(name) for name in stored}
     for name, source in stored.items():
-        gather(source, staged[name])
+        prepare_upload(source, staged[name])
     return {name: (source, staged[name]) for name, source in stored.items()}
 
 
 def request_for(name, source, staged):
-    return staged, usage_of(staged, role_of(source), name), trial_of(source, role_of(source))
+    return staged, usage_of(staged, role_of(source), name), usage_test_for(source, role_of(source))
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +78,8 @@ def test_stock_transformers_gives_our_answers(models, trials, monkeypatch, versi
             f"stored/{name}": request_for(f"stored/{name}", models[name][0], models[name][0])
             for name in ("modern", "on-modern")
         }
-    outputs = zip(trials.items(), strangers_outputs(trials), strict=True)
-    gaps = {name: np.max(trial.differences(each)) for (name, (*_, trial)), each in outputs}
+    outputs = zip(trials.items(), run_isolated(trials), strict=True)
+    gaps = {name: np.max(test.differences(each)) for (name, (*_, test)), each in outputs}
     assert {name: gap for name, gap in gaps.items() if not gap < TOLERANCE / 5} == {}
 
 
