@@ -1,4 +1,4 @@
-"""Texts with their labels, which may be in separate files that join by id or run parallel to the texts."""
+"""Read texts with their gold labels, which may be in separate files that join by id or line by line."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,34 +6,37 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import UserError
-from ..tasks.given import ONE_LABEL
+from .labels.raw import ONE_LABEL_HINT
 from .readers import Layout, Record, read_records, read_rows, unbroken
 from .readers.layout import USUAL, USUAL_NAMES, plain
 from .readers.record import Rows, record_from
 
-_QREL = re.compile(r"(\d{6,}\S*)[ ,;]+(\S+)")
+_QREL = re.compile(r"(\d{6,}\S*)[ ,;]+(\S+)")  # A line of a TASS gold file: a tweet's id and its label.
+# The parts of a file's name that differ between a file of texts and its file of labels.
 _ROLE = re.compile(r"text[so]*|tweets?|tuits?|sentences?|labels?|etiquetas?|gold|truth|\.(txt|[ct]sv|jsonl?|gz)\b")
 
 
-class Gold:
+class GoldReader:
+    """Reads files of texts, and fills in their labels from the gold files in `paths`, if there are any."""
+
     def __init__(self, paths: Iterable[Path] = (), layout: Layout = USUAL) -> None:
         self.layout = layout
         self.by_id: dict[str | None, Record] = {}
-        self.parallel: dict[Path, list[Record]] = {}
+        self.by_line: dict[Path, list[Record]] = {}  # The gold files that have no ids.
         for path in paths:
-            records = list(_labels_in(path, layout))
+            records = list(_read_gold_file(path, layout))
             if records and all(record.id is None for record in records):
-                self.parallel[path] = records
+                self.by_line[path] = records
                 continue
             for record in records:
                 if record.id is None or record.label is None:
                     raise UserError(f"{record.place}: a gold file needs an id and a label on every line.")
-                self._require_agreement(record, self.by_id.setdefault(record.id, record))
-        self.unused = {record.file for record in self.by_id.values()}
-        self.unpaired = set(self.parallel)
+                _require_same_label(record, self.by_id.setdefault(record.id, record))
+        self.unused_by_id = {record.file for record in self.by_id.values()}
+        self.unused_by_line = set(self.by_line)
 
     def texts(self, path: Path) -> Iterator[Record]:
-        """The records of a file of texts, each with its gold label if it has one."""
+        """Yield the records of a file, and refuse any line that is unreadable or has no text."""
         for record in unbroken(self.rows(path)):
             if record.text is None:
                 raise UserError(
@@ -43,60 +46,64 @@ class Gold:
             yield record
 
     def rows(self, path: Path) -> Rows:
-        labels = iter(self._parallel_to(path))
+        """Yield the records and the unreadable lines of a file."""
+        labels_by_line = iter(self._labels_by_line(path))
         for row in read_rows(path, self.layout):
-            parallel = next(labels, None)
-            if isinstance(row, Record) and (gold := parallel or self.by_id.get(row.id)):
-                self._require_agreement(row, gold)
+            same_line = next(labels_by_line, None)
+            if isinstance(row, Record) and (gold := same_line or self.by_id.get(row.id)):
+                _require_same_label(row, gold)
                 row.label = gold.label
-                self.unused.discard(gold.file)
+                self.unused_by_id.discard(gold.file)
             yield row
 
     def require_used(self) -> None:
-        if self.unused:
-            raise UserError(f"{min(self.unused)}: none of its ids occurs among the texts. Is it the right gold file?")
-        if self.unpaired:
+        """Refuse a gold file that has labelled none of the texts that were read."""
+        if self.unused_by_id:
             raise UserError(
-                f"{min(self.unpaired)} has no ids, and no file of texts goes with it. "
+                f"{min(self.unused_by_id)}: none of its ids occurs among the texts. Is it the right gold file?"
+            )
+        if self.unused_by_line:
+            raise UserError(
+                f"{min(self.unused_by_line)} has no ids, and no file of texts goes with it. "
                 "Name the two alike, as in train_text.txt and train_labels.txt."
             )
 
-    def _parallel_to(self, path: Path) -> list[Record]:
-        """From the label file that is named like `path`, or else from the only one if `path` needs labels."""
-        if not self.parallel:
+    def _labels_by_line(self, path: Path) -> list[Record]:
+        """Return the labels of the gold file that is named like `path` or, if `path` has none, of the only one."""
+        if not self.by_line:
             return []
         rows = list(read_rows(path, self.layout))
-        alike = [each for each in self.parallel if _stem(each) == _stem(path)]
-        fitting = [each for each in alike if each.parent == path.parent] or alike
-        if not fitting and len(self.parallel) == 1 and not any(getattr(row, "label", None) for row in rows):
-            [only] = self.parallel
-            if not any(_stem(each) == _stem(only) and each != only for each in path.parent.iterdir()):
-                fitting = list(self.unpaired)
-        if len(fitting) != 1:
+        named_alike = [file for file in self.by_line if _stem(file) == _stem(path)]
+        candidates = [file for file in named_alike if file.parent == path.parent] or named_alike
+        if not candidates and len(self.by_line) == 1 and not any(getattr(row, "label", None) for row in rows):
+            [only] = self.by_line
+            if not any(_stem(file) == _stem(only) and file != only for file in path.parent.iterdir()):
+                candidates = list(self.unused_by_line)
+        if len(candidates) != 1:
             return []
-        labels = self.parallel[fitting[0]]
+        [gold_file] = candidates
+        labels = self.by_line[gold_file]
         if len(labels) != len(rows):
             raise UserError(
-                f"{fitting[0]} has {len(labels)} labels for the {len(rows)} texts of {path}. "
+                f"{gold_file} has {len(labels)} labels for the {len(rows)} texts of {path}. "
                 "Without ids they must match line by line; look for an empty text or a line break inside one."
             )
-        self.unpaired.discard(fitting[0])
+        self.unused_by_line.discard(gold_file)
         return labels
 
-    @staticmethod
-    def _require_agreement(record: Record, gold: Record) -> None:
-        if record.label not in (None, "", gold.label):
-            labels = f"'{record.label}' here and '{gold.label}' in {gold.place}"
-            raise UserError(
-                f"{record.place}: {f'id {record.id}' if record.id else 'it'} is labelled {labels}. {ONE_LABEL}."
-            )
+
+def _require_same_label(record: Record, gold: Record) -> None:
+    if record.label not in (None, "", gold.label):
+        subject = f"id {record.id}" if record.id else "it"
+        labels = f"'{record.label}' here and '{gold.label}' in {gold.place}"
+        raise UserError(f"{record.place}: {subject} is labelled {labels}. {ONE_LABEL_HINT}.")
 
 
-def _labels_in(path: Path, layout: Layout) -> Iterator[Record]:
-    # A gold file may head its columns like the texts' file, or in the usual way.
+def _read_gold_file(path: Path, layout: Layout) -> Iterator[Record]:
+    # A gold file may name its columns as the file of texts does, or in the usual way.
     named = {field: names for field, names in layout.named.items() if field in ("id", "label")}
     for index, record in enumerate(read_records(path, replace(layout, named=named, sheet=None, or_usual=True))):
-        if record.id is None and record.label is None and record.text:  # a plain line
+        if record.id is None and record.label is None and record.text:  # The readers take a plain line for a text.
             if index == 0 and plain(record.text) in USUAL_NAMES["label"]:
                 continue
             qrel = _QREL.fullmatch(record.text)
@@ -109,3 +116,6 @@ def _labels_in(path: Path, layout: Layout) -> Iterator[Record]:
 
 def _stem(path: Path) -> str:
     return plain(_ROLE.sub("", path.name.lower()))
+
+
+Gold = GoldReader  # MOVED

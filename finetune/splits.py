@@ -4,13 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
-from ..core.arrow import Rows
+from ..core.arrow import load_dataset_dict
 from ..core.errors import UserError
 from ..core.files import read_json
+from ..corpus.dataset import stored_task
 from ..corpus.settings import WHOLE_SPLIT
-from ..tasks import SINGLE_LABEL
 
 Columns = dict[str, list[Any]]
 
@@ -18,8 +16,7 @@ Columns = dict[str, list[Any]]
 class Splits(dict[str, Columns]):
     def __init__(self, folder: str | Path) -> None:
         self.folder, self.task = Path(folder), task_of_dataset(folder)
-        names = read_json(self.folder / "dataset_dict.json")["splits"]
-        super().__init__({name: load_split(folder, name) for name in names})
+        super().__init__({name: table.to_pydict() for name, table in load_dataset_dict(folder).items()})
 
     @property
     def dev_is_drawn(self) -> bool:
@@ -28,11 +25,11 @@ class Splits(dict[str, Columns]):
 
 
 def load_split(folder: str | Path, name: str) -> Columns:
-    return pa.Table.from_batches(Rows(Path(folder) / name).batches()).to_pydict()
+    return load_dataset_dict(folder)[name].to_pydict()
 
 
 def task_of_dataset(folder: str | Path) -> str:
-    return read_json(Path(folder) / "dataset_dict.json").get("task", SINGLE_LABEL)
+    return stored_task(folder)
 
 
 def load_splits(folder: str | Path, target: str) -> Splits:

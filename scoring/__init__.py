@@ -1,1 +1,1 @@
-"""Metrics, intervals, paired tests and ROUGE. Arrays in, numbers out; no torch."""
+"""Metrics, bootstrap intervals, paired tests and calibration. They take labels or arrays and return numbers."""

@@ -1,7 +1,3 @@
-"""From probabilities to an answer."""
+from .classification import most_probable  # noqa # MOVED
 
-Scores = dict[str, float]  # the probability of each label
-
-
-def most_probable(scores: Scores) -> str:
-    return max(scores, key=scores.__getitem__)
+Scores = dict[str, float]

@@ -1,32 +1,39 @@
-"""The table of tasks. It imports nothing heavy; a task's own module needs numpy and no more."""
+"""The table of task types. This module imports nothing heavy, and each task's own module needs only numpy."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
+from ..scoring.metrics import CLASSIFICATION_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS, TAGGING_METRICS
+
 if TYPE_CHECKING:
     from .task import Task
 
 SINGLE_LABEL, MULTI_LABEL, REGRESSION, TAGGING = "single-label", "multi-label", "regression", "tagging"
-DECIMALS = 6  # of a number in a sheet
+DECIMALS = 6  # The precision of a number in a spreadsheet.
 
 
 @dataclass(frozen=True)
 class TaskType:
-    source: str  # the `module:class` of its `Task`
-    problem_type: str | None  # as `transformers` calls it
-    metrics: tuple[str, ...]  # those that are shown, the chief one first
-    methods: tuple[str, ...] | None = None  # None for all
-    lacks: tuple[str, ...] = ()  # the keys of `classify` that it has no use for
+    """What can be known of a task without importing its class."""
+
+    source: str  # The `module:class` of its `Task`.
+    problem_type: str | None  # Its name in a `transformers` config.
+    arrow_type: str  # How the name of its labels' Arrow type begins, by which a stored dataset shows its task.
+    metrics: tuple[str, ...]  # The metrics that are shown, with the primary one first.
+    methods: tuple[str, ...] | None = None  # The classifier methods that support it, or None for all.
+    lacks: tuple[str, ...] = ()  # The keys of `classify` that do not apply to it.
     per_token: bool = False
 
     @property
     def stock_class(self) -> str:
+        """The suffix of the `transformers` model classes for this task."""
         return "ForTokenClassification" if self.per_token else "ForSequenceClassification"
 
     @property
     def pipeline(self) -> str:
+        """The name of the `transformers` pipeline for this task."""
         return "token-classification" if self.per_token else "text-classification"
 
     @property
@@ -37,21 +44,28 @@ class TaskType:
 _WHOLE_TEXTS = ("encoder", "frozen", "tfidf", "average", "te", "dan", "att-lstm", "lstm", "cnn")
 _FOR_CLASSES = ("calibrate", "tune_bias", "phrases", "teacher")
 TASKS = {
-    SINGLE_LABEL: TaskType("single_label:SingleLabel", "single_label_classification", ("macro_f1", "accuracy")),
+    SINGLE_LABEL: TaskType("single_label:SingleLabel", "single_label_classification", "string", CLASSIFICATION_METRICS),
     MULTI_LABEL: TaskType(
         "multi_label:MultiLabel",
         "multi_label_classification",
-        ("macro_f1", "micro_f1", "exact_match"),
+        "list<item: string",
+        MULTI_LABEL_METRICS,
         _WHOLE_TEXTS,
         _FOR_CLASSES,
     ),
     REGRESSION: TaskType(
-        "regression:Regression", "regression", ("rmse", "pearson"), _WHOLE_TEXTS, (*_FOR_CLASSES, "soft_labels")
+        "regression:Regression",
+        "regression",
+        "double",
+        REGRESSION_METRICS,
+        _WHOLE_TEXTS,
+        (*_FOR_CLASSES, "soft_labels"),
     ),
     TAGGING: TaskType(
         "tagging:Tagging",
         None,
-        ("entity_f1", "accuracy"),
+        "list<item: struct",
+        TAGGING_METRICS,
         ("encoder",),
         (*_FOR_CLASSES, "soft_labels", "pooling", "folds"),
         per_token=True,
@@ -64,20 +78,23 @@ else:
 
 
 def task_name(config: Mapping[str, Any]) -> str:
-    """Of the model that a config.json describes, decided as `transformers` decides it."""
+    """Return the task of the model that a config.json describes, by the rules of `transformers`."""
     if any(name.endswith(TASKS[TAGGING].stock_class) for name in config.get("architectures") or []):
         return TAGGING
-    named = (name for name, each in TASKS.items() if each.problem_type == config.get("problem_type", ""))
-    return next(
-        (name for name in named if name != TAGGING), REGRESSION if len(labels_in(config)) == 1 else SINGLE_LABEL
-    )
+    for name, task in TASKS.items():
+        if task.problem_type and task.problem_type == config.get("problem_type"):
+            return name
+    return REGRESSION if len(labels_in(config)) == 1 else SINGLE_LABEL
 
 
-def task_of(config: Mapping[str, Any]) -> "Task":
+def task_from_config(config: Mapping[str, Any]) -> "Task":
     return TASKS[task_name(config)].task.from_config(config)
 
 
 def labels_in(config: Mapping[str, Any]) -> list[str]:
-    """In the order of the logits. `transformers` leaves its two default names out of the file."""
-    names = {int(index): name for index, name in (config.get("id2label") or {}).items()}
-    return [names[index] for index in sorted(names)] or list(config.get("labels") or ["LABEL_0", "LABEL_1"])
+    """Return a model's labels in the order of its logits. `transformers` does not save its two default names."""
+    id2label = {int(index): label for index, label in (config.get("id2label") or {}).items()}
+    return [id2label[index] for index in sorted(id2label)] or list(config.get("labels") or ["LABEL_0", "LABEL_1"])
+
+
+task_of = task_from_config  # MOVED

@@ -1,149 +1,81 @@
-"""Each text has one of several classes."""
+"""Single-label classification: each text has one of several classes."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.errors import UserError, listed
-from ..core.progress import warn
-from ..scoring.labels import most_probable
+from ..scoring.classification import ClassificationScorer, classification_scores, most_probable
+from ..scoring.scorer import Runs, SystemScores
 from . import SINGLE_LABEL
-from .given import ONE_LABEL, Columns, Votes, majority, refuse_marks
-from .task import Answer, Cell, Floats, Labelled, Task
+from .task import Answer, Floats, LabelledTexts, Task
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ..scoring.comparison import Standing
-
 
 class SingleLabel(Task):
-    name, field = SINGLE_LABEL, "label"
-
-    @classmethod
-    def read(cls, records: Sequence[Labelled], model: Task | None = None) -> None:
-        _columns_as_votes([record for record in records if isinstance(record.label, Columns)])
-        # One list that repeats a label shows that all of its file's are votes, since a set of labels would not.
-        voted = {record.file for record in records if _shows_votes(record.label)}
-        for record in records:
-            refuse_marks(record)
-            if isinstance(record.label, list | dict):
-                votes = [each[0] if isinstance(each, list) and len(each) == 1 else each for each in record.label]
-                flat = isinstance(record.label, list) and not any(isinstance(each, list | dict) for each in votes)
-                if not flat or (votes[1:] and record.file not in voted):
-                    raise UserError(f"{record.place}: the label is not a single value. {ONE_LABEL}.")
-                record.votes = [each for each in votes if each and each != "?"]
-                record.label = majority(record.votes)
-            record.label = record.label or None
-
-    @classmethod
-    def check(cls, splits: Mapping[str, Sequence[Labelled]]) -> None:
-        from .classes import check_classes
-
-        check_classes(splits)
+    name = SINGLE_LABEL
+    field = "label"
 
     @staticmethod
-    def names_in(truth: str) -> list[str]:
-        return [truth]
+    def names_in(reference: str) -> list[str]:
+        return [reference]
 
-    @classmethod
-    def strata(cls, truths: Sequence[str]) -> list[Hashable]:
-        return list(truths)
+    def targets(self, references: Sequence[str]) -> NDArray:
+        return self.scorer.encode(references)
 
-    def targets(self, truths: Sequence[str]) -> NDArray:
-        numbers = {label: number for number, label in enumerate(self.labels)}
-        return np.array([numbers[truth] for truth in truths], np.int64)
+    def soft_targets(self, votes: Sequence[str]) -> Floats:
+        # A vote for a class that wins on no text has no logit, so the other votes are normalised again.
+        shares = super().soft_targets(votes)
+        return shares / shares.sum()
 
-    def shares(self, votes: Sequence[str]) -> Floats:
-        """A vote for a class that never wins is left out."""
-        return (shares := super().shares(votes)) / shares.sum()
-
-    def weights(self, targets: NDArray, balanced: bool) -> Floats:
+    def sample_weights(self, targets: NDArray, balanced: bool) -> Floats:
         counts = np.bincount(targets)
         return counts.max() / counts[targets] if balanced else np.ones(len(targets))
 
     def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        """The targets are classes, or each class's share."""
+        """Return the cross-entropy against class ids or soft targets."""
         from torch.nn.functional import cross_entropy
 
         return cross_entropy(logits, targets, reduction="none")
 
-    def opinions(self, logits: Floats) -> Floats:
+    def probabilities(self, logits: Floats) -> Floats:
         powers = np.exp(logits - logits.max(axis=1, keepdims=True))
         return powers / powers.sum(axis=1, keepdims=True)
 
-    def logits_of(self, opinions: Floats) -> Floats:
-        return np.log(opinions + 1e-30)
+    def to_logits(self, probabilities: Floats) -> Floats:
+        return np.log(probabilities + 1e-30)
 
-    def guesses(self, learnt: Sequence[tuple[str, str]], asked: Sequence[tuple[str, str | None]]) -> dict[str, list]:
-        return {"majority": [Counter(truth for _, truth in learnt).most_common(1)[0][0]] * len(asked)}
-
-    def answers(self, logits: Floats) -> list[Answer]:
-        rows = (dict(zip(self.labels, row, strict=True)) for row in self.opinions(logits).tolist())
+    def decode(self, logits: Floats) -> list[Answer]:
+        rows = (dict(zip(self.labels, row, strict=True)) for row in self.probabilities(logits).tolist())
         return [{"label": most_probable(scores), "scores": scores} for scores in rows]
 
     @property
-    def headings(self) -> list[str]:
-        return [self.field, *(f"p_{label}" for label in self.labels)]
+    def scorer(self) -> ClassificationScorer:
+        return ClassificationScorer(self.labels)
 
-    def cells(self, answer: Answer) -> list[Cell]:
-        return [answer["label"], *(answer["scores"][label] for label in self.labels)]
+    def scores(self, predictions: Sequence[str], references: Sequence[str]) -> dict[str, Any]:
+        return classification_scores(predictions, references)
 
-    def written(self, prediction: str) -> str:
-        return prediction
+    def selection_score(self, logits: Floats, references: Sequence[str], metric: str) -> float:
+        """Also accept the metric `loss`, which is the class-balanced cross-entropy."""
+        targets = self.targets(references)
+        if metric != "loss":
+            return round(self.scorer.score_ids(metric, logits.argmax(axis=1), targets), 4)
+        log_likelihoods = logits[np.arange(len(logits)), targets] - np.logaddexp.reduce(logits, axis=1)
+        return round(float(np.average(log_likelihoods, weights=self.sample_weights(targets, balanced=True))), 6)
 
-    def parsed(self, line: str) -> str:
-        return line
+    def compare(
+        self, references: Sequence[str | None], variants: Mapping[str, list[int]], systems: Sequence[Runs], metric: str
+    ) -> list[SystemScores]:
+        # The systems may predict classes that this task lacks.
+        predicted = {label for runs in systems for run in runs for label in run}
+        labels = sorted(filter(None, predicted.union(references)))
+        return ClassificationScorer(labels).compare(references, variants, systems, metric)
 
-    # A confusion matrix says all that these need, and stays small with a thousand classes.
-
-    def merit(self, logits: Floats, truths: Sequence[str], metric: str) -> float:
-        from scipy.special import log_softmax
-
-        from ..scoring.confusion import confusion, score
-
-        targets = self.targets(truths)
-        if metric == "loss":
-            chances = log_softmax(logits, axis=1)[np.arange(len(logits)), targets]
-            return round(float(np.average(chances, weights=self.weights(targets, balanced=True))), 6)
-        return round(score(confusion(targets, logits.argmax(axis=1), len(self.labels)), metric, self.labels), 4)
-
-    def scores(self, predictions: Sequence[str], truths: Sequence[str]) -> dict[str, Any]:
-        from ..scoring.classification import classification_scores
-
-        return classification_scores(predictions, truths)
-
-    def standings(
-        self,
-        truths: Sequence[str | None],
-        variants: Mapping[str, list[int]],
-        systems: Sequence[Sequence[Sequence[str]]],
-        metric: str,
-    ) -> "list[Standing]":
-        from ..scoring.comparison import standings
-
-        return standings([truth or "" for truth in truths], variants, systems, metric)
-
-
-def _columns_as_votes(records: Sequence[Labelled]) -> None:
-    if not records:
-        return
-    names = listed(records[0].label)
-    if {str(cell or 0).lower() for record in records for cell in record.label.values()} <= {"0", "1", "true", "false"}:
-        raise UserError(
-            f"{records[0].file} has all of {names}, which hold 0 or 1. If each is a label, set task: multi-label and "
-            f"label_columns: [{names}]. If each is an annotator, set annotators: [{names}]."
-        )
-    warn(f"{records[0].file} has all of {names}, so they are read as annotators, and their majority is the label.")
-    for record in records:
-        record.label = Votes(record.label.values())
-
-
-def _shows_votes(label: Any) -> bool:
-    if not isinstance(label, list):
-        return False
-    different = set(map(str, label))
-    return isinstance(label, Votes) or (len(different) < len(label) and different != {"0", "1"})
+    def dummy_baselines(self, train: LabelledTexts, test: LabelledTexts) -> dict[str, list]:
+        [(majority, _)] = Counter(label for _, label in train).most_common(1)
+        return {"majority": [majority] * len(test)}

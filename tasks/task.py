@@ -1,47 +1,31 @@
-"""What a task is: how its labels are read, its loss, how logits become answers, and how those are scored."""
+"""The base class of tasks. A task defines its training targets, its loss, how logits are decoded, and its metrics."""
 
-import json
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.errors import UserError, suggest
-from ..scoring.metrics import LOWER_IS_BETTER
-from . import DECIMALS, TASKS, labels_in
+from ..scoring.metrics import LOWER_IS_BETTER, round_significant
+from ..scoring.scorer import Runs, Scorer, SystemScores
+from . import TASKS, labels_in
+from .old_names import OldNames
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ..scoring.comparison import Standing
-
 Floats = NDArray[np.float64]
-Answer = dict[str, Any]  # the fields of a line of `predict`
-Truth = Any  # one text's label as a dataset stores it: a name, a list of names, a number or tagged words
-Prediction = Any  # the chief field of an `Answer`
-Cell = str | float
+GoldLabel = Any  # One text's label as a dataset stores it: a class, a list of labels, a number or tagged words.
+Answer = dict[str, Any]  # The decoded output for one text, as `predict` prints it.
+Prediction = Any  # The field of an `Answer` that is scored.
+LabelledTexts = Sequence[tuple[str, GoldLabel]]
 
 
-class Labelled(Protocol):
-    """A record, whose `label` is as the file gave it until a task has read it."""
-
-    id: str | None
-    text: str | None
-    label: Any
-    votes: list[Truth] | None
-    file: str
-    line: int
-
-    @property
-    def place(self) -> str: ...
-
-
-class Adjustment(NamedTuple):
-    """Of a model's logits. It is folded into the saved weights."""
+class LogitAdjustment(NamedTuple):
+    """A bias and a scale for a model's logits, which are folded into its saved weights."""
 
     bias: Floats
     scale: float = 1.0
@@ -50,202 +34,133 @@ class Adjustment(NamedTuple):
         return (logits + self.bias) * self.scale if self.bias.any() or self.scale != 1 else logits
 
 
+class PredictionError(NamedTuple):
+    """A gold label and a prediction in words, with the size of the error, which is 0 for a correct prediction."""
+
+    expected: str
+    predicted: str
+    size: float
+
+
 @dataclass(frozen=True)
-class Task(ABC):
-    labels: list[str]  # one for each logit
+class Task(OldNames, ABC):
+    labels: list[str]  # One for each logit.
 
     name: ClassVar[str]
-    field: ClassVar[str]  # of an `Answer`, the one that is scored
+    field: ClassVar[str]  # The key of the `Prediction` in an `Answer`.
     has_thresholds: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, truths: Sequence[Truth]) -> Self:
-        """For a model that is to learn these."""
-        return cls(sorted({name for truth in truths for name in cls.names_in(truth)}))
+    def from_references(cls, references: Sequence[GoldLabel]) -> Self:
+        """Return the task of a model that will be trained on these gold labels."""
+        return cls(sorted({name for reference in references for name in cls.names_in(reference)}))
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         return cls(labels_in(config))
 
     def config(self) -> dict[str, Any]:
-        """What `from_config` needs besides the labels."""
+        """Return the entries of config.json that `from_config` needs besides the labels."""
         return {"problem_type": TASKS[self.name].problem_type}
-
-    # Reading
-
-    @classmethod
-    @abstractmethod
-    def read(cls, records: Sequence[Labelled], model: "Task | None" = None) -> None:
-        """Make each label a `Truth`, or None where it is missing. `model` is the one to be scored on them."""
-
-    @classmethod
-    def check(cls, splits: Mapping[str, Sequence[Labelled]]) -> None:
-        """Refuse what would train a wrong model without any sign of it."""
-        cls.of([record.label for record in splits["train"]]).require_known(
-            [record for records in splits.values() for record in records], "train's"
-        )
-
-    def require_known(self, records: Sequence[Labelled], whose: str) -> None:
-        known = set(self.names)
-        for record in (record for record in records if record.label is not None):
-            for name in sorted(set(self.names_in(record.label)) - known):
-                raise UserError(f"{record.place}: the label '{name}' is not among {whose} {self.names}.")
-
-    @staticmethod
-    @abstractmethod
-    def names_in(truth: Truth) -> list[str]:
-        """The labels that it has."""
 
     @property
     def names(self) -> list[str]:
-        """Those that an answer can have."""
+        """The label names that a prediction can contain. For a tagger these are entity types, not tags."""
         return self.labels
 
-    @classmethod
-    def strata(cls, truths: Sequence[Truth]) -> list[Hashable]:
-        """Rows of one stratum are shared out evenly between splits."""
-        return [""] * len(truths)
+    @staticmethod
+    @abstractmethod
+    def names_in(reference: GoldLabel) -> list[str]:
+        """Return the label names that a gold label contains."""
 
-    # Learning
+    @classmethod
+    def strata(cls, references: Sequence[GoldLabel]) -> list[Hashable]:
+        """Return the key by which each row is stratified between splits, which is its rarest label."""
+        rows = list(map(cls.names_in, references))
+        counts = Counter(name for names in rows for name in names)
+        return [min(names, key=counts.__getitem__, default="") for names in rows]
+
+    # Targets and loss
 
     @abstractmethod
-    def targets(self, truths: Sequence[Truth]) -> NDArray:
-        """With a row for each."""
+    def targets(self, references: Sequence[GoldLabel]) -> NDArray:
+        """Encode gold labels as training targets, with a row for each."""
 
-    def shares(self, votes: Sequence[Truth]) -> Floats:
-        """Of the annotators who gave each label."""
+    def soft_targets(self, votes: Sequence[GoldLabel]) -> Floats:
+        """Return the share of one text's annotators who gave each label."""
         return np.array([sum(label in self.names_in(vote) for vote in votes) for label in self.labels]) / len(votes)
 
-    def weights(self, targets: NDArray, balanced: bool) -> Floats:
-        """Of each row in the loss."""
+    def sample_weights(self, targets: NDArray, balanced: bool) -> Floats:
+        """Return each row's weight in the loss. With `balanced`, rows with rare labels weigh more."""
         return np.ones(len(targets))
 
-    def start(self, targets: NDArray) -> Adjustment:
-        """What takes a new head's logits, which lie around zero, to where the targets are."""
-        return Adjustment(np.zeros(len(self.labels)))
+    def initial_adjustment(self, targets: NDArray) -> LogitAdjustment:
+        """Return the adjustment that moves a new head's logits, which are near zero, to the range of the targets."""
+        return LogitAdjustment(np.zeros(len(self.labels)))
 
     @abstractmethod
     def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        """One for each row."""
+        """Return the loss of each row, without reduction."""
 
-    def thresholds(self, logits: Any, targets: NDArray) -> Floats:
-        """The logits from which each label is best given, on these held-out rows."""
-        return np.zeros(len(self.labels))
+    # Decoding
 
-    def linear(self, features: Any, targets: NDArray, penalty: float, balanced: bool) -> tuple[Floats, Floats]:
-        """A weight and a bias for each label, for the methods that fit nothing more. Classes have their own ways."""
-        raise NotImplementedError
-
-    def opinions(self, logits: Floats) -> Floats:
-        """What an average of models takes the mean of."""
+    def probabilities(self, logits: Floats) -> Floats:
+        """Convert logits to what an ensemble averages: probabilities or, in regression, the values themselves."""
         return logits
 
-    def logits_of(self, opinions: Floats) -> Floats:
-        return opinions
+    def to_logits(self, probabilities: Floats) -> Floats:
+        """Invert `probabilities`."""
+        return probabilities
+
+    def tune_thresholds(self, logits: Any, targets: NDArray) -> Floats:
+        """Return each label's best decision threshold on these held-out rows, as a logit."""
+        return np.zeros(len(self.labels))
 
     @abstractmethod
-    def guesses(
-        self, learnt: Sequence[tuple[str, Truth]], asked: Sequence[tuple[str, Truth | None]]
-    ) -> dict[str, list[Prediction]]:
-        """The simplest baselines, by name. Each pair is a text and its truth, of which `asked` gives only the words."""
-
-    # Answering
-
-    @abstractmethod
-    def answers(self, logits: Any) -> list[Answer]:
-        """From [texts, labels], or for a task that is `per_token` from each text's `Words`."""
-
-    def blank(self, texts: Sequence[str]) -> Any:
-        """The logits of a model that knows nothing."""
-        return np.zeros((len(texts), len(self.labels)))
+    def decode(self, logits: Any) -> list[Answer]:
+        """Decode logits of shape [texts, labels] or, for a per-token task, each text's `WordLogits`."""
 
     def predictions(self, logits: Any) -> list[Prediction]:
-        return [answer[self.field] for answer in self.answers(logits)]
+        return [answer[self.field] for answer in self.decode(logits)]
+
+    # Metrics
 
     @property
-    def headings(self) -> list[str]:
-        """Of the columns that a spreadsheet gains."""
-        return [self.field]
-
     @abstractmethod
-    def cells(self, answer: Answer) -> list[Cell]:
-        """One for each heading."""
-
-    def rounded(self, value: float) -> float:
-        """Without the digits that say nothing."""
-        return round(value, DECIMALS)
-
-    def shown(self, text: str, truth: Truth, predicted: Prediction) -> tuple[str, str, float]:
-        """Both in words, and how wrong the second is: 0 if it is right."""
-        return str(truth), str(predicted), float(truth != predicted)
-
-    def written(self, prediction: Prediction) -> str:
-        """On one line, for `parsed` to read."""
-        return json.dumps(prediction, ensure_ascii=False)
-
-    def parsed(self, line: str) -> Prediction:
-        return json.loads(line)
-
-    # Scoring
+    def scorer(self) -> Scorer:
+        """The task's metrics."""
 
     @property
     def metric(self) -> str:
-        """The chief one."""
+        """The name of the primary metric."""
         return TASKS[self.name].metrics[0]
 
-    def tallies(self, predictions: Sequence[Prediction], truths: Sequence[Truth]) -> Floats:
-        """[rows, counts], such that every metric is a function of their sums over the rows."""
-        raise NotImplementedError
+    def scores(self, predictions: Sequence[Prediction], references: Sequence[GoldLabel]) -> dict[str, Any]:
+        """Return every metric, with confidence intervals and the scores of each class."""
+        return self.scorer.report(predictions, references)
 
-    def metrics(self, sums: Floats) -> dict[str, Floats]:
-        """From [..., counts]. The name of one label's figure is `figure:label`."""
-        raise NotImplementedError
+    def selection_score(self, logits: Any, references: Sequence[GoldLabel], metric: str) -> float:
+        """Return the score by which models are selected. Higher is better, so an error is negated."""
+        score = self.scorer.score(metric, self.predictions(logits), references)
+        return round_significant(-score, 6) if metric in LOWER_IS_BETTER else round(score, 4)
 
-    def measured(self, sums: Floats, metric: str) -> Floats:
-        if metric not in (metrics := self.metrics(sums)):
-            raise UserError(f"There is no metric '{metric}' for this {self.name} task. {suggest(metric, metrics)}")
-        return metrics[metric]
+    def require_metric(self, metric: str, references: Sequence[GoldLabel]) -> None:
+        """Raise a `UserError` unless models can be selected by `metric` on these gold labels."""
+        self.selection_score(np.zeros((len(references), len(self.labels))), references, metric)
 
-    def merit(self, logits: Any, truths: Sequence[Truth], metric: str) -> float:
-        """To choose by, so higher is better."""
-        value = float(self.measured(self.tallies(self.predictions(logits), truths).sum(axis=0), metric))
-        return self.rounded(-value) if metric in LOWER_IS_BETTER else round(value, 4)
+    def compare(
+        self, references: Sequence[GoldLabel], variants: Mapping[str, list[int]], systems: Sequence[Runs], metric: str
+    ) -> list[SystemScores]:
+        """Score systems on the same rows, and test each against the first. See `Scorer.compare`."""
+        return self.scorer.compare(references, variants, systems, metric)
 
-    def scores(self, predictions: Sequence[Prediction], truths: Sequence[Truth]) -> dict[str, Any]:
-        """Everything that is reported."""
-        from ..scoring.sums import report
+    @abstractmethod
+    def dummy_baselines(self, train: LabelledTexts, test: LabelledTexts) -> dict[str, list[Prediction]]:
+        """Return the predictions of trivial baselines for `test`, by name. Its labels give only word boundaries."""
 
-        return report(self.tallies(predictions, truths), self.metrics, TASKS[self.name].metrics)
-
-    def standings(
-        self,
-        truths: Sequence[Truth | None],
-        variants: Mapping[str, list[int]],
-        systems: Sequence[Sequence[Sequence[Prediction]]],
-        metric: str,
-    ) -> "list[Standing]":
-        """Each system has the predictions of each of its seeds."""
-        from ..scoring.sums import standings
-
-        def tallied(seeds: Sequence[Sequence[Prediction]], rows: list[int]) -> Floats:
-            own = [truths[row] for row in rows]
-            return np.array([self.tallies([seed[row] for row in rows], own) for seed in seeds])
-
-        tables = [{variant: tallied(seeds, rows) for variant, rows in variants.items()} for seeds in systems]
-        return standings(tables, lambda sums: self.measured(sums, metric))
+    def describe_error(self, text: str, reference: GoldLabel, prediction: Prediction) -> PredictionError:
+        return PredictionError(str(reference), str(prediction), float(reference != prediction))
 
 
-def rarest_labels(rows: Sequence[Sequence[str]]) -> list[Hashable]:
-    counts = Counter(name for names in rows for name in names)
-    return [min(names, key=counts.__getitem__, default="") for names in rows]
-
-
-def by_label(labels: Sequence[str], right: Floats, actual: Floats, claimed: Floats) -> dict[str, Floats]:
-    """Each label's figures, from counts of [..., labels]."""
-    figures = f1_of(right, actual, claimed) | {"rows": actual}
-    return {f"{name}:{label}": each[..., at] for at, label in enumerate(labels) for name, each in figures.items()}
-
-
-def f1_of(right: Floats, actual: Floats, claimed: Floats) -> dict[str, Floats]:
-    totals = {"f1": (actual + claimed) / 2, "precision": claimed, "recall": actual}
-    return {name: 100 * right / np.maximum(0.5, total) for name, total in totals.items()}
+Adjustment = LogitAdjustment  # MOVED
+Truth = GoldLabel  # MOVED

@@ -1,6 +1,6 @@
-"""A tagger's view of a raw text: windows that cover it to its end, and its words with their logits.
+"""Sliding windows for tagging a text of any length, and the alignment of token logits with the words of the raw text.
 
-Any backend will do that gives logits for token ids.
+It works with any backend that computes logits from token ids.
 """
 
 import re
@@ -15,87 +15,110 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
 
-Bounds = tuple[int, int]
-OVERLAP = 4  # neighbouring windows share a quarter
-# A run of letters and digits, or any other sign with what modifies it.
+Offsets = tuple[int, int]  # The start and end of some characters in the raw text.
+OVERLAP = 4  # Neighbouring windows share a quarter of their tokens.
+# The smallest unit of a word: a run of letters and digits, or any other symbol with its modifiers.
 UNIT = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+|\S(?:[\ufe0f\u20e3\U0001f3fb-\U0001f3ff]|\u200d\S)*")
 
 
 class Window(NamedTuple):
-    ids: list[int]  # with the special tokens
-    places: slice  # of the tokens that this window answers for, being the one in which they have most context
-    tokens: slice  # where those are among the text's
+    """One input of the model. Each token takes its logits from the window in which it has the most context."""
+
+    ids: list[int]  # They include the special tokens.
+    positions: slice  # The positions in `ids` whose logits are used.
+    tokens: slice  # The same tokens, as positions in the whole text.
+
+    @property
+    def places(self) -> slice:  # OLD NAMES
+        return self.positions
 
 
-class Reading(NamedTuple):
-    offsets: list[Bounds]  # of each token in the raw text
+class WindowedText(NamedTuple):
+    offsets: list[Offsets]  # One for each token.
     windows: list[Window]
 
 
-class Words(NamedTuple):
+class WordLogits(NamedTuple):
     text: str
-    bounds: list[Bounds]
-    logits: NDArray  # [words, labels], of each word's first token
+    offsets: list[Offsets]  # One for each word.
+    logits: NDArray  # The logits of each word's first token, as [words, labels].
+
+    @property
+    def bounds(self) -> list[Offsets]:  # OLD NAMES
+        return self.offsets
 
 
-def readings(tokenizer: "Tokenizer", texts: Sequence[str], max_length: int) -> list[Reading]:
+def split_into_windows(tokenizer: "Tokenizer", texts: Sequence[str], max_length: int) -> list[WindowedText]:
+    """Tokenize each text into overlapping windows of at most `max_length` tokens that cover it to its end."""
     tokenizer.no_truncation()
-    return [_reading(encoding, max_length) for encoding in tokenizer.encode_batch(list(texts))]
+    return [_windows(encoding, max_length) for encoding in tokenizer.encode_batch(list(texts))]
 
 
-def tagged(
-    texts: Sequence[str], read: Sequence[Reading], logits_of: Callable[[list[list[int]]], Sequence[NDArray]]
-) -> list[Words]:
-    """`logits_of` gives [tokens, labels] for each sequence of ids. Rows of padding after those do no harm."""
-    sequences = [window.ids for reading in read for window in reading.windows]
-    outputs, found = iter(logits_of(sequences) if sequences else []), []
-    for text, reading in zip(texts, read, strict=True):
-        parts = [next(outputs)[window.places] for window in reading.windows]
-        bounds, firsts = words_in(text, reading.offsets)
-        found.append(Words(text, bounds, np.concatenate(parts)[firsts] if parts else np.zeros((0, 1))))
-    return found
+def word_logits(
+    texts: Sequence[str], windowed: Sequence[WindowedText], forward: Callable[[list[list[int]]], Sequence[NDArray]]
+) -> list[WordLogits]:
+    """Run a model on every window, and return the logits of each text's words.
+
+    `forward` returns logits of shape [tokens, labels] for each sequence of ids. They may end in rows of padding.
+    """
+    sequences = [window.ids for _, windows in windowed for window in windows]
+    outputs, results = iter(forward(sequences) if sequences else []), []
+    for text, (token_offsets, windows) in zip(texts, windowed, strict=True):
+        parts = [next(outputs)[window.positions] for window in windows]
+        offsets, first_tokens = align_words(text, token_offsets)
+        results.append(WordLogits(text, offsets, np.concatenate(parts)[first_tokens] if parts else np.zeros((0, 1))))
+    return results
 
 
-def words_in(text: str, offsets: Sequence[Bounds]) -> tuple[list[Bounds], list[int]]:
-    """Each word, and its first token.
+def align_words(text: str, token_offsets: Sequence[Offsets]) -> tuple[list[Offsets], list[int]]:
+    """Return the offsets of each word, and the index of its first token.
 
     The token of a normalised mention or link points only at its last character, and a stretched letter has no token at
-    all. So words are found in the raw text, and what no token claims joins the word that it touches.
+    all. So words are found in the raw text, and characters that no token covers join the word that they touch.
     """
     units = [match.span() for match in UNIT.finditer(text)]
     starts, ends = [start for start, _ in units], [end for _, end in units]
-    spans: list[list[int]] = []  # the first and last unit of each word
-    firsts = []
-    for token, (start, end) in enumerate(offsets):
+    words: list[list[int]] = []  # The first and last unit of each word.
+    first_tokens = []
+    for token, (start, end) in enumerate(token_offsets):
         if (first := bisect_right(ends, start)) == len(units):
             continue
         last = max(first, bisect_left(starts, end) - 1)
-        if spans and first <= spans[-1][1]:
-            spans[-1][1] = max(spans[-1][1], last)
+        if words and first <= words[-1][1]:
+            words[-1][1] = max(words[-1][1], last)
         else:
-            spans.append([first, last])
-            firsts.append(token)
-    edges = [[-1, -1], *spans, [len(units)] * 2]
-    for before, span in pairwise(edges[:-1]):
-        while span[0] - 1 > before[1] and ends[span[0] - 1] == starts[span[0]]:
-            span[0] -= 1
-    for span, after in pairwise(edges[1:]):
-        while span[1] + 1 < after[0] and ends[span[1]] == starts[span[1] + 1]:
-            span[1] += 1
-    return [(starts[first], ends[last]) for first, last in spans], firsts
+            words.append([first, last])
+            first_tokens.append(token)
+    for before, word in pairwise([[-1, -1], *words]):
+        while word[0] - 1 > before[1] and ends[word[0] - 1] == starts[word[0]]:
+            word[0] -= 1
+    for word, after in pairwise([*words, [len(units), len(units)]]):
+        while word[1] + 1 < after[0] and ends[word[1]] == starts[word[1] + 1]:
+            word[1] += 1
+    return [(starts[first], ends[last]) for first, last in words], first_tokens
 
 
-def _reading(encoding: "Encoding", max_length: int) -> Reading:
-    own = [place for place, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
-    if not own:
-        return Reading([], [])
-    ids, first, end = encoding.ids, own[0], own[-1] + 1
-    head, body, tail = ids[:first], ids[first:end], ids[end:]
-    room = max(1, max_length - len(head) - len(tail))
-    starts = [*range(0, len(body) - room, room - room // OVERLAP), max(0, len(body) - room)]
-    cuts = [0, *((before + room + after) // 2 for before, after in pairwise(starts)), len(body)]
-    windows = [
-        Window(head + body[at : at + room] + tail, slice(first + low - at, first + high - at), slice(low, high))
-        for at, (low, high) in zip(starts, pairwise(cuts), strict=True)
-    ]
-    return Reading(encoding.offsets[first:end], windows)
+def whitespace_words(text: str) -> list[Offsets]:
+    """Return the offsets of the words between spaces, which is how a CoNLL file divides a text."""
+    return [match.span() for match in re.finditer(r"[^ \t\r\n]+", text)]
+
+
+def _windows(encoding: "Encoding", max_length: int) -> WindowedText:
+    content = [position for position, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
+    if not content:
+        return WindowedText([], [])
+    ids, first, end = encoding.ids, content[0], content[-1] + 1
+    prefix, body, suffix = ids[:first], ids[first:end], ids[end:]
+    size = max(1, max_length - len(prefix) - len(suffix))
+    starts = [*range(0, len(body) - size, size - size // OVERLAP), max(0, len(body) - size)]
+    # One window takes over from the next in the middle of their overlap.
+    cuts = [0, *((before + size + after) // 2 for before, after in pairwise(starts)), len(body)]
+    windows = []
+    for start, (low, high) in zip(starts, pairwise(cuts), strict=True):
+        positions = slice(first + low - start, first + high - start)
+        windows.append(Window(prefix + body[start : start + size] + suffix, positions, slice(low, high)))
+    return WindowedText(encoding.offsets[first:end], windows)
+
+
+readings = split_into_windows  # MOVED
+tagged = word_logits  # MOVED

@@ -1,4 +1,4 @@
-"""Label parsing: from the cells, votes and spans that files hold to the labels that a task trains on.
+"""Labels in files: parsing cells, votes and spans into gold labels, validating them, and writing predictions back.
 
-`parsing.py` is the entry point. The readers import only `raw.py`, which needs no numpy.
+`parsing.py` and `validation.py` are the entry points. The readers import only `raw.py`, which needs no numpy.
 """

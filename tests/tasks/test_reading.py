@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import openpyxl
 import pytest
 from datasets import load_from_disk
@@ -15,7 +16,7 @@ from tuitbert.tasks.multi_label import MultiLabel
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "_hold_out", lambda rows, *_: (rows, []))  # so that train has every row, in order
+    monkeypatch.setattr(dataset, "hold_out", lambda rows, *_: np.zeros(len(rows), bool))  # Train keeps every row.
 
     def build(content, name="a.csv", **settings):
         if content is not None:
