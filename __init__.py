@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from .core.errors import Failure, Stopped, UserError
+from .scoring.evaluate_modules import metric_path
 
 if TYPE_CHECKING:
     from .pipeline.api.labelling import LabelIssue, Share, Suggestion, Suggestions, TrainedModel, shares, suggest, train
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = ["Failure", "Model", "Prediction", "Result", "Span", "Stopped", "Summary", "UserError", "load", "run"]
 __all__ += ["LabelIssue", "Share", "Suggestion", "Suggestions", "TrainedModel", "shares", "suggest", "train"]
+__all__ += ["metric_path"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,5 @@
+"""The script that `evaluate.load` loads for `metric_path("tagging")`."""
+
+from tuitbert.scoring.evaluate_modules.metrics import TaggingMetric
+
+__all__ = ["TaggingMetric"]
