@@ -56,6 +56,10 @@ class Regression(Task):
     def scorer(self) -> RegressionScorer:
         return RegressionScorer()
 
+    def agreement(self, first: Sequence[float], second: Sequence[float]) -> float:
+        """Return the share of the first model's variance that the second explains."""
+        return float(1 - np.square(np.subtract(first, second)).mean() / (np.var(first) or 1))
+
     def dummy_baselines(self, train: LabelledTexts, test: LabelledTexts) -> dict[str, list]:
         return {"mean": [fmean(value for _, value in train)] * len(test)}
 

@@ -118,6 +118,13 @@ class Tagging(Task):
     def require_metric(self, metric: str, references: Sequence[list[Word]]) -> None:
         self.scorer.score(metric, [[]], [[]])
 
+    def agreement(self, first: Sequence[list[Span]], second: Sequence[list[Span]]) -> float:
+        """Return the F1 of one model's spans against the other's."""
+        one, other = (
+            {(row, *span.values()) for row, spans in enumerate(side) for span in spans} for side in (first, second)
+        )
+        return 2 * len(one & other) / (len(one) + len(other)) if one or other else 1.0
+
     def dummy_baselines(self, train: LabelledTexts, test: LabelledTexts) -> dict[str, list]:
         """Tag each word with its most frequent type in `train`, or tag every word with the most frequent of all."""
         by_form, overall = defaultdict(Counter), Counter()

@@ -154,6 +154,10 @@ class Task(OldNames, ABC):
         """Score systems on the same rows, and test each against the first. See `Scorer.compare`."""
         return self.scorer.compare(references, variants, systems, metric)
 
+    def agreement(self, first: Sequence[Prediction], second: Sequence[Prediction]) -> float:
+        """Return how far two models agree on the same texts, up to 1. By default it is the share of equal answers."""
+        return sum(one == other for one, other in zip(first, second, strict=True)) / len(first)
+
     @abstractmethod
     def dummy_baselines(self, train: LabelledTexts, test: LabelledTexts) -> dict[str, list[Prediction]]:
         """Return the predictions of trivial baselines for `test`, by name. Its labels give only word boundaries."""

@@ -20,7 +20,6 @@ from ...inference.loading import load_classifier
 from ...scoring.metrics import LOWER_IS_BETTER, title
 from ...tasks.task import Task
 from ..usage import AWKWARD_TWEETS
-from .agreement import AGREEMENTS
 from .settings import ExportSettings
 
 SAMPLED_TWEETS = 1000
@@ -30,7 +29,7 @@ USUAL_LOSS, TEXTS_FORGIVEN = 1.5, 3
 def check_classifier(source: Classifier, settings: ExportSettings, folder: Path, exposure: Exposure) -> Metrics:
     export, task, (name, split) = load_classifier(folder), source.task, _texts(settings)
     before, after = (task.predictions(each.logits(split["text"], split.get("context"))) for each in (source, export))
-    check = _agreement(name, len(before), AGREEMENTS[task.name](before, after), settings)
+    check = _agreement(name, len(before), task.agreement(before, after), settings)
     metrics = about(task) | {"check": check}
     if name != "dev":
         return metrics
