@@ -1,31 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLER ?= $(BIN)/pip
 
-.PHONY: install demo quick test lint gpu-check
+.PHONY: install packages demo quick test lint gpu-check
 
-install: .venv/installed .venv/transformers-4
+install: packages .venv/compiled
+
+packages: .venv/installed .venv/transformers-4
 
 .venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
-	@# pip would compile on one core, and the libraries' own tests too. A few files are for a later Python.
+	test -e $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALLER) install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# pip would compile on one core, and the libraries' own tests too. A few files are for a later Python.
+.venv/compiled: .venv/installed
 	$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/' .venv/lib || true
 	touch $@
 
 # The tests put this before the rest on the path, to load what is published as most of its users will.
 .venv/transformers-4: tests/publishing/transformers-4.txt | .venv/installed
 	rm -rf $@
-	$(BIN)/pip install --quiet --no-compile --no-deps --target $@ --requirement $<
+	$(INSTALLER) install --quiet --no-compile --no-deps --target $@ --requirement $<
 
-demo: .venv/installed
+demo: .venv/compiled
 	$(BIN)/tuitbert run demo
 	echo 'Qué buen día hace hoy 😍' | $(BIN)/tuitbert predict demo-sentiment
 
-quick: install
+quick: packages
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m quick
 
 # Three workers for two cores, because the Slurm tests mostly wait. A file stays on one, so its fixtures are built once.
-test: install
+test: packages
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # On a machine without a network, name the installation that it has: make gpu-check BIN=/path/to/bin
@@ -35,7 +41,7 @@ gpu-check:
 	HF_HUB_OFFLINE=1 timeout 180 $(BIN)/python benchmarks/throughput.py $(TOKENS) --compile --rounds 3
 	HF_HUB_OFFLINE=1 timeout 280 $(BIN)/python -m pytest -m gpu --verbose
 
-lint: install
+lint: packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright

@@ -7,6 +7,9 @@ stand_in()
 import gc
 import os
 import shutil
+import sys
+
+gc.disable()  # until the tests are collected, since the imports make millions of objects that stay
 
 import pytest
 import torch
@@ -14,7 +17,7 @@ from filelock import FileLock
 from huggingface_hub import close_session, constants
 from hypothesis import settings
 
-from support import CLASSIFIER, DATA_STAGES, ENCODER, Project
+from support import CLASSIFIER, DATA_STAGES, ENCODER, Project, install_wheel
 
 SLOW_FIXTURES = {"built", "project", "demo"}
 SLOW_FILES = {"test_cluster", "test_release", "test_layout", "test_counts"}
@@ -41,6 +44,7 @@ def pytest_configure():
     # And fp32 with the same kernels on every processor: one with AVX-512 might otherwise choose bf16 or oneDNN.
     os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of commands would compile the source
+    sys.dont_write_bytecode = False
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -54,6 +58,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # DeepSpeed collects garbage many times a run, and would walk every imported module each time
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)
@@ -103,9 +108,15 @@ def built(build_once):
 
 
 @pytest.fixture(scope="session")
-def demo(build_once):
-    """A project in which `tuitbert run demo` has been run. Copy it before writing."""
-    return build_once("demo", lambda project: project("run", "demo"))
+def wheel(build_once):
+    """A folder with a copy of the source in `source`, and the wheel built from it unpacked in `installed`."""
+    return build_once("wheel", lambda project: install_wheel(project.folder)).folder
+
+
+@pytest.fixture(scope="session")
+def demo(build_once, wheel):
+    """A project in which the installed wheel has run `tuitbert run demo`. Copy it before writing."""
+    return build_once("demo", lambda project: Project(project.folder, python_path=wheel / "installed")("run", "demo"))
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+import zipfile
 from functools import partial
 from pathlib import Path
 
@@ -65,12 +66,8 @@ class Project:
     """A folder with a recipe and a store, used through the command line as a person would."""
 
     def __init__(self, folder, prefix=(), python_path=None):
-        self.folder, self.store, self.prefix, self.python_path = (
-            folder,
-            Store(folder / "artifacts"),
-            prefix,
-            python_path,
-        )
+        self.folder, self.store = folder, Store(folder / "artifacts")
+        self.prefix, self.python_path = prefix, python_path and str(python_path)
 
     def write(self, **stages):
         (self.folder / "recipe.yaml").write_text(yaml.safe_dump({"stages": stages}, sort_keys=False))
@@ -117,6 +114,20 @@ class Project:
         return max((log.read_text().count("\n") for log in logs), default=0)
 
 
+def install_wheel(folder):
+    """Build the wheel from a copy of the source in `folder/source`, and unpack it in `folder/installed`."""
+    source = folder / "source"
+    for package in ROOT.glob("*/__init__.py"):
+        shutil.copytree(package.parent, source / package.parent.name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("__init__.py", "__main__.py", "py.typed", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    building = shutil.copytree(source, folder / "building")
+    command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", building]
+    subprocess.run(command, check=True, capture_output=True)
+    with zipfile.ZipFile(next(building.glob("dist/*.whl"))) as wheel:
+        wheel.extractall(folder / "installed")
+
+
 def context_in(folder):
     (folder / "output").mkdir(parents=True)
     return Context("stage", folder, folder / "output")
@@ -131,7 +142,7 @@ def largest_difference(first, second):
     return max((tensor - second[name]).abs().max().item() for name, tensor in first.items())
 
 
-def wait_until(condition, seconds=180, pause=0.01):
+def wait_until(condition, seconds=180, pause=0.03):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"

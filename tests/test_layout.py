@@ -2,15 +2,12 @@
 
 import ast
 import importlib.util
-import shutil
-import subprocess
-import sys
-import zipfile
 from graphlib import TopologicalSorter
 
 import pytest
 
 from support import ROOT, Project
+from tuitbert.core.files import files_under
 
 FLOORS = {
     **{"core": 0, "modeling": 1, "scoring": 1, "tokenizer": 1, "tasks": 2, "corpus": 3, "inference": 3},
@@ -61,23 +58,13 @@ def test_login_node_commands_import_nothing_heavy(project, command):
     assert not imported & {"torch", "transformers", "datasets", "numpy", "pyarrow"}
 
 
-def test_the_wheel_is_complete_and_runs_outside_the_checkout(tmp_path):
-    source = tmp_path / "source"
-    source.mkdir()
-    for folder in FLOORS:
-        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("__init__.py", "__main__.py", "py.typed", "pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, source)
-    files = (path.relative_to(source) for path in source.rglob("*") if path.is_file())
-    expected = {f"tuitbert/{path}" for path in files} - {"tuitbert/pyproject.toml", "tuitbert/README.md"}
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True
-    )
-    with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
-        assert {name for name in wheel.namelist() if name.startswith("tuitbert/")} == expected
-        wheel.extractall(tmp_path / "installed")
+def test_the_wheel_is_complete_and_runs_outside_the_checkout(wheel, demo, tmp_path):
+    def files_in(folder):
+        return {name for name in files_under(folder) if "__pycache__" not in name}
 
-    user = Project(tmp_path, python_path=str(tmp_path / "installed"))
-    assert user.python_path in user("run", "demo", "--set", "demo-tweets.files=x", status=2).stderr
-    user("run", "demo")
-    assert user.metrics("demo-irony")["dev"]["all"]["macro_f1"] > 60
+    assert files_in(wheel / "installed/tuitbert") == files_in(wheel / "source") - {"pyproject.toml", "README.md"}
+    assert demo.metrics("demo-irony")["dev"]["all"]["macro_f1"] > 60
+    # The error names the folder of the bundled recipe, and so shows which installation the path selects.
+    selected = {"PYTHONPATH": str(wheel / "installed")}
+    error = Project(tmp_path)("run", "demo", "--set", "demo-tweets.files=x", status=2, environment=selected).stderr
+    assert str(wheel / "installed") in error

@@ -60,17 +60,25 @@ def interpreter(python_path=None):
     return fork
 
 
-def serve():
+def import_everything():
+    from tuitbert.core.stage import WORKER_ENVIRONMENT
     from tuitbert.pipeline.kinds import KINDS
-    from tuitbert.pipeline.run import launch
 
-    os.environ.update(launch.WORKER_ENVIRONMENT, DS_ACCELERATOR="cpu")
+    os.environ.update(WORKER_ENVIRONMENT, DS_ACCELERATOR="cpu")
     for module in (*LATE_IMPORTS, "tuitbert.pipeline.cli", *(f"tuitbert.{kind.module}" for kind in KINDS.values())):
         importlib.import_module(module)
     # Its first call compiles a thousand patterns.
     importlib.import_module("transformers.conversion_mapping").get_checkpoint_conversion_mapping("bert")
     dict(sys.modules["tuitbert.pipeline.cli"].Commands())
+
+
+def serve():
+    from tuitbert.pipeline.run import launch
+
+    gc.disable()  # collecting would take a fifth of the imports' time
+    import_everything()
     gc.freeze()
+    gc.enable()
     launch.Popen = lambda *arguments, **options: Process(fork_here, *arguments, **options)
     channel = socket.socket(fileno=os.dup(0))
     while (message := socket.recv_fds(channel, 1 << 20, 3))[0]:
@@ -121,4 +129,4 @@ def fork_here(request, streams):
 
 
 if __name__ == "__main__":
-    serve()
+    import_everything() if "--import-only" in sys.argv else serve()

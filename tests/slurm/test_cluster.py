@@ -1,4 +1,4 @@
-"""Submitting to a real Slurm, as an ordinary user. Jobs are forked warm, except in the first test."""
+"""Submitting to a real Slurm, as an ordinary user. Jobs are forked warm, except for two tasks of the first test."""
 
 import json
 import os
@@ -96,12 +96,15 @@ def test_a_whole_recipe_runs_as_it_was_when_submitted(cluster, built):
     user = Submitter(cluster, name="it's 100%j $(touch oops) #1")
     folder = user.folder
     # Rank 0 outlasts the other by more than the site's WaitTime.
-    wrapper = '"$@" && if [ "$SLURM_STEP_NUM_TASKS$SLURM_PROCID" = 20 ]; then sleep 3; echo "met at $MASTER_ADDR"; fi'
+    linger = 'if [ "$SLURM_STEP_NUM_TASKS$SLURM_PROCID" = 20 ]; then sleep 3; echo "met at $MASTER_ADDR"; fi'
+    # One data stage and one rank of the pretraining start a new interpreter, as every task of a user's does.
+    relay = shlex.join(cluster.warm)
+    start = f'case $SLURM_JOB_NAME$SLURM_PROCID in *labelled0 | *encoder1) "$@";; *) {relay} "$@";; esac'
     user.site = {
         "account": "lab",
         "partitions": {"cpu": "main", "gpu": "main"},
         "setup": ["source /dev/null", "echo set-up ran", "export SLURM_EXPORT_ENV=NONE MASTER_ADDR=127.0.0.2"],
-        "container": shlex.join(["sh", "-c", wrapper, "sh"]),
+        "container": shlex.join(["sh", "-c", f"{start} && {linger}", "sh"]),
         "scratch": str(folder / "scratch"),
         "sbatch": ["--comment=two words"],
         "cpu": {"memory": False},
