@@ -1,7 +1,7 @@
-"""The corpus stage's first pass: dumps to blocks of screened and hashed tweets, each saved as it is finished.
+"""The corpus stage's first pass, which reads dumps into Parquet blocks of filtered and hashed tweets.
 
 Neighbouring small files form a group, and a group is cut into blocks. Both depend on the files alone, so any number
-of processes, at any attempt, makes the same blocks.
+of processes makes the same blocks, and a restart keeps those that were finished.
 """
 
 import json
@@ -19,25 +19,25 @@ import pyarrow.parquet as pq
 
 from ..core.files import drafting, read_json, write_json
 from ..core.progress import warn
-from .filters import fields_needed, reason_to_drop
-from .minhash import Texts, hashed
-from .readers import Broken, Entry, Record, read_entries, rows_of
+from .filters import drop_reason, required_fields
+from .minhash import TextHasher, hash_strings
+from .readers import BrokenLine, Entry, Record, parse_entry, read_entries
 from .readers.objects.json_files import JsonLine
-from .readers.record import author_name
+from .readers.record import normalize_author
 from .settings import CorpusSettings
 
-GROUP_BYTES, MOST_GROUPS = 1 << 22, 500
+GROUP_BYTES, MAX_GROUPS = 1 << 22, 500
 BLOCK_ENTRIES, BLOCK_CHARACTERS = 1 << 17, 1 << 28
 BATCH_TWEETS = 8192
 WARNINGS_PER_FILE = 5
-LONGEST_TEXT = 100_000  # characters, four times X's longest post; a tokenizer needs a hundred bytes for each
-_TOO_LONG = f"its text is longer than the limit of {LONGEST_TEXT:,} characters"
-# A tweet's `row` orders the corpus: its group, then its block, then its place in that.
+MAX_TEXT_LENGTH = 100_000  # characters, four times X's longest post; tokenizing takes a hundred bytes for each
+_TOO_LONG = f"its text is longer than the limit of {MAX_TEXT_LENGTH:,} characters"
+# A tweet's `row` orders the corpus: its group, then its block, then its position in the block.
 _GROUP_SHIFT, _BLOCK_SHIFT = 48, 28
 
 
 @dataclass(frozen=True)
-class Group:
+class FileGroup:
     number: int
     files: list[str]
     size: int
@@ -48,7 +48,7 @@ class Group:
 
     @property
     def end_marker(self) -> Path:
-        """Holds the number of blocks, once anyone has read to the end."""
+        """The file that holds the number of blocks, once some worker has read the group to its end."""
         return self.folder / f"{self.number:03}.json"
 
     def blocks(self) -> list[Path]:
@@ -60,10 +60,10 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Lane:
-    """Every `step`th block of a group. A compressed file cannot be entered midway, so each lane reads it all."""
+class ReadTask:
+    """One worker's job: every `step`th block of a group. A compressed file cannot seek, so each task reads it all."""
 
-    group: Group
+    group: FileGroup
     first: int = 0
     step: int = 1
 
@@ -72,37 +72,37 @@ class Lane:
         return self.group.size / self.step
 
 
-def groups_of(files: list[str], folder: Path) -> list[Group]:
+def group_files(files: list[str], folder: Path) -> list[FileGroup]:
     sizes = [Path(file).stat().st_size for file in files]
-    enough = max(GROUP_BYTES, sum(sizes) / MOST_GROUPS)
+    target_size = max(GROUP_BYTES, sum(sizes) / MAX_GROUPS)
     groups, members, size = [], [], 0
-    for number, (file, its_size) in enumerate(zip(files, sizes, strict=True), 1):
+    for number, (file, file_size) in enumerate(zip(files, sizes, strict=True), 1):
         members.append(file)
-        size += its_size
-        if size >= enough or number == len(files):
-            groups.append(Group(len(groups), members, size, folder))
+        size += file_size
+        if size >= target_size or number == len(files):
+            groups.append(FileGroup(len(groups), members, size, folder))
             members, size = [], 0
     return groups
 
 
-def divided(lanes: list[Lane], workers: int) -> list[Lane]:
-    """Largest first. Only a lane with more than one worker's share of the bytes is split."""
-    share = max(GROUP_BYTES, sum(lane.size for lane in lanes) / workers)
-    ways = [max(1, math.ceil(lane.size / share - 0.25)) for lane in lanes]
+def split_tasks(tasks: list[ReadTask], workers: int) -> list[ReadTask]:
+    """Split each task that has more than one worker's share of the bytes, and return the largest tasks first."""
+    share = max(GROUP_BYTES, sum(task.size for task in tasks) / workers)
+    ways = [max(1, math.ceil(task.size / share - 0.25)) for task in tasks]
     split = [
-        replace(lane, first=lane.first + way * lane.step, step=lane.step * count)
-        for lane, count in zip(lanes, ways, strict=True)
+        replace(task, first=task.first + way * task.step, step=task.step * count)
+        for task, count in zip(tasks, ways, strict=True)
         for way in range(count)
     ]
-    return sorted(split, key=lambda lane: -lane.size)
+    return sorted(split, key=lambda task: -task.size)
 
 
-def read_lane(settings: CorpusSettings, lane: Lane) -> None:
-    group, layout = lane.group, settings.layout().only(*fields_needed(settings))
+def read_task(settings: CorpusSettings, task: ReadTask) -> None:
+    group, layout = task.group, settings.layout().only(*required_fields(settings))
     entries = chain.from_iterable(read_entries(Path(file), layout) for file in group.files)
     number = -1
     for number, members in groupby(_numbered_by_block(entries), key=itemgetter(0)):
-        if number % lane.step == lane.first and not group.block(number).exists():
+        if number % task.step == task.first and not group.block(number).exists():
             first_row = group.number << _GROUP_SHIFT | number << _BLOCK_SHIFT
             _write_block(map(itemgetter(1), members), first_row, settings, group.block(number))
     write_json(group.end_marker, number + 1)
@@ -119,13 +119,15 @@ def _numbered_by_block(entries: Iterable[Entry]) -> Iterator[tuple[int, Entry]]:
 
 
 @dataclass
-class Tally:
+class ReadStats:
+    """The counts of what was read, dropped and broken. Each block stores its own in its metadata."""
+
     counts: Counter[str]
     broken: Counter[str]  # by file
     example: dict[str, str]  # of a broken line, by file
 
     @classmethod
-    def of(cls, blocks: Iterable[Path] = ()) -> "Tally":
+    def from_blocks(cls, blocks: Iterable[Path] = ()) -> "ReadStats":
         total = cls(Counter(), Counter(), {})
         for block in blocks:
             saved = json.loads(pq.read_metadata(block).metadata[b"tally"])
@@ -134,8 +136,10 @@ class Tally:
             total.example = saved["example"] | total.example
         return total
 
-    def skip(self, row: Record | Broken) -> None:
-        reason = row.reason if isinstance(row, Broken) else _TOO_LONG if row.text else "it has no text"
+    def skip(self, row: Record | BrokenLine) -> None:
+        """Count a row as broken, and warn of the first few in each file."""
+        unusable = _TOO_LONG if isinstance(row, Record) and row.text else "it has no text"
+        reason = row.reason if isinstance(row, BrokenLine) else unusable
         self.broken[row.file] += 1
         self.example.setdefault(row.file, f"{row.place}: {reason}")
         if self.broken[row.file] <= WARNINGS_PER_FILE:
@@ -143,38 +147,38 @@ class Tally:
 
 
 def _write_block(entries: Iterable[Entry], row: int, settings: CorpusSettings, path: Path) -> None:
-    tally = Tally.of()
-    tweets = _screened(entries, settings, tally)
+    stats = ReadStats.from_blocks()
+    tweets = _filtered(entries, settings, stats)
     schema = _table([(Record(0, text=""), False)], row, settings).schema
     with drafting(path) as draft, pq.ParquetWriter(draft, schema, use_dictionary=False) as writer:
         while batch := list(islice(tweets, BATCH_TWEETS)):
             writer.write_table(_table(batch, row, settings))
             row += len(batch)
-        writer.add_key_value_metadata({"tally": json.dumps(vars(tally))})
+        writer.add_key_value_metadata({"tally": json.dumps(vars(stats))})
 
 
-def _screened(entries: Iterable[Entry], settings: CorpusSettings, tally: Tally) -> Iterator[tuple[Record, bool]]:
-    """Each tweet that may stay, and whether it only came along as the parent of another."""
+def _filtered(entries: Iterable[Entry], settings: CorpusSettings, stats: ReadStats) -> Iterator[tuple[Record, bool]]:
+    """Yield each tweet that passes the filters, and whether it was only included as the parent of another."""
     for entry in entries:
-        if not (rows := rows_of(entry)):
-            tally.counts["notices"] += 1
+        if not (rows := parse_entry(entry)):
+            stats.counts["notices"] += 1
         for row in rows:
-            if isinstance(row, Broken) or row.text is None or len(row.text) > LONGEST_TEXT:
-                tally.skip(row)
+            if isinstance(row, BrokenLine) or row.text is None or len(row.text) > MAX_TEXT_LENGTH:
+                stats.skip(row)
                 continue
-            tally.counts["read"] += 1
-            if reason := reason_to_drop(row, settings):
-                tally.counts[reason] += 1
+            stats.counts["read"] += 1
+            if reason := drop_reason(row, settings):
+                stats.counts[reason] += 1
                 continue
             yield row, False
-            if row.parent and not reason_to_drop(row.parent, settings):
+            if row.parent and not drop_reason(row.parent, settings):
                 yield row.parent, True
 
 
 def _table(batch: list[tuple[Record, bool]], first_row: int, settings: CorpusSettings) -> pa.Table:
     ids, replies = [tweet.id for tweet, _ in batch], [tweet.reply_to for tweet, _ in batch]
     bodies = [tweet.text or "" for tweet, _ in batch]
-    texts = Texts(bodies)
+    texts = TextHasher(bodies)
     return pa.table(
         {
             "row": np.arange(first_row, first_row + len(batch)),
@@ -183,9 +187,9 @@ def _table(batch: list[tuple[Record, bool]], first_row: int, settings: CorpusSet
             "reply_to": pa.array(replies, pa.string()),
             "only_parent": [only_parent for _, only_parent in batch],
             "key": texts.keys(),
-            "id_key": hashed(ids),
-            "reply_key": hashed(replies),
-            "author_key": hashed([author_name(tweet.author) for tweet, _ in batch]),
+            "id_key": hash_strings(ids),
+            "reply_key": hash_strings(replies),
+            "author_key": hash_strings([normalize_author(tweet.author) for tweet, _ in batch]),
             **(texts.signatures() if settings.drop_near_duplicates else {}),
         }
     )

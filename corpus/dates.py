@@ -1,4 +1,4 @@
-"""Parse the dates of tweets: timestamps that programs write, dates that people type, and the time in a tweet's id.
+"""Parses the dates of tweets: timestamps that programs write, dates that people type, and the time in a tweet's id.
 
 `dateutil` cannot do this: it refuses Unix times, and with `dayfirst` it reads 2020-03-04 as 3 April.
 """

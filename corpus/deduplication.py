@@ -1,4 +1,4 @@
-"""The corpus stage's second pass: what takes all the tweets to decide. DuckDB does it on disk, and on hashes."""
+"""The corpus stage's second pass: exclusion, reply linking, deduplication and sampling, by DuckDB on disk."""
 
 import glob
 from collections.abc import Iterator
@@ -11,11 +11,11 @@ from ..core.errors import UserError
 from .minhash import BANDS, SKETCH_PARTS
 from .settings import CorpusSettings
 
-ALLOW = """
+EXCLUDE = """
 CREATE TABLE allowed AS SELECT row, key, id_key, reply_key, only_parent
-FROM read ANTI JOIN held_back USING (key) ANTI JOIN held_back USING (id_key) WHERE key IS NOT NULL
+FROM read ANTI JOIN excluded_keys USING (key) ANTI JOIN excluded_keys USING (id_key) WHERE key IS NOT NULL
 """
-# Linked before duplicates go, so that a reply keeps its parent even if that copy of it is dropped.
+# Replies are linked before deduplication, so that one keeps its parent even if that copy of the parent is dropped.
 LINK = """
 CREATE TABLE links AS
 WITH firsts AS (
@@ -28,13 +28,13 @@ WHERE reply.key != parent.key AND NOT reply.only_parent;
 
 CREATE TABLE threads AS SELECT row, parent_row AS ancestor, parent_key AS thread FROM links
 """
-# A thread is named by the key of its first tweet. Each round doubles the distance that is looked back.
-CLIMB = """
+# A thread is named by the key of its first tweet. Each round of pointer jumping doubles the distance covered.
+FIND_ROOTS = """
 CREATE OR REPLACE TABLE threads AS
 SELECT own.row, coalesce(above.ancestor, own.ancestor) AS ancestor, coalesce(above.thread, own.thread) AS thread
 FROM threads own LEFT JOIN threads above ON own.ancestor = above.row
 """
-# The same words in answer to another tweet are another pair, so they stay.
+# The same text in reply to a different tweet makes a different pair, so it is kept.
 KEEP_DISTINCT = """
 CREATE TABLE kept AS
 SELECT min(row) AS row, key FROM allowed JOIN links USING (row) GROUP BY key, parent_key;
@@ -42,7 +42,7 @@ SELECT min(row) AS row, key FROM allowed JOIN links USING (row) GROUP BY key, pa
 INSERT INTO kept SELECT min(row), key FROM allowed ANTI JOIN kept USING (key) WHERE NOT only_parent GROUP BY key
 """
 COMPARABLE = "CREATE VIEW comparable AS FROM read SEMI JOIN kept USING (row) WHERE comparable"
-# Comparing with the first of each bucket alone keeps a template posted a million times from costing a million squared.
+# A tweet is compared only with the first of its bucket, or a template posted many times would take quadratic time.
 NEAR_DUPLICATES = """
 INSERT INTO unwanted
 WITH buckets AS (SELECT {band} AS bucket, min(row) AS first FROM comparable GROUP BY bucket HAVING count(*) > 1),
@@ -50,13 +50,13 @@ WITH buckets AS (SELECT {band} AS bucket, min(row) AS first FROM comparable GROU
 SELECT later.row FROM comparable later JOIN firsts ON later.{band} = bucket
 WHERE later.key != firsts.key AND ({shared}) / ({either}) >= $similarity
 """
-# Not DuckDB's own hash, which may change between its versions.
-LOT = "md5_number_lower(concat($seed::UBIGINT, ' ', key))"
+# MD5 is used because DuckDB's own hash may change between its versions.
+RANDOM_ORDER = "md5_number_lower(concat($seed::UBIGINT, ' ', key))"
 OVER_CAP = f"""
 INSERT INTO unwanted SELECT row FROM read SEMI JOIN kept USING (row) WHERE author_key IS NOT NULL
-QUALIFY row_number() OVER (PARTITION BY author_key ORDER BY {LOT}, row) > $most
+QUALIFY row_number() OVER (PARTITION BY author_key ORDER BY {RANDOM_ORDER}, row) > $most
 """
-SAMPLE = f"CREATE OR REPLACE TABLE kept AS FROM kept ORDER BY {LOT}, row LIMIT $size"
+SAMPLE = f"CREATE OR REPLACE TABLE kept AS FROM kept ORDER BY {RANDOM_ORDER}, row LIMIT $size"
 PAIR_UP = """
 CREATE TABLE pairs AS SELECT links.row, parent.text AS parent, thread
 FROM links SEMI JOIN kept USING (row) JOIN threads USING (row) JOIN read parent ON parent.row = parent_row
@@ -80,16 +80,16 @@ class Deduplicator:
         self.blocks = [glob.escape(str(block)) for block in blocks]
         database.read_parquet(self.blocks).create_view("read")
 
-    def decide(self, held_back: pa.Table) -> dict[str, int]:
+    def decide(self, excluded: pa.Table) -> dict[str, int]:
         """Decide which tweets stay, and count those that go for each reason."""
-        self.database.register("held_back", held_back)
-        screened, left = self._count("read WHERE NOT only_parent"), {}
-        left["empty"] = self._count("read WHERE NOT only_parent AND key IS NOT NULL")
-        self.database.execute(ALLOW)
-        left["excluded"] = self._count("allowed WHERE NOT only_parent")
+        self.database.register("excluded_keys", excluded)
+        total, remaining = self._count("read WHERE NOT only_parent"), {}
+        remaining["empty"] = self._count("read WHERE NOT only_parent AND key IS NOT NULL")
+        self.database.execute(EXCLUDE)
+        remaining["excluded"] = self._count("allowed WHERE NOT only_parent")
         self._link()
         self.database.execute(KEEP_DISTINCT)
-        left["duplicates"] = self._count("kept")
+        remaining["duplicates"] = self._count("kept")
         self.database.execute("CREATE TABLE unwanted (row BIGINT)")
         for reason, drop in (
             ("near_duplicates", self._drop_near_duplicates),
@@ -97,23 +97,24 @@ class Deduplicator:
             ("not_sampled", self._sample),
         ):
             drop()
-            left[reason] = self._count("kept")
+            remaining[reason] = self._count("kept")
         self.database.execute(PAIR_UP)
-        gone = {reason: before - left[reason] for reason, before in zip(left, [screened, *left.values()], strict=False)}
-        return gone | {"tweets": self._count("kept"), "pairs": self._count("pairs")}
+        before = [total, *remaining.values()]
+        dropped = {reason: count - remaining[reason] for reason, count in zip(remaining, before, strict=False)}
+        return dropped | {"tweets": self._count("kept"), "pairs": self._count("pairs")}
 
     def tables(self) -> Iterator[pa.Table]:
-        """The corpus, a block at a time, so that its texts are never sorted."""
+        """Yield the corpus a block at a time, so that its texts never need to be sorted."""
         for block in self.blocks:
             [(first, last)] = self.database.execute(SPAN, [block]).fetchall()
             yield self.database.sql(RESULT, params={"block": block, "first": first, "last": last}).to_arrow_table()
 
     def _link(self) -> None:
         self.database.execute(LINK)
-        for _ in range(self._count("links").bit_length()):  # the bound is for replies that form a circle
+        for _ in range(self._count("links").bit_length()):  # bounded in case replies form a cycle
             if not self._count("threads own SEMI JOIN threads above ON own.ancestor = above.row"):
                 break
-            self.database.execute(CLIMB)
+            self.database.execute(FIND_ROOTS)
 
     def _drop_near_duplicates(self) -> None:
         if not self.settings.drop_near_duplicates:

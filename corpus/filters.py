@@ -1,4 +1,4 @@
-"""The reasons to drop a tweet that need no other tweet to judge."""
+"""The corpus filters that judge each tweet by itself: retweets, dates and languages."""
 
 import re
 from functools import cache, lru_cache
@@ -6,22 +6,23 @@ from typing import Any
 
 from ..core.errors import UserError
 from .dates import tweet_date
-from .minhash import without_noise
+from .minhash import strip_links_and_mentions
 from .readers import Record
-from .readers.layout import plain
-from .readers.objects.payloads import RETWEET_PREFIX
+from .readers.layout import normalize_name
+from .readers.objects.twitter import RETWEET_PREFIX
 from .settings import CorpusSettings
 
-# A flag, or the id or address of the original. A small number is a count of retweets instead.
+# A retweet column holds a flag, or the original's id or URL. A small number is a count of retweets instead.
 _RETWEET_MARK = re.compile(r"(?i)true|verdadero|\d{9}|\d[.,]\d+e\+|https?://")
-# Twitter's codes for a tweet of only links, hashtags, mentions or emoji, and the usual marks of a gap.
+# Twitter's codes for a tweet of only links, hashtags, mentions or emoji, and the usual words for a missing value.
 _NO_LANGUAGE = {"und", "zxx", "qam", "qct", "qht", "qme", "qst", "art", "na", "nan", "none", "null", "unknown"}
 _SPANISH = {"spa", "esp", "spanish", "espanol", "castellano"}
-# A detector is often wrong about a few words, so it must be this sure and have this many.
-DETECTOR_CERTAINTY, DETECTOR_WORDS = 0.99, 5
+# Language detection is unreliable on a few words.
+DETECTOR_MIN_PROBABILITY, DETECTOR_MIN_WORDS = 0.99, 5
 
 
-def fields_needed(settings: CorpusSettings) -> list[str]:
+def required_fields(settings: CorpusSettings) -> list[str]:
+    """Return the fields that the readers must provide for these settings."""
     optional = {
         "retweet": settings.drop_retweets,
         "language": settings.languages,
@@ -31,7 +32,8 @@ def fields_needed(settings: CorpusSettings) -> list[str]:
     return ["id", "text", "reply_to", *(field for field, needed in optional.items() if needed)]
 
 
-def reason_to_drop(tweet: Record, settings: CorpusSettings) -> str | None:
+def drop_reason(tweet: Record, settings: CorpusSettings) -> str | None:
+    """Return the name of the metric under which the tweet is dropped, or None to keep it."""
     text = tweet.text or ""
     if settings.drop_retweets and (RETWEET_PREFIX.match(text) or _RETWEET_MARK.match(tweet.retweet or "")):
         return "retweets"
@@ -44,23 +46,25 @@ def reason_to_drop(tweet: Record, settings: CorpusSettings) -> str | None:
         stated = _language_code(tweet.language)
         if stated and stated not in settings.languages:
             return "other_languages"
-        if not stated and settings.detect_language and _seems_foreign(text, settings.languages):
+        if not stated and settings.detect_language and _detects_other_language(text, settings.languages):
             return "other_languages"
     return None
 
 
 @lru_cache(maxsize=1024)
 def _language_code(name: str | None) -> str | None:
-    code = plain(re.split(r"[-_ ]", name or "")[0])
-    return None if code in _NO_LANGUAGE or not code.isalpha() else "es" if code in _SPANISH else code
+    code = normalize_name(re.split(r"[-_ ]", name or "")[0])
+    if code in _NO_LANGUAGE or not code.isalpha():
+        return None
+    return "es" if code in _SPANISH else code
 
 
-def _seems_foreign(text: str, languages: list[str]) -> bool:
-    words = [word for word in without_noise(text).lower().split() if word[0].isalpha()]
-    if len(words) < DETECTOR_WORDS:
+def _detects_other_language(text: str, languages: list[str]) -> bool:
+    words = [word for word in strip_links_and_mentions(text).lower().split() if word[0].isalpha()]
+    if len(words) < DETECTOR_MIN_WORDS:
         return False
-    language, certainty = _detector().classify(" ".join(words))
-    return language not in languages and certainty >= DETECTOR_CERTAINTY
+    language, probability = _detector().classify(" ".join(words))
+    return language not in languages and probability >= DETECTOR_MIN_PROBABILITY
 
 
 @cache
@@ -68,5 +72,5 @@ def _detector() -> Any:
     try:
         from py3langid.langid import MODEL_FILE, LanguageIdentifier
     except ImportError:
-        raise UserError("detect_language needs a package that is optional: pip install py3langid") from None
+        raise UserError("detect_language needs an optional package: pip install py3langid") from None
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -1,4 +1,4 @@
-"""Hashes by which equal and nearly equal tweets are found, computed for a whole batch at once."""
+"""Hashes for exact deduplication and MinHash signatures for near deduplication, computed a batch at a time."""
 
 import re
 import sys
@@ -12,69 +12,72 @@ from pyarrow.compute import call_function
 from xxhash import xxh3_64_intdigest
 
 from ..core.keyed import keyed
-from .readers.objects.payloads import RETWEET_PREFIX
+from .readers.objects.twitter import RETWEET_PREFIX
 
-# MinHash: two texts that have 80% of their words in common share a band 96 times in 100.
+# Locality-sensitive hashing: two texts that have 80% of their words in common share a band 96 times in 100.
 BANDS, HASHES_PER_BAND = 8, 5
-# The words also set bits of a 256-bit sketch, which tells how alike two such texts really are.
+# The words also set bits of a 256-bit sketch, which estimates the Jaccard similarity of two such candidates.
 SKETCH_PARTS = 4
 # Shorter texts are alike by chance, and longer ones fill the sketch.
-FEWEST_WORDS, MOST_WORDS = 5, 80
+MIN_WORDS, MAX_WORDS = 5, 80
 
 _NOISE = re.compile(r"https?://\S*|pic\.twitter\.com/\S*|@\w+|&(?:amp;|lt;|gt;|quot;|#39;)+")
 _MULTIPLIERS = keyed(np.arange(BANDS * HASHES_PER_BAND)).astype(np.uint32).reshape(BANDS, -1) | np.uint32(1)
 _DROP, _SPACE, _NEWLINE = 0, ord(" "), ord("\n")
-# By code point, filled as characters are met: what each becomes in a key, and in a text's words.
+# Translation tables for keys and for words, indexed by code point and filled as characters are met.
 _known = np.zeros(sys.maxunicode + 1, bool)
 _in_key, _in_words = np.zeros((2, sys.maxunicode + 1), np.uint32)
 
 
-def hashed(values: Sequence[str | None]) -> pa.Array:
+def hash_strings(values: Sequence[str | None]) -> pa.Array:
+    """Return a 64-bit hash of each string, or null for an empty or missing one."""
     return pa.array([xxh3_64_intdigest(value.encode()) if value else None for value in values], pa.uint64())
 
 
 def text_keys(texts: Sequence[str]) -> list[int | str]:
-    """Equal for copies of one text."""
-    return [key or text for key, text in zip(Texts(texts).keys().to_pylist(), texts, strict=True)] if texts else []
+    """Return a key for each text, which is equal for exact duplicates."""
+    return [key or text for key, text in zip(TextHasher(texts).keys().to_pylist(), texts, strict=True)] if texts else []
 
 
-class Texts:
+class TextHasher:
+    """A batch of texts without their retweet prefixes, links and mentions, ready to be hashed."""
+
     def __init__(self, texts: Sequence[str]) -> None:
         bodies = (RETWEET_PREFIX.sub("", text, 1) if text.startswith("RT @") else text for text in texts)
         lines = _NOISE.sub(" ", "".join(body.replace("\n", " ") + "\n" for body in bodies))
         self.codes = np.frombuffer(lines.encode("utf-32-le"), np.uint32)
         for code in np.unique(self.codes[~_known[self.codes]]).tolist():
-            _in_key[code], _in_words[code] = _folded(chr(code))
+            _in_key[code], _in_words[code] = _fold(chr(code))
             _known[code] = True
 
     def keys(self) -> pa.Array:
-        """Equal where texts differ only in case, accents, punctuation, spacing, mentions and links; null if that
-        is all they have."""
-        return hashed(self._through(_in_key))
+        """Return hashes that ignore case, accents, punctuation and spacing. A text with nothing else gets null."""
+        return hash_strings(self._translate(_in_key))
 
     def signatures(self) -> dict[str, NDArray]:
-        """The columns by which the sets of words are compared. Numbers and emoji are not words."""
-        lines = call_function("ascii_trim_whitespace", [pa.array(self._through(_in_words), pa.string())])
+        """Return the MinHash bands and the sketch of each text's set of words. Numbers and emoji are not words."""
+        lines = call_function("ascii_trim_whitespace", [pa.array(self._translate(_in_words), pa.string())])
         words = call_function("ascii_split_whitespace", [lines])
         distinct, starts = words.flatten().dictionary_encode(), words.offsets.to_numpy()[:-1]
-        hashes = hashed(distinct.dictionary.to_pylist()).fill_null(0).to_numpy()[distinct.indices.to_numpy()]
+        hashes = hash_strings(distinct.dictionary.to_pylist()).fill_null(0).to_numpy()[distinct.indices.to_numpy()]
         low, bits = hashes.astype(np.uint32), hashes >> np.uint64(56)
         bands = [keyed(*(np.minimum.reduceat(low * each, starts) for each in band)) for band in _MULTIPLIERS]
         masks = np.uint64(1) << (bits % np.uint64(64))
         sketch = [np.bitwise_or.reduceat(masks * (bits // 64 == part), starts) for part in range(SKETCH_PARTS)]
         size = np.bitwise_count(sketch).sum(axis=0)
         return {
-            "comparable": (size >= FEWEST_WORDS) & (size <= MOST_WORDS),
+            "comparable": (size >= MIN_WORDS) & (size <= MAX_WORDS),
             **{f"band{number}": band for number, band in enumerate(bands)},
             **{f"sketch{number}": part for number, part in enumerate(sketch)},
         }
 
-    def _through(self, table: NDArray[np.uint32]) -> list[str]:
+    def _translate(self, table: NDArray[np.uint32]) -> list[str]:
         codes = table[self.codes]
         return codes[codes != _DROP].tobytes().decode("utf-32-le").split("\n")[:-1]
 
 
-def _folded(character: str) -> tuple[int, int]:
+def _fold(character: str) -> tuple[int, int]:
+    """Return the code point that a character becomes in a key, and the one that it becomes in a word."""
     if character == "\n":
         return _NEWLINE, _NEWLINE
     category = unicodedata.category(character)
@@ -89,5 +92,11 @@ def _folded(character: str) -> tuple[int, int]:
     return code, code
 
 
-def without_noise(text: str) -> str:
+def strip_links_and_mentions(text: str) -> str:
     return _NOISE.sub(" ", text)
+
+
+Texts = TextHasher  # MOVED
+hashed = hash_strings  # MOVED
+without_noise = strip_links_and_mentions  # MOVED
+MOST_WORDS = MAX_WORDS  # MOVED

@@ -1,4 +1,4 @@
-"""Parse numbers as spreadsheets write them in Spanish and in English: `0,5`, `0.5`, `−2`, `1.234,5`, `1 234`, `50 %`.
+"""Parses numbers as spreadsheets write them in Spanish and in English: `0,5`, `0.5`, `−2`, `1.234,5`, `1 234`, `50 %`.
 
 A locale's parser cannot do this, because a file does not state its locale: Babel's reads `0.5` as 5 in Spanish.
 """

@@ -1,4 +1,4 @@
-"""The corpus stage: dumps to distinct tweets, each with its parent's text where that is known."""
+"""The corpus stage, which turns dumps into deduplicated tweets, each with its parent's text if that is known."""
 
 import shutil
 from functools import partial
@@ -14,66 +14,66 @@ from ..core.parallel import for_each, usable_cores
 from ..core.progress import warn
 from ..core.settings import size_in_bytes
 from ..core.stage import Context, Metrics
-from .blocks import Group, Lane, Tally, divided, groups_of, read_lane
+from .blocks import FileGroup, ReadStats, ReadTask, group_files, read_task, split_tasks
 from .deduplication import SCHEMA, Deduplicator
-from .minhash import Texts, hashed
+from .minhash import TextHasher, hash_strings
 from .settings import CorpusSettings
 
-SCREENED = ("read", "retweets", "other_languages", "other_dates", "undated")
+FILTER_METRICS = ("read", "retweets", "other_languages", "other_dates", "undated")
 # Without resources.memory, DuckDB gets enough for each of its threads or for the tweets, whichever is more.
 BYTES_PER_THREAD, BYTES_PER_TWEET = 96 << 20, 48
 BYTES_PER_READER = 384 << 20
 
 
 def run_part(settings: CorpusSettings, context: Context, part: int, parts: int) -> None:
-    lanes = divided([Lane(group) for group in _groups(settings, context)], parts)
-    _read(lanes[part::parts], settings, context)
+    tasks = split_tasks([ReadTask(group) for group in _groups(settings, context)], parts)
+    _read(tasks[part::parts], settings, context)
 
 
 def run(settings: CorpusSettings, context: Context) -> Metrics:
     groups = _groups(settings, context)
-    _read([Lane(group) for group in groups], settings, context)
+    _read([ReadTask(group) for group in groups], settings, context)
     blocks = [block for group in groups for block in group.blocks()]
-    tally = Tally.of(blocks)
-    _require_readable(tally, settings)
-    metrics = {reason: tally.counts[reason] for reason in SCREENED}
+    stats = ReadStats.from_blocks(blocks)
+    _require_readable(stats, settings)
+    metrics = {reason: stats.counts[reason] for reason in FILTER_METRICS}
     scratch = empty_folder(context.scratch)
     try:
         with _database(scratch, settings, metrics["read"]) as database:
             deduplicator = Deduplicator(database, blocks, settings)
-            metrics |= deduplicator.decide(_held_back(settings.exclude))
+            metrics |= deduplicator.decide(_excluded_keys(settings.exclude))
             _require_tweets(metrics, context)
             save(even_batches(deduplicator.tables(), SCHEMA), SCHEMA, context.output)
     except duckdb.OutOfMemoryException as error:
-        raise Failure("De-duplication ran out of memory. Raise resources.memory; what was read is kept.") from error
+        raise Failure("Deduplication ran out of memory. Raise resources.memory; what was read is kept.") from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    return metrics | {"notices": tally.counts["notices"], "broken_lines": tally.broken.total()}
+    return metrics | {"notices": stats.counts["notices"], "broken_lines": stats.broken.total()}
 
 
-def _groups(settings: CorpusSettings, context: Context) -> list[Group]:
+def _groups(settings: CorpusSettings, context: Context) -> list[FileGroup]:
     (context.work / "blocks").mkdir(exist_ok=True)
-    return groups_of(settings.files, context.work / "blocks")
+    return group_files(settings.files, context.work / "blocks")
 
 
-def _read(lanes: list[Lane], settings: CorpusSettings, context: Context) -> None:
+def _read(tasks: list[ReadTask], settings: CorpusSettings, context: Context) -> None:
     cores = usable_cores(settings.resources.cpus)
     if cap := settings.resources.memory:
         cores = max(1, min(cores, size_in_bytes(cap) // BYTES_PER_READER))
-    unread = [lane for lane in lanes if not lane.group.finished]
-    # The list of files may be long, and each lane has its own.
-    reader = partial(read_lane, settings.model_copy(update={"files": []}))
-    for_each(context.name, reader, divided(unread, cores), cores)
+    unread = [task for task in tasks if not task.group.finished]
+    # The list of files may be long, so it is not sent to each worker. A task lists its own.
+    reader = partial(read_task, settings.model_copy(update={"files": []}))
+    for_each(context.name, reader, split_tasks(unread, cores), cores)
 
 
-def _require_readable(tally: Tally, settings: CorpusSettings) -> None:
-    broken = tally.broken.total()
-    lines = tally.counts["read"] + broken
+def _require_readable(stats: ReadStats, settings: CorpusSettings) -> None:
+    broken = stats.broken.total()
+    lines = stats.counts["read"] + broken
     if broken > settings.max_broken * lines:
-        [(worst, _)] = tally.broken.most_common(1)
+        [(worst, _)] = stats.broken.most_common(1)
         raise UserError(
-            f"{broken} of {lines} lines could not be read, starting with {tally.example[worst]}. "
-            f"Mend the files, or raise max_broken above {settings.max_broken}."
+            f"{broken} of {lines} lines could not be read, starting with {stats.example[worst]}. "
+            f"Fix the files, or raise max_broken above {settings.max_broken}."
         )
     if not lines:
         raise UserError(f"The files hold no tweets. `tuitbert peek {settings.files[0]}` shows what is read.")
@@ -104,7 +104,8 @@ def _database(scratch: Path, settings: CorpusSettings, tweets: int) -> duckdb.Du
     return database
 
 
-def _held_back(datasets: list[str]) -> pa.Table:
+def _excluded_keys(datasets: list[str]) -> pa.Table:
+    """Return the hashes of the texts and ids in the datasets' dev and test splits."""
     splits = (
         Path(folder, split)
         for folder in datasets
@@ -112,4 +113,6 @@ def _held_back(datasets: list[str]) -> pa.Table:
         if split != "train"
     )
     rows = [row for split in splits for batch in Rows(split).batches() for row in batch.to_pylist()]
-    return pa.table({"key": Texts([row["text"] for row in rows]).keys(), "id_key": hashed([row["id"] for row in rows])})
+    return pa.table(
+        {"key": TextHasher([row["text"] for row in rows]).keys(), "id_key": hash_strings([row["id"] for row in rows])}
+    )

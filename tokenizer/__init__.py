@@ -1,1 +1,1 @@
-"""Tweet normalisation, sentence splitting and WordPiece."""
+"""Tweet normalisation, sentence splitting, and the training and use of WordPiece tokenizers."""

@@ -1,4 +1,4 @@
-"""Raw text to ids, the way all our commands do it. A "[MASK]" or "[SEP]" that someone typed is only text."""
+"""Encodes raw text as token ids for every stage and command. A typed "[MASK]" or "[SEP]" is treated as plain text."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,17 +8,19 @@ from tokenizers import Tokenizer
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
-FEWEST_CHARACTERS, CHARACTERS_PER_TOKEN = 10_000, 32
+MIN_CHARACTERS, CHARACTERS_PER_TOKEN = 10_000, 32
 
 
 class Tokens(NamedTuple):
+    """One encoded sequence: its `input_ids` and its `token_type_ids`."""
+
     ids: list[int]
     segments: list[int]
 
 
 class TextEncoder:
     def __init__(self, tokenizer: "PreTrainedTokenizerFast | Tokenizer") -> None:
-        """A bare tokenizer is taken over, and one of `transformers` is left as it is."""
+        """Wrap a tokenizer. One from `tokenizers` is reconfigured in place, and one from `transformers` is copied."""
         if isinstance(tokenizer, Tokenizer):
             self.backend, self.marks_segments = tokenizer, False
         else:
@@ -28,21 +30,25 @@ class TextEncoder:
         self.backend.no_padding()
 
     def pieces(self, texts: Sequence[str]) -> list[list[int]]:
-        """Each whole text, without special tokens."""
+        """Return the ids of each whole text, without special tokens."""
         self.backend.no_truncation()
         return [encoding.ids for encoding in self.backend.encode_batch_fast(texts, add_special_tokens=False)]
 
     def sequences(
         self, texts: Sequence[str], max_length: int, contexts: Sequence[str | None] | None = None
     ) -> tuple[list[Tokens], int]:
-        """Each text as a model reads it, followed by its context if it has one, and how many were cut to fit."""
+        """Return each text as model input, paired with its context if it has one, and how many were truncated."""
         self.backend.enable_truncation(max_length)
-        # The library cuts only after it has split the whole text, which takes a hundred bytes for each character.
-        enough = max(FEWEST_CHARACTERS, CHARACTERS_PER_TOKEN * max_length)
+        # The library truncates only after tokenizing the whole text, which takes a hundred bytes for each character.
+        max_characters = max(MIN_CHARACTERS, CHARACTERS_PER_TOKEN * max_length)
         pairs = zip(texts, contexts or [None] * len(texts), strict=True)
-        starts = [(text[:enough], context[:enough]) if context else text[:enough] for text, context in pairs]
-        encodings = self.backend.encode_batch_fast(starts)
+        inputs = [
+            (text[:max_characters], context[:max_characters]) if context else text[:max_characters]
+            for text, context in pairs
+        ]
+        encodings = self.backend.encode_batch_fast(inputs)
         tokens = [Tokens(each.ids, each.type_ids if self.marks_segments else [0] * len(each)) for each in encodings]
-        return tokens, sum(
-            bool(each.overflowing) or len(text) > enough for each, text in zip(encodings, texts, strict=True)
+        truncated = (
+            bool(each.overflowing) or len(text) > max_characters for each, text in zip(encodings, texts, strict=True)
         )
+        return tokens, sum(truncated)

@@ -1,13 +1,13 @@
-"""RoBERTuito's cleaning, as replacements that give what pysentimiento 0.7's `preprocess_tweet` does."""
+"""RoBERTuito's preprocessing, as regex replacements with the result of pysentimiento 0.7's `preprocess_tweet`."""
 
 import re
 
 from emoji import EMOJI_DATA, config
 
-Steps = list[tuple[str, str]]
+Steps = list[tuple[str, str]]  # patterns and their replacements
 
-_TAG, _GAP = "\ufdd0", "\ufdd1"  # no characters at all, so they can mark what is being worked on
-# \K leaves what precedes it out of the match, and \G goes on from the last one.
+_TAG, _GAP = "\ufdd0", "\ufdd1"  # Unicode noncharacters, which can serve as temporary marks
+# \K leaves what precedes it out of the match, and \G continues from the previous match.
 _IN_HASHTAG = rf"(?:{_TAG}|\G(?!\A))[\w{_GAP}]*?"
 _CAPITALS = "ABCDEFGHIJKLMNOPQRSTUVWXYZÁÉÍÓÚÜÑÀÈÌÒÙÇÏ"
 _DOMAINS = "com|co|org|edu|gov|uk|net|ca|de|jp|fr|au|us|ru|ch|it|nl|se|no|es|mil|iq|io|ac|ly|sm"
@@ -17,21 +17,21 @@ _SWAPPED = {"[¨«»“”]": '"', "‼": "!", "€": "$", "☻": "😃", "[♡�
 _TONES = dict(zip("🏻🏼🏽🏾🏿", ("claro", "claro medio", "medio", "oscuro medio", "oscuro"), strict=True))
 
 
-def steps() -> Steps:
+def normalizer_steps() -> Steps:
     return [
-        *_hashtags(),
+        *_hashtag_steps(),
         (f"[{_DROPPED}]", ""),
         *_SWAPPED.items(),
         (r"@[A-Za-z0-9_]{0,15}", "@usuario"),
         (_LINK, "url"),
         (r"(.)(?=\1\1\1)", ""),
-        *_emoji(),
+        *_emoji_steps(),
         (r"[ja]{2,}aj[ja]+", "jaja"),
         (r"\A\s+|(?<!\s)\s++\z", ""),
     ]
 
 
-def _hashtags() -> Steps:
+def _hashtag_steps() -> Steps:
     return [
         (r"(?<![\p{L}\p{N}_])#(?=\w*[a-zA-Z])", _TAG),
         (rf"{_IN_HASHTAG}[^\WA-Z]\K(?=[A-Z])", _GAP),
@@ -41,8 +41,8 @@ def _hashtags() -> Steps:
     ]
 
 
-def _emoji() -> Steps:
-    """A skin tone is named after its emoji, which spares a step for each of the thousands of combinations."""
+def _emoji_steps() -> Steps:
+    """Replace each emoji by its Spanish name. Skin tones are named separately, which saves thousands of steps."""
     config.load_language("es")
     names = {
         symbol.replace("\ufe0f", ""): data["es"].strip(":").replace("_", " ")
@@ -54,7 +54,7 @@ def _emoji() -> Steps:
         (rf"[{''.join(_TONES)}](?=\u200d\p{{So}})", ""),
         ("[\ufe0e\ufe0f]", ""),
         (r"[\x{1F1E6}-\x{1F1FF}]{2}\K", _GAP),  # or the halves of two flags would make a third
-        # The longest first, so that a family is not named by its members.
+        # The longest come first, so that a family is not named by its members.
         *(
             (re.escape(symbol), f" emoji {names[symbol]} emoji ")
             for symbol in sorted(names, key=lambda symbol: (-len(symbol), symbol))

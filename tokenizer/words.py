@@ -1,4 +1,4 @@
-"""The words of a raw text, which are the same for every tokenizer, and the pieces that make up each."""
+"""The words of a raw text, which are the same for every tokenizer, and their alignment with a tokenizer's pieces."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
@@ -7,15 +7,15 @@ from functools import cache
 
 from tokenizers import Encoding, Regex, pre_tokenizers
 
-from .normalise import normaliser
+from .normalizer import build_normalizer
 
 # A link, a mention, an HTML entity, a run of letters and digits, or a sign or emoji with its repetitions.
 _WORD = (
     r"(?i:https?://|www\.|pic\.twitter\.com/)[!-~\p{L}]*+|(?<![\p{L}\p{N}])@\w++|&(?:amp;)*(?:amp|lt|gt|quot|#\d+);"
     r"|(?:[\p{L}\p{N}\p{Mn}\p{Mc}](?!\x{FE0F}?\x{20E3}))++|(?=\S)(\X)(?:\1(?![\p{M}\p{Sk}\x{200D}]))*+"
 )
-_SPLITTER = pre_tokenizers.Split(Regex(_WORD), behavior="removed", invert=True)
-_NORMALISER = normaliser(lowercase=True)
+_PRE_TOKENIZER = pre_tokenizers.Split(Regex(_WORD), behavior="removed", invert=True)
+_NORMALIZER = build_normalizer(lowercase=True)
 
 
 @dataclass(frozen=True)
@@ -27,25 +27,25 @@ class Word:
 
     @property
     def form(self) -> str:
-        """The spelling under which its occurrences are counted together."""
+        """The normalised spelling, under which its occurrences are counted together."""
         return _form(self.text)
 
 
 @cache
 def _form(text: str) -> str:
-    return " ".join(_NORMALISER.normalize_str(text).split())
+    return " ".join(_NORMALIZER.normalize_str(text).split())
 
 
-def words_of(text: str) -> list[Word]:
-    return [Word(word, *span) for word, span in _SPLITTER.pre_tokenize_str(text)]
+def split_words(text: str) -> list[Word]:
+    return [Word(word, *span) for word, span in _PRE_TOKENIZER.pre_tokenize_str(text)]
 
 
-def words_with_pieces(text: str, encoding: Encoding) -> list[Word]:
-    """The words that the model reads: none past its length limit. Words that share a piece become one."""
-    words = words_of(text)
+def align_words(text: str, encoding: Encoding) -> list[Word]:
+    """Return the words that survive truncation, each with its pieces. Words that share a piece are merged."""
+    words = split_words(text)
     starts, ends = [word.start for word in words], [word.end for word in words]
     merged: list[Word] = []
-    for piece, (start, end) in _own_pieces(encoding):
+    for piece, (start, end) in _text_pieces(encoding):
         # A piece of nothing but space goes with the word that follows it.
         if (first := bisect_right(ends, start)) == len(words):
             continue
@@ -57,7 +57,11 @@ def words_with_pieces(text: str, encoding: Encoding) -> list[Word]:
     return merged
 
 
-def _own_pieces(encoding: Encoding) -> Iterable[tuple[int, tuple[int, int]]]:
-    """Neither special tokens nor the context that may follow the text."""
+def _text_pieces(encoding: Encoding) -> Iterable[tuple[int, tuple[int, int]]]:
+    """Yield the position and offsets of each piece of the first sequence, without special tokens."""
     pieces = enumerate(zip(encoding.offsets, encoding.sequence_ids, strict=True))
     return ((piece, span) for piece, (span, sequence) in pieces if sequence == 0)
+
+
+words_of = split_words  # MOVED
+words_with_pieces = align_words  # MOVED

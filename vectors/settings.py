@@ -8,30 +8,30 @@ VECTORS_FILE = "vectors.safetensors"
 
 
 class VectorsSettings(StageSettings):
-    """Word vectors for the shallow classifiers: trained on a corpus with gensim, or read from a file."""
+    """Trains word vectors for the shallow classifiers on a corpus with gensim, or reads them from a file."""
 
     corpus: Annotated[str | None, Input(("corpus",))] = None
     """The tweets to train on."""
     file: Annotated[Names, Field(max_length=1), Files()] = []
     """Instead of `corpus`: a word2vec file, text or binary, or a GloVe file."""
     align_to: Annotated[str | None, Input(("vectors",))] = None
-    """Other vectors, into whose space these are rotated by the words that both have."""
+    """Other vectors to align these with, by orthogonal Procrustes on the words that both have."""
     method: Literal["skip-gram", "fasttext"] = "skip-gram"
     """fastText builds a word's vector from its character n-grams too, which helps rare spellings."""
     width: Count = 300
-    """Of a vector."""
+    """The dimension of a vector."""
     window: Count = 5
-    """Words on each side that a word predicts."""
+    """The number of context words on each side of a word."""
     min_count: Count = 3
-    """Rarer words get no vector. Nor do those that fewer than three different tweets have."""
+    """A word gets a vector only if it occurs this many times, and in at least three different tweets."""
     vocab_size: Count = 200_000
     """The most words to keep, commonest first."""
     epochs: Count = 10
-    """Passes over the corpus."""
+    """The number of passes over the corpus."""
     threads: Count = 1
-    """More are faster, but their updates race, so the vectors then differ from run to run."""
+    """More threads are faster, but their updates race, so the vectors then differ from run to run."""
     seed: Seed = 0
-    """Decides the starting vectors and the sampling."""
+    """The seed of the initial vectors and the sampling."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -1,7 +1,7 @@
-"""The vectors stage: a table of word vectors, with the tokenizer that finds a tweet's rows in it."""
+"""The vectors stage, which trains or loads word embeddings and saves them with a word-level tokenizer."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from gensim.models import FastText, KeyedVectors, Word2Vec
 from gensim.utils import RULE_DEFAULT, RULE_DISCARD
-from safetensors.numpy import save_file
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save_file
+from sklearn.metrics.pairwise import cosine_similarity
 from tokenizers import Tokenizer, models, processors
 from transformers import PreTrainedTokenizerFast
 
@@ -18,57 +20,64 @@ from ..core.errors import UserError
 from ..core.files import empty_folder
 from ..core.privacy import FEWEST_TEXTS, Support, anonymous, impersonal, sketch
 from ..core.stage import Context, Metrics
-from ..corpus.readers.archives import sources_in
-from ..corpus.readers.repairs import decoded_again
-from ..tokenizer.normalise import normaliser, word_splitter
-from ..tokenizer.vocabulary import SCREENED
-from .alignment import aligned
+from ..corpus.readers.archives import open_sources
+from ..corpus.readers.heuristics.repairs import fix_mojibake
+from ..tokenizer.normalizer import build_normalizer, build_pre_tokenizer
+from ..tokenizer.serialization import load_tokenizer
+from ..tokenizer.settings import MIN_TWEETS_METRIC
 from .settings import VECTORS_FILE, VectorsSettings
 
-# Their vectors are zero. The last opens every text, so that none is empty.
-SPECIAL = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]"}
+# Their vectors are zero. [CLS] starts every text, so that no sequence is empty.
+SPECIAL_TOKENS = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]"}
+MAX_ANCHORS = 5000  # alignment uses the commonest shared words, since a rare word's vector is mostly noise
+TEST_EVERY = 10  # one anchor in this many is held out to test the alignment
 
 
 def run(settings: VectorsSettings, context: Context) -> Metrics:
     tokenizer = Tokenizer(models.WordLevel())
-    tokenizer.normalizer, tokenizer.pre_tokenizer = clean, splitter = normaliser(lowercase=True), word_splitter()
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer = (
+        build_normalizer(lowercase=True),
+        build_pre_tokenizer(),
+    )
 
     def words(text: str) -> list[str]:
-        return [word for word, _ in splitter.pre_tokenize_str(clean.normalize_str(text))]
+        return [word for word, _ in pre_tokenizer.pre_tokenize_str(normalizer.normalize_str(text))]
 
-    table = _trained(settings, words, context.scratch) if settings.corpus else _loaded(Path(settings.file[0]), settings)
-    # A file may hold several spellings of a word; the first is the commonest. Phrases could never be looked up, and
-    # long numbers are left out of a file too.
+    table = (
+        _train(settings, words, context.scratch) if settings.corpus else _load_file(Path(settings.file[0]), settings)
+    )
+    # A file may hold several spellings of a word; the first is the commonest. Phrases are dropped because they
+    # could never be looked up, and long numbers because they may identify someone.
     rows: dict[str, int] = {}
     for row, entry in enumerate(table.index_to_key):
-        spelling = words(decoded_again(entry or ""))
+        spelling = words(fix_mojibake(entry or ""))
         if len(spelling) == 1 and len(rows) < settings.vocab_size and words(anonymous(spelling[0])) == spelling:
             rows.setdefault(spelling[0], row)
     if not rows:
-        raise UserError("No word has a vector.")
-    vocabulary = {word: index for index, word in enumerate([*SPECIAL.values(), *rows])}
+        raise UserError("No word has a vector. The table holds only phrases and long numbers.")
+    vocabulary = {word: index for index, word in enumerate([*SPECIAL_TOKENS.values(), *rows])}
     vectors = table.vectors[list(rows.values())]
-    metrics: Metrics = {SCREENED: FEWEST_TEXTS} if settings.corpus else {}
+    metrics: Metrics = {MIN_TWEETS_METRIC: FEWEST_TEXTS} if settings.corpus else {}
     if settings.align_to:
-        vectors, alignment = aligned(list(rows), vectors, Path(settings.align_to))
+        vectors, alignment = align_vectors(list(rows), vectors, Path(settings.align_to))
         metrics |= alignment
-    vectors = np.concatenate([np.zeros((len(SPECIAL), vectors.shape[1]), np.float32), vectors])
+    vectors = np.concatenate([np.zeros((len(SPECIAL_TOKENS), vectors.shape[1]), np.float32), vectors])
     save_file({"vectors": vectors}, context.output / VECTORS_FILE)
-    tokenizer.model = models.WordLevel(vocabulary, SPECIAL["unk_token"])
+    tokenizer.model = models.WordLevel(vocabulary, SPECIAL_TOKENS["unk_token"])
     opener = [("[CLS]", vocabulary["[CLS]"])]
     tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", "[CLS] $A $B", special_tokens=opener)
-    PreTrainedTokenizerFast(tokenizer_object=tokenizer, **SPECIAL).save_pretrained(context.output)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, **SPECIAL_TOKENS).save_pretrained(context.output)
     return {"words": len(rows), "width": vectors.shape[1]} | metrics
 
 
-def _trained(settings: VectorsSettings, words: Callable[[str], list[str]], scratch: Path) -> Any:
+def _train(settings: VectorsSettings, words: Callable[[str], list[str]], scratch: Path) -> Any:
     lines, support = empty_folder(scratch) / "words.txt", Support()
     with lines.open("w", encoding="utf-8") as file:
         for text in (text for batch in Rows(settings.corpus or "").batches() for text in batch["text"].to_pylist()):
             support.add(line := words(anonymous(text)), sketch(impersonal(text)))
             file.write(" ".join(line) + "\n")
 
-    def only_common(word: str, _count: int, _min_count: int) -> int:
+    def trim_rule(word: str, _count: int, _min_count: int) -> int:
         return RULE_DEFAULT if word in support.common else RULE_DISCARD
 
     # fastText's table of n-grams would otherwise take gigabytes whatever the corpus.
@@ -84,7 +93,7 @@ def _trained(settings: VectorsSettings, words: Callable[[str], list[str]], scrat
         workers=settings.threads,
         seed=settings.seed,
     )
-    model.build_vocab(corpus_file=str(lines), trim_rule=only_common)
+    model.build_vocab(corpus_file=str(lines), trim_rule=trim_rule)
     if not len(model.wv):
         raise UserError(
             f"No word occurs {settings.min_count} times in the corpus, and in {FEWEST_TEXTS} different tweets. "
@@ -95,10 +104,10 @@ def _trained(settings: VectorsSettings, words: Callable[[str], list[str]], scrat
     return model.wv
 
 
-def _loaded(path: Path, settings: VectorsSettings) -> Any:
-    """word2vec files open with their two sizes, and GloVe's do not."""
+def _load_file(path: Path, settings: VectorsSettings) -> Any:
+    """Load a word2vec file, which starts with the table's two sizes, or a GloVe file, which does not."""
     try:
-        source = next(sources_in(path))
+        source = next(open_sources(path))
         first, _, rest = source.sample.partition(b"\n")
         has_header = len(sizes := first.removeprefix(b"\xef\xbb\xbf").split()) == 2 and all(map(bytes.isdigit, sizes))
         binary = has_header and any(byte < 9 or 13 < byte < 32 for byte in rest[:4096])
@@ -112,3 +121,31 @@ def _loaded(path: Path, settings: VectorsSettings) -> Any:
         )
     except (ValueError, EOFError, OSError, TypeError, UnboundLocalError, StopIteration) as error:
         raise UserError(f"{path} is not a whole word2vec or GloVe file ({error}).") from error
+
+
+def align_vectors(words: Sequence[str], vectors: NDArray, target: Path) -> tuple[NDArray[np.float32], Metrics]:
+    """Map vectors into the space of the `target` artifact. `words` must be sorted with the commonest first."""
+    target_ids, table = load_tokenizer(target).get_vocab(), load_file(target / VECTORS_FILE)["vectors"]
+    shared = [row for row, word in enumerate(words) if word in target_ids]
+    if len(shared) < (needed := max(vectors.shape[1], table.shape[1], TEST_EVERY)):
+        raise UserError(f"align_to: the two tables share {len(shared)} words, and their width needs at least {needed}.")
+    anchors = shared[:MAX_ANCHORS]
+    ours, theirs = vectors[anchors], table[[target_ids[words[row]] for row in anchors]]
+
+    tested, centre = np.arange(len(anchors)) % TEST_EVERY == 0, theirs.mean(axis=0)
+    moved = _fit_procrustes(ours[~tested], theirs[~tested])(ours[tested])
+    nearest = cosine_similarity(moved - centre, theirs - centre).argmax(axis=1)
+    found = round(100 * float(np.mean(nearest == np.flatnonzero(tested))), 2)
+    return _fit_procrustes(ours, theirs)(vectors).astype(np.float32), {
+        "shared_words": len(shared),
+        "words_found": found,
+    }
+
+
+def _fit_procrustes(ours: NDArray, theirs: NDArray) -> Callable[[NDArray], NDArray]:
+    """Fit an orthogonal Procrustes map, with a shift and a scale that give ours the mean and the norm of theirs."""
+    our_mean, their_mean = ours.mean(axis=0), theirs.mean(axis=0)
+    left, _, right = np.linalg.svd((ours - our_mean).T @ (theirs - their_mean), full_matrices=False)
+    rotation = left @ right
+    rotation *= np.linalg.norm(theirs - their_mean) / np.linalg.norm((ours - our_mean) @ rotation)
+    return lambda vectors: (vectors - our_mean) @ rotation + their_mean

@@ -1,4 +1,4 @@
-"""Finding the files inside folders, archives and compression. Nothing is unpacked: a member's path is only a name."""
+"""Finds the files inside folders, archives and compressed streams. Nothing is extracted to disk."""
 
 import bz2
 import gzip
@@ -16,20 +16,20 @@ from typing import IO, Any, NamedTuple
 from ...core.errors import UserError, lack_of_space
 from ...core.files import visible_files
 from . import limits
-from .layout import USUAL, Layout
+from .layout import DEFAULT_LAYOUT, FileLayout
 from .source import Source
 
 ZIP = b"PK\x03\x04"
 # zipfile raises RuntimeError for a password and for a method that it lacks.
 _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
-_OWN_TWEETS = re.compile(r"(^|/)data/(tweets?(-part\d+)?|js/tweets/\d{4}_\d\d)\.js$")
+_PERSONAL_ARCHIVE_TWEETS = re.compile(r"(^|/)data/(tweets?(-part\d+)?|js/tweets/\d{4}_\d\d)\.js$")
 _NOT_DATA = re.compile(r"(^|/)(\.[^/]*$|__MACOSX/|(readme|licen[cs]e|l[eé]eme)(\.\w+)?$)", re.IGNORECASE)
 
 
 class Member(NamedTuple):
-    path: Path
+    path: Path  # only a name for messages
     content: IO[bytes]
-    beside: Callable[[re.Pattern[str]], Iterable["Member"]] = lambda name: ()
+    siblings: Callable[[re.Pattern[str]], Iterable["Member"]] = lambda name: ()
 
 
 def _zstd(file: IO[bytes]) -> Any:
@@ -47,56 +47,58 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 
 
 def data_files(path: Path) -> list[Path]:
-    """The file itself, or those of the folder that hold records."""
+    """Return the file itself, or the files of a folder that hold records."""
     files = visible_files(path)
-    return [Path(name) for name in _own_tweets([file.as_posix() for file in files])] or files
+    return [Path(name) for name in _personal_archive_tweets([file.as_posix() for file in files])] or files
 
 
-def sources_in(file: Path, layout: Layout = USUAL) -> Iterator[Source]:
-    """Each must be read before the next is asked for."""
-    with _reading(file):
+def open_sources(file: Path, layout: FileLayout = DEFAULT_LAYOUT) -> Iterator[Source]:
+    """Yield the file, or each file inside it. A source must be read before the next one is requested."""
+    with _read_errors(file):
         raw = file.open("rb")
     with raw:
-        yield from Unpacking(file, raw, layout).sources()
+        yield from Unpacker(file, raw, layout).sources()
 
 
-def _own_tweets(names: Sequence[str]) -> list[str]:
-    """Of a personal archive, which also holds private messages, likes and pictures."""
-    return [name for name in names if _OWN_TWEETS.search(name)]
+def _personal_archive_tweets(names: Sequence[str]) -> list[str]:
+    """Return the tweet files of a personal Twitter archive, which also holds private messages, likes and pictures."""
+    return [name for name in names if _PERSONAL_ARCHIVE_TWEETS.search(name)]
 
 
-class Unpacking:
-    def __init__(self, file: Path, raw: IO[bytes], layout: Layout) -> None:
+class Unpacker:
+    """Streams the sources inside one file, through nested archives, and enforces the limits on unpacking."""
+
+    def __init__(self, file: Path, raw: IO[bytes], layout: FileLayout) -> None:
         self.file, self.raw, self.layout = file, raw, layout
         self.packed = file.stat().st_size if file.is_file() else float("inf")  # a pipe has no size
-        self.unpacked = [0] * limits.PACKING  # bytes, by layer
-        self.lines = [0] * limits.PACKING
+        self.unpacked = [0] * limits.ARCHIVE_DEPTH  # bytes, by layer
+        self.lines = [0] * limits.ARCHIVE_DEPTH
 
     def sources(self) -> Iterator[Source]:
         source = Source(self.file, self.raw.read, self.layout, on_disk=self.file.is_file())
-        source.beside = self._in_folder
-        return self._within(source, 0)
+        source.siblings = self._folder_siblings
+        return self._unpack(source, 0)
 
-    def _in_folder(self, name: re.Pattern[str]) -> Iterator[Source]:
+    def _folder_siblings(self, name: re.Pattern[str]) -> Iterator[Source]:
         for file in sorted(self.file.parent.glob("*")):
             if name.fullmatch(file.name):
-                yield from sources_in(file)
+                yield from open_sources(file)
 
-    def _within(self, source: Source, layer: int) -> Iterator[Source]:
+    def _unpack(self, source: Source, layer: int) -> Iterator[Source]:
         members = self._members(source)
         if members is None:
             yield source
             return
-        if layer == limits.PACKING:
+        if layer == limits.ARCHIVE_DEPTH:
             raise UserError(f"{source.path} is packed in more than the limit of {layer} layers. Unpack it first.")
-        with _reading(source.path):
+        with _read_errors(source.path):
             for member in members:
-                yield from self._within(self._opened(member, layer), layer + 1)
+                yield from self._unpack(self._open_member(member, layer), layer + 1)
 
-    def _opened(self, member: Member, layer: int) -> Source:
-        source = Source(member.path, self._metered(member.path, member.content, layer), self.layout)
+    def _open_member(self, member: Member, layer: int) -> Source:
+        source = Source(member.path, self._limited_reader(member.path, member.content, layer), self.layout)
         source.file = self.file
-        source.beside = lambda name: (self._opened(other, layer) for other in member.beside(name))
+        source.siblings = lambda name: (self._open_member(other, layer) for other in member.siblings(name))
         return source
 
     def _members(self, source: Source) -> Iterator[Member] | None:
@@ -109,33 +111,37 @@ class Unpacking:
                 return iter([Member(source.path, decompress(source.binary()))])
         return None
 
-    def _metered(self, path: Path, stream: IO[bytes], layer: int) -> Callable[[int], bytes]:
+    def _limited_reader(self, path: Path, stream: IO[bytes], layer: int) -> Callable[[int], bytes]:
         def read(size: int) -> bytes:
-            with _reading(path):
+            with _read_errors(path):
                 chunk = stream.read(size)
             self.unpacked[layer] += len(chunk)
-            require_sane_ratio(self.file, self.packed, self.unpacked[layer])
+            check_compression_ratio(self.file, self.packed, self.unpacked[layer])
             self.lines[layer] += chunk.count(b"\n") + chunk.count(b"\r\r")
-            if self.lines[layer] > max(limits.LINES_FROM, limits.LINES_PER_BYTE * self.packed):
-                raise UserError(f"{self.file} {limits.TOO_MANY_LINES}. If it is sound, unpack it first.")
+            if self.lines[layer] > max(limits.EXEMPT_LINES, limits.LINES_PER_BYTE * self.packed):
+                raise UserError(
+                    f"{self.file} unpacks to more than the limit of {limits.LINES_PER_BYTE} lines for each of its "
+                    "bytes. If you trust it, unpack it first."
+                )
             return chunk
 
         return read
 
 
-def unpacking_allowed(packed: float) -> float:
-    return max(limits.RATIO_FROM_BYTES, limits.RATIO * packed)
+def max_unpacked_bytes(packed: float) -> float:
+    return max(limits.RATIO_EXEMPT_BYTES, limits.COMPRESSION_RATIO * packed)
 
 
-def require_sane_ratio(path: Path, packed: float, unpacked: int) -> None:
-    if unpacked > unpacking_allowed(packed):
+def check_compression_ratio(path: Path, packed: float, unpacked: int) -> None:
+    if unpacked > max_unpacked_bytes(packed):
         raise UserError(
-            f"{path} unpacks to more than the limit of {limits.RATIO} times its size. If it is sound, save it unpacked."
+            f"{path} unpacks to more than the limit of {limits.COMPRESSION_RATIO} times its size. "
+            "If you trust it, save it unpacked."
         )
 
 
 def is_workbook(source: Source) -> bool:
-    """Judged by its name, or that of the zip's first member, which follows a header of 30 bytes."""
+    """Return whether a zip is an xlsx file, by its name or its first member's, which follows a 30-byte header."""
     office = re.match(rb"\[Content_Types\]\.xml|_rels/|docProps/|xl/", source.sample[30:60])
     return source.sample.startswith(ZIP) and (bool(office) or source.path.suffix.lower() == ".xlsx")
 
@@ -158,17 +164,17 @@ def _zip_members(source: Source) -> Iterator[Member]:
             for member in members:
                 if member.filename in chosen:
                     path = source.path / member.filename.lstrip("/")
-                    with _reading(path), archive.open(member) as content:
-                        yield Member(path, content, partial(beside, Path(member.filename).parent))
+                    with _read_errors(path), archive.open(member) as content:
+                        yield Member(path, content, partial(siblings, Path(member.filename).parent))
 
-        def beside(folder: Path, name: re.Pattern[str]) -> Iterator[Member]:
+        def siblings(folder: Path, name: re.Pattern[str]) -> Iterator[Member]:
             return opened({each for each in names if name.fullmatch(Path(each).name) and Path(each).parent == folder})
 
-        yield from opened(set(_own_tweets(names) or names))
+        yield from opened(set(_personal_archive_tweets(names) or names))
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _read_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except _READ_ERRORS as error:
@@ -176,3 +182,6 @@ def _reading(path: Path) -> Iterator[None]:
             raise
         remedy = "" if getattr(error, "errno", None) else " If it is damaged or cut short, copy it again."
         raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.{remedy}") from error
+
+
+sources_in = open_sources  # MOVED

@@ -1,121 +1,95 @@
-"""Recognising a file's format from its content."""
+"""The table of file formats. To add a format, write a module with a `detect` and a `read` function, and add a row."""
 
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Literal
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple, NoReturn
 
 from ...core.errors import UserError
-from ...tasks import TAGGING
+from . import conll, delimited, plain_text, tass_xml, workbooks
 from .archives import is_workbook
-from .conll import is_conll, read_conll
 from .grid import Grid
-from .layout import Layout
-from .lines import FASTTEXT_LABEL, read_fasttext, read_plain_text, read_story, refuse_bare_ids
-from .objects.json_files import ASSIGNMENT, JsonLine, read_json, read_json_lines
-from .objects.parquet import read_parquet
-from .record import Broken, Record
+from .heuristics.dialect import looks_delimited
+from .objects import json_files, parquet
+from .record import BrokenLine, Record
 from .source import Source
-from .tables import delimited_grid
-from .tass_xml import read_tass_xml
-from .workbooks import sheet_grid
 
-Entry = Record | Broken | JsonLine
-Format = Literal["workbook", "parquet", "story", "xml", "json", "json lines", "fasttext", "conll", "text"]
+Entry = Record | BrokenLine | json_files.JsonLine
+Detector = Callable[[Source], bool]
 
-_UNREAD = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as xlsx or CSV",
-    b"%PDF": "a PDF file. Save its texts as CSV",
-    b"Rar!\x1a": "a RAR archive. Unpack it",
-    b"7z\xbc\xaf": "a 7-Zip archive. Unpack it",
-    b"version https://git-lfs": "only a Git LFS pointer. Fetch the file with `git lfs pull`",
-}
-_UNREAD_TEXT = {
-    r"(?is)(<\?xml[^>]*>\s*)?<(!--|!doctype html|(html|head|body|table|meta|style|div)[\s>])(?!.*<tweets\b)": "HTML, "
-    "with no column of text. If it holds a table, open it in a spreadsheet and save it as xlsx or CSV",
-    r"\{\\rtf": "an RTF document, with no column of text. Save it as plain text",
-    r"(?im)(%.*\s+)*+@relation ": "Weka's ARFF, with no column of text. Save it as CSV",
-}
-_CONTROL = re.compile("[\0-\x08\x0e-\x19]")
+_CONTROL_CHARACTER = re.compile("[\0-\x08\x0e-\x19]")
+_HTML = r"(?is)(<\?xml[^>]*>\s*)?<(!--|!doctype html|(html|head|body|table|meta|style|div)[\s>])(?!.*<tweets\b)"
 
 
-def entries_of(source: Source, layout: Layout) -> Iterator[Entry]:
-    with grid_of(source, layout) as grid:
-        yield from grid.rows() if grid else _READERS[_format(source)](source, layout)
+class Format(NamedTuple):
+    detect: Detector  # may look at the source's sample, but must not read on
+    read: Callable[[Source], Iterable[Entry]]
+    # A table can also be opened as rows of cells, so that `predict` can write a copy of it.
+    open_grid: Callable[[Source], AbstractContextManager[Grid | None]] = lambda source: nullcontext()
 
 
-@contextmanager
-def grid_of(source: Source, layout: Layout) -> Iterator[Grid | None]:
-    """None, with the source still unread, unless it is a table."""
-    if (found := _format(source)) == "workbook":
-        with sheet_grid(source, layout) as grid:
-            yield grid
-    else:
-        yield delimited_grid(source, layout) if found == "text" else None
+def _tabular(detect: Detector, open_grid: Callable[[Source], AbstractContextManager[Grid]]) -> Format:
+    def read(source: Source) -> Iterable[Entry]:
+        with open_grid(source) as grid:
+            yield from grid.rows()
+
+    return Format(detect, read, open_grid)
 
 
-def _format(source: Source) -> Format:
-    if is_workbook(source):
-        return "workbook"
-    if source.sample.startswith(b"PAR1") and b"\0" in source.sample:
-        return "parquet"
-    for magic, what in _UNREAD.items():
-        if source.sample.startswith(magic):
-            raise UserError(f"{source.path} is {what}.")
-    start = source.start.lstrip()[:4096]
-    if len(_CONTROL.findall(start)) > max(2, len(start) / 50):
-        raise UserError(f"{source.path} is not text, nor any other format that is read. Leave it out.")
-    for opening, what in _UNREAD_TEXT.items():
-        if re.match(opening, start):
-            raise UserError(f"{source.path} is {what}.")
-    if re.match(r"<\?xml|<!DOCTYPE|<tweets\b", start):
-        return "xml"
-    if ASSIGNMENT.match(start) or re.match(r'\[\s*[{\]]|\[{9}|\{[ \t]*[\r\n]|\[\s*"(\\.|[^"\\])*+",\s*"', start):
-        return "json"
-    if re.match(r'\{\s*["}]', start):
-        return "json" if _spans_lines(source) else "json lines"
-    # A dump may start in the middle of a line, or with a collector's message.
-    if ".jsonl" in source.suffixes or _most_lines(source, lambda line: line.startswith('{"')):
-        return "json lines"
-    if ".json" in source.suffixes and re.search(r"^[\[{]", start, re.MULTILINE):
-        return "json"
-    if ".story" in source.suffixes or "@highlight\n" in source.head:
-        return "story"
-    if _most_lines(source, FASTTEXT_LABEL.search):
-        return "fasttext"
-    refuse_bare_ids(source)
-    tagging = source.layout.task == TAGGING
-    if is_conll(source, expected=tagging and source.layout.wants("label")):
-        if not tagging:
-            raise UserError(
-                f"{source.path} is CoNLL: a word and its tags on each line. For that, set task: tagging "
-                "(on a command, --task tagging or a model that tags)."
-            )
-        return "conll"
-    return "text"
+def _unsupported(detect: Detector, problem: str) -> Format:
+    """Return a row for files that are recognised only so that the error can say what to do with them."""
+
+    def refuse(source: Source) -> NoReturn:
+        raise UserError(f"{source.path} {problem}.")
+
+    return Format(detect, refuse)
 
 
-def _spans_lines(source: Source) -> bool:
-    start = source.start.lstrip()
-    try:
-        return "\n" in start[: json.JSONDecoder().raw_decode(start)[1]]
-    except (ValueError, RecursionError):
-        return False
+def _magic(prefix: bytes) -> Detector:
+    return lambda source: source.sample.startswith(prefix)
 
 
-def _most_lines(source: Source, test: Callable[[str], object]) -> bool:
-    lines = [line for line in source.head[:20] if line.strip()]
-    return 2 * sum(bool(test(line)) for line in lines) >= len(lines) > 0
+def _opens_with(pattern: str) -> Detector:
+    return lambda source: bool(re.match(pattern, source.opening))
 
 
-_READERS: dict[Format, Callable[[Source, Layout], Iterable[Entry]]] = {
-    "parquet": read_parquet,
-    "story": read_story,
-    "xml": read_tass_xml,
-    "json": read_json,
-    "json lines": read_json_lines,
-    "fasttext": read_fasttext,
-    "conll": read_conll,
-    "text": read_plain_text,
-}
+def _is_binary(source: Source) -> bool:
+    return len(_CONTROL_CHARACTER.findall(source.opening)) > max(2, len(source.opening) / 50)
+
+
+# The first row that matches wins, so formats with a signature come before those that are known by their lines.
+FORMATS = (
+    _tabular(is_workbook, workbooks.open_sheet),
+    Format(parquet.is_parquet, parquet.read_parquet),
+    _unsupported(_magic(b"\xd0\xcf\x11\xe0"), "is an old or password-protected Excel file. Save it as xlsx or CSV"),
+    _unsupported(_magic(b"%PDF"), "is a PDF file. Save its texts as CSV"),
+    _unsupported(_magic(b"Rar!\x1a"), "is a RAR archive. Unpack it"),
+    _unsupported(_magic(b"7z\xbc\xaf"), "is a 7-Zip archive. Unpack it"),
+    _unsupported(_magic(b"version https://git-lfs"), "is only a Git LFS pointer. Fetch the file with `git lfs pull`"),
+    _unsupported(_is_binary, "is not text, nor any other supported format. Leave it out"),
+    _unsupported(
+        _opens_with(_HTML),
+        "is HTML, with no column of text. If it holds a table, open it in a spreadsheet and save it as xlsx or CSV",
+    ),
+    _unsupported(_opens_with(r"\{\\rtf"), "is an RTF document, with no column of text. Save it as plain text"),
+    _unsupported(_opens_with(r"(?im)(%.*\s+)*+@relation "), "is Weka's ARFF, with no column of text. Save it as CSV"),
+    Format(_opens_with(r"<\?xml|<!DOCTYPE|<tweets\b"), tass_xml.read_tass_xml),
+    Format(json_files.is_json, json_files.read_json),
+    Format(json_files.is_json_lines, json_files.read_json_lines),
+    Format(plain_text.is_story, plain_text.read_story),
+    Format(plain_text.is_fasttext, plain_text.read_fasttext),
+    _unsupported(plain_text.is_id_list, "has ids and no texts. Fetch the tweets first, or join them to these ids"),
+    Format(conll.is_conll, conll.read_conll),
+    _tabular(delimited.is_delimited, delimited.open_delimited),
+    Format(looks_delimited, delimited.refuse_without_text),
+    Format(lambda source: True, plain_text.read_plain_text),
+)
+
+
+def detect_format(source: Source) -> Format:
+    return next(row for row in FORMATS if row.detect(source))
+
+
+def open_grid(source: Source) -> AbstractContextManager[Grid | None]:
+    """Open a table as rows of cells. For any other format, give None and leave the source unread."""
+    return detect_format(source).open_grid(source)

@@ -1,4 +1,4 @@
-"""What every reader yields."""
+"""The records and broken lines that every reader yields, and how a record is built from a file's values."""
 
 import math
 import re
@@ -7,16 +7,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...tasks.given import ONE_LABEL, Columns, Votes, majority
+from ..labels.raw import ONE_LABEL_HINT, LabelColumns, Votes, majority_vote
 from . import limits
-from .layout import Layout, plain
+from .heuristics.repairs import fix_surrogates
+from .layout import FileLayout, normalize_name
 from .source import Source
 
 _ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d+")
-_WHOLE_WITH_POINT = re.compile(r"-?\d+\.0")  # pandas writes a column of integers so once it has a gap
-_WRITTEN_LIST_OF_ONE = re.compile(r"""\[(['"])([^'"]*)\1\]""")
+_FLOAT_INTEGER = re.compile(r"-?\d+\.0")  # pandas writes integers so in a column with a missing value
+_SINGLETON_LIST = re.compile(r"""\[(['"])([^'"]*)\1\]""")
 _NOT_ANNOTATED = frozenset({"", "0", "0.0", "false", "no", "null", "na", "nan", "none"})
-_PROSE = frozenset({"text", "long_text", "summary", "context", "label"})
+_REPAIRED_FIELDS = frozenset({"text", "long_text", "summary", "context", "label"})
 
 
 @dataclass(slots=True)
@@ -31,16 +32,18 @@ class Row:
 
 @dataclass(slots=True)
 class Record(Row):
+    """One text with its fields. A field is None if the file lacks it or the layout does not want it."""
+
     id: str | None = None
     text: str | None = None  # None in a file of labels
-    label: Any = None  # a name; or with a task, whatever the file holds until that has read it
+    label: Any = None  # a class name; if the layout has a task, the raw label until `corpus.labels` parses it
     reply_to: str | None = None
     summary: str | None = None
     context: str | None = None  # a second text, such as a topic or the parent tweet
     group: str | None = None  # any column to count or to cross-validate by
-    round: str | None = None  # of `suggest`, if that chose the row
-    votes: list[Any] | None = None  # each annotator's label, once a task has read them
-    # What a corpus filters by, as the source spells it. Read only on request, and never stored.
+    round: str | None = None  # the round of active learning in which `suggest` chose the row
+    votes: list[Any] | None = None  # each annotator's label, once the label has been parsed
+    # A corpus filters by these four. They are read only on request, as the source spells them, and never stored.
     language: str | None = None
     author: str | None = None
     date: str | None = None
@@ -50,68 +53,63 @@ class Record(Row):
 
 
 @dataclass(slots=True)
-class Broken(Row):
-    """A line that could not be read. Whoever reads the file decides whether that is fatal."""
+class BrokenLine(Row):
+    """A line that could not be read. The caller decides whether that is fatal."""
 
     reason: str
-    cells: list[str] = field(default_factory=list)  # of a table's row, as far as they can be told apart
+    cells: list[str] = field(default_factory=list)  # in a table, the row split at each delimiter
 
 
-Rows = Iterable[Record | Broken]
+Rows = Iterable[Record | BrokenLine]
 
 
-def label_from(cells: dict[str, Any], layout: Layout) -> Any:
-    """From the columns that make it up."""
+def combine_label_cells(cells: dict[str, Any], layout: FileLayout) -> Any:
+    """Return the raw label that several columns make up: multi-label flags, or annotators' votes."""
     if not layout.annotators:
-        spelt = {plain(name): name for name in layout.label_columns}
-        return Columns(
-            {
-                name if name in layout.label_columns else spelt.get(plain(name), name): cell
-                for name, cell in cells.items()
-            }
-        )
-    return Votes(vote for cell in cells.values() for vote in (_listed(cell) if len(cells) == 1 else [cell]))
+        spelt = {normalize_name(name): name for name in layout.label_columns}
+        names = (name if name in layout.label_columns else spelt.get(normalize_name(name), name) for name in cells)
+        return LabelColumns(zip(names, cells.values(), strict=True))
+    return Votes(vote for cell in cells.values() for vote in (_split_votes(cell) if len(cells) == 1 else [cell]))
 
 
-def _listed(cell: Any) -> list[Any]:
-    """The votes in one cell."""
+def _split_votes(cell: Any) -> list[Any]:
     if isinstance(cell, str):
         return [vote.strip(" '\"") for vote in re.split("[;|]" if re.search("[;|]", cell) else ",", cell.strip(" []"))]
     return cell if isinstance(cell, list) else [cell]
 
 
-def record_from(line: int, values: Mapping[str, Any], source: Source | None = None) -> Record | Broken:
-    """A record from values keyed by field, with its texts repaired as `source` needs."""
+def build_record(line: int, values: Mapping[str, Any], source: Source | None = None) -> Record | BrokenLine:
+    """Return the record with these values, keyed by field. Given a source, its texts are repaired."""
     fields: dict[str, Any] = {}
     for name, value in values.items():
         if name == "annotated":
             continue
         if name == "label" and source and source.layout.task:
             if _is_too_deep(value):
-                return Broken(line, limits.TOO_DEEP)
+                return BrokenLine(line, limits.TOO_DEEP)
             annotated = str(values.get("annotated", True)).strip().lower() not in _NOT_ANNOTATED
-            fields[name] = _as_given(value, source) if annotated else None
+            fields[name] = _raw_label(value, source) if annotated else None
             continue
         if type(value) is not str:
-            value = _as_text(name, _agreed(value, source) if name == "label" else value)
+            value = _as_text(name, _single_label(value, source) if name == "label" else value)
             if value is None:
-                advice = f". {ONE_LABEL}" if name == "label" else ""
-                return Broken(line, f"the {name} is not a single value{advice}")
+                advice = f". {ONE_LABEL_HINT}" if name == "label" else ""
+                return BrokenLine(line, f"the {name} is not a single value{advice}")
         if source and name == "text" and source.layout.verbatim:
             cell = value.rstrip()
         else:
-            cell = source.repaired(value).strip() if source and name in _PROSE else value.strip()
+            cell = source.repair(value).strip() if source and name in _REPAIRED_FIELDS else value.strip()
         if not cell.isascii():
-            cell = _whole_characters(cell)
+            cell = fix_surrogates(cell)
         if name in ("id", "reply_to", "label") and not cell.isdecimal():
             if name != "label" and _ROUNDED_ID.fullmatch(cell):
                 remedy = f"export that column as text, or leave it out with an empty `{name}` under columns"
-                return Broken(line, f"the id {cell} was rounded, as spreadsheets do; {remedy}")
-            if _WHOLE_WITH_POINT.fullmatch(cell):
+                return BrokenLine(line, f"the id {cell} was rounded, as spreadsheets do; {remedy}")
+            if _FLOAT_INTEGER.fullmatch(cell):
                 cell = cell.removesuffix(".0")
             elif name == "reply_to" and cell.startswith(("[", "@")):  # twint lists the users replied to there
                 cell = ""
-            elif only := _WRITTEN_LIST_OF_ONE.fullmatch(cell):
+            elif only := _SINGLETON_LIST.fullmatch(cell):
                 cell = only[2]
         fields[name] = cell if name == "text" else cell or None
     if whole := fields.pop("long_text", None):
@@ -130,23 +128,26 @@ def _is_too_deep(value: Any) -> bool:
     return True
 
 
-def _as_given(value: Any, source: Source) -> Any:
-    """With every name tidied. An empty cell stays apart from a missing one, since it may mean that no label applies."""
+def _raw_label(value: Any, source: Source) -> Any:
+    """Return a label with its strings tidied. An empty cell is kept, since it may mean that no label applies."""
     if isinstance(value, dict):
-        quoted = {"text": value["text"]} if source.layout.verbatim and "text" in value else {}  # a span's own words
-        return type(value)({key: _as_given(each, source) for key, each in value.items()} | quoted)
+        quoted = {"text": value["text"]} if source.layout.verbatim and "text" in value else {}  # a span's text
+        return type(value)({key: _raw_label(each, source) for key, each in value.items()} | quoted)
     if isinstance(value, list):
-        return type(value)(_as_given(each, source) for each in value)
+        return type(value)(_raw_label(each, source) for each in value)
     if value is None:
         return None
-    cell = unicodedata.normalize("NFC", _whole_characters(source.repaired(_as_text("label", value) or "").strip()))
-    if only := _WRITTEN_LIST_OF_ONE.fullmatch(cell):
+    cell = unicodedata.normalize("NFC", fix_surrogates(source.repair(_as_text("label", value) or "").strip()))
+    if only := _SINGLETON_LIST.fullmatch(cell):
         return only[2]
-    return cell.removesuffix(".0") if _WHOLE_WITH_POINT.fullmatch(cell) else cell
+    return cell.removesuffix(".0") if _FLOAT_INTEGER.fullmatch(cell) else cell
 
 
-def _agreed(labels: Any, source: Source | None) -> Any:
-    """A list of one label is that label. One that repeats a label holds votes, since a set of labels would not."""
+def _single_label(labels: Any, source: Source | None) -> Any:
+    """Reduce a list to one label if it has only one, or holds votes. Return any other value as it is.
+
+    A list that repeats a label holds votes, because a set of labels would not repeat one.
+    """
     if not isinstance(labels, list):
         return labels
     votes: list[Any] = [each[0] if isinstance(each, list) and len(each) == 1 else each for each in labels]
@@ -154,15 +155,16 @@ def _agreed(labels: Any, source: Source | None) -> Any:
         return labels
     cast = [each for each in votes if each is not None]
     if len(votes) > 1:
-        flags = {*votes} == {0, 1}  # one for each class
+        flags = {*votes} == {0, 1}  # a multi-hot vector
         if not isinstance(labels, Votes) and (flags or len(set(cast)) == len(votes)):
             return labels
         if source:
-            source.mention("a text has several annotators' labels. The commonest is read, and none where they tie")
-    return majority(cast)
+            source.warn_once("a text has several annotators' labels. The majority's is read, and none if they tie")
+    return majority_vote(cast)
 
 
 def _as_text(name: str, value: Any) -> str | None:
+    """Return a field's value as a string, or None if the field needs a single value and this is not one."""
     if not isinstance(value, list | dict):
         return "" if value is None or (isinstance(value, float) and math.isnan(value)) else str(value)
     if name in ("text", "summary") and isinstance(value, list) and all(isinstance(each, str) for each in value):
@@ -170,15 +172,10 @@ def _as_text(name: str, value: Any) -> str | None:
     return None if name in ("id", "text", "summary", "label") else ""
 
 
-def _whole_characters(text: str) -> str:
-    """An emoji may come as a surrogate pair, or cut to half of one. UTF-8 can hold neither."""
-    try:
-        text.encode()  # several times quicker than searching
-    except UnicodeEncodeError:
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return text
-
-
-def author_name(written: str | None) -> str | None:
-    """The same for `@Ana` and `ana`."""
+def normalize_author(written: str | None) -> str | None:
+    """Return a name that is the same for `@Ana` and `ana`."""
     return (written or "").lstrip("@").casefold() or None
+
+
+author_name = normalize_author  # MOVED
+record_from = build_record  # MOVED

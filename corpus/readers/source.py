@@ -13,23 +13,18 @@ from typing import IO, Any
 from ...core.errors import UserError
 from ...core.progress import warn
 from . import limits
-from .layout import Layout
-from .repairs import Repairs, repaired
+from .heuristics.decoding import guess_encoding, guess_newline, looks_like_legacy_encoding
+from .heuristics.repairs import Repairs, repair_text
+from .layout import FileLayout
 
 SAMPLE_BYTES = 1 << 22
-# Not Mac Roman or cp850: any bytes fit those, so a UTF-8 dump with one cut character would be taken for them.
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_UNDECODED = re.compile("[\udc80-\udcff]")
-# Those letters as Windows-1252 shows them. A dash or an apostrophe counts only where English would have none.
-_ODD_ACCENT = re.compile(
-    r"[A-Za-z](?:[Ž‡œ¢£¤]|[‚¡][a-z]|—[ns]\b|’as?\b)|[aeiouAEIOU]–[aeiou]|\b[b-df-hj-np-tv-z]—[a-z]|\bm\xa0s\b"
-)
+ENCODING_OPTION = "--encoding (in a recipe, encoding)"
 
-SAY_ENCODING = "--encoding (in a recipe, encoding)"
-_MENTIONED: set[tuple[Path, str]] = set()
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")  # as the `surrogateescape` error handler leaves it
+_WARNED: set[tuple[Path, str]] = set()
 
 
-class Stream(io.RawIOBase):
+class CallbackStream(io.RawIOBase):
     """A binary file whose bytes come from a function."""
 
     def __init__(self, read: Callable[[int], bytes]) -> None:
@@ -45,15 +40,16 @@ class Stream(io.RawIOBase):
 
 
 class Source:
-    """Can be read through once, since it may be the member of an archive, which `path` then only names."""
+    """A file, a pipe or a member of an archive. Its sample can be inspected freely, and the whole can be read once."""
 
-    def __init__(self, path: Path, read: Callable[[int], bytes], layout: Layout, on_disk: bool = False) -> None:
+    def __init__(self, path: Path, read: Callable[[int], bytes], layout: FileLayout, on_disk: bool = False) -> None:
         self.path, self.on_disk, self.layout = path, on_disk, layout
-        self._rest = io.BufferedReader(Stream(read))
+        self._rest = io.BufferedReader(CallbackStream(read))
         self.sample = self._rest.read(SAMPLE_BYTES)
-        self.file = path  # or the archive that holds it
-        self.habits: Repairs = {}
-        self.beside: Callable[[re.Pattern[str]], Iterable[Source]] = lambda name: ()  # in its folder or archive
+        self.file = path  # for a member, the archive that holds it
+        self.repairs: Repairs = {}  # those that a reader has inferred from the sample
+        # Opens the files with a matching name in the same folder, on disk or in the archive.
+        self.siblings: Callable[[re.Pattern[str]], Iterable[Source]] = lambda name: ()
 
     @property
     def suffixes(self) -> set[str]:
@@ -61,56 +57,46 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        import chardet
-
-        name = (
-            self.layout.encoding
-            or chardet.detect(
-                self.sample,
-                max_bytes=SAMPLE_BYTES,
-                include_encodings=ENCODINGS,
-                no_match_encoding="utf-8",
-                prefer_superset=False,
-                compat_names=False,
-            )["encoding"]
-        )
-        return "utf-8-sig" if name in (None, "ascii", "utf-8") else name
+        name = self.layout.encoding or guess_encoding(self.sample)
+        return "utf-8-sig" if name is None or name in ("ascii", "utf-8") else name
 
     @cached_property
     def start(self) -> str:
         """The sample as text."""
         with self._decoding():
             start = self.sample.decode(self.encoding, "replace")
-        misfits = self.encoding == "cp1252" or (self.encoding == "utf-8-sig" and "\ufffd" in start)
-        if misfits and not self.layout.encoding and _has_odd_accents(self.sample, start):
+        if not self.layout.encoding and looks_like_legacy_encoding(self.sample, self.encoding, start):
             raise UserError(
                 f"{self.path} is not UTF-8, and as Windows-1252 its accents look wrong. Save it as UTF-8, or name its "
-                f"encoding with {SAY_ENCODING}: mac_roman for Excel's CSV (Macintosh), cp850 for CSV (MS-DOS), "
+                f"encoding with {ENCODING_OPTION}: mac_roman for Excel's CSV (Macintosh), cp850 for CSV (MS-DOS), "
                 "or cp1252 if it is that after all."
             )
         return start
 
     @cached_property
+    def opening(self) -> str:
+        """The first characters after any whitespace, where a text format has its signature."""
+        return self.start.lstrip()[:4096]
+
+    @cached_property
     def head(self) -> list[str]:
         """The whole lines of the sample, each ending in a plain newline."""
-        lines = io.StringIO(self.start, self._newline).readlines()
+        lines = io.StringIO(self.start, guess_newline(self.start)).readlines()
         whole = lines if len(self.sample) < SAMPLE_BYTES else lines[:-1] or lines
         return [line.rstrip("\r\n") + "\n" for line in whole] if "\r" in self.start else whole
 
-    @cached_property
-    def _newline(self) -> str:
-        """A carriage return ends a line only in a file that uses it so. Elsewhere it is a break inside a tweet."""
-        endings = re.findall(r"\r*\n|\r", self.start[: 1 << 16])
-        old_mac = endings[:1] == ["\r"] and (endings[-1] == "\r" or 2 * endings.count("\r") > len(endings))
-        return "" if old_mac else "\n"
+    def most_lines_match(self, pattern: re.Pattern[str]) -> bool:
+        """Return whether at least half of the first lines have the pattern."""
+        lines = [line for line in self.head[:20] if line.strip()]
+        return 2 * sum(bool(pattern.search(line)) for line in lines) >= len(lines) > 0
 
     def binary(self) -> IO[bytes]:
         sample = io.BytesIO(self.sample)
-        return io.BufferedReader(Stream(lambda size: sample.read(size) or self._rest.read(size)), 1 << 16)
+        return io.BufferedReader(CallbackStream(lambda size: sample.read(size) or self._rest.read(size)), 1 << 16)
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
-        """For the formats that keep their index at the end."""
+        """Open the content as a file that can seek, for the formats that keep their index at the end."""
         with self.path.open("rb") if self.on_disk else tempfile.TemporaryFile() as file:
             if not self.on_disk:
                 shutil.copyfileobj(self.binary(), file)
@@ -118,13 +104,13 @@ class Source:
             yield file
 
     def chunks(self) -> Iterator[str]:
-        text = io.TextIOWrapper(self.binary(), self.encoding, self._errors)
+        text = io.TextIOWrapper(self.binary(), self.encoding, self._error_handler)
         with self._decoding():
             yield from iter(lambda: text.read(1 << 20), "")
 
     def lines(self) -> Iterator[str]:
-        """Each line, with its own ending. See `undecodable` for bytes that fit no character."""
-        text = io.TextIOWrapper(self.binary(), self.encoding, self._errors, self._newline)
+        """Yield each line with its own ending. Undecodable bytes are kept, for `decoding_error` to find."""
+        text = io.TextIOWrapper(self.binary(), self.encoding, self._error_handler, guess_newline(self.start))
         with self._decoding():
             for number, line in enumerate(iter(lambda: text.readline(limits.RECORD_SIZE + 1), ""), 1):
                 if len(line) > limits.RECORD_SIZE:
@@ -132,38 +118,43 @@ class Source:
                 yield line
 
     def text(self) -> str:
-        """All of it, as one record."""
+        """Return the whole content, which counts as one record for the size limit."""
         text = ""
         for number, line in enumerate(self.lines(), 1):
             text += line
-            if reason := self.undecodable(line) or (len(text) > limits.RECORD_SIZE and limits.TOO_LONG):
+            if reason := self.decoding_error(line):
                 raise self.refusal(number, reason)
-        return with_plain_breaks(text)
+            if len(text) > limits.RECORD_SIZE:
+                raise self.refusal(number, limits.TOO_LONG)
+        return normalize_newlines(text)
 
-    def repaired(self, text: str) -> str:
-        return repaired(text, self.habits, self._mention_repair) if self.layout.repair else text
+    def repair(self, text: str) -> str:
+        """Undo what an export did to a text, unless the user has turned that off."""
+        return repair_text(text, self.repairs, self._warn_of_repair) if self.layout.repair else text
 
-    def undecodable(self, text: str) -> str | None:
-        if not text.isascii() and _UNDECODED.search(text):
-            return f"it is not valid {self.encoding.removesuffix('-sig')}. Name the encoding with {SAY_ENCODING}"
+    def decoding_error(self, text: str) -> str | None:
+        """Return the reason to give if the text has bytes that could not be decoded."""
+        if not text.isascii() and _UNDECODED_BYTE.search(text):
+            return f"it is not valid {self.encoding.removesuffix('-sig')}. Name the encoding with {ENCODING_OPTION}"
         return None
 
-    def mention(self, doubt: str, topic: str = "") -> None:
-        """Once for a file and a topic, even if the file is read again or has thousands of members."""
-        if (key := (self.file, topic or doubt)) not in _MENTIONED:
-            _MENTIONED.add(key)
-            warn(f"{self.path}: {doubt}.")
+    def warn_once(self, message: str) -> None:
+        """Warn once for each file, even if it is read again or is an archive of thousands of members."""
+        if (self.file, message) not in _WARNED:
+            _WARNED.add((self.file, message))
+            warn(f"{self.path}: {message}.")
 
-    def _mention_repair(self, damage: str) -> None:
-        self.mention(
+    def refusal(self, line: int, reason: str) -> UserError:
+        """Return the error that refuses the file because of one of its lines."""
+        return UserError(f"{self.path}, line {line}: {reason}.")
+
+    def _warn_of_repair(self, damage: str) -> None:
+        self.warn_once(
             f"repaired in its texts: {damage}. --no-repair (in a recipe, repair: false) keeps them as they are"
         )
 
-    def refusal(self, line: int, reason: str) -> UserError:
-        return UserError(f"{self.path}, line {line}: {reason}.")
-
     @property
-    def _errors(self) -> str:
+    def _error_handler(self) -> str:
         return "surrogatepass" if self.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
     @contextmanager
@@ -171,13 +162,11 @@ class Source:
         try:
             yield
         except UnicodeError as error:
-            raise UserError(f"{self.path} cannot be read: {error}. Name its encoding with {SAY_ENCODING}.") from error
+            raise UserError(
+                f"{self.path} cannot be read: {error}. Name its encoding with {ENCODING_OPTION}."
+            ) from error
 
 
-def with_plain_breaks(text: Any) -> Any:
-    return re.sub(r"\r\n?", "\n", text) if type(text) is str and "\r" in text else text
-
-
-def _has_odd_accents(sample: bytes, text: str) -> bool:
-    """Whether the bytes hold more of Mac Roman's or cp850's Spanish letters than their `text` holds of its own."""
-    return len(_ODD_ACCENT.findall(sample.decode("cp1252", "replace"))) > len(re.findall("[áéíóúñ]", text))
+def normalize_newlines(value: Any) -> Any:
+    """Return a string with plain newlines, and any other value as it is."""
+    return re.sub(r"\r\n?", "\n", value) if type(value) is str and "\r" in value else value

@@ -8,8 +8,7 @@ from xml.parsers.expat import ErrorString
 
 from ...core.errors import UserError
 from . import limits
-from .layout import Layout
-from .record import Broken, Record, Rows, record_from
+from .record import BrokenLine, Record, Rows, build_record
 from .source import Source
 
 # One of the official files has a bare ampersand. Inside CDATA it is legal and must stay as it is.
@@ -20,7 +19,7 @@ _CDATA = "<![CDATA["
 _TAGS = {"id": "tweetid", "language": "lang", "author": "user", "date": "date"}
 
 
-def read_tass_xml(source: Source, layout: Layout) -> Rows:
+def read_tass_xml(source: Source) -> Rows:
     parser: Any = XMLPullParser(("start", "end"))
     ancestors: list[Element] = []
     size, tweets, last = 0, 0, None
@@ -36,7 +35,7 @@ def read_tass_xml(source: Source, layout: Layout) -> Rows:
                     if len(ancestors) > limits.NESTING:
                         raise source.refusal(number, limits.TOO_DEEP)
                 elif ancestors.pop().tag == "tweet":
-                    yield _tweet(source, number, last, layout)
+                    yield _tweet(source, number, last)
                     size, tweets = 0, tweets + 1
                     if ancestors:
                         ancestors[-1].remove(last)
@@ -44,21 +43,21 @@ def read_tass_xml(source: Source, layout: Layout) -> Rows:
     except ParseError as error:
         raise source.refusal(error.position[0], f"broken XML ({ErrorString(error.code)})") from error
     if not tweets and last is not None and last.tag != "tweets":
-        raise UserError(f"{source.path} is XML without any <tweet>. Of XML, only the TASS layouts are read.")
+        raise UserError(f"{source.path} is XML without any <tweet>. Only the XML of the TASS workshops is supported.")
 
 
 def _escaped_lines(source: Source) -> Iterator[str]:
-    """Escaping every other ampersand also means that no declared entity is ever expanded."""
+    """Yield the lines with their bare ampersands escaped, which also keeps declared entities from being expanded."""
     carried = ""  # reopens a CDATA section that began on an earlier line
     for number, line in enumerate(source.lines(), 1):
-        if reason := source.undecodable(line):
+        if reason := source.decoding_error(line):
             raise source.refusal(number, reason)
         text = carried + line.rstrip("\r\n")
         yield _CDATA_OR_BARE_AMPERSAND.sub(lambda match: match[1] or "&amp;", text).removeprefix(carried)
         carried = _CDATA if text.rfind(_CDATA) > text.rfind("]]>") else ""
 
 
-def _tweet(source: Source, line: int, tweet: Element, layout: Layout) -> Record | Broken:
+def _tweet(source: Source, line: int, tweet: Element) -> Record | BrokenLine:
     values = {field: tweet.findtext(tag) for field, tag in _TAGS.items()}
     if (content := tweet.find("content")) is not None:
         # The general corpus also gives a polarity for each entity; the tweet's own has no <entity>.
@@ -69,8 +68,8 @@ def _tweet(source: Source, line: int, tweet: Element, layout: Layout) -> Record 
         polarities = {aspect.get("polarity", "") for aspect in tweet.iter("sentiment")} - {""}
         values |= {"id": tweet.get("id"), "text": "".join(tweet.itertext()), "label": "|".join(sorted(polarities))}
     else:
-        return Broken(line, "the <tweet> that ends here has no <content>")
-    row = record_from(line, {field: value for field, value in values.items() if layout.wants(field)}, source)
-    if layout.keeps_cells and isinstance(row, Record):
+        return BrokenLine(line, "the <tweet> that ends here has no <content>")
+    row = build_record(line, {field: value for field, value in values.items() if source.layout.wants(field)}, source)
+    if source.layout.keeps_cells and isinstance(row, Record):
         row.cells = {child.tag: "".join(child.itertext()).strip() for child in tweet}
     return row

@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Excel workbooks in the xlsx format."""
 
 import re
 import warnings
@@ -12,23 +12,27 @@ from typing import IO, Any, NamedTuple
 
 from ...core.errors import UserError, how_to_name, listed, suggest
 from . import limits
-from .archives import require_sane_ratio
-from .grid import JUDGED_LINES, TITLE_LINES, Grid, Lines, Table, headed_table, headerless_table
-from .layout import Layout
+from .archives import check_compression_ratio
+from .grid import Grid, Lines
+from .heuristics.header import MAX_TITLE_LINES, SAMPLE_LINES, TableSchema, schema_from_content, schema_from_header
+from .layout import FileLayout
 from .source import Source
 
 _ESCAPE = re.compile("_x(00[01][0-9A-F])_")  # how Excel stores a carriage return or another control character
+# What zipfile, the XML parser and openpyxl raise for a damaged workbook.
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
+_PARSE_ERRORS = (*_ZIP_ERRORS, LookupError, SyntaxError, TypeError, ValueError)
 
 
 @dataclass
 class SheetGrid(Grid):
     archive: zipfile.ZipFile
-    member: str  # the sheet's name within it
+    member: str  # the path of the sheet's XML in the archive
 
 
-class Found(NamedTuple):
+class SheetTable(NamedTuple):
     sheet: Any
-    table: Table
+    table: TableSchema
     sample: list[list[str]]  # the first rows below the header
 
     @property
@@ -38,47 +42,48 @@ class Found(NamedTuple):
 
 
 @contextmanager
-def sheet_grid(source: Source, layout: Layout) -> Iterator[SheetGrid]:
-    """The sheet that the user names, or else the only visible one with a table of texts."""
+def open_sheet(source: Source) -> Iterator[SheetGrid]:
+    """Open the sheet that the user names, or else the only visible one with a table of texts."""
+    layout = source.layout
     with source.seekable() as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which are not read
-        with _parsing(source):
+        with _workbook_errors(source):
             sheets = _sheets(source, file, layout)
-            heads = [[_words(row) for row in islice(_values(sheet), JUDGED_LINES)] for sheet in sheets]
-        tables = ((sheet, head, _table(head, layout)) for sheet, head in zip(sheets, heads, strict=True))
-        found = [Found(sheet, table, head[table.skipped_lines :]) for sheet, head, table in tables if table]
+            heads = [[_as_strings(row) for row in islice(_values(sheet), SAMPLE_LINES)] for sheet in sheets]
+        tables = ((sheet, head, _find_schema(head, layout)) for sheet, head in zip(sheets, heads, strict=True))
+        found = [SheetTable(sheet, table, head[table.skipped_lines :]) for sheet, head, table in tables if table]
         if not found:
             first = next((row for head in heads for row in head if any(row)), [])
             raise UserError(
                 f"{source.path}: no column of text was found; it starts with: {listed(first)}. "
                 f"Head that column text, or give its name or number with {how_to_name('text')}."
             )
-        sheet, table, sample = _only_table(source, found)
+        sheet, table, sample = _choose_table(source, found)
         lines = _lines(source, file, sheet, table)
-        yield SheetGrid(table, lines, layout, source, sample, zipfile.ZipFile(file), sheet._worksheet_path)
+        yield SheetGrid(table, lines, source, sample, zipfile.ZipFile(file), sheet._worksheet_path)
 
 
-def _only_table(source: Source, found: list[Found]) -> Found:
-    """An empty form, notes without a header, or labels without texts are no rivals to a table of texts."""
+def _choose_table(source: Source, found: list[SheetTable]) -> SheetTable:
+    """Return the one table of texts. Empty forms, notes without a header and labels without texts are passed over."""
     best, *others = sorted(found, key=lambda each: (not each.has_rows, not each.table.header))
-    rivals = [
+    others_with_texts = [
         each.sheet.title
         for each in others
         if each.has_rows
         and (each.table.header or not best.table.header)
         and ("text" in each.table.columns or "text" not in best.table.columns)
     ]
-    if rivals:
+    if others_with_texts:
         raise UserError(
-            f"{source.path} has a table on each of the sheets {listed([best.sheet.title, *rivals])}. "
+            f"{source.path} has a table on each of the sheets {listed([best.sheet.title, *others_with_texts])}. "
             "Choose one with --sheet NAME (in a recipe, sheet), or save each as a file of its own."
         )
     return best
 
 
-def _sheets(source: Source, file: IO[bytes], layout: Layout) -> list[Any]:
+def _sheets(source: Source, file: IO[bytes], layout: FileLayout) -> list[Any]:
     members = zipfile.ZipFile(file).infolist()
-    require_sane_ratio(
+    check_compression_ratio(
         source.path, sum(each.compress_size for each in members), sum(each.file_size for each in members)
     )
     sheets = {sheet.title: sheet for sheet in _workbook(file, computed=False).worksheets}
@@ -100,35 +105,35 @@ def _values(sheet: Any) -> Iterator[tuple[Any, ...]]:
     return sheet.iter_rows(values_only=True)
 
 
-def _words(row: tuple[Any, ...]) -> list[str]:
+def _as_strings(row: tuple[Any, ...]) -> list[str]:
     return ["" if value is None else str(value).strip() for value in row]
 
 
-def _table(head: list[list[str]], layout: Layout) -> Table | None:
+def _find_schema(head: list[list[str]], layout: FileLayout) -> TableSchema | None:
     if positions := layout.positions:
-        return Table(0, 1 + max(positions.values()), positions)
-    for fewest in (2, 1):
-        for number, names in enumerate(head[:TITLE_LINES], 1):
-            if table := headed_table(number, names, layout, fewest):
+        return TableSchema(0, 1 + max(positions.values()), positions)
+    for min_known in (2, 1):
+        for number, names in enumerate(head[:MAX_TITLE_LINES], 1):
+            if table := schema_from_header(number, names, layout, min_known):
                 return table
-    return headerless_table(head)
+    return schema_from_content(head)
 
 
-def _lines(source: Source, file: IO[bytes], sheet: Any, table: Table) -> Lines:
+def _lines(source: Source, file: IO[bytes], sheet: Any, table: TableSchema) -> Lines:
     results, packed, unpacked = None, sum(each.compress_size for each in zipfile.ZipFile(file).infolist()), 0
-    with _parsing(source):
+    with _workbook_errors(source):
         for number, row in enumerate(_values(sheet), 1):
             cells = list(row)
-            # A string is stored once however many cells show it, and an empty cell not at all.
+            # The archive's sizes are not enough to check: it stores a repeated string once, and no empty cell.
             unpacked += len(cells) + sum(len(cell) for cell in cells if isinstance(cell, str))
-            require_sane_ratio(source.path, packed, unpacked)
+            check_compression_ratio(source.path, packed, unpacked)
             if number > limits.SHEET_ROWS:
                 raise source.refusal(number, f"a sheet has more than the limit of {limits.SHEET_ROWS:,} rows")
             if any(map(_is_formula, cells)):
                 results = results or enumerate(_values(_workbook(file, computed=True)[sheet.title]), 1)
                 computed = next(values for line, values in results if line == number)
-                cells = [_shown(cell, result) for cell, result in zip(cells, computed, strict=True)]
-            cells = [_ESCAPE.sub(_control_character, cell) if isinstance(cell, str) else cell for cell in cells]
+                cells = [_displayed_value(cell, result) for cell, result in zip(cells, computed, strict=True)]
+            cells = [_ESCAPE.sub(_unescape, cell) if isinstance(cell, str) else cell for cell in cells]
             yield number, cells + [None] * (table.width - len(cells))
 
 
@@ -136,32 +141,22 @@ def _is_formula(cell: Any) -> bool:
     return cell.startswith("=") if isinstance(cell, str) else hasattr(cell, "ref")
 
 
-def _shown(cell: Any, result: Any) -> Any:
-    """A formula's result, unless it is a tweet such as `=) hola` that was stored as a formula by mistake."""
+def _displayed_value(cell: Any, result: Any) -> Any:
+    """Return a formula's result, or its text if it is a tweet such as `=) hola` that was stored as a formula."""
     if not isinstance(cell, str) or not _is_formula(cell):
         return result
     is_real = re.match(r"=(\w+\(|\$?[A-Z]+\$?\d|'?[\w ]+'?!)", cell)
     return cell if result in (None, "#NAME?") or (result == 0 and not is_real) else result
 
 
-def _control_character(escape: re.Match[str]) -> str:
+def _unescape(escape: re.Match[str]) -> str:
     return chr(int(escape[1], 16)).replace("\r", "")
 
 
 @contextmanager
-def _parsing(source: Source) -> Iterator[None]:
+def _workbook_errors(source: Source) -> Iterator[None]:
     try:
         yield
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        RuntimeError,
-        OSError,
-        LookupError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _PARSE_ERRORS as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f"{source.path} is not a whole Excel workbook ({cause}). Save it again as xlsx.") from error

@@ -11,7 +11,7 @@ from ...core.errors import UserError, listed
 from ...core.progress import say, warn
 from ..readers import Broken, Layout, Record
 from ..readers.archives import sources_in
-from ..readers.formats import grid_of
+from ..readers.formats import open_grid
 from ..readers.grid import Cells, Grid, Table
 from ..readers.layout import plain
 
@@ -88,7 +88,7 @@ def labelled_sheet(
         yield Sheet(_new_rows(batches, labeller), 2 + len(labeller.extra_columns), frozenset({1}))
         return
     sources = sources_in(files[0], layout)
-    with grid_of(next(sources), layout) as grid:
+    with open_grid(next(sources)) as grid:
         assert grid
         if not grid.table.header:
             say(f"The table has no header. The added columns are: {listed(labeller.headings(grid.table))}.")
@@ -101,7 +101,7 @@ def _table_width(path: Path, layout: Layout) -> int | None:
     """Return the width of the file's widest row, or None unless the file holds exactly one table."""
     width = None
     for source in sources_in(path, layout):
-        with grid_of(source, layout) as grid:
+        with open_grid(source) as grid:
             if grid is None or width is not None:
                 return None
             if "text" not in grid.table.columns:

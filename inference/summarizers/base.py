@@ -81,7 +81,7 @@ class Summarizer(ABC):
         return self.options
 
     def sentences(self, document: str) -> list[str]:
-        return split_sentences(document, self.language, self.options.mended)
+        return split_sentences(document, self.language, version=2 if self.options.mended else 1)
 
     @abstractmethod
     def summarize(self, documents: Sequence[str], k: int | None = None) -> list[list[str]]:

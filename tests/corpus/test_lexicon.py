@@ -4,9 +4,8 @@ import pytest
 
 from support import REAL_DATA, needs_real_data
 from tuitbert.core.errors import UserError
-from tuitbert.corpus.lexicon import Lexicon
-from tuitbert.corpus.lexicon_files import read_entries
-from tuitbert.tokenizer.words import words_of
+from tuitbert.corpus.lexicon import Lexicon, read_lexicon
+from tuitbert.tokenizer.words import split_words
 
 SENTICON = """<?xml version="1.0" encoding="UTF-8" ?>
 <senticon lang="es"><layer level="1">
@@ -31,7 +30,7 @@ def lexicon_of(folder, encoding="utf-8", **texts):
 
 
 def tagged(lexicon, text):
-    words = words_of(text)
+    words = split_words(text)
     groups = lexicon.groups([word.form for word in words])
     return [(word.text, *sorted(own)) for word, own in zip(words, groups, strict=True) if own]
 
@@ -94,5 +93,5 @@ def test_mistakes_in_a_lexicon(tmp_path, text, cause):
     ],
 )
 def test_published_lexicons_lose_no_entry(name, counts):
-    entries = read_entries(REAL_DATA / "lexicons" / name)
+    entries = read_lexicon(REAL_DATA / "lexicons" / name)
     assert Counter(each.polarity or ("bare" if each.weight is None else "weighted") for each in entries) == counts

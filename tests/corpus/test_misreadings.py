@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuitbert.core.errors import UserError
-from tuitbert.corpus.readers import Layout, Record, limits, read_records, read_rows
+from tuitbert.corpus.readers import FileLayout, Record, limits, read_records, read_rows
 from tuitbert.pipeline.commands.texts import peek
 from tuitbert.tasks.classes import check_classes
 
@@ -24,7 +24,8 @@ def read(tmp_path):
     def records(name, content, fields=("id", "text", "label"), **layout):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         rows = [
-            tuple(getattr(each, field) for field in fields) for each in read_records(tmp_path / name, Layout(**layout))
+            tuple(getattr(each, field) for field in fields)
+            for each in read_records(tmp_path / name, FileLayout(**layout))
         ]
         return [row[0] for row in rows] if len(fields) == 1 else rows
 
@@ -44,26 +45,46 @@ def of_texts(texts):
 STRAY = [("1", "llueve", "N"), ("2", '"Ya voy, dijo', "N"), ("3", 'tan ""fácil"" era', "P"), ("4", 'mide 9"', "NEU")]
 
 
+def unquoted(rows, delimiter):
+    return "".join(delimiter.join(row) + "\n" for row in rows)
+
+
 @pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (2, 1, 0), (1, 2), (2, 1), (0, 1)])
 @pytest.mark.parametrize("rows_before", [0, 300])
-def test_stray_quotes_never_merge_the_rows_of_a_tsv(read, capsys, order, rows_before):
-    rows = [(f"9{number}", "relleno", "P") for number in range(rows_before)] + STRAY + [("5", "fin", "P")]
+def test_stray_quotes_never_merge_the_rows_of_a_tsv(read, order, rows_before):
+    rows = [(f"9{number}", "relleno", "P") for number in range(rows_before)] + STRAY + [("5", 'el "fin"', "P")]
     header, *rows = (tuple(row[at] for at in order) for row in [("id", "text", "label"), *rows])
-    assert read("a.tsv", "".join("\t".join(row) + "\n" for row in [header, *rows]), header) == rows
-    assert "--quotes" in capsys.readouterr().err
+    assert read("a.tsv", unquoted([header, *rows], "\t"), header) == rows
+    # Without the last row, a spreadsheet could have written the file.
+    with pytest.raises(UserError, match=f"lines {rows_before + 3} to {rows_before + 5}.*--no-quotes"):
+        read("b.tsv", unquoted([header, *rows[:-1]], "\t"), header)
 
 
-def test_in_a_csv_they_are_refused_and_an_option_settles_either(read):
+@pytest.mark.parametrize(("name", "delimiter"), [("a.csv", ","), ("a.tsv", "\t")])
+def test_an_option_settles_whether_lines_between_quotes_are_rows(read, name, delimiter):
     rows = [(number, text.replace(",", ""), label) for number, text, label in STRAY]
-    content = "".join(",".join(row) + "\n" for row in [("id", "text", "label"), *rows])
-    with pytest.raises(UserError, match=r"a\.csv: lines 3 to 5.*--no-quotes"):
-        read("a.csv", content)
-    assert len(read("a.csv", content, quotes=True)) == len(read("a.tsv", content.replace(",", "\t"), quotes=True)) == 2
-    assert read("b.csv", content, quotes=False) == rows
+    content = unquoted([("id", "text", "label"), *rows], delimiter)
+    with pytest.raises(UserError, match=f"{name}: lines 3 to 5.*--no-quotes.*--quotes"):
+        read(name, content)
+    assert len(read(name, content, quotes=True)) == 2
+    assert read(name, content, quotes=False) == rows
+
+
+def test_in_a_file_that_needs_its_quotes_only_many_such_lines_are_refused(read):
+    texts = ["sí, claro", "Hola,\nqué tal,\nadiós"]
+    content = table([("text", "label"), *((text, "P") for text in texts)])
+    assert read("a.csv", content, ["text"]) == texts
+    with pytest.raises(UserError, match="lines 6 to 15"):
+        read("b.csv", content + '"abre,P\n' + "un tuit,N\n" * 8 + 'cierra",P\n')
+
+
+def test_a_tsv_keeps_the_quotes_that_no_program_would_have_added(read):
+    assert read("a.tsv", 'id\ttext\n1\t"una cita"\n2\totro\n', ["text"]) == ['"una cita"', "otro"]
+    assert read("b.tsv", 'id\ttext\n1\t"una cita"\n2\t"otro"\n', ["text"]) == ["una cita", "otro"]
 
 
 @pytest.mark.parametrize(("header", "rest"), [("text,zona", ",sur"), ("text;label", ";"), ("text", "")])
-def test_rows_between_stray_quotes_are_known_by_their_shape_alone(read, header, rest):
+def test_rows_between_stray_quotes_are_noticed_without_ids_or_labels(read, header, rest):
     texts = ["antes", '"abre', *["un tuit"] * 30, 'cierra"', "después"]
     content = f"{header}\n" + "".join(f"{text}{rest}\n" for text in texts)
     with pytest.raises(UserError, match="lines 3 to 34"):
@@ -78,8 +99,9 @@ def test_a_tweet_of_several_lines_is_not_taken_for_rows(read):
 
 
 def test_a_stray_quote_hides_no_short_row_and_spoils_no_quoted_one(read):
-    with pytest.raises(UserError, match="line 3: found 2 columns"):
-        read("a.tsv", 'id\ttext\tlabel\n1\t"uno\tP\n2\tdos\n3\ttres"\tN\n')
+    for quotes, cause in [(None, "lines 2 to 4"), (False, "line 3: found 2 columns")]:
+        with pytest.raises(UserError, match=cause):
+            read("a.tsv", 'id\ttext\tlabel\n1\t"uno\tP\n2\tdos\n3\ttres"\tN\n', quotes=quotes)
     content = 'id\ttext\n1\t"un ""no"" seco"\n2\t"abierta\n3\t"otro ""sí"" más"\n'
     assert read("b.tsv", content, ["text"]) == ['un "no" seco', '"abierta', 'otro "sí" más']
 
@@ -90,6 +112,10 @@ def test_a_lone_carriage_return_is_a_break_inside_a_text(read, ending):
     expected = [text.replace("\r", "\n") for text in texts]
     assert read("a.txt", ending.join([*texts, ""]), ["text"]) == expected
     assert read("a.csv", ending.join(["text,id", *(f"{text},1" for text in texts)]), ["text"]) == expected
+    assert (
+        read("b.csv", table([["text"], *zip(texts)], lineterminator=ending, quoting=csv.QUOTE_ALL), ["text"])
+        == expected
+    )
 
 
 @pytest.mark.parametrize("other", ["48211", "@ana", "2020-03-14 09:30:00", "usuario{}x"])
@@ -343,12 +369,14 @@ def parquet(columns):
     return file.getvalue()
 
 
-def test_what_expands_without_end_is_refused_before_its_first_record(tmp_path):
-    one_text = pa.DictionaryArray.from_arrays(pa.array([0] * 5000), ["hola " * 200_000])
+def test_what_expands_without_end_is_refused_before_its_first_record(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "RATIO_EXEMPT_BYTES", 1 << 20)
+    monkeypatch.setattr(limits, "EXEMPT_LINES", 1 << 15)
+    one_text = pa.DictionaryArray.from_arrays(pa.array([0] * 5000), ["hola " * 20_000])
     files = {
         "250 times": parquet({"text": one_text}),
-        "250 times its": parquet({"text": ["hola " * 14_000_000]}),
-        "lines for each of its bytes": gzip.compress(b"hola" + b"\n" * 5_000_000),
+        "250 times its": parquet({"text": ["hola " * 400_000]}),
+        "lines for each of its bytes": gzip.compress(b"hola" + b"\n" * 100_000),
     }
     for cause, content in files.items():
         (tmp_path / "a").write_bytes(content)
@@ -357,7 +385,7 @@ def test_what_expands_without_end_is_refused_before_its_first_record(tmp_path):
 
 
 def test_quotes_that_never_close_do_not_take_quadratic_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "LINES_REREAD", 1000)
+    monkeypatch.setattr(limits, "REREAD_LINES", 1000)
     (tmp_path / "a.csv").write_text("text,id\n" + 'a","b\n' * 500)
     with pytest.raises(UserError, match=r"line \d: too many quotes"):
         list(read_rows(tmp_path / "a.csv"))

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from support import REAL_DATA, needs_real_data
 from tuitbert.core.errors import UserError
 from tuitbert.corpus.gold import Gold
-from tuitbert.corpus.readers import Broken, Layout, limits, read_records, read_rows
+from tuitbert.corpus.readers import BrokenLine, FileLayout, limits, read_records, read_rows
 from tuitbert.corpus.readers.source import Source
 
 ROWS = [
@@ -65,7 +65,7 @@ def nested(layers):
 
 def read(tmp_path, name, content, **layout):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [(record.id, record.text, record.label) for record in read_records(tmp_path / name, Layout(**layout))]
+    return [(record.id, record.text, record.label) for record in read_records(tmp_path / name, FileLayout(**layout))]
 
 
 UNQUOTED = "".join("\t".join(row) + "\n" for row in ROWS)
@@ -134,7 +134,10 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, n
 )
 def test_what_a_spreadsheet_writes_is_read_back(tmp_path_factory, texts, delimiter):
     rows = [(str(number), text, "P") for number, text in enumerate(texts)]
-    assert read(tmp_path_factory.mktemp("table"), "data.csv", table(rows, delimiter=delimiter)) == rows
+    # With a delimiter in its first and last lines, a text could also be two rows with stray quotes.
+    lines = [text.split("\n") for text in texts if "\n" in text]
+    quotes = any(each[0].count(delimiter) == each[-1].count(delimiter) == 1 for each in lines) or None
+    assert read(tmp_path_factory.mktemp("table"), "data.csv", table(rows, delimiter=delimiter), quotes=quotes) == rows
 
 
 def test_tass_xml_with_a_bare_ampersand_cdata_and_entity_polarities(tmp_path):
@@ -178,8 +181,10 @@ def test_a_workbook_with_two_tables_needs_one_named(tmp_path):
 
 
 def test_a_quoted_tsv_may_hold_what_looks_like_its_rows(tmp_path):
-    rows = [("1", 'a\tP\n2\t"b"', "N")]
+    rows = [("1", 'a\tP\n2\t"b"', "N"), ("3", "dos\nlíneas", "P")]
     assert read(tmp_path, "a.tsv", table(rows, delimiter="\t")) == rows
+    with pytest.raises(UserError, match="if they are one text, say --quotes"):
+        read(tmp_path, "b.tsv", table(rows[:1], delimiter="\t"))
 
 
 def test_ids_that_lost_their_last_digits_are_pointed_out(tmp_path, capsys):
@@ -294,7 +299,7 @@ def test_a_bad_file_names_its_cause(tmp_path, name, content, cause):
 )
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, name, content, cause):
     monkeypatch.setattr(limits, "RECORD_SIZE", 10_000)
-    monkeypatch.setattr(limits, "RATIO_FROM_BYTES", 10_000)
+    monkeypatch.setattr(limits, "RATIO_EXEMPT_BYTES", 10_000)
     with pytest.raises(UserError, match=cause):
         read(tmp_path, name, content)
 
@@ -308,7 +313,7 @@ def test_an_open_quote_in_a_dump_costs_one_line(tmp_path):
 def test_a_dump_goes_on_after_a_broken_line(tmp_path):
     (tmp_path / "dump.jsonl").write_text('{"text": "a"}\n{"tex\n{"text": "b", "in_reply_to": 5}\n')
     _, broken, reply = read_rows(tmp_path / "dump.jsonl")
-    assert isinstance(broken, Broken)
+    assert isinstance(broken, BrokenLine)
     assert (broken.line, reply.reply_to) == (2, "5")
 
 

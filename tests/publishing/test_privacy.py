@@ -22,7 +22,7 @@ from tuitbert.publishing.export.vocabulary import pieces_to_keep
 from tuitbert.publishing.files import prepare_upload, publishable_role
 from tuitbert.publishing.privacy import copy_domain, require_no_personal_tokens
 from tuitbert.scoring.domain import letter_triples
-from tuitbert.tokenizer import counting, wordpiece
+from tuitbert.tokenizer import wordpiece
 from tuitbert.tokenizer.encoding import TextEncoder
 
 # Every planted name has "zqk", and every number "987", so that a fragment is found too.
@@ -132,8 +132,8 @@ def test_a_card_lists_only_safe_settings_that_took_effect(project):
     [("04149871234", True), ("zqkpia@gmail.com", True), ("twitter.com/zqkmar", True), ("1000000 en 2019", False)],
 )
 def test_an_unscreened_vocabulary_leaves_only_if_it_names_nobody(tmp_path, monkeypatch, value, refused):
-    monkeypatch.setattr(counting, "impersonal", "{} @ana".format)
-    monkeypatch.setattr(wordpiece, "SCREENED", "unscreened")
+    monkeypatch.setattr(wordpiece, "impersonal", "{} @ana".format)
+    monkeypatch.setattr(wordpiece, "MIN_TWEETS_METRIC", "unscreened")
     tweets = {"kind": "corpus", "files": write_lines(tmp_path / "t.jsonl", [f"{each} {value}" for each in TWEETS[:9]])}
     old = built_in_this_process(Project(tmp_path), tweets=tweets, vocab={"kind": "tokenizer", "corpus": "tweets"})
     tokenizer = Tokenizer.from_file(str(old.path("vocab") / "tokenizer.json"))

@@ -7,17 +7,16 @@ from transformers import AutoTokenizer
 
 from support import DEMO
 from tuitbert.corpus.readers import read_records
-from tuitbert.tokenizer.counting import count
 from tuitbert.tokenizer.encoding import TextEncoder
-from tuitbert.tokenizer.loading import load_tokenizer
-from tuitbert.tokenizer.sentences import split_in_two
-from tuitbert.tokenizer.vocabulary import train
+from tuitbert.tokenizer.sentence_pairs import split_sentence_pair
+from tuitbert.tokenizer.serialization import load_tokenizer
+from tuitbert.tokenizer.wordpiece import count_words, train_wordpiece
 
 TWEETS = [record.text for record in read_records(DEMO / "tweets.jsonl")]
 
 
 def trained(texts, lowercase=True):
-    return train(count([texts], lowercase), 900, lowercase)
+    return train_wordpiece(count_words([texts], lowercase), 900, lowercase)
 
 
 @pytest.fixture(scope="module")
@@ -70,14 +69,16 @@ def test_a_piece_needs_several_different_tweets():
     copied = "Zutanita nos debe el alquiler desde hace tres meses"
     copies = [*[copied] * 40, *(f"RT @ana: {copied} #tag{n} {word}" for n, word in enumerate(TWEETS[0].split()))]
     different = [f"{tweet} Menganita" for tweet in TWEETS[:3]]
-    pieces = train(count([[*TWEETS, *copies, *different, "Fulanita " * 50]], True), 30_000, True).get_vocab()
+    pieces = train_wordpiece(
+        count_words([[*TWEETS, *copies, *different, "Fulanita " * 50]], True), 30_000, True
+    ).get_vocab()
     assert "menganita" in pieces
     assert not [piece for piece in pieces if "zutan" in piece or "fulan" in piece]
 
 
 def test_personal_values_leave_no_piece_however_many_tweets_have_them():
     values = "zqkana.zqkruiz@zqkmail.com, gracias@zqkeva, twitter.com/zqkluz, @zqk.zqksol, 0412-987 65 43, X9876543L"
-    tokenizer = train(count([[f"{tweet} {values}" for tweet in TWEETS]], True), 30_000, True)
+    tokenizer = train_wordpiece(count_words([[f"{tweet} {values}" for tweet in TWEETS]], True), 30_000, True)
     assert not [piece for piece in tokenizer.get_vocab() if re.search("zq|qk|98|87|65|43|41", piece)]
     assert "[UNK]" not in tokenizer.encode(values).tokens
 
@@ -95,7 +96,7 @@ def test_stock_transformers_gives_the_training_ids(stock, ours):
 
 def test_of_a_very_long_text_only_the_start_is_split(stock, ours):
     long, start = "qué día tan bueno, " * 1_000_000, "qué día tan bueno, " * 99
-    assert ours.sequences([long], 64, [long]) == ours.sequences([start], 64, [start])
+    assert ours.sequences([long], 512, [long]) == ours.sequences([start], 512, [start])
     assert ours.sequences([" " * 20_000 + "fin"], 64)[1] == 1
 
 
@@ -116,4 +117,4 @@ def test_typed_special_tokens_are_only_text(stock, ours, text):
     ],
 )
 def test_a_tweet_splits_between_sentences(tweet, halves):
-    assert split_in_two(tweet) == halves
+    assert split_sentence_pair(tweet) == halves

@@ -7,7 +7,7 @@ from safetensors.numpy import load_file
 
 from support import trained
 from tuitbert.core.errors import UserError
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 WORDS = ["Niño", "niño", "😂", "buenos_días", "año", "04149871234"]
 TABLE = np.arange(18, dtype=np.float32).reshape(6, 3) / 8

@@ -1,1 +1,1 @@
-"""Files of objects with named fields: JSON in all its forms, and Parquet."""
+"""Formats that hold objects with named fields: JSON in all its forms, and Parquet."""

@@ -1,4 +1,4 @@
-"""JSON lines, JSON, and a personal archive's JavaScript."""
+"""JSON lines, JSON, and the JavaScript files of a personal Twitter archive."""
 
 import json
 import re
@@ -11,56 +11,80 @@ import orjson
 
 from ....core.errors import UserError
 from .. import limits
-from ..layout import Layout
-from ..record import Broken, Record, Row, Rows
+from ..record import BrokenLine, Record, Row, Rows
 from ..source import Source
-from .fields import Objects
-from .long_posts import NOTE_FILES, LongPosts
+from .reader import ObjectReader
+from .twitter import NOTE_FILES, LongPosts
 
-ASSIGNMENT = re.compile(r"\s*(window\.YTD\.(?P<topic>\w+)\.part\d+|Grailbird\.data\.\w+)\s*=")
+_ASSIGNMENT = re.compile(r"\s*(window\.YTD\.(?P<topic>\w+)\.part\d+|Grailbird\.data\.\w+)\s*=")
+_LIST_OR_INDENTED_OBJECT = re.compile(r'\[\s*[{\]]|\[{9}|\{[ \t]*[\r\n]|\[\s*"(\\.|[^"\\])*+",\s*"')
+_OBJECT, _COMPACT_OBJECT = re.compile(r'\{\s*["}]'), re.compile(r'^\{"')
 _BETWEEN_VALUES = re.compile(r"[\s,;]*")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 
 
 @dataclass(slots=True)
 class JsonLine(Row):
-    """Not parsed yet, so that a worker can pass quickly over the lines that are another's."""
+    """A line that has not been parsed yet, so that a worker can quickly skip the lines of other workers."""
 
     content: str
-    objects: Objects
+    objects: ObjectReader
 
-    def rows(self) -> list[Record | Broken]:
+    def parse(self) -> list[Record | BrokenLine]:
         try:
             item = orjson.loads(self.content)
         except orjson.JSONDecodeError:
-            if reason := self.objects.source.undecodable(self.content):
-                return [Broken(self.line, reason)]
+            if reason := self.objects.source.decoding_error(self.content):
+                return [BrokenLine(self.line, reason)]
             try:
-                item = json.loads(self.content)  # also takes NaN and half an emoji
+                item = json.loads(self.content)  # unlike orjson, it accepts NaN and lone surrogates
             except RecursionError:
-                return [Broken(self.line, limits.TOO_DEEP)]
+                return [BrokenLine(self.line, limits.TOO_DEEP)]
             except ValueError as error:
-                return [Broken(self.line, f"not valid JSON ({getattr(error, 'msg', error)})")]
+                return [BrokenLine(self.line, f"not valid JSON ({getattr(error, 'msg', error)})")]
         rows = self.objects.rows(self.line, item)
         if len(rows) != 1 or isinstance(rows[0], Record):
             return rows
-        if _too_deep(self.content):
-            return [Broken(self.line, limits.TOO_DEEP)]
-        # orjson rounds an integer beyond 64 bits, which would pass for a spreadsheet's doing.
+        if _is_too_deep(self.content):
+            return [BrokenLine(self.line, limits.TOO_DEEP)]
+        # orjson rounds an integer beyond 64 bits, and the id would be refused as if a spreadsheet had rounded it.
         return self.objects.rows(self.line, json.loads(self.content))
 
 
-def read_json_lines(source: Source, layout: Layout) -> Iterator[JsonLine]:
-    lines, objects = enumerate(source.lines(), 1), Objects(source, layout)
+def is_json(source: Source) -> bool:
+    if _ASSIGNMENT.match(source.opening) or _LIST_OR_INDENTED_OBJECT.match(source.opening):
+        return True
+    if _OBJECT.match(source.opening):
+        return _first_value_spans_lines(source.start.lstrip())
+    has_value = re.search(r"^[\[{]", source.opening, re.MULTILINE)
+    return ".json" in source.suffixes and bool(has_value) and not is_json_lines(source)
+
+
+def is_json_lines(source: Source) -> bool:
+    # A dump may start in the middle of a line, or with a collector's message.
+    return (
+        bool(_OBJECT.match(source.opening)) or ".jsonl" in source.suffixes or source.most_lines_match(_COMPACT_OBJECT)
+    )
+
+
+def _first_value_spans_lines(text: str) -> bool:
+    try:
+        return "\n" in text[: json.JSONDecoder().raw_decode(text)[1]]
+    except (ValueError, RecursionError):
+        return False
+
+
+def read_json_lines(source: Source) -> Iterator[JsonLine]:
+    lines, objects = enumerate(source.lines(), 1), ObjectReader(source)
     return (JsonLine(number, line, objects) for number, line in lines if not line.isspace())
 
 
-def read_json(source: Source, layout: Layout) -> Rows:
-    assignment = ASSIGNMENT.match(source.start)
+def read_json(source: Source) -> Rows:
+    assignment = _ASSIGNMENT.match(source.start)
     if assignment and assignment["topic"] not in (None, "tweet", "tweets", "deleted_tweets", "community_tweet"):
         raise UserError(f"{source.path} holds an archive's {assignment['topic']}, not tweets. Name its data/tweets.js.")
-    objects = Objects(source, layout)
-    notes = assignment and LongPosts(item for file in source.beside(NOTE_FILES) for _, item in _values(file))
+    objects = ObjectReader(source)
+    notes = assignment and LongPosts(item for file in source.siblings(NOTE_FILES) for _, item in _values(file))
     for line, item in _values(source):
         if notes:
             notes.complete(item)
@@ -68,13 +92,13 @@ def read_json(source: Source, layout: Layout) -> Rows:
 
 
 def _values(source: Source) -> Iterator[tuple[int, Any]]:
-    """Each top-level value with its line, or each item where that value is a list. Only one is in memory.
+    """Stream each top-level value with its line number, or each item if that value is a list.
 
-    Not ijson, which refuses NaN, turns half an emoji into another character, and gives no line for an error.
+    ijson would refuse NaN, turn a lone surrogate into another character, and give no line number for an error.
     """
     chunks, decoder = source.chunks(), json.JSONDecoder()
     text, counted, line, in_list = next(chunks, ""), 0, 1, False
-    position = assignment.end() if (assignment := ASSIGNMENT.match(text)) else 0
+    position = assignment.end() if (assignment := _ASSIGNMENT.match(text)) else 0
     while True:
         position = _BETWEEN_VALUES.match(text, position).end()  # pyright: ignore[reportOptionalMemberAccess]
         line, counted = line + text.count("\n", counted, position), position
@@ -98,12 +122,12 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
                 raise source.refusal(line, f"{limits.TOO_LONG}. Save it as a list, or as JSON lines") from None
             cause = "the file ends inside a list" if position == len(text) else cause
             raise source.refusal(line + text.count("\n", position, stop), f"not valid JSON ({cause})") from None
-        if reason := source.undecodable(text[position:end]):
+        if reason := source.decoding_error(text[position:end]):
             raise source.refusal(line, reason)
         yield line, item
         position = end
 
 
-def _too_deep(text: str) -> bool:
+def _is_too_deep(text: str) -> bool:
     brackets = re.findall(r"[][{}]", _STRING.sub("", text))
     return any(depth > limits.NESTING for depth in accumulate(1 if each in "[{" else -1 for each in brackets))

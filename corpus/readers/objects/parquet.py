@@ -5,20 +5,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from ....core.errors import UserError
-from ..archives import require_sane_ratio, unpacking_allowed
-from ..layout import Layout
+from ..archives import check_compression_ratio, max_unpacked_bytes
 from ..record import Rows
 from ..source import Source
-from .fields import Objects
+from .reader import ObjectReader
 
 BATCH_ROWS = 1024
 
 
-def read_parquet(source: Source, layout: Layout) -> Rows:
+def is_parquet(source: Source) -> bool:
+    return source.sample.startswith(b"PAR1") and b"\0" in source.sample
+
+
+def read_parquet(source: Source) -> Rows:
     import pyarrow
     import pyarrow.parquet
 
-    objects, number, unpacked = Objects(source, layout), 0, 0
+    objects, number, unpacked = ObjectReader(source), 0, 0
     with source.seekable() as file:
         packed = file.seek(0, 2)
         try:
@@ -26,17 +29,21 @@ def read_parquet(source: Source, layout: Layout) -> Rows:
             groups = map(table.metadata.row_group, range(table.num_row_groups))
             chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
             sizes = [max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks]
-            require_sane_ratio(source.path, packed, sum(sizes))
-            # One stored text can stand for every row of its chunk, so a batch must fit even then.
-            batch_size = min(BATCH_ROWS, int(unpacking_allowed(packed) // max([1, *sizes])))
-            # A hub data set numbers its labels, and keeps their names beside the schema.
+            check_compression_ratio(source.path, packed, sum(sizes))
+            # Dictionary encoding lets one stored text fill every row of a chunk, and a batch must fit even then.
+            batch_size = min(BATCH_ROWS, int(max_unpacked_bytes(packed) // max([1, *sizes])))
+            # A hub data set stores a ClassLabel as a number, with the names in the schema's metadata.
             from_hub = any(part.startswith("datasets--") for part in source.path.parts)
             classes = _class_names(table.schema_arrow.metadata or {}) if from_hub else {}
             for batch in table.iter_batches(batch_size):
                 unpacked += batch.nbytes
-                require_sane_ratio(source.path, packed, unpacked * table.metadata.num_rows // (number + len(batch)))
+                check_compression_ratio(
+                    source.path, packed, unpacked * table.metadata.num_rows // (number + len(batch))
+                )
                 for item in batch.to_pylist():
-                    item |= {column: _named(item[column], names) for column, names in classes.items() if column in item}
+                    item |= {
+                        column: _to_names(item[column], names) for column, names in classes.items() if column in item
+                    }
                     yield from objects.rows(number := number + 1, item)
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
             raise UserError(f"{source.path} is not a whole Parquet file: {error}") from error
@@ -48,5 +55,5 @@ def _class_names(metadata: Mapping[bytes, bytes]) -> dict[str, dict[int, str]]:
     return {column: dict(enumerate(feature["names"])) for column, feature in items.items() if "names" in feature}
 
 
-def _named(numbers: Any, names: dict[int, str]) -> Any:
+def _to_names(numbers: Any, names: dict[int, str]) -> Any:
     return list(map(names.get, numbers)) if isinstance(numbers, list) else names.get(numbers)

@@ -5,8 +5,8 @@ import zipfile
 
 import pytest
 
-from tuitbert.corpus.filters import reason_to_drop
-from tuitbert.corpus.readers import Layout, read_records
+from tuitbert.corpus.filters import drop_reason
+from tuitbert.corpus.readers import FileLayout, read_records
 from tuitbert.corpus.settings import CorpusSettings
 
 WHOLE, CUT = "Un texto largo, que no cabía entero", "Un texto largo, que…"
@@ -82,9 +82,9 @@ def test_twint_lists_users_where_others_give_the_parent(tmp_path):
         "4\t4\t2020-03-14\teva\tYes\ten\tFalse\t[]\n"
     )
     assert read(tmp_path / "twint.csv")[0] == ("2", "Sí", None)
-    tweets = read_records(tmp_path / "twint.csv", Layout().only("text", "language", "retweet"))
+    tweets = read_records(tmp_path / "twint.csv", FileLayout().only("text", "language", "retweet"))
     settings = CorpusSettings(files=["twint.csv"])
-    assert [reason_to_drop(tweet, settings) for tweet in tweets] == [None, "retweets", "other_languages"]
+    assert [drop_reason(tweet, settings) for tweet in tweets] == [None, "retweets", "other_languages"]
 
 
 def test_a_twilbert_pair_is_a_tweet_and_its_reply(tmp_path):

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuitbert.core.privacy import impersonal
-from tuitbert.tokenizer.counting import count
-from tuitbert.tokenizer.normalise import normaliser, word_splitter
+from tuitbert.tokenizer.normalizer import build_normalizer, build_pre_tokenizer
+from tuitbert.tokenizer.wordpiece import count_words
 
-CLEAN, SPLITTER = normaliser(lowercase=True), word_splitter()
+NORMALIZER, PRE_TOKENIZER = build_normalizer(lowercase=True), build_pre_tokenizer()
 PIECES = [
     "ja",
     "JE",
@@ -29,12 +29,12 @@ TWEETS = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=8).map
 
 
 def words(text):
-    return [word for word, _ in SPLITTER.pre_tokenize_str(CLEAN.normalize_str(text))]
+    return [word for word, _ in PRE_TOKENIZER.pre_tokenize_str(NORMALIZER.normalize_str(text))]
 
 
 @given(TWEETS)
 def test_splitting_loses_nothing_but_spaces(text):
-    assert "".join("".join(words(text)).split()) == "".join(CLEAN.normalize_str(text).split())
+    assert "".join("".join(words(text)).split()) == "".join(NORMALIZER.normalize_str(text).split())
 
 
 @given(TWEETS, TWEETS)
@@ -45,7 +45,7 @@ def test_a_text_does_not_change_its_neighbour(first, second):
 @given(st.lists(TWEETS, max_size=3))
 def test_the_counted_words_are_those_that_the_tokenizer_sees(texts):
     expected = Counter(word for text in texts for word in words(impersonal(text)))
-    assert count([texts], lowercase=True).words == expected
+    assert count_words([texts], lowercase=True).words == expected
 
 
 @pytest.mark.parametrize(("unit", "expected"), [("a", "aaa"), ("ja", "jaja")])

@@ -9,7 +9,7 @@ from answers import TEXTS
 from tuitbert.core.errors import UserError
 from tuitbert.core.files import write_json
 from tuitbert.inference.folders import load_config
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 
 def test_a_sentencepiece_file_is_enough(tmp_path):

@@ -1,0 +1,67 @@
+"""Guesses about delimited text: whether a file is a table, its delimiter, and whether its quotes are syntax.
+
+`csv.Sniffer` cannot do this. It fails on a title above the header and on a single column, and takes `'` for a quote.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from ..source import Source
+
+DELIMITERS = "\t;|,"  # the comma is last, because it is the one that cells most often hold
+# In prose a space follows a comma, and `;)` is a wink. The last is for R's write.table, which delimits with spaces.
+_DELIMITER_PATTERNS = ("\t", ",(?! )", ";(?! |-?[)(])", r"\|(?! )", '^"" .*""')
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_QUOTED_TSV_CELL = re.compile(rf"(?<![^\t\n]){_QUOTED.pattern}(?![^\t\n])")
+
+
+def looks_delimited(source: Source) -> bool:
+    """Return whether the file is named as a table, or most of its first lines have the same count of a delimiter."""
+    if {".csv", ".tsv"} & source.suffixes:
+        return any(map(str.strip, source.head))
+    stripped = (line.strip()[:2000] for line in source.head[:50])
+    lines = [re.sub(r"&#?\w+;", "", _QUOTED.sub('""', line)) for line in stripped if line]
+    for pattern in _DELIMITER_PATTERNS if lines else []:
+        [(count, agreeing)] = Counter(len(re.findall(pattern, line)) for line in lines).most_common(1)
+        if count and agreeing >= max(0.8 * len(lines), 2 if count > 1 or pattern == "\t" else 3):
+            return True
+    return False
+
+
+def guess_delimiter(lines: Sequence[str]) -> str:
+    """Return the delimiter that the most lines have outside quotes, or a tab if fewer than half have any."""
+    unquoted = [line for line in _QUOTED.sub('""', "\n".join(lines)).split("\n") if line.strip()]
+    counts = {delimiter: sum(delimiter in line for line in unquoted) for delimiter in DELIMITERS}
+    best = max(counts, key=counts.__getitem__)
+    return best if 2 * counts[best] >= len(unquoted) else "\t"
+
+
+def header_delimiters(line: str) -> list[str]:
+    """Return the delimiters that a possible header has, the most frequent first."""
+    return sorted((each for each in "\t,;|" if each in line), key=line.count, reverse=True) or ["\t"]
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """Split one line leniently, for use while the table's dialect is still unknown."""
+    if delimiter == "\t":
+        return [cell[1:-1] if _QUOTED.fullmatch(cell) else cell for cell in line.rstrip("\n").split("\t")]
+    return next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def has_padded_quotes(text: str, delimiter: str) -> bool:
+    """Return whether a space stands between a delimiter and an opening quote, as in a file that was typed."""
+    return bool(re.search(f'{re.escape(delimiter)} +"(?!")', text))
+
+
+def is_quoted_tsv(text: str) -> bool:
+    """Return whether the quotes of a TSV are syntax, as spreadsheets write them, or text, as the shared tasks do.
+
+    They are syntax if every row has a quoted cell, or if more cells need their quotes than have stray ones.
+    """
+    quoted, rest = _QUOTED_TSV_CELL.findall(text), _QUOTED_TSV_CELL.sub("_", text)
+    needed = sum(bool(re.search('["\t\n]', cell[1:-1])) for cell in quoted)
+    stray = len(re.findall('"[^\t\n]*', rest))
+    rows = sum(bool(line.strip()) for line in rest.split("\n"))
+    return '"' not in text or len(quoted) >= rows or needed > stray
