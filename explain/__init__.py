@@ -1,1 +1,1 @@
-"""What a trained model attends to."""
+"""Interpretability: word attributions, attention head ablation, and audits of a trained classifier."""

@@ -10,39 +10,39 @@ HEADS_FILE, WORDS_FILE, TEXTS_FILE = "heads.json", "words.tsv", "texts.jsonl"
 
 
 class ExplainSettings(StageSettings):
-    """Finds the heads and words that a classifier relies on, from a sample of the dev split."""
+    """Finds the heads and words that a classifier relies on, on a sample of the dev split."""
 
     classifier: Annotated[str, Input(("classify",), external=True)]
     """A fine-tuned BERT, ALBERT or `te`: a stage, a REF, a folder or `hub:org/name`."""
     data: Annotated[str, Input(("dataset",))]
-    """The labelled texts. Test is never read, and train only by `audits`."""
+    """The labelled texts. The test split is never read, and train is read only by `audits`."""
     lexicons: Lexicons = {}
     """Files of words under `positive`, `negative`, `shifters` or `intensifiers`; under `polarity`, files with both."""
     rows: Count = 500
-    """The most texts to read, sampled in proportion to their labels."""
+    """The most texts to explain, as a stratified sample."""
     ablation_rows: Count | None = None
-    """How many of those are scored with heads off. Default: fewer the larger the model, and at least 64."""
+    """How many of those texts head ablation is scored on. Default: fewer for a larger model, and at least 64."""
     head_sets: Annotated[int, Field(ge=0)] = 128
-    """With more than 8 heads, the most sets of several heads to switch off."""
+    """In a model of more than 8 heads, the most sets of several heads to ablate."""
     seed: Seed = 0
-    """Chooses the sample, and the words that are removed at random."""
+    """The seed of the sample, and of the words that are removed at random."""
     audits: Annotated[list[Literal[*AUDITS]], OneOrMany] = []  # pyright: ignore[reportInvalidTypeForm]
-    """Further tests of the classifier, of `triggers`, `authors`, `likeness` and `pruning`."""
+    """Further tests of the classifier: any of `triggers`, `authors`, `likeness` and `pruning`."""
     trigger_words: Count = 3
-    """For `triggers`: the length of each class's."""
+    """For `triggers`: the number of words in each class's trigger."""
     start: Annotated[str | None, Input(("pretrain", "classify", "vectors"), external=True)] = None
     """For `authors` and `pruning`, which train the classifier again: its `encoder`, or its `vectors`."""
     group_by: Literal["author", "topic", "variant", "group"] = "author"
-    """For `authors`: what to keep apart. For an annotator, name that column `group` in the dataset."""
+    """For `authors`: the groups to keep apart. For an annotator, name that column `group` in the dataset."""
     variants: Annotated[Names, Field(max_length=2)] = []
-    """For `likeness` and `pruning`: the two to compare. Default: the largest."""
+    """For `likeness` and `pruning`: the two variants to compare. Default: the two largest."""
     compare_with: Annotated[str | None, Input(("pretrain", "classify"), external=True)] = None
-    """For `likeness`: another encoder or classifier."""
+    """For `likeness`: another encoder or classifier to compare with."""
     pruning_rounds: Annotated[int, Field(ge=1, le=8)] = 4
-    """For `pruning`: how many times the weights are halved."""
+    """For `pruning`: how many times half of the remaining weights are pruned."""
 
     @model_validator(mode="after")
-    def _suits_the_audits(self) -> Self:
+    def _keys_match_audits(self) -> Self:
         for key, field in type(self).model_fields.items():
             takers = [name for name, audit in AUDITS.items() if key in audit.options]
             asked = [name for name in takers if name in self.audits]
@@ -53,5 +53,5 @@ class ExplainSettings(StageSettings):
                     f"the audit {asked[0]} needs start, the encoder or vectors that the classifier began from"
                 )
         if len(set(self.variants)) < len(self.variants):
-            raise ValueError("variants names one twice")
+            raise ValueError("variants names the same variant twice")
         return self

@@ -1,61 +1,82 @@
-"""The explain stage: find the heads that carry each class, read every text, and test the explanations."""
+"""The explain stage, which ablates heads, attributes predictions to words, and tests those attributions."""
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.errors import UserError
 from ..core.files import write_json
+from ..core.keyed import keyed
 from ..core.progress import StepProgress, say, warn
 from ..core.stage import Context, Metrics
 from ..corpus.lexicon import Lexicon
 from ..finetune.exposure import Exposure
+from ..finetune.splits import load_splits, rows_of, task_of_dataset
 from ..inference.formats import config_of
 from ..inference.loading import load_classifier
 from ..inference.neural import NeuralClassifier
 from ..tasks import SINGLE_LABEL, task_name
-from .ablation import Ablation, Outcome, affordable_rows
-from .audits.subject import Subject
-from .faithfulness import faithfulness
-from .heads import Head, grid_of, has_heads, heads_of
-from .reading import read
-from .relevance import Explanation, explanation
-from .sample import Sample, sample_of
-from .search import EXHAUSTIVE_HEADS, Search, most_sets, search
+from .ablation import (
+    EXHAUSTIVE_HEADS,
+    Ablation,
+    AblationScores,
+    Head,
+    HeadSearch,
+    affordable_rows,
+    all_heads,
+    exposes_attention,
+    head_grid,
+    max_head_sets,
+    search_heads,
+)
+from .attribution import Explanation, TokenizedText, build_explanation, comprehensiveness, tokenize_texts, trace_texts
+from .audits.base import AuditContext
 from .settings import HEADS_FILE, TEXTS_FILE, WORDS_FILE, ExplainSettings
-from .vocabulary import Received, cue_words
+from .word_statistics import AttentionStatistics, cue_words
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Texts from the dev split, in an order such that every prefix is a stratified sample."""
+
+    ids: list[str]
+    texts: list[TokenizedText]
+    truth: NDArray[np.int64]
+    available: int
 
 
 def run(settings: ExplainSettings, context: Context) -> Metrics:
-    received = Received(Lexicon(settings.lexicons))
-    classifier = _with_heads(Path(settings.classifier))
+    statistics = AttentionStatistics(Lexicon(settings.lexicons))
+    classifier = _load_classifier(Path(settings.classifier))
     network, labels = classifier.network, classifier.labels
-    sample = sample_of(settings, classifier, Exposure.of(settings.classifier, context))
-    heads, audits = heads_of(network), Subject(classifier, sample, settings, context).audits()
-    ablation, by_layer, searches = _switch_off(classifier, sample, settings, context)
-    carriers = [each.carriers for each in searches]
+    sample = _sample_dev(settings, classifier, Exposure.of(settings.classifier, context))
+    heads, audits = all_heads(network), AuditContext(classifier, sample.texts, settings, context).audits()
+    ablation, by_layer, searches = _ablate(classifier, sample, settings, context)
+    class_heads = [each.class_heads for each in searches]
 
-    say(f"{context.name}: reading {len(sample.texts):,} of {sample.available:,} dev texts")
+    say(f"{context.name}: explaining {len(sample.texts):,} of {sample.available:,} dev texts")
     by_row: dict[int, Explanation] = {}
-    for row, reading in read(network, sample.texts):
-        received.add(sample.texts[row].words, reading.received)
-        by_row[row] = explanation(sample.texts[row], reading, labels, carriers)
+    for row, trace in trace_texts(network, sample.texts):
+        statistics.add(sample.texts[row].words, trace.received)
+        by_row[row] = build_explanation(sample.texts[row], trace, labels, class_heads)
     explanations = [by_row[row] for row in sorted(by_row)]
-    faithful = faithfulness(network, sample.texts, explanations, settings.seed)
-    if doubtful := [method for method, figures in faithful.items() if not figures["faithful"]]:
-        warn(f"{context.name}: not shown to rank words better than chance: {', '.join(doubtful)}.")
+    faithful = comprehensiveness(network, sample.texts, explanations, settings.seed)
+    if unfaithful := [method for method, metrics in faithful.items() if not metrics["faithful"]]:
+        warn(f"{context.name}: these methods are not shown to rank words better than chance: {', '.join(unfaithful)}.")
 
-    received.write(context.output / WORDS_FILE, heads)
+    statistics.write(context.output / WORDS_FILE, heads)
     _write_texts(context.output / TEXTS_FILE, sample, explanations, labels)
     by_head = {
         "intact": _scores(ablation.intact, labels),
-        "layers": [_scores(outcome, labels) for outcome in by_layer],
-        "heads": _head_figures(heads, ablation, received),
-        "search": {label: _search_figures(each) for label, each in zip(labels, searches, strict=True)},
+        "layers": [_scores(scores, labels) for scores in by_layer],
+        "heads": _head_metrics(heads, ablation, statistics),
+        "search": {label: _search_metrics(each) for label, each in zip(labels, searches, strict=True)},
     }
     write_json(context.output / HEADS_FILE, by_head)
     return {
@@ -63,27 +84,27 @@ def run(settings: ExplainSettings, context: Context) -> Metrics:
         "rows": len(sample.texts),
         "ablation_rows": len(ablation.truth),
         "texts_cut": classifier.texts_cut,
-        **dict(zip(("layers", "heads"), grid_of(network), strict=True)),
-        "head_sets": len(ablation.outcomes) - 1,
+        **dict(zip(("layers", "heads"), head_grid(network), strict=True)),
+        "head_sets": len(ablation.scores) - 1,
         "exhaustive": len(heads) <= EXHAUSTIVE_HEADS,
-        "class_heads": {label: list(map(str, own)) for label, own in zip(labels, carriers, strict=True)},
+        "class_heads": {label: list(map(str, own)) for label, own in zip(labels, class_heads, strict=True)},
         "cue_words": {label: cue_words(explanations, label) for label in labels},
         "faithfulness": faithful,
-        "lexicons": received.coverage(),
-        "polarity_ratio": _polarity_ratios(received, heads, dict(zip(labels, carriers, strict=True))),
-        **({"audits": {name: _audited(name, audit, context) for name, audit in audits.items()}} if audits else {}),
+        "lexicons": statistics.coverage(),
+        "polarity_ratio": _polarity_ratios(statistics, heads, dict(zip(labels, class_heads, strict=True))),
+        **({"audits": {name: _run_audit(name, audit, context) for name, audit in audits.items()}} if audits else {}),
     }
 
 
-def _audited(name: str, audit: Callable[[], Metrics], context: Context) -> Metrics:
-    say(f"{context.name}: the audit of {name}")
+def _run_audit(name: str, audit: Callable[[], Metrics], context: Context) -> Metrics:
+    say(f"{context.name}: running the {name} audit")
     return audit()
 
 
-def _with_heads(folder: Path) -> NeuralClassifier:
+def _load_classifier(folder: Path) -> NeuralClassifier:
     if (task := task_name(config_of(folder))) != SINGLE_LABEL:
         raise UserError(f"classifier: this stage takes a single-label classifier, and this is a {task} model.")
-    if not has_heads(classifier := load_classifier(folder)):
+    if not exposes_attention(classifier := load_classifier(folder)):
         raise UserError(
             "classifier: this stage looks inside the attention of a BERT, an ALBERT or te, and this model is none of "
             "them. `tuitbert explain` can still rank the words of a text, by leaving each out."
@@ -92,45 +113,76 @@ def _with_heads(folder: Path) -> NeuralClassifier:
     return classifier
 
 
-def _switch_off(
+def _sample_dev(settings: ExplainSettings, classifier: NeuralClassifier, exposure: Exposure) -> Sample:
+    """Sample the dev texts that the classifier was not trained on. The test split is never read."""
+    if (task := task_of_dataset(settings.data)) != classifier.task.name:
+        raise UserError(f"data: its task is {task}, and the classifier's is {classifier.task.name}.")
+    dev = load_splits(settings.data, "label")["dev"]
+    if not (unseen := np.flatnonzero(~exposure.has_learnt(dev["text"])).tolist()):
+        raise UserError(
+            "classifier: it was trained on every dev text of data, so its scores on them would be inflated. "
+            "Name one that was trained without refit or folds, or a dataset with other dev texts."
+        )
+    dev = rows_of(dev | {"id": [each or str(row) for row, each in enumerate(dev["id"], 1)]}, unseen)
+    if unknown := sorted(set(dev["label"]) - set(classifier.labels)):
+        raise UserError(f"data: the labels {unknown} are not among the classifier's {classifier.labels}.")
+    truth = np.array(list(map(classifier.labels.index, dev["label"])))
+    rows = _stratified_order(truth, settings.seed)[: settings.rows]
+    contexts = [dev["context"][row] for row in rows] if "context" in dev else None
+    texts = tokenize_texts(classifier, [dev["text"][row] or "" for row in rows], contexts)
+    if not (kept := {row: text for row, text in zip(rows, texts, strict=True) if text.words}):
+        raise UserError("data: the classifier reads no word in the sampled dev texts.")
+    ids = [dev["id"][row] for row in kept]
+    return Sample(ids, list(kept.values()), truth[list(kept)], len(truth))
+
+
+def _stratified_order(truth: NDArray, seed: int) -> list[int]:
+    shuffled, positions = np.argsort(keyed(seed, np.arange(len(truth)))), np.zeros(len(truth))
+    for label in np.unique(truth):
+        members = shuffled[truth[shuffled] == label]
+        positions[members] = np.arange(len(members)) / len(members)
+    return np.argsort(positions, kind="stable").tolist()
+
+
+def _ablate(
     classifier: NeuralClassifier, sample: Sample, settings: ExplainSettings, context: Context
-) -> tuple[Ablation, list[Outcome], list[Search]]:
+) -> tuple[Ablation, list[AblationScores], list[HeadSearch]]:
     network, sequences = classifier.network, [text.tokens for text in sample.texts]
-    heads, (layers, _) = heads_of(network), grid_of(network)
-    passes = 1 + layers + most_sets(len(heads), settings.head_sets)
+    heads, (layers, _) = all_heads(network), head_grid(network)
+    passes = 1 + layers + max_head_sets(len(heads), settings.head_sets)
     rows = min(len(sequences), settings.ablation_rows or affordable_rows(network, sequences, passes))
     with StepProgress(context, 0, passes) as progress:
         steps = count(1)
 
         def advance() -> None:
-            progress.update(next(steps), f"switching heads off on {rows:,} texts")
+            progress.update(next(steps), f"ablating heads on {rows:,} texts")
 
         ablation = Ablation(network, sequences[:rows], sample.truth[:rows], classifier.labels, advance)
         for head in heads:
             ablation.without_heads([head])
         by_layer = [ablation.without_layer(layer) for layer in range(layers)]
-        return ablation, by_layer, search(ablation, heads, settings.head_sets)
+        return ablation, by_layer, search_heads(ablation, heads, settings.head_sets)
 
 
-def _scores(outcome: Outcome, labels: Sequence[str]) -> dict[str, Any]:
-    f1 = dict(zip(labels, outcome.f1.round(4).tolist(), strict=True))
-    return {"macro_f1": round(outcome.macro_f1, 4), "loss": round(outcome.loss, 6), "f1": f1}
+def _scores(scores: AblationScores, labels: Sequence[str]) -> dict[str, Any]:
+    f1 = dict(zip(labels, scores.f1.round(4).tolist(), strict=True))
+    return {"macro_f1": round(scores.macro_f1, 4), "loss": round(scores.loss, 6), "f1": f1}
 
 
-def _head_figures(heads: Sequence[Head], ablation: Ablation, received: Received) -> dict[str, Any]:
-    groups, ratio = received.by_group(), received.polarity_ratio() if received.polar().any() else None
+def _head_metrics(heads: Sequence[Head], ablation: Ablation, statistics: AttentionStatistics) -> dict[str, Any]:
+    groups, ratio = statistics.by_group(), statistics.polarity_ratio() if statistics.polar().any() else None
     return {
         str(head): {
             "off": _scores(ablation.without_heads([head]), ablation.labels),
             "received": {group: round(float(means[head]), 6) for group, means in groups.items()},
             "polarity_ratio": None if ratio is None else round(float(ratio[head]), 2),
-            "words": received.per_piece.highest(head),
+            "words": statistics.per_piece.highest(head),
         }
         for head in heads
     }
 
 
-def _search_figures(found: Search) -> dict[str, Any]:
+def _search_metrics(found: HeadSearch) -> dict[str, Any]:
     return {
         "harmful_sets": len(found.harmful),
         "counts": {str(head): times for head, times in found.counts.items()},
@@ -138,17 +190,19 @@ def _search_figures(found: Search) -> dict[str, Any]:
     }
 
 
-def _polarity_ratios(received: Received, heads: Sequence[Head], carriers: dict[str, list[Head]]) -> Metrics:
-    if not (polar := received.polar()).any():
+def _polarity_ratios(
+    statistics: AttentionStatistics, heads: Sequence[Head], class_heads: dict[str, list[Head]]
+) -> Metrics:
+    if not (polar := statistics.polar()).any():
         return {}
-    ratio = received.polarity_ratio()
+    ratio = statistics.polarity_ratio()
 
     def mean(chosen: Sequence[Head]) -> float | None:
         return round(float(np.mean([ratio[head] for head in chosen])), 2) if chosen else None
 
     classes = {
         label: {"class_heads": mean(own), "other_heads": mean([head for head in heads if head not in own])}
-        for label, own in carriers.items()
+        for label, own in class_heads.items()
     }
     return {"all_words": round(100 * float(polar.mean()), 2), "classes": classes}
 

@@ -1,4 +1,4 @@
-"""The table of audits. Each is a class that checks its `Subject` when it is made, and measures when it is called."""
+"""The table of audits. Each is a class that validates an `AuditContext`, and returns metrics when it is called."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,8 @@ class Audit:
 
 
 AUDITS = {
-    "triggers": Audit("triggers:Triggers", ("trigger_words",)),
-    "authors": Audit("authors:Authors", ("start", "group_by")),
-    "likeness": Audit("likeness:Likeness", ("variants", "compare_with")),
-    "pruning": Audit("pruning:Pruning", ("start", "variants", "pruning_rounds")),
+    "triggers": Audit("triggers:UniversalTriggers", ("trigger_words",)),
+    "authors": Audit("authors:AuthorLeakage", ("start", "group_by")),
+    "likeness": Audit("similarity:RepresentationSimilarity", ("variants", "compare_with")),
+    "pruning": Audit("pruning:LotteryTickets", ("start", "variants", "pruning_rounds")),
 }

@@ -1,31 +1,31 @@
-"""Whether the score owes something to having met the same authors, or annotators, in training (Geva et al., 2019)."""
+"""Tests whether a score depends on having seen the same authors or annotators in training (Geva et al., 2019)."""
 
 from ...core.stage import Metrics
 from ...corpus.settings import group_field
 from ...finetune.classify.folds import CrossValidation
 from ...scoring.comparison import standings
-from .subject import Subject
+from .base import AuditContext
 
 FOLDS = 3
 
 
-class Authors:
-    """Cross-validates twice: with folds drawn whoever wrote the rows, and with each group's rows in one fold."""
+class AuthorLeakage:
+    """Compares ordinary k-fold cross-validation with group k-fold, which keeps each group's rows in one fold."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject, self.group_by = subject, subject.settings.group_by
-        self.ways = {
-            "mixed": subject.training(folds=FOLDS),
-            "apart": subject.training(folds=FOLDS, group_by=self.group_by),
+    def __init__(self, audit: AuditContext) -> None:
+        self.audit, self.group_by = audit, audit.settings.group_by
+        self.schemes = {
+            "mixed": audit.retraining_settings(folds=FOLDS),
+            "apart": audit.retraining_settings(folds=FOLDS, group_by=self.group_by),
         }
-        with subject.runs("apart", self.ways["apart"]) as runs:
-            self.folds = CrossValidation(self.ways["apart"], subject.splits, runs)  # objects to a missing column
+        with audit.runs("apart", self.schemes["apart"]) as runs:
+            self.folds = CrossValidation(self.schemes["apart"], audit.splits, runs)  # refuses a missing column
 
     def __call__(self) -> Metrics:
         examples, systems = self.folds.examples, []
-        for name, settings in self.ways.items():
-            with self.subject.runs(name, settings) as runs:
-                logits = CrossValidation(settings, self.subject.splits, runs, name == "apart").held_out(settings)
+        for name, settings in self.schemes.items():
+            with self.audit.runs(name, settings) as runs:
+                logits = CrossValidation(settings, self.audit.splits, runs, name == "apart").held_out(settings)
             systems.append([examples.task.predictions(logits)])
         scores = standings(examples.truths, {"": list(range(len(examples.texts)))}, systems, "macro_f1")
         return {
@@ -34,7 +34,7 @@ class Authors:
             "rows": len(examples.texts),
             **{
                 name: {"macro_f1": round(each.mean, 4), "interval": each.interval}
-                for name, each in zip(self.ways, scores, strict=True)
+                for name, each in zip(self.schemes, scores, strict=True)
             },
             "p_value": scores[1].p_value,
         }

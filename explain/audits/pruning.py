@@ -1,4 +1,4 @@
-"""Lottery tickets: train, drop the smaller half of the weights, rewind the rest, repeat (Frankle and Carbin, 2019)."""
+"""Iterative magnitude pruning with rewinding, which looks for lottery tickets (Frankle and Carbin, 2019)."""
 
 from dataclasses import replace
 
@@ -14,37 +14,37 @@ from ...finetune.classify.runs import Finished, Runs
 from ...finetune.classify.selection import dev_score
 from ...finetune.evaluation import learnt_rows
 from ...modeling.encoder import Layers
-from .subject import Subject
+from .base import AuditContext
 
 NEXT_MASKS = "masks.safetensors"
 Masks = dict[str, Tensor]  # for each pruned matrix, which of its weights are kept
 
 
-class Pruning:
-    """The masks are found on the first variant. Each is then tried on the second too, beside a random one."""
+class LotteryTickets:
+    """Finds masks on the first variant, and trains each on both variants, beside a random mask of the same size."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject, self.seed = subject, subject.settings.seed
-        self.trainings = {variant: subject.training(train_on=[variant]) for variant in subject.variants}
-        self.left_out = learnt_rows(subject.splits, {})["dev"]
+    def __init__(self, audit: AuditContext) -> None:
+        self.audit, self.seed = audit, audit.settings.seed
+        self.trainings = {variant: audit.retraining_settings(train_on=[variant]) for variant in audit.variants}
+        self.left_out = learnt_rows(audit.splits, {})["dev"]
         if not self.trainings:
             raise UserError("audits: pruning needs a variant that both train and dev have.")
 
     def __call__(self) -> Metrics:
         (source, settings), *_ = self.trainings.items()
         rounds, masks = [], {}
-        with self.subject.runs("pruning", settings) as runs:
-            for number in range(self.subject.settings.pruning_rounds + 1):
-                ways = {"ticket": masks} | ({"random": shuffled(masks, self.seed)} if masks else {})
+        with self.audit.runs("pruning", settings) as runs:
+            for number in range(self.audit.settings.pruning_rounds + 1):
+                kinds = {"ticket": masks} | ({"random": random_masks(masks, self.seed)} if masks else {})
                 finished = {
                     variant: {
-                        way: self._train(runs, f"round-{number}-{way}", variant, each) for way, each in ways.items()
+                        kind: self._train(runs, f"round-{number}-{kind}", variant, each) for kind, each in kinds.items()
                     }
                     for variant in self.trainings
                 }
                 scores = {
-                    variant: {way: each.facts["macro_f1"] for way, each in by_way.items()}
-                    for variant, by_way in finished.items()
+                    variant: {kind: each.facts["macro_f1"] for kind, each in by_kind.items()}
+                    for variant, by_kind in finished.items()
                 }
                 rounds.append({"kept": finished[source]["ticket"].facts["kept"], "macro_f1": scores})
                 masks = load_file(finished[source]["ticket"].folder / NEXT_MASKS)
@@ -55,17 +55,17 @@ class Pruning:
 
         def finish(run: Run, trained: Trained) -> Metrics:
             if not order:
-                save_file(halved(matrices), run.folder / NEXT_MASKS)
+                save_file(magnitude_masks(matrices), run.folder / NEXT_MASKS)
             kept = torch.cat([each.flatten() != 0 for each in matrices.values()]).double().mean().item()
             return {"kept": round(100 * kept, 2), "macro_f1": dev_score(trained.dev_logits(), run.dev, "macro_f1")}
 
         pruned = replace(runs, prepare=lambda network: matrices.update(prune(network, masks)))
-        train, dev = train_and_dev(self.subject.splits, settings, left_out=self.left_out)
+        train, dev = train_and_dev(self.audit.splits, settings, left_out=self.left_out)
         return pruned.train(f"{name}-variant-{order + 1}", settings, train, dev, finish, blind=True)
 
 
 def prune(network: nn.Module, masks: Masks) -> dict[str, Tensor]:
-    """Returns the matrices of the layers. A weight that starts at zero and gets no gradient stays zero under AdamW."""
+    """Mask the layers' matrices and return them. A zero weight that gets no gradient stays zero under AdamW."""
     layers = next(each for each in network.modules() if isinstance(each, Layers))
     matrices: dict[str, Tensor] = {
         name: each.weight for name, each in layers.named_modules() if isinstance(each, nn.Linear)
@@ -76,13 +76,14 @@ def prune(network: nn.Module, masks: Masks) -> dict[str, Tensor]:
     return matrices
 
 
-def halved(matrices: dict[str, Tensor]) -> Masks:
-    """Each matrix loses its own half, for their scales differ."""
-    sizes = {name: each.detach().abs().cpu() for name, each in matrices.items()}
-    return {name: each > each[each > 0].median() for name, each in sizes.items()}
+def magnitude_masks(matrices: dict[str, Tensor]) -> Masks:
+    """Return masks that keep the larger half of the nonzero weights, matrix by matrix because their scales differ."""
+    magnitudes = {name: each.detach().abs().cpu() for name, each in matrices.items()}
+    return {name: each > each[each > 0].median() for name, each in magnitudes.items()}
 
 
-def shuffled(masks: Masks, seed: int) -> Masks:
+def random_masks(masks: Masks, seed: int) -> Masks:
+    """Return masks that keep as many weights of each matrix, at random positions."""
     generator = torch.Generator().manual_seed(seed)
     return {
         name: mask.flatten()[torch.randperm(mask.numel(), generator=generator)].view_as(mask)

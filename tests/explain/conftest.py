@@ -4,7 +4,7 @@ from transformers import AlbertConfig, AutoModelForSequenceClassification, BertC
 
 from tuitbert.inference.encoders import label_names
 from tuitbert.inference.folders import save_tokenizer
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 
 @pytest.fixture(scope="session")

@@ -9,11 +9,11 @@ from pydantic import ValidationError
 from support import CLASSIFIER, Project, context_in, run_recipe
 from tuitbert.core.errors import UserError
 from tuitbert.explain import stage
-from tuitbert.explain.audits.likeness import weighted_cca
-from tuitbert.explain.audits.pruning import halved, shuffled
+from tuitbert.explain.audits.pruning import magnitude_masks, random_masks
+from tuitbert.explain.audits.similarity import pwcca
 from tuitbert.explain.settings import ExplainSettings
 from tuitbert.pipeline.report.page import render
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 AUDITED = {"kind": "explain", "classifier": "signed", "data": "rows", "head_sets": 0, "ablation_rows": 4}
 
@@ -66,10 +66,10 @@ def test_a_model_is_wholly_like_itself_and_variants_of_one_source_are_above_chan
 def test_likeness_ignores_a_change_of_basis_and_sees_what_is_lost():
     generator = np.random.default_rng(0)
     states, noise = generator.normal(size=(2, 2000, 6))
-    assert weighted_cca(states, states @ generator.normal(size=(6, 6)) + 3) == 100
-    assert weighted_cca(states, np.hstack([states[:, :3], noise[:, :3]])) == pytest.approx(50, abs=4)
+    assert pwcca(states, states @ generator.normal(size=(6, 6)) + 3) == 100
+    assert pwcca(states, np.hstack([states[:, :3], noise[:, :3]])) == pytest.approx(50, abs=4)
     states[:, :3] *= 10
-    assert weighted_cca(states, np.hstack([states[:, :3], noise[:, :3]])) > 80
+    assert pwcca(states, np.hstack([states[:, :3], noise[:, :3]])) > 80
 
 
 def test_pruned_weights_stay_zero_and_every_mask_is_tried_on_both_variants(audited):
@@ -81,9 +81,9 @@ def test_pruned_weights_stay_zero_and_every_mask_is_tried_on_both_variants(audit
 
 
 def test_a_mask_keeps_the_larger_half_of_what_is_left():
-    masks = halved({"w": torch.tensor([[0, -5.0, 1, 0], [0, 4, -2, 0]])})
+    masks = magnitude_masks({"w": torch.tensor([[0, -5.0, 1, 0], [0, 4, -2, 0]])})
     assert masks["w"].tolist() == [[0, 1, 0, 0], [0, 1, 0, 0]]
-    assert shuffled(masks, 0)["w"].sum() == 2 and not shuffled(masks, 0)["w"].equal(masks["w"])
+    assert random_masks(masks, 0)["w"].sum() == 2 and not random_masks(masks, 0)["w"].equal(masks["w"])
 
 
 def test_the_report_shows_each_audit(audited):

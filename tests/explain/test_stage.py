@@ -10,7 +10,7 @@ from support import DEMO, context_in, json_lines, trained
 from tuitbert.core.errors import UserError
 from tuitbert.core.files import files_under, read_json
 from tuitbert.explain import stage
-from tuitbert.explain.relevance import explain_text
+from tuitbert.explain.attribution import explain_text
 from tuitbert.explain.settings import ExplainSettings
 from tuitbert.inference.loading import load_classifier
 

@@ -1,4 +1,4 @@
-"""What an audit is given."""
+"""The classifier, the data and the means of retraining that every audit is given."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,19 +15,20 @@ from ...finetune.classify.runs import Runs, runs_of
 from ...finetune.classify.settings import SEARCHABLE, ClassifySettings
 from ...finetune.splits import Splits, load_splits, manifest_of
 from ...inference.neural import NeuralClassifier
-from ..sample import Sample
+from ..attribution import TokenizedText
 from ..settings import ExplainSettings
 from . import AUDITS
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditContext:
     classifier: NeuralClassifier
-    sample: Sample
+    texts: list[TokenizedText]  # the stage's sample of dev
     settings: ExplainSettings
     context: Context
 
     def audits(self) -> dict[str, Callable[[], Metrics]]:
+        """Create the requested audits, so that a mistake in their settings is reported before any long work."""
         return {name: resolve_name(f"{__package__}.{AUDITS[name].source}")(self) for name in self.settings.audits}
 
     @cached_property
@@ -36,29 +37,30 @@ class Subject:
 
     @property
     def variants(self) -> list[str]:
-        """Two, or one if the dataset has no more."""
+        """The two variants to compare, or only one if the dataset has no more."""
         sizes = Counter(each for each in self.splits["train"]["variant"] if each in self._dev_variants)
-        for variant in (each for each in self.settings.variants if each not in sizes):
-            raise UserError(f"variants: train and dev share no variant '{variant}'. {suggest(variant, sizes)}")
+        for variant in self.settings.variants:
+            if variant not in sizes:
+                raise UserError(f"variants: train and dev share no variant '{variant}'. {suggest(variant, sizes)}")
         return self.settings.variants or [variant for variant, _ in sizes.most_common(2)]
 
     @cached_property
     def _dev_variants(self) -> set[str]:
         return set(self.splits["dev"]["variant"])
 
-    def training(self, **changes: object) -> ClassifySettings:
-        """The settings that train the classifier's network again on this stage's data."""
+    def retraining_settings(self, **changes: object) -> ClassifySettings:
+        """Return the settings that train the classifier's network again on this stage's data."""
         manifest, start = manifest_of(Path(self.settings.classifier)), Path(self.settings.start or "")
         if manifest.get("kind") != "classify":
             raise UserError(
-                "audits: training the classifier again takes its settings, so name a classify stage's result."
+                "audits: training the classifier again needs its settings, so name a classify stage's result."
             )
         chosen = manifest["settings"] | manifest["metrics"].get("search", {}).get("chosen", {})
         method = METHODS[chosen["method"]]
         if not method.takes_steps:
             raise UserError(f"audits: only a network can be trained again, and the method is {chosen['method']}.")
-        [began] = manifest["inputs"][method.needs]
-        if manifest_of(start).get("fingerprint", began["fingerprint"]) != began["fingerprint"]:
+        [origin] = manifest["inputs"][method.needs]
+        if manifest_of(start).get("fingerprint", origin["fingerprint"]) != origin["fingerprint"]:
             raise UserError(f"start: this is not the {method.needs} that the classifier was trained from.")
         keys = {
             "method",
@@ -73,6 +75,6 @@ class Subject:
 
     @contextmanager
     def runs(self, name: str, settings: ClassifySettings) -> Iterator[Runs]:
-        """In a folder of their own, where those that have finished outlast a restart."""
+        """Open training runs in a folder of their own, where the finished ones survive a restart."""
         with runs_of(settings, self.context) as runs:
             yield replace(runs, folder=name)

@@ -1,4 +1,4 @@
-"""Figures for each word over all its occurrences, and for the groups of words in a lexicon."""
+"""Attention and relevance averaged over all the occurrences of each word, and over the groups of a lexicon."""
 
 import csv
 from collections import Counter, defaultdict
@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 from ..core.stage import Metrics
 from ..corpus.lexicon import GROUPS, POLAR, Lexicon
 from ..tokenizer.words import Word
-from .heads import Head
-from .relevance import Explanation
+from .ablation import Head
+from .attribution import Explanation
 
 OTHER = "other"
-# A head's threshold for the polarity ratio is this quantile of what its words receive.
+# A head's threshold for the polarity ratio is this quantile of the attention that words receive in it.
 THRESHOLD_QUANTILE = 0.9
 # A mean over fewer occurrences than this is too noisy to rank.
-FEWEST_OCCURRENCES = 3
-LISTED_WORDS = 10
+MIN_OCCURRENCES = 3
+TOP_WORDS = 10
 
 
-class Means:
-    """The mean of a figure, or of an array of them, for each word."""
+class WordMeans:
+    """A running mean of a number or an array for each word."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -35,7 +35,7 @@ class Means:
 
     @property
     def forms(self) -> list[str]:
-        """The commonest first."""
+        """The words, from the commonest to the rarest."""
         return sorted(self.counts, key=lambda form: (-self.counts[form], form))
 
     def mean(self, form: str) -> NDArray:
@@ -45,19 +45,19 @@ class Means:
         return np.array([self.mean(form) for form in self.forms])
 
     def highest(self, index: tuple[int, ...] = ()) -> list[str]:
-        frequent = [form for form in self.forms if self.counts[form] >= FEWEST_OCCURRENCES]
-        return sorted(frequent, key=lambda form: -self.sums[form][index] / self.counts[form])[:LISTED_WORDS]
+        frequent = [form for form in self.forms if self.counts[form] >= MIN_OCCURRENCES]
+        return sorted(frequent, key=lambda form: -self.sums[form][index] / self.counts[form])[:TOP_WORDS]
 
 
-class Received:
+class AttentionStatistics:
     """The attention that each word receives in each head.
 
-    Words are compared by what each of their pieces receives, or a head that attends evenly would favour long ones.
+    Words are compared by attention per piece, or a head that attends evenly would seem to favour long words.
     """
 
     def __init__(self, lexicon: Lexicon) -> None:
-        self.lexicon, self.words, self.per_piece = lexicon, Means(), Means()
-        self.groups: defaultdict[str, Means] = defaultdict(Means)
+        self.lexicon, self.words, self.per_piece = lexicon, WordMeans(), WordMeans()
+        self.groups: defaultdict[str, WordMeans] = defaultdict(WordMeans)
 
     def add(self, words: Sequence[Word], received: NDArray) -> None:
         forms = [word.form for word in words]
@@ -68,22 +68,22 @@ class Received:
                 means.add(form, whole / len(words[index].pieces))
 
     def by_group(self) -> dict[str, NDArray]:
-        """[layers, heads] for each group that occurs: the mean over its distinct words."""
+        """Return, for each group that occurs, the [layers, heads] mean over its distinct words."""
         return {group: self.groups[group].table().mean(axis=0) for group in (*GROUPS, OTHER) if group in self.groups}
 
     def coverage(self) -> Metrics:
-        found = {group: self.groups.get(group, Means()).counts for group in GROUPS if self.lexicon.size(group)}
+        found = {group: self.groups.get(group, WordMeans()).counts for group in GROUPS if self.lexicon.size(group)}
         return {
             group: {"terms": self.lexicon.size(group), "words": len(counts), "occurrences": counts.total()}
             for group, counts in found.items()
         }
 
     def polar(self) -> NDArray[np.bool_]:
-        """For each word, whether it is a positive or negative term by itself."""
+        """Return, for each word, whether it is a positive or negative term by itself."""
         return np.array([bool(self.lexicon.groups([form])[0] & POLAR) for form in self.words.forms])
 
     def polarity_ratio(self) -> NDArray:
-        """[layers, heads]: of the words that pass the head's threshold, the percentage that are polar."""
+        """Return the [layers, heads] percentage of polar words among those above each head's threshold."""
         table = self.per_piece.table()
         passing = table > np.quantile(table, THRESHOLD_QUANTILE, axis=0)
         return 100 * passing[self.polar()].sum(axis=0) / np.maximum(1, passing.sum(axis=0))
@@ -98,11 +98,11 @@ class Received:
 
 
 def cue_words(explanations: Sequence[Explanation], label: str) -> dict[str, list[str]]:
-    """By method, the words most relevant in the texts that were given this label."""
-    by_method: defaultdict[str, Means] = defaultdict(Means)
+    """Return, for each method, the most relevant words in the texts that were predicted to have this label."""
+    by_method: defaultdict[str, WordMeans] = defaultdict(WordMeans)
     for each in (each for each in explanations if each.label == label):
         for method, shares in each.relevance.items():
-            # Against an even share, or the words of short texts would always win.
+            # Shares are scaled by the text's length, or the words of short texts would always win.
             for word, share in zip(each.words, shares * len(shares), strict=True):
                 by_method[method].add(word.form, share)
     return {method: means.highest() for method, means in by_method.items()}

@@ -1,14 +1,12 @@
-"""What the probe records and switches off, against stock transformers with the same weights."""
+"""Recorded attention, gradients and ablations, checked against stock transformers with the same weights."""
 
 import numpy as np
 import pytest
 import torch
 from transformers import AutoModelForSequenceClassification
 
-from tuitbert.explain.ablation import Ablation
-from tuitbert.explain.heads import Head
-from tuitbert.explain.reading import read, texts_for
-from tuitbert.explain.relevance import explanation
+from tuitbert.explain.ablation import Ablation, Head
+from tuitbert.explain.attribution import build_explanation, tokenize_texts, trace_texts
 from tuitbert.inference.loading import load_classifier
 from tuitbert.modeling.packing import Probe
 
@@ -22,7 +20,7 @@ TEXTS = [
 def both(folder):
     stock = AutoModelForSequenceClassification.from_pretrained(folder, attn_implementation="eager").eval()
     classifier = load_classifier(folder, "cpu")
-    return stock, classifier, texts_for(classifier, TEXTS)
+    return stock, classifier, tokenize_texts(classifier, TEXTS)
 
 
 def stock_loss(stock, texts, truth):
@@ -45,19 +43,19 @@ def test_words_get_the_attention_and_gradient_of_their_pieces(stock_folders):
     embedded = []
     stock.bert.embeddings.register_forward_hook(lambda _module, _inputs, output: embedded.append(output))
     assert any(len(word.pieces) > 1 for text in texts for word in text.words)
-    for row, reading in read(classifier.network, texts):
+    for row, trace in trace_texts(classifier.network, texts):
         pieces = [list(word.pieces) for word in texts[row].words]
         outputs = stock(torch.tensor([texts[row].tokens.ids]), output_attentions=True)
         attention = torch.cat(outputs.attentions).detach().numpy()
         given = [[attention[:, :, giver][..., taker].sum(-1).mean(-1) for taker in pieces] for giver in pieces]
         from_first = [attention[-1, :, 0][:, taker].sum(-1) for taker in pieces]
-        np.testing.assert_allclose(reading.received[:-1], np.mean(given, axis=0).transpose(1, 2, 0)[:-1], atol=1e-5)
-        np.testing.assert_allclose(reading.received[-1], np.transpose(from_first), atol=1e-5)
+        np.testing.assert_allclose(trace.received[:-1], np.mean(given, axis=0).transpose(1, 2, 0)[:-1], atol=1e-5)
+        np.testing.assert_allclose(trace.received[-1], np.transpose(from_first), atol=1e-5)
 
         loss = torch.nn.functional.cross_entropy(outputs.logits, outputs.logits.argmax(dim=1))
         [[gradient]] = torch.autograd.grad(loss, embedded[-1])
         norms = np.array([gradient[own].norm().item() for own in pieces])
-        explained = explanation(texts[row], reading, classifier.labels, [[Head(1, 2)]] * 3)
+        explained = build_explanation(texts[row], trace, classifier.labels, [[Head(1, 2)]] * 3)
         np.testing.assert_allclose(explained.relevance["gradient"], norms / norms.sum(), atol=1e-5)
 
         in_head = np.array(given)[..., 1, 2]
@@ -70,9 +68,9 @@ def test_words_get_the_attention_and_gradient_of_their_pieces(stock_folders):
 def test_a_certain_prediction_keeps_its_gradient(stock_folders):
     _, classifier, texts = both(stock_folders["bert"])
     classifier.network.model.classifier.bias.data[0] = 200
-    for _, reading in read(classifier.network, texts):
-        assert reading.probabilities[0] == 1
-        assert reading.gradient.min() > 1e-4
+    for _, trace in trace_texts(classifier.network, texts):
+        assert trace.probabilities[0] == 1
+        assert trace.gradient.min() > 1e-4
 
 
 @pytest.mark.parametrize("heads", [[Head(0, 1)], [Head(2, 3)], [Head(0, 0), Head(1, 2), Head(1, 3)]])
