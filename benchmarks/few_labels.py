@@ -59,8 +59,8 @@ def one_draw(rows: list[Record], variants: dict[str, list[Record]], scored: list
     labels, pool = sorted({row.label for row in scored}), pooled(variants)
     test, everything, phrases = examples(scored, labels), examples(scored + pool, labels), sentiment_phrases(labels)
     with folds_of(rows, classifier_stage("data", len(rows), MINILM, phrases)) as folds:
-        honest, choice = folds.out_of_fold_logits(), folds.choice()
-        winner, train = folds.trials[choice.trial], folds.everything
+        honest, choice = folds.nested_out_of_fold_logits(folds.trials), folds.select(folds.trials)
+        winner, train = choice.settings, folds.train_examples
         logits = choice.adjustment(logits_of(folds, winner, train, everything))
         held_out = softmax(honest, axis=1)
         others = {trial.method: (trial, train) for trial in folds.trials}

@@ -14,8 +14,8 @@ from tuitbert.corpus import dataset
 from tuitbert.corpus.readers import Record
 from tuitbert.corpus.settings import DatasetSettings
 from tuitbert.finetune.classify.examples import Examples
-from tuitbert.finetune.classify.folds import CrossValidation
-from tuitbert.finetune.classify.runs import runs_of
+from tuitbert.finetune.classify.cross_validation import CrossValidation
+from tuitbert.finetune.classify.training import distributed_trainer
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.finetune.splits import load_splits
 from tuitbert.labelling.recipe import DEFAULT_ENCODER
@@ -33,8 +33,8 @@ def folds_of(rows: list[Record], stage: dict[str, Any], **reading: Any) -> Itera
         context = Context("benchmark", folder, folder)
         dataset.run(DatasetSettings(train=str(folder / "rows.jsonl"), **reading), context)
         settings = ClassifySettings(**{key: value for key, value in stage.items() if key != "kind"})
-        with runs_of(settings, context) as runs:
-            yield CrossValidation(settings, load_splits(temporary, "label"), runs)
+        with distributed_trainer(settings, context) as trainer:
+            yield CrossValidation(settings, load_splits(temporary, "label"), trainer)
 
 
 def examples(rows: list[Record], labels: list[str]) -> Examples:
@@ -42,8 +42,5 @@ def examples(rows: list[Record], labels: list[str]) -> Examples:
 
 
 def logits_of(folds: CrossValidation, settings: ClassifySettings, train: Examples, new: Examples) -> np.ndarray:
-    name = Path(tempfile.mkdtemp(dir=folds.runs.context.work)).name
-    kept = folds.runs.train(
-        name, settings, train, new, lambda _, trained: {"logits": trained.dev_logits().tolist()}, True
-    )
-    return np.array(kept.facts["logits"])
+    name = Path(tempfile.mkdtemp(dir=folds.trainer.context.work)).name
+    return folds.trainer.held_out_logits(name, settings, train, new)

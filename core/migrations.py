@@ -4,8 +4,10 @@ import re
 from collections.abc import Collection, Mapping
 from itertools import islice
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, TypeVar
 
+from .files import digest
 from .settings import with_defaults
 
 Values = dict[str, Any]
@@ -45,6 +47,14 @@ FORMER_DEFAULTS: dict[str, dict[str, Values]] = {
     },
 }
 _FORMER_EPOCHS = {"te": 20, "dan": 30, "att-lstm": 15, "lstm": 15, "cnn": 15}  # and those of `encoder` above
+# All classifier methods once shared these defaults, on which fingerprints and the names of a fold's runs depend.
+_SHARED_CLASSIFY_DEFAULTS = {
+    **{"lr": None, "epochs": 3, "batch_size": 32, "warmup": 0.1, "weight_decay": 0.01, "dropout": 0.1},
+    **{"class_weights": True, "max_length": 128, "pooling": None, "layer_mix": False, "frozen_layers": None},
+    **{"layer_decay": 1.0, "weight_averaging": 0.0, "layers": 1, "positions": False, "cost": 0.1, "penalty": 1.0},
+    **{"member_weights": [], "distance": "cosine", "phrase_weight": 10.0, "teacher_weight": 1.0},
+    **{"compatibility": "dot", "distribution": "softmax", "lexicon_weight": 0.3},
+}
 _ADDED_SETTINGS = {"dataset": {"task": "single-label"}, "classify": {"folds": None, "group_by": None}}
 _ADDED_CONFIG = {
     "tuitbert-average": {"scale": 1.0},
@@ -59,6 +69,8 @@ _RENAMED_MODULES: dict[str, str] = {}
 def first_defaults(kind: str, settings: Values) -> Values:
     """Return the first default of each key whose default has changed. A fingerprint omits these values."""
     defaults = _release_defaults(FIRST_RELEASE, kind, settings)
+    if kind == "classify":
+        defaults |= {key: _SHARED_CLASSIFY_DEFAULTS[key] for key in ("dropout", "pooling")}
     # `macro_f1` once selected any task's main metric, as leaving the key unset does now.
     return defaults | {"select_by": "macro_f1"} if settings.get("select_by") == "macro_f1" else defaults
 
@@ -89,6 +101,20 @@ def is_resumable(work: Values) -> bool:
     searched = work["settings"].get("search", {}).get("method", [])
     usual = work["settings"].get("epochs") == _FORMER_EPOCHS.get(work["settings"].get("method", ""), 3)
     return not (work["begun_with"] == FIRST_RELEASE and usual and _FORMER_EPOCHS.keys() & searched)
+
+
+def fold_run_key(settings: Values, half: int | None, folds: list[int], loosely_grouped: bool) -> str:
+    """Return the part of a cross-validation run's name that identifies its searchable settings and its rows.
+
+    Release 0.1.0 kept only exact duplicates in one fold. Its runs are reused unless looser groups shape the folds.
+    """
+    identity = [_SHARED_CLASSIFY_DEFAULTS | settings, half]
+    return digest([*identity, digest(folds)] if loosely_grouped else identity)[:8]
+
+
+def began_before_contamination_check(work: Path) -> bool:
+    """Return whether a fine-tuning that would be refused today has begun. It is finished, but gets no dev score."""
+    return any(work.rglob("snapshot.safetensors"))
 
 
 def _trains_a_network(settings: Values) -> bool:

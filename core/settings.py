@@ -1,7 +1,7 @@
 """The base classes, markers and field types with which stages declare their settings."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -18,6 +18,11 @@ class Settings(BaseModel):
         coerce_numbers_to_str=True,
         allow_inf_nan=False,
     )
+
+    @classmethod
+    def class_for(cls, values: Mapping[str, Any]) -> "type[Settings]":
+        """Return the class that validates these values. A block whose keys depend on one of them overrides this."""
+        return cls
 
 
 @dataclass(frozen=True)

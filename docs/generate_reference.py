@@ -8,6 +8,7 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from tuitbert.core.settings import Resources, TrainingResources
+from tuitbert.finetune.classify.settings import METHODS, combined_settings
 from tuitbert.pipeline.kinds import KINDS
 from tuitbert.slurm.site import Site
 
@@ -47,7 +48,8 @@ def section(title: str, summary: str | None, lines: Iterator[str]) -> str:
 
 
 def page() -> str:
-    kinds = (section(f"`{name}`", kind.settings.__doc__, rows(kind.settings)) for name, kind in KINDS.items())
+    models = {name: kind.settings for name, kind in KINDS.items()} | {"classify": combined_settings(*METHODS)}
+    kinds = (section(f"`{name}`", model.__doc__, rows(model)) for name, model in models.items())
     training = rows(TrainingResources, "resources.", Resources)
     return "\n".join(
         [

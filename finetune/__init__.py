@@ -1,1 +1,1 @@
-"""Fine-tuning stages and the loop they share."""
+"""The fine-tuning stages, and the training loop and evaluation that they share."""

@@ -1,7 +1,8 @@
-"""The fine-tuning loop, on accelerate. Its result does not depend on the processes or the micro-batch."""
+"""The fine-tuning loop, on accelerate. Its result depends neither on the number of processes nor on the micro-batch."""
 
 import json
 import math
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,148 +11,155 @@ from typing import Protocol
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.optimizer import AcceleratedOptimizer
+from accelerate.state import AcceleratorState
 from torch import Tensor, nn
 
 from ..core.errors import Failure, Stopped
 from ..core.keyed import below, shuffled
-from ..core.precision import LossScale
+from ..core.precision import LEAST_SCALE
 from ..core.progress import StepProgress, say
 from ..core.ranks import Hardware, from_leader, summed, wait_for_all
 from ..core.stage import Context, Metrics
 from ..modeling.packing import Integers
-from .schedule import schedule_for
 from .settings import FinetuneSettings
-from .snapshot import Snapshot, changing, trainable
+from .snapshot import Snapshot, trained_tensors, unfreeze_saved_parameters
+
+MAX_GRAD_NORM = 1.0
 
 
 class Objective(Protocol):
-    lengths: Integers  # of each training example
-    weights: np.ndarray  # of each in the loss
-    enough_steps: int  # the fewest to take, unless the settings give the epochs
+    """The training examples of a fine-tuning, their loss, and the dev score that selects an epoch."""
+
+    lengths: Integers  # the length of each example
+    weights: np.ndarray  # the sample weight of each example
+    enough_steps: int  # the fewest steps to take, unless the settings give the epochs
 
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
-        """The loss of each of these training examples."""
+        """Return the loss of each of these training examples."""
         ...
 
     def dev_score(self, network: nn.Module) -> float | None:
-        """Higher is better. None if training takes in every row."""
+        """Return a score for which higher is better, or None to keep the last epoch."""
         ...
 
 
 @dataclass(frozen=True)
-class Tuning:
+class FitOptions:
+    """The arguments of `fit` that a method works out, and that a recipe does not give."""
+
     peak_lr: float
     snapshot: Path
-    output: Path  # gets log.jsonl
-    rate_factors: dict[str, float] = field(default_factory=dict)  # by parameter; 1 if absent
-    averaging: float = 0.0  # above 0, a moving average of the weights is what gets scored and kept
-    keeps_last: bool = False  # the last epoch instead of the best
-    last_epoch: int | None = None  # stop there and keep it, while the rate follows the whole schedule
+    output: Path  # the folder that receives log.jsonl
+    lr_factors: dict[str, float] = field(default_factory=dict)  # by parameter name; 1 for those that are absent
+    optimizer_class: Callable[..., torch.optim.AdamW] = torch.optim.AdamW
+    last_epoch: int | None = None  # training stops here, while the learning rate follows the whole schedule
+
+
+Tuning = FitOptions  # MOVED
 
 
 def fit(
     network: nn.Module,
     objective: Objective,
-    tuning: Tuning,
+    options: FitOptions,
     settings: FinetuneSettings,
     context: Context,
     hardware: Hardware,
 ) -> Metrics:
-    """Train `network`, and leave it with the weights of its best epoch."""
-    Snapshot.thaw(tuning.snapshot, network)
-    accelerator = Accelerator(cpu=hardware.device.type == "cpu")
+    """Train `network`, resuming from its snapshot if there is one, and leave it with the weights of its best epoch."""
+    unfreeze_saved_parameters(options.snapshot, network)
+    accelerator = _accelerator(hardware)
     model = accelerator.prepare(network)
-    optimizer = _adamw(network, settings.weight_decay, tuning.rate_factors)
-    state = Snapshot.restore(tuning.snapshot, network, optimizer)
-    state.scale = LossScale.under(hardware.precision, state.scale.value, state.scale.steady_steps)
+    # accelerate wraps `forward` in autocast. That is undone, since dev must be scored in fp32 as the saved model is.
+    accelerator.unwrap_model(model, keep_fp32_wrapper=False)
+    optimizer = accelerator.prepare(_optimizer(network, settings.weight_decay, options))
+    state = Snapshot.restore(options.snapshot, network, optimizer, accelerator.scaler)
     if state.step and context.leads:
         say(f"{context.name}: resuming from step {state.step}")
-    schedule = schedule_for(settings, len(objective.lengths), objective.enough_steps)
+
+    schedule = settings.schedule(len(objective.lengths), objective.enough_steps)
     context.micro_batch = min(hardware.micro_batch, math.ceil(schedule.batch_size / context.ranks))
-    last_epoch, per_epoch = min(schedule.epochs, tuning.last_epoch or schedule.epochs), schedule.steps_per_epoch
+    last_epoch, per_epoch = min(schedule.epochs, options.last_epoch or schedule.epochs), schedule.steps_per_epoch
     steps = last_epoch * per_epoch
-    # Many short epochs are scored and saved no more often than the usual few, or that would outlast the training.
-    scored_every = 1 if settings.epochs and not tuning.last_epoch else math.ceil(last_epoch / settings.usual_epochs)
+    # Many short epochs are evaluated no more often than the default few, or evaluation would outlast the training.
+    eval_epochs = 1 if settings.epochs and not options.last_epoch else math.ceil(last_epoch / settings.usual_epochs)
 
     with StepProgress(context, state.step, steps) as progress:
         while state.step < steps:
-            epoch, start = state.step // per_epoch, state.step % per_epoch * schedule.batch_size
-            state.step += 1
-            places = np.arange(start, min(start + schedule.batch_size, schedule.examples))
-            batch = shuffled(places, schedule.examples, below(2**63, settings.seed, epoch))
-            lr = tuning.peak_lr * schedule.share_of_peak(state.step, settings.warmup)
+            epoch, start, step = state.step // per_epoch, state.step % per_epoch * schedule.batch_size, state.step + 1
+            positions = np.arange(start, min(start + schedule.batch_size, schedule.examples))
+            batch = shuffled(positions, schedule.examples, below(2**63, settings.seed, epoch))
+            lr = options.peak_lr * schedule.lr_factor(step, settings.warmup)
             for group in optimizer.param_groups:
                 group["lr"] = lr * group["factor"]
 
+            # Accumulate the gradient over this rank's micro-batches.
             model.train()
-            loss, passes = 0.0, _passes(batch, objective, context, hardware)
-            for number, (rows, weights) in enumerate(passes, 1):
-                torch.manual_seed(int(below(2**63, settings.seed, epoch, state.step)[0]))
-                with accelerator.no_sync(model) if number < len(passes) else nullcontext():
-                    with hardware.autocast():
+            loss, micro_batches = 0.0, _micro_batches(batch, objective, context, hardware)
+            for number, (rows, weights) in enumerate(micro_batches, 1):
+                torch.manual_seed(int(below(2**63, settings.seed, epoch, step)[0]))
+                with accelerator.no_sync(model) if number < len(micro_batches) else nullcontext():
+                    with accelerator.autocast():
                         losses = objective.losses(model, rows, epoch)
                     part = losses.float() @ torch.tensor(weights, dtype=torch.float32, device=hardware.device)
-                    # The weights already add up to one over all ranks, so undo the averaging between them.
-                    accelerator.backward(part * (context.ranks * state.scale.value))
+                    # The weights already add up to one over all ranks, so DDP's averaging is undone.
+                    accelerator.backward(part * context.ranks)
                 loss += part.item()
-            if not _updated(network, optimizer, state):
-                state.step -= 1  # a short run cannot spare steps, so this one is done again at the lower scale
-                continue
-            if tuning.averaging:
-                state.average_in(network, tuning.averaging)
+            if not _optimizer_step(accelerator, network, optimizer, step):
+                continue  # a short run cannot spare a step, so it is repeated at the lower loss scale
+            state.step = step
 
             loss, stop_requests = summed([loss, context.should_stop])
             state.epoch_loss += loss / per_epoch
-            progress.update(state.step, f"epoch {epoch + 1}, loss {loss:.3f}", loss)
-            if state.step % per_epoch == 0:
-                state.history.append({"epoch": epoch + 1, "step": state.step, "loss": state.epoch_loss})
+            progress.update(step, f"epoch {epoch + 1}, loss {loss:.3f}", loss)
+            if step % per_epoch == 0:
+                state.history.append({"epoch": epoch + 1, "step": step, "loss": state.epoch_loss})
                 state.epoch_loss = 0.0
-            if scoring := state.step % (scored_every * per_epoch) == 0 or state.step == steps:
-                _score_epoch(state, network, objective, tuning, context)
-            stopping = stop_requests > 0 and state.step < steps
-            if scoring or stopping:
+            if evaluating := step % (eval_epochs * per_epoch) == 0 or step == steps:
+                _evaluate(state, network, optimizer, objective, context)
+            stopping = stop_requests > 0 and step < steps
+            if evaluating or stopping:
                 if context.leads:
-                    state.save(tuning.snapshot, network, optimizer)
+                    state.save(options.snapshot, network, optimizer, accelerator.scaler)
                 wait_for_all()
             if stopping:
-                raise Stopped(f"saved at step {state.step} of {steps}.")
+                raise Stopped(f"saved at step {step} of {steps}.")
 
     network.load_state_dict(state.best_weights, strict=False)
     if context.leads:
-        (tuning.output / "log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in state.history))
-    used = {"epochs": schedule.epochs, "batch_size": schedule.batch_size, "steps": steps, "lr": tuning.peak_lr}
-    return {"best_epoch": _kept(state.history, tuning)["epoch"], **used, "device": hardware.name}
+        (options.output / "log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in state.history))
+    used = {"epochs": schedule.epochs, "batch_size": schedule.batch_size, "steps": steps, "lr": options.peak_lr}
+    return {"best_epoch": state.best_entry["epoch"], **used, "device": hardware.name}
 
 
-def _adamw(network: nn.Module, weight_decay: float, factors: dict[str, float]) -> torch.optim.AdamW:
+def _accelerator(hardware: Hardware) -> Accelerator:
+    # accelerate keeps its first precision for the whole process. transformers resets it in the same way.
+    AcceleratorState._reset_state()
+    on_cpu, precision = hardware.device.type == "cpu", hardware.precision
+    accelerator = Accelerator(cpu=on_cpu, mixed_precision="no" if precision == "fp32" else precision)
+    if on_cpu and precision == "fp16":  # accelerate would silently train in fp32
+        accelerator.native_amp, accelerator.scaler = True, torch.amp.GradScaler("cpu")
+    return accelerator
+
+
+def _optimizer(network: nn.Module, weight_decay: float, options: FitOptions) -> torch.optim.AdamW:
     groups: dict[tuple[float, float], list[Tensor]] = {}
-    for name, parameter in trainable(network).items():
-        groups.setdefault((factors.get(name, 1.0), weight_decay * (parameter.ndim > 1)), []).append(parameter)
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            decay = weight_decay if parameter.ndim > 1 else 0.0
+            groups.setdefault((options.lr_factors.get(name, 1.0), decay), []).append(parameter)
     described = [{"params": each, "factor": factor, "weight_decay": decay} for (factor, decay), each in groups.items()]
-    return torch.optim.AdamW(described, eps=1e-6, fused=True)
+    return options.optimizer_class(described, eps=1e-6, fused=True)
 
 
-def _updated(network: nn.Module, optimizer: torch.optim.Optimizer, state: Snapshot) -> bool:
-    """False if the gradient overflowed fp16."""
-    if scaled := state.scale.value > 1:
-        torch._foreach_div_([each.grad for each in network.parameters() if each.grad is not None], state.scale.value)
-    finite = bool(nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite())
-    if not state.scale.adapt(finite) and not finite:
-        remedy = "Lower lr" + ", or set resources.precision to fp32" * scaled
-        raise Failure(f"The gradient is not finite at step {state.step}. {remedy}.")
-    if finite:
-        optimizer.step()
-    optimizer.zero_grad()
-    return finite
-
-
-def _passes(
+def _micro_batches(
     batch: Integers, objective: Objective, context: Context, hardware: Hardware
 ) -> list[tuple[Integers, np.ndarray]]:
-    """This rank's examples for each forward pass, with their part in the batch's weighted mean."""
+    """Return this rank's rows for each forward pass, with their weights in the mean over the whole batch."""
     own = batch[np.argsort(-objective.lengths[batch], kind="stable")][context.rank :: context.ranks]
     if not len(own):
-        # A rank left without examples must still join the exchange of gradients.
+        # A rank that has no example must still take part in the all-reduce of the gradients.
         return [(batch[:1], np.zeros(1))]
     total = objective.weights[batch].sum()
     return [
@@ -160,21 +168,33 @@ def _passes(
     ]
 
 
-def _score_epoch(state: Snapshot, network: nn.Module, objective: Objective, tuning: Tuning, context: Context) -> None:
+def _optimizer_step(accelerator: Accelerator, network: nn.Module, optimizer: AcceleratedOptimizer, step: int) -> bool:
+    """Clip the gradient and update the weights. If it overflowed fp16, halve the loss scale and return False."""
+    # The norm shows an overflow, which accelerate's `step_was_skipped` misses with a fused optimizer.
+    norm, scaler = accelerator.clip_grad_norm_(network.parameters(), MAX_GRAD_NORM), accelerator.scaler
+    if finite := norm is not None and bool(norm.isfinite()):
+        optimizer.step()
+    elif scaler and scaler.get_scale() > LEAST_SCALE:
+        scaler.update(scaler.get_scale() / 2)
+    else:
+        remedy = "Lower lr, or set resources.precision to fp32" if scaler else "Lower lr"
+        raise Failure(f"The gradient is not finite at step {step}. {remedy}.")
+    optimizer.zero_grad()
+    return finite
+
+
+def _evaluate(
+    state: Snapshot, network: nn.Module, optimizer: AcceleratedOptimizer, objective: Objective, context: Context
+) -> None:
+    """Score the latest epoch on dev, and copy its weights if it is the best so far."""
     entry = state.history[-1]
-    with state.averaged(network):
-        if (score := from_leader(objective.dev_score(network) if context.leads else 0.0)) is not None:
-            entry["dev_score"] = score
-        if _kept(state.history, tuning) is entry:
-            state.best_weights = {name: each.detach().to("cpu", copy=True) for name, each in changing(network).items()}
+    optimizer.eval()  # an optimizer may have other weights to evaluate than those that it trains
+    if (score := from_leader(objective.dev_score(network) if context.leads else None)) is not None:
+        entry["dev_score"] = score
+    if state.best_entry is entry:
+        state.best_weights = {name: each.to("cpu", copy=True) for name, each in trained_tensors(network).items()}
+    optimizer.train()
     if context.leads:
-        # A negated loss or error moves by little.
+        # A negative score is a negated loss or error, which needs more digits.
         scored = "" if score is None else f", dev score {score:.{1 if score >= 0 else 3}f}"
         say(f"{context.name}: epoch {entry['epoch']}, loss {entry['loss']:.3f}{scored}")
-
-
-def _kept(history: list[Metrics], tuning: Tuning) -> Metrics:
-    """The entry of the epoch whose weights are kept."""
-    if tuning.keeps_last or tuning.last_epoch:
-        return history[-1]
-    return max((entry for entry in history if "dev_score" in entry), key=lambda entry: entry["dev_score"])

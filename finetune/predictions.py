@@ -1,4 +1,4 @@
-"""A classifier's labels for a split, in the files that the shared tasks want: `id<TAB>label`, one for each variant."""
+"""A classifier's stored predictions: an `id<TAB>label` file for each split and variant, as shared tasks require."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .splits import Columns, rows_by_variant
 
 PREDICTIONS = "predictions"
-LEFT_OUT = "left_out.json"  # by split, the rows that give no score, since the model had learnt them
+LEFT_OUT = "left_out.json"  # the numbers of the contaminated rows, which give no score, by split
 
 
 def seed_folder(predictions: Path, seed: int) -> Path:
@@ -27,21 +27,21 @@ def read_probabilities(name: str, folder: Path) -> NDArray[np.float64] | None:
 
 def write_labels(labels: Sequence[str], name: str, split: Columns, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for path, starts in _files(name, split, folder):
-        path.write_text("".join(f"{start}{labels[row]}\n" for row, start in starts.items()), encoding="utf-8")
+    for path, prefixes in _files(name, split, folder):
+        path.write_text("".join(f"{prefix}{labels[row]}\n" for row, prefix in prefixes.items()), encoding="utf-8")
 
 
 def read_labels(name: str, split: Columns, folder: Path) -> list[str]:
-    """In the order of the split's rows."""
+    """Return the stored labels in the order of the split's rows."""
     labels = [""] * len(split["text"])
-    for path, starts in _files(name, split, folder):
-        for (row, start), line in zip(starts.items(), path.read_bytes().decode().split("\n")[:-1], strict=True):
-            labels[row] = line.removeprefix(start)
+    for path, prefixes in _files(name, split, folder):
+        for (row, prefix), line in zip(prefixes.items(), path.read_bytes().decode().split("\n")[:-1], strict=True):
+            labels[row] = line.removeprefix(prefix)
     return labels
 
 
 def _files(name: str, split: Columns, folder: Path) -> Iterator[tuple[Path, dict[int, str]]]:
-    """Each file, and how the line of each of its rows starts."""
+    """Yield each variant's file, with the prefix of the line of each of its rows."""
     for variant, rows in rows_by_variant(split).items():
-        starts = {row: f"{split['id'][row] or number}\t" for number, row in enumerate(rows, 1)}
-        yield folder / f"{name}.{variant}.tsv", starts
+        prefixes = {row: f"{split['id'][row] or number}\t" for number, row in enumerate(rows, 1)}
+        yield folder / f"{name}.{variant}.tsv", prefixes

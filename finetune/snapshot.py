@@ -1,85 +1,70 @@
-"""The state of a fine-tuning run, in one file that is replaced whole."""
+"""The checkpoint of a fine-tuning run: one safetensors file, which is replaced atomically."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.amp import GradScaler
 from torch.optim import Optimizer
 
 from ..core import migrations
 from ..core.errors import UserError
 from ..core.files import drafting
-from ..core.precision import LossScale
 from ..core.progress import warn
 from ..core.stage import Metrics
 
 
-def trainable(network: nn.Module) -> dict[str, nn.Parameter]:
-    return {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
-
-
-def changing(network: nn.Module) -> dict[str, Tensor]:
-    """What training alters: those parameters, and buffers such as a batch norm's statistics."""
+def trained_tensors(network: nn.Module) -> dict[str, Tensor]:
+    """Return what training changes: the trainable parameters, and buffers such as a batch norm's statistics."""
     saved = network.state_dict().keys()
-    return trainable(network) | {name: buffer for name, buffer in network.named_buffers() if name in saved}
+    parameters = {name: each.detach() for name, each in network.named_parameters() if each.requires_grad}
+    return parameters | {name: buffer for name, buffer in network.named_buffers() if name in saved}
+
+
+def unfreeze_saved_parameters(path: Path, network: nn.Module) -> None:
+    """Make every parameter that has optimizer state in the snapshot trainable, even if a new run would freeze it."""
+    with suppress(FileNotFoundError, SafetensorError), safe_open(path, "pt") as file:
+        saved = set(map(migrations.weight_name, file.keys()))
+        for name, parameter in network.named_parameters():
+            if f"exp_avg/{name}" in saved:
+                parameter.requires_grad_(True)
 
 
 @dataclass
 class Snapshot:
+    """The progress of the loop. Its file also holds the weights, the optimizer's state and the loss scale."""
+
     step: int = 0
     epoch_loss: float = 0.0
     history: list[Metrics] = field(default_factory=list)  # one entry for each finished epoch
     best_weights: dict[str, Tensor] = field(default_factory=dict)
-    average: dict[str, Tensor] = field(default_factory=dict)
-    scale: LossScale = field(default_factory=LossScale)
 
-    def average_in(self, network: nn.Module, decay: float) -> None:
-        # Corrected as Adam's moments are, so that the starting weights have no part in it.
-        share = (1 - decay) / (1 - decay**self.step)
-        for name, parameter in trainable(network).items():
-            if name not in self.average:
-                self.average[name] = parameter.detach().clone()
-            self.average[name].lerp_(parameter.detach(), share)
+    @property
+    def best_entry(self) -> Metrics:
+        """The entry of the epoch with the best dev score, or of the last epoch if that was not scored."""
+        if "dev_score" not in self.history[-1]:
+            return self.history[-1]
+        return max((entry for entry in self.history if "dev_score" in entry), key=lambda entry: entry["dev_score"])
 
-    @contextmanager
-    def averaged(self, network: nn.Module) -> Iterator[None]:
-        """For the while, the network has the moving average of its weights, if one is kept."""
-        parameters = trainable(network)
-        own = {name: parameters[name].detach().clone() for name in self.average}
-        for name, tensor in self.average.items():
-            parameters[name].data.copy_(tensor)
-        yield
-        for name, tensor in own.items():
-            parameters[name].data.copy_(tensor)
-
-    def save(self, path: Path, network: nn.Module, optimizer: Optimizer) -> None:
+    def save(self, path: Path, network: nn.Module, optimizer: Optimizer, scaler: GradScaler | None = None) -> None:
         tensors = {f"best/{name}": tensor for name, tensor in self.best_weights.items()}
-        tensors |= {f"average/{name}": tensor for name, tensor in self.average.items()}
-        for name, parameter in changing(network).items():
-            tensors[f"weights/{name}"] = parameter.detach().contiguous()
+        tensors |= {f"weights/{name}": tensor.contiguous() for name, tensor in trained_tensors(network).items()}
+        for name, parameter in network.named_parameters():
             tensors |= {f"{part}/{name}": value for part, value in optimizer.state.get(parameter, {}).items()}
-        counters = {"step": self.step, "epoch_loss": self.epoch_loss, "history": self.history}
+        scale = {"value": scaler.get_scale(), "steady_steps": scaler.state_dict()["_growth_tracker"]} if scaler else {}
+        counters = {"step": self.step, "epoch_loss": self.epoch_loss, "history": self.history, "scale": scale}
         with drafting(path) as draft:
-            save_file(tensors, draft, {"counters": json.dumps(counters | {"scale": asdict(self.scale)})})
+            save_file(tensors, draft, {"counters": json.dumps(counters)})
             draft.chmod(path.parent.stat().st_mode & 0o666)
 
-    @staticmethod
-    def thaw(path: Path, network: nn.Module) -> None:
-        """A run goes on training whatever it has moments for, even if a new run would freeze it."""
-        with suppress(FileNotFoundError, SafetensorError), safe_open(path, "pt") as file:
-            saved = set(file.keys())
-            for name, parameter in network.named_parameters():
-                if f"exp_avg/{name}" in saved:
-                    parameter.requires_grad_(True)
-
     @classmethod
-    def restore(cls, path: Path, network: nn.Module, optimizer: Optimizer) -> "Snapshot":
-        """Put `network` and `optimizer` back as they were saved, or leave them if nothing was."""
+    def restore(cls, path: Path, network: nn.Module, optimizer: Optimizer, scaler: GradScaler | None = None) -> Self:
+        """Load the saved state into the network, the optimizer and the scaler. Without a file, nothing changes."""
         if not path.exists():
             return cls()
         try:
@@ -89,19 +74,19 @@ class Snapshot:
             return cls()
         with saved as file:
             counters = migrations.snapshot_counters(json.loads(file.metadata()["counters"]))
-            snapshot = cls(scale=LossScale(**counters.pop("scale")), **counters)
-            parameters = dict(network.named_parameters()) | dict(network.named_buffers())
+            # A run that was saved in another precision has no loss scale, and starts from the scaler's first.
+            if (scale := counters.pop("scale")).get("value", 1) > 1 and scaler:
+                restored = {"scale": scale["value"], "_growth_tracker": scale["steady_steps"]}
+                scaler.load_state_dict(scaler.state_dict() | restored)
+            snapshot, tensors = cls(**counters), dict(network.named_parameters()) | dict(network.named_buffers())
             for key in file.keys():  # noqa: SIM118 (not a dict)
-                (part, name), tensor = key.split("/", 1), file.get_tensor(key)
-                if (name := migrations.snapshot_name(name, parameters)) not in parameters:
-                    raise UserError(f"{path} is of another model, so it cannot be resumed. --force starts afresh.")
-                parameter = parameters[name]
+                (part, name), value = key.split("/", 1), file.get_tensor(key)
+                if (name := migrations.snapshot_name(name, tensors)) not in tensors:
+                    raise UserError(f"{path} belongs to another model and cannot be resumed. --force starts afresh.")
                 if part == "best":
-                    snapshot.best_weights[name] = tensor.clone()
-                elif part == "average":
-                    snapshot.average[name] = tensor.to(parameter.device, copy=True)
+                    snapshot.best_weights[name] = value.clone()
                 elif part == "weights":
-                    parameter.data.copy_(tensor)
+                    tensors[name].data.copy_(value)
                 else:
-                    optimizer.state[parameter][part] = tensor.to(parameter.device, copy=True)
+                    optimizer.state[tensors[name]][part] = value.to(tensors[name].device, copy=True)
         return snapshot

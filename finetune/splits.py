@@ -1,4 +1,4 @@
-"""A dataset artifact as the fine-tuning stages read it."""
+"""The splits of a dataset artifact, as the lists of values by column that the fine-tuning stages read."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ from ..core.arrow import load_dataset_dict
 from ..core.errors import UserError
 from ..core.files import read_json
 from ..corpus.dataset import stored_task
+from ..corpus.dataset import stored_task as task_of_dataset  # noqa # MOVED
 from ..corpus.settings import WHOLE_SPLIT
 
 Columns = dict[str, list[Any]]
@@ -15,12 +16,12 @@ Columns = dict[str, list[Any]]
 
 class Splits(dict[str, Columns]):
     def __init__(self, folder: str | Path) -> None:
-        self.folder, self.task = Path(folder), task_of_dataset(folder)
+        self.folder, self.task = Path(folder), stored_task(folder)
         super().__init__({name: table.to_pydict() for name, table in load_dataset_dict(folder).items()})
 
     @property
     def dev_is_drawn(self) -> bool:
-        """Whether dev was held out of train, and not given."""
+        """Whether the dataset stage held dev out of train, as it does when the user gives no dev files."""
         return manifest_of(self.folder).get("settings", {}).get("dev") == {}
 
 
@@ -28,19 +29,20 @@ def load_split(folder: str | Path, name: str) -> Columns:
     return load_dataset_dict(folder)[name].to_pydict()
 
 
-def task_of_dataset(folder: str | Path) -> str:
-    return stored_task(folder)
-
-
 def load_splits(folder: str | Path, target: str) -> Splits:
+    """Return a dataset's splits, after checking that they have the column `target`."""
     splits = Splits(folder)
     if target not in splits["train"]:
         raise UserError(f"data: this stage needs a {target} for each text, and that dataset has none.")
     return splits
 
 
-def pooled(splits: dict[str, Columns]) -> Columns:
+def train_and_dev_rows(splits: dict[str, Columns]) -> Columns:
+    """Return the rows of train followed by those of dev, which is what cross-validation divides."""
     return {column: values + splits["dev"][column] for column, values in splits["train"].items()}
+
+
+pooled = train_and_dev_rows  # MOVED
 
 
 def rows_of(split: Columns, rows: Sequence[int]) -> Columns:
@@ -48,14 +50,14 @@ def rows_of(split: Columns, rows: Sequence[int]) -> Columns:
 
 
 def texts_in(split: Columns, variants: Sequence[str]) -> list[str]:
-    """Those of the variants, or all if none is named."""
+    """Return the texts of these variants, or all texts if none is named."""
     return [
         text for text, each in zip(split["text"], split["variant"], strict=True) if each in variants or not variants
     ]
 
 
 def drawn_at_random(split: Columns) -> list[bool]:
-    """As far as can be told: `suggest` did not choose them."""
+    """Mark the rows that `suggest` did not choose, which are taken for a random sample."""
     return [not each for each in split.get("round") or [None] * len(split["text"])]
 
 
@@ -67,7 +69,7 @@ def rows_by_variant(split: Columns) -> dict[str, list[int]]:
 
 
 def scored_rows(split: Columns, target: str, left_out: Iterable[int] = ()) -> dict[str, list[int]]:
-    """The rows that have a `target` and are not `left_out`, for the whole split and for each variant that has any."""
+    """Return the rows that have a `target` and are not `left_out`, for the whole split and for each variant."""
     kept = {row for row, value in enumerate(split[target]) if value is not None}.difference(left_out)
     variants = {name: [row for row in rows if row in kept] for name, rows in rows_by_variant(split).items()}
     variants = {name: rows for name, rows in variants.items() if rows}
@@ -75,5 +77,5 @@ def scored_rows(split: Columns, target: str, left_out: Iterable[int] = ()) -> di
 
 
 def manifest_of(folder: Path) -> dict[str, Any]:
-    """Empty for a folder that is no artifact."""
+    """Return a folder's manifest, or an empty dict if the folder is not an artifact."""
     return read_json(folder / "manifest.json") if (folder / "manifest.json").exists() else {}

@@ -1,7 +1,7 @@
-"""A BERT or RoBERTa that classifies by its mean state, saved as the stock classifier that gives the same logits.
+"""Conversion of a mean-pooled BERT or RoBERTa classifier to a stock classifier that gives the same logits.
 
-The stock class reads only the first token, so one more layer brings the mean there: attention without a query is a
-mean. Its states are then no longer the encoder's, so a small file beside it lets our own code have the original back.
+The stock class reads only the first token. One added layer puts the mean there, because attention with a zero query
+is a mean. The hidden states are then no longer the encoder's, so a small file records how to restore the original.
 """
 
 import copy
@@ -14,22 +14,23 @@ from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from ..core.files import write_json
 from ..inference.folders import save_weights
-from ..inference.formats import CONFIG, UNDOING
+from ..inference.formats import CONFIG, ORIGINAL_WEIGHTS
 from ..inference.neural import output_layer
 from ..modeling.classifiers import PooledClassifier
 from ..modeling.shape import Shape
 from ..modeling.stock import pretraining_config, stock_name
 
 FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert")
-# All within the range of half precision.
-FAINT = 2.0**-15  # the states that enter the added layer, so that the first token's own hardly counts
+# These constants all lie within the range of half precision.
+RESIDUAL_SCALE = 2.0**-15  # shrinks the input of the added layer, so that the first token's own state hardly counts
 GAIN, CONSTANT = 16.0, 2.0**15
-SMALL = 2.0**-10  # where tanh is a straight line
-SPARE = 3  # dimensions: the empty one, and the constant with either sign
-NEGLIGIBLE_EPS = 1e-12  # the stock layer norm cannot imitate one whose epsilon counts
+TANH_SCALE = 2.0**-10  # keeps the pooler's input where tanh is linear
+SPARE_DIMENSIONS = 3  # one stays zero, and two hold the constant with either sign
+NEGLIGIBLE_EPS = 1e-12  # the stock layer norm cannot imitate a norm whose epsilon matters
 
 
 def has_stock_form(config: dict[str, Any]) -> bool:
+    """Return whether `save_stock_form` can convert the classifier that this config describes."""
     head = config.get("classifier") if config["model_type"] == "tuitbert" else None
     if not head or (head["method"], head["pooling"]) != ("encoder", "mean") or head["layer_mix"]:
         return False
@@ -38,7 +39,7 @@ def has_stock_form(config: dict[str, Any]) -> bool:
         return False
     if head.get("normalised"):
         return head.get("norm_eps") == NEGLIGIBLE_EPS
-    return len(config["id2label"]) + SPARE <= body["hidden_size"]
+    return len(config["id2label"]) + SPARE_DIMENSIONS <= body["hidden_size"]
 
 
 def _stock_body(head: dict[str, Any]) -> dict[str, Any]:
@@ -47,6 +48,7 @@ def _stock_body(head: dict[str, Any]) -> dict[str, Any]:
 
 @torch.no_grad()
 def save_stock_form(ours: PooledClassifier, config: dict[str, Any], target: Path) -> None:
+    """Write the stock classifier's config and weights to `target`, with the file that restores ours."""
     own_keys = ("model_type", "architectures", "auto_map", "encoder", "classifier")
     settings = _stock_body(config["classifier"]) | {key: value for key, value in config.items() if key not in own_keys}
     model = AutoModelForSequenceClassification.from_config(AutoConfig.for_model(**settings), dtype=torch.float32)
@@ -66,16 +68,16 @@ def save_stock_form(ours: PooledClassifier, config: dict[str, Any], target: Path
     save_weights(stock := model.state_dict(), target)
     names = {name: theirs for name, theirs in names.items() if weights[name].equal(stock[theirs])}
     altered = {name: each.tolist() for name, each in weights.items() if name not in names}
-    write_json(target / UNDOING, {"config": config, "names": names, "weights": altered})
+    write_json(target / ORIGINAL_WEIGHTS, {"config": config, "names": names, "weights": altered})
 
 
 def _add_pooling_layer(model: Any) -> tuple[Any, nn.Linear]:
-    """Return the new layer, whose values are still zero, and the emptied pooler above it."""
+    """Append a layer whose value projection is still zero. Return it and the zeroed pooler above it."""
     layers, pooler = model.base_model.encoder.layer, (model.base_model.pooler or model.classifier).dense
     layers.append(layer := copy.deepcopy(layers[-1]))
     model.config.num_hidden_layers += 1
     for parameter in layers[-2].output.LayerNorm.parameters():
-        parameter *= FAINT
+        parameter *= RESIDUAL_SCALE
     for name, parameter in layer.named_parameters():
         parameter.fill_(name.endswith("LayerNorm.weight"))
     layer.attention.output.dense.weight.fill_diagonal_(GAIN)
@@ -85,21 +87,21 @@ def _add_pooling_layer(model: Any) -> tuple[Any, nn.Linear]:
 
 
 def _pass_normalised_mean(layer: Any, pooler: nn.Linear, output: nn.Linear, weight: Tensor) -> None:
-    """The values are the states themselves, and the layer's own norms do the work of the head's."""
-    layer.attention.self.value.weight.fill_diagonal_(1 / FAINT)
-    pooler.weight.fill_diagonal_(SMALL)
-    output.weight.copy_(weight * (1 + layer.output.LayerNorm.eps) ** 0.5 / SMALL)
+    """Make the values the hidden states themselves, so that the layer's norms do the work of the head's norm."""
+    layer.attention.self.value.weight.fill_diagonal_(1 / RESIDUAL_SCALE)
+    pooler.weight.fill_diagonal_(TANH_SCALE)
+    output.weight.copy_(weight * (1 + layer.output.LayerNorm.eps) ** 0.5 / TANH_SCALE)
 
 
 def _pass_logits(layer: Any, pooler: nn.Linear, output: nn.Linear, weight: Tensor) -> None:
-    """The values are the classifier's own sums, which must pass two layer norms unchanged.
+    """Make the values the classifier's logits, which must pass through two layer norms unchanged.
 
-    A large constant in two spare dimensions fixes the variance, and an empty one shows what the norm subtracted.
+    A large constant in two spare dimensions fixes the variance, and a zero one shows the mean that was subtracted.
     """
     (classes, width), size = weight.shape, weight.norm().item() or 1.0
-    layer.attention.self.value.weight[:classes] = weight / size / FAINT
+    layer.attention.self.value.weight[:classes] = weight / size / RESIDUAL_SCALE
     layer.attention.output.dense.bias[-2:] = torch.tensor([CONSTANT, -CONSTANT])
     deviation = CONSTANT * (2 / width * (1 + layer.output.LayerNorm.eps)) ** 0.5
-    pooler.weight[:classes].fill_diagonal_(SMALL * deviation / GAIN)
-    pooler.weight[:classes, classes] = -SMALL * deviation / GAIN
-    output.weight.fill_diagonal_(size / SMALL)
+    pooler.weight[:classes].fill_diagonal_(TANH_SCALE * deviation / GAIN)
+    pooler.weight[:classes, classes] = -TANH_SCALE * deviation / GAIN
+    output.weight.fill_diagonal_(size / TANH_SCALE)

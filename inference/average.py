@@ -1,4 +1,4 @@
-"""Several classifiers as one."""
+"""An ensemble of classifiers, which the method `average` stores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,16 +7,18 @@ from typing import Self
 
 import numpy as np
 
-from ..tasks import task_of
+from ..tasks import task_from_config
 from ..tasks.task import Task
 from .classifier import Classifier, Contexts, Floats
 from .formats import config_of
 from .loading import load_classifier
 
+MEMBERS = "members"  # the sub-folder that holds a numbered copy of each member
+
 
 @dataclass
-class AverageClassifier(Classifier):
-    """The weighted mean of its members' probabilities or values, and then a bias for each class and a scale."""
+class EnsembleClassifier(Classifier):
+    """The weighted mean of the members' probabilities or ratings, followed by a bias for each class and a scale."""
 
     members: list[Classifier]
     task: Task
@@ -30,28 +32,28 @@ class AverageClassifier(Classifier):
     @classmethod
     def load(cls, folder: Path, device: str | None = None) -> Self:
         config = config_of(folder)
-        members = [load_classifier(folder / "members" / str(each), device) for each in range(len(config["weights"]))]
-        return cls(members, task_of(config), config["weights"], config["bias"], config["scale"])
+        members = [load_classifier(folder / MEMBERS / str(each), device) for each in range(len(config["weights"]))]
+        return cls(members, task_from_config(config), config["weights"], config["bias"], config["scale"])
 
     def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
         return self.read(texts, contexts)[0]
 
     def read(self, texts: Sequence[str], contexts: Contexts = None) -> tuple[Floats, Floats | None]:
-        readings = [member.read(texts, contexts) for member in self.members]
-        opinions = [
-            in_order(self.task.opinions(logits), member.labels, self.labels)
-            for member, (logits, _) in zip(self.members, readings, strict=True)
+        outputs = [member.read(texts, contexts) for member in self.members]
+        probabilities = [
+            reorder_labels(self.task.probabilities(logits), member.labels, self.labels)
+            for member, (logits, _) in zip(self.members, outputs, strict=True)
         ]
         self.texts_cut = max(member.texts_cut for member in self.members)
-        vectors = next((vectors for _, vectors in readings if vectors is not None), None)
-        return (mixed(self.task, opinions, self.weights) + self.bias) * self.scale, vectors
+        embeddings = next((embeddings for _, embeddings in outputs if embeddings is not None), None)
+        return (ensemble_logits(self.task, probabilities, self.weights) + self.bias) * self.scale, embeddings
 
 
-def in_order(opinions: Floats, theirs: list[str], ours: list[str]) -> Floats:
-    """A single output needs no name."""
-    return opinions[:, list(map(theirs.index, ours))] if ours[1:] else opinions
+def reorder_labels(probabilities: Floats, labels: list[str], wanted: list[str]) -> Floats:
+    """Put the columns, which follow `labels`, in the order of `wanted`. A single column may have any name."""
+    return probabilities[:, list(map(labels.index, wanted))] if len(wanted) > 1 else probabilities
 
 
-def mixed(task: Task, opinions: list[Floats], weights: list[float]) -> Floats:
-    """As logits."""
-    return task.logits_of(np.average(opinions, axis=0, weights=weights))
+def ensemble_logits(task: Task, probabilities: list[Floats], weights: list[float]) -> Floats:
+    """Return the logits of the weighted mean of the members' probabilities."""
+    return task.to_logits(np.average(probabilities, axis=0, weights=weights))

@@ -1,4 +1,4 @@
-"""A trained model of any task and method: raw texts in, answers out."""
+"""The interface of a trained model of any task and method, which takes raw texts."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from typing import Any
 
 from ..core.errors import UserError
 from ..scoring.domain import Domain
-from ..scoring.labels import Scores
 from ..tasks.task import Answer, Floats, Prediction, Task
 
 Contexts = Sequence[str | None] | None
@@ -14,9 +13,9 @@ Contexts = Sequence[str | None] | None
 
 class Classifier(ABC):
     task: Task
-    reads_context: bool  # whether it was trained with a second text; if not, any is ignored
-    domain: Domain | None = None  # if it is calibrated
-    texts_cut: int = 0
+    reads_context: bool  # whether it was trained on text pairs; if not, contexts are ignored
+    domain: Domain | None = None  # a calibrated model has one, to mark out-of-domain texts
+    texts_cut: int = 0  # how many texts it has truncated so far
 
     @property
     def labels(self) -> list[str]:
@@ -24,29 +23,30 @@ class Classifier(ABC):
 
     @abstractmethod
     def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Any:
-        """[texts, labels], or from a tagger each text's `Words`."""
+        """Return an array of shape [texts, labels]. A tagger returns each text's `WordLogits`."""
 
     def read(self, texts: Sequence[str], contexts: Contexts = None) -> tuple[Floats, Floats | None]:
-        """The logits, and the vector of each text that they were computed from, if there is such a thing."""
+        """Return the logits, and the pooled embeddings that they were computed from if the model has any."""
         return self.logits(texts, contexts), None
 
     def require_contexts(self, contexts: Contexts) -> None:
-        """An empty context says that the text has none, as a tweet that answers no other."""
+        """Refuse texts without the contexts that the model needs. An empty context is valid, and None is not."""
         if self.reads_context and (contexts is None or all(context is None for context in contexts)):
             raise UserError("The model was trained with a context beside each text, and these have none. Give them.")
 
     def answers(self, texts: Sequence[str], contexts: Contexts = None) -> list[Answer]:
+        """Return, for each text, the fields that `predict` writes."""
         if not texts:
             return []
         self.require_contexts(contexts)
         if not self.domain:
-            return self.task.answers(self.logits(texts, contexts))
-        logits, vectors = self.read(texts, contexts)
-        marked = zip(self.task.answers(logits), self.domain.holds(texts, vectors).tolist(), strict=True)
+            return self.task.decode(self.logits(texts, contexts))
+        logits, embeddings = self.read(texts, contexts)
+        marked = zip(self.task.decode(logits), self.domain.holds(texts, embeddings).tolist(), strict=True)
         return [answer | {"in_domain": known} for answer, known in marked]
 
-    def scores(self, texts: Sequence[str], contexts: Contexts = None) -> list[Scores]:
-        """For each text, the probability of each label."""
+    def scores(self, texts: Sequence[str], contexts: Contexts = None) -> list[dict[str, float]]:
+        """Return the probability of each label for each text."""
         return [answer["scores"] for answer in self.answers(texts, contexts)]
 
     def predict(self, texts: Sequence[str], contexts: Contexts = None) -> list[Prediction]:

@@ -1,4 +1,4 @@
-"""The table of stored formats, and telling which one a folder holds, without importing torch."""
+"""The table of stored model formats, and the detection of a folder's format. It does not import torch."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,11 +10,12 @@ from ..core.files import read_json
 from ..tasks import TASKS
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
-GRAPH = "onnx/model.onnx"  # in place of the weights, in an export
-DOMAIN = "domain.json"  # beside a calibrated classifier of any format
-# Beside a mean-pooled classifier that was published in the form of a stock one: what it takes to undo that.
-UNDOING = "original.json"
-# Values of `model_type`.
+GRAPH = "onnx/model.onnx"  # an export has this in place of the weights
+DOMAIN = "domain.json"  # a calibrated classifier of any format has this
+# A mean-pooled classifier that was converted to a stock one has its original config and altered weights here.
+ORIGINAL_WEIGHTS = "original.json"
+UNDOING = ORIGINAL_WEIGHTS  # MOVED
+# Our own values of `model_type`.
 SUMMARIZER, TFIDF, AVERAGE = "tuitbert-summarizer", "tuitbert-tfidf", "tuitbert-average"
 ZERO_SHOT = "tuitbert-zero-shot"
 
@@ -23,36 +24,41 @@ Role = Literal["classifier", "summarizer", "encoder"]
 
 @dataclass(frozen=True)
 class Format:
+    """What a kind of model folder is for, and how it is loaded."""
+
     role: Role | None  # None if the folder's architecture decides
-    classifier: str = ""  # the `module:function` that opens one from a folder and a device
-    embedder: str = ""  # likewise, if it has one encoder
+    classifier: str = ""  # the `module:function` that loads it as a classifier, from a folder and a device
+    embedder: str = ""  # the same for an embedder, if the model has a single encoder
     why_unpublishable: str = ""
     why_unexportable: str = ""
 
 
 _DISTIL = "Make it the teacher of a classify stage, and export that student"
-TRANSFORMERS = Format(None, "neural:NeuralClassifier", "embedder:Embedder")
+TRANSFORMERS = Format(None, "tuitbert.inference.neural:NeuralClassifier", "tuitbert.inference.embedder:Embedder")
 EXPORT = Format(
-    None, "exported:ExportedClassifier", "exported:ExportedEmbedder", why_unexportable="it is an export already"
+    None,
+    "tuitbert.inference.exported:ExportedClassifier",
+    "tuitbert.inference.exported:ExportedEmbedder",
+    why_unexportable="it is an export already",
 )
-WRITER = replace(TRANSFORMERS, role="summarizer", why_unexportable="a summarizer cannot be exported")
+SEQ2SEQ = replace(TRANSFORMERS, role="summarizer", why_unexportable="a summarizer cannot be exported")
 FORMATS = {
     SUMMARIZER: Format("summarizer", why_unexportable="a summarizer cannot be exported"),
     TFIDF: Format(
         "classifier",
-        "tfidf:TfidfClassifier.load",
+        "tuitbert.inference.tfidf:TfidfClassifier.load",
         why_unpublishable="a tfidf classifier is not a transformers model",
-        why_unexportable=f"a tfidf classifier is no neural network. {_DISTIL}",
+        why_unexportable=f"a tfidf classifier is not a neural network. {_DISTIL}",
     ),
     ZERO_SHOT: Format(
         "classifier",
-        "generative.zero_shot:ZeroShotClassifier.load",
+        "tuitbert.inference.zero_shot:ZeroShotClassifier.load",
         why_unpublishable="a zero-shot classifier has no weights of its own. Share its phrases, or distil it",
         why_unexportable=f"a zero-shot classifier reads a text once for each phrase. {_DISTIL}",
     ),
     AVERAGE: Format(
         "classifier",
-        "average:AverageClassifier.load",
+        "tuitbert.inference.average:EnsembleClassifier.load",
         why_unpublishable="an average has no single tokenizer, so transformers cannot load it. "
         "Publish its members one by one",
         why_unexportable=f"an average has no single tokenizer. {_DISTIL}",
@@ -61,8 +67,8 @@ FORMATS = {
 
 
 def config_of(folder: Path) -> dict[str, Any]:
-    """Of the model that we run."""
-    return migrations.model_config(_json_in(folder / UNDOING).get("config") or _json_in(folder / CONFIG))
+    """Return the model's config in today's form. For a converted classifier, that is its original config."""
+    return migrations.model_config(_json_in(folder / ORIGINAL_WEIGHTS).get("config") or _json_in(folder / CONFIG))
 
 
 def _json_in(path: Path) -> dict[str, Any]:
@@ -79,30 +85,31 @@ def model_type(folder: Path) -> str | None:
 
 
 def is_export(folder: Path) -> bool:
-    """It keeps its source's `model_type`, which Optimum reads."""
+    """Return whether the folder holds an ONNX export, which keeps its source's `model_type` for Optimum."""
     return "export" in config_of(folder)
 
 
-def writes(folder: Path) -> bool:
-    """Whether it holds a sequence-to-sequence model."""
+def is_seq2seq(folder: Path) -> bool:
     names = config_of(folder).get("architectures") or []
     return any(name.endswith(("EncoderDecoderModel", "ForConditionalGeneration")) for name in names)
 
 
+writes = is_seq2seq  # MOVED
+
+
 def summary_prefix(config: dict[str, Any]) -> str:
-    """What a model of several tasks, such as T5, expects before a document."""
+    """Return the prompt that a multi-task model, such as T5, expects before a document."""
     return (config.get("task_specific_params") or {}).get("summarization", {}).get("prefix", "")
 
 
 def format_of(folder: Path) -> Format:
-    return (
-        EXPORT
-        if is_export(folder)
-        else FORMATS.get(model_type(folder) or "", WRITER if writes(folder) else TRANSFORMERS)
-    )
+    if is_export(folder):
+        return EXPORT
+    return FORMATS.get(model_type(folder) or "", SEQ2SEQ if is_seq2seq(folder) else TRANSFORMERS)
 
 
 def role_of(folder: Path) -> Role | None:
+    """Return what the model in a folder is for, or None if the folder holds no model."""
     config = config_of(folder)
     heads = tuple(each.stock_class for each in TASKS.values())
     classifies = any(name.endswith(heads) for name in config.get("architectures") or [])

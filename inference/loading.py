@@ -1,4 +1,4 @@
-"""Opening a model of any stored format."""
+"""The loaders of classifiers and embedders of any stored format. They import only what that format needs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,21 +15,23 @@ from .classifier import Classifier
 from .formats import DOMAIN, format_of, role_of
 
 
-class Embeds(Protocol):
+class SupportsEmbed(Protocol):
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]: ...
 
 
-def load_embedder(folder: Path, device: str | None = None) -> Embeds:
+Embeds = SupportsEmbed  # MOVED
+
+
+def load_embedder(folder: Path, device: str | None = None) -> SupportsEmbed:
     if not (embedder := format_of(folder).embedder):
         raise UserError(f"{folder} has no single encoder. Name an encoder, or a classifier fine-tuned from one.")
-    return resolve_name(f"{__package__}.{embedder}")(folder, device)
+    return resolve_name(embedder)(folder, device)
 
 
 def load_classifier(folder: Path, device: str | None = None) -> Classifier:
-    """Imports only what the format needs."""
     if role_of(folder) != "classifier":
         raise UserError(f"{folder} is not a classifier. Fine-tune it with a classify stage first.")
-    classifier = resolve_name(f"{__package__}.{format_of(folder).classifier}")(folder, device)
+    classifier = resolve_name(format_of(folder).classifier)(folder, device)
     if (folder / DOMAIN).exists():
         try:
             classifier.domain = Domain(**read_json(folder / DOMAIN))

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from ..core.errors import UserError
 from ..modeling.classifiers import PooledClassifier
-from ..tasks import TASKS, task_of
-from ..tasks.words import readings, tagged
+from ..tasks import TASKS, task_from_config
+from ..tasks.words import split_into_windows, word_logits
 from ..tokenizer.conventions import with_conventions
 from ..tokenizer.encoding import TextEncoder, Tokens
 from .classifier import Classifier, Contexts, Floats
@@ -20,31 +20,35 @@ from .formats import config_of
 from .networks import Network, batches_by_length, load_classifier_model, longest_input
 
 
-def chosen_device(device: str | None) -> torch.device:
+def resolve_device(device: str | None) -> torch.device:
+    """Return the named device after checking that it works. The default is a GPU if there is one."""
     try:
         return torch.empty(0, device=device or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (AssertionError, ImportError, RuntimeError, TypeError) as error:  # each backend has its own
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:  # each backend raises another type
         reason = str(error).partition("\n")[0]
         raise UserError(
             f"The device {device!r} cannot be used ({reason}). Name one such as 'cpu' or 'cuda:0'."
         ) from None
 
 
+chosen_device = resolve_device  # MOVED
+
+
 def output_layer(model: nn.Module) -> nn.Linear:
-    """By its name, since XLM-R lists its head before its body."""
+    """Return the linear layer that gives the logits. It is found by name, since XLM-R lists its head first."""
     layers = {name: module for name, module in model.named_modules() if isinstance(module, nn.Linear)}
     return layers[([name for name in layers if "classifier" in name] or list(layers))[-1]]
 
 
 class NeuralClassifier(Classifier):
     def __init__(self, folder: Path, device: str | None = None) -> None:
-        config, self.task = load_config(folder), task_of(config_of(folder))
+        config, self.task = load_config(folder), task_from_config(config_of(folder))
         model = load_classifier_model(folder, config, per_token=TASKS[self.task.name].per_token)
         self.tokenizer = with_conventions(folder)
         self.reads_context = getattr(config, "reads_context", False)
         self.encoder = TextEncoder(self.tokenizer)
         self.max_length = min(self.tokenizer.model_max_length, longest_input(model))
-        self.network = Network(model).to(chosen_device(device)).eval()
+        self.network = Network(model).to(resolve_device(device)).eval()
 
     def tokens(self, texts: Sequence[str], contexts: Contexts = None) -> list[Tokens]:
         sequences, cut = self.encoder.sequences(texts, self.max_length, contexts if self.reads_context else None)
@@ -53,21 +57,22 @@ class NeuralClassifier(Classifier):
 
     def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Any:
         if self.network.per_token:
-            return tagged(texts, readings(self.encoder.backend, texts, self.max_length), self.network.token_logits)
+            windows = split_into_windows(self.encoder.backend, texts, self.max_length)
+            return word_logits(texts, windows, self.network.token_logits)
         return self.network.logits(self.tokens(texts, contexts)).double().numpy()
 
     def read(self, texts: Sequence[str], contexts: Contexts = None) -> tuple[Floats, Floats | None]:
         sequences, model, pooled = self.tokens(texts, contexts), self.network.model, []
 
-        def note(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        def record_input(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
             states = inputs[0].float().cpu()
             pooled.append(states.reshape(len(states), -1, states.shape[-1]).mean(dim=1))
 
-        # A pooling head multiplies by its output layer's weights itself, after its norm.
+        # A pooling head uses its output layer's weights without calling the layer, so its norm is hooked too.
         output = output_layer(model)
         with ExitStack() as hooks:
             for module in [output, model.norm] if isinstance(model, PooledClassifier) else [output]:
-                hooks.enter_context(module.register_forward_pre_hook(note))
+                hooks.enter_context(module.register_forward_pre_hook(record_input))
             logits = self.network.logits(sequences).double().numpy()
         order = [row for rows in batches_by_length(sequences, self.network.device) for row in rows]
         return logits, torch.cat(pooled)[torch.tensor(order).argsort()].double().numpy() if order else None

@@ -1,1 +1,1 @@
-from .summarizers.loading import load_summarizer as load_summarizer  # noqa # MOVED
+from .summarizers.loading import load_summarizer as load_summarizer  # MOVED

@@ -14,7 +14,7 @@ from ..core.progress import say
 from ..corpus.gold import Gold
 from ..corpus.readers import Layout, Record
 from ..corpus.readers.record import author_name
-from ..finetune.classify.methods import METHODS
+from ..finetune.classify.settings import METHODS, TASKS_BY_KEY
 from ..tasks import SINGLE_LABEL, TASKS
 
 DEFAULT_ENCODER = "hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -61,7 +61,7 @@ def build_recipe(
 ) -> str:
     """Return the text of a recipe that trains the model `name` on the labelled rows of the files."""
     for flag, given, key in (("--phrase", phrases, "phrases"), ("--group-by", group_by, "folds")):
-        if given and key in TASKS[task].lacks:
+        if given and task not in TASKS_BY_KEY[key]:
             raise UserError(f"{flag} does not apply to --task {task}.")
     dataset = _dataset_stage(files, layout, task, group_by)
     rows = _read_labelled(files, replace(layout, named=dataset.get("columns", {})), task)
@@ -121,16 +121,16 @@ def classifier_stage(
     inputs = {"encoder": encoder} | ({"phrases": phrases} if phrases else {})
     if not rows:
         return {"kind": "classify", "method": "prototypes"} | inputs
-    capable = [method for method in METHOD_RANGES if method in (TASKS[task].methods or METHOD_RANGES)]
+    capable = [method for method in METHOD_RANGES if task in METHODS[method].tasks]
     if adds_class:
-        capable = [method for method in capable if "phrases" in METHODS[method].options]
+        capable = [method for method in capable if METHODS[method].reads_phrases]
     if not capable:
         epochs = min(20, max(2, round(FINE_TUNING_EXAMPLES / rows)))
         fine_tuning = {"epochs": epochs, "batch_size": 8, "lr": 1e-4, "frozen_layers": 0}
         return {"kind": "classify", "data": data} | inputs | fine_tuning
     methods = [method for method in capable if rows in METHOD_RANGES[method]] or capable[:1]
     selection = {"search": {"method": methods}} if len(methods) > 1 else {"method": methods[0]}
-    calibration = {} if "calibrate" in TASKS[task].lacks else {"calibrate": True}
+    calibration = {"calibrate": True} if task in TASKS_BY_KEY["calibrate"] else {}
     return {"kind": "classify", "data": data} | selection | {"folds": FOLDS} | calibration | inputs
 
 

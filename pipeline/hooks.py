@@ -45,8 +45,8 @@ def validate_pretrain(name: str, settings: PretrainSettings, inputs: Mapping[str
 
 def validate_classify(name: str, settings: ClassifySettings, inputs: Mapping[str, PlannedInput]) -> None:
     """Check that the method and its settings suit the dataset's task."""
-    if (data := inputs.get("data")) and data.settings and (objection := settings.objection_to(data.settings["task"])):
-        raise InvalidSetting(*objection)
+    if (data := inputs.get("data")) and data.settings and (conflict := settings.task_conflict(data.settings["task"])):
+        raise InvalidSetting(*conflict)
 
 
 def inherit_pretraining(name: str, written: Values, ref: str, record: Values) -> Values:

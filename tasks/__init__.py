@@ -22,8 +22,6 @@ class TaskType:
     problem_type: str | None  # Its name in a `transformers` config.
     arrow_type: str  # How the name of its labels' Arrow type begins, by which a stored dataset shows its task.
     metrics: tuple[str, ...]  # The metrics that are shown, with the primary one first.
-    methods: tuple[str, ...] | None = None  # The classifier methods that support it, or None for all.
-    lacks: tuple[str, ...] = ()  # The keys of `classify` that do not apply to it.
     per_token: bool = False
 
     @property
@@ -41,35 +39,13 @@ class TaskType:
         return resolve_name(f"{__package__}.{self.source}")
 
 
-_WHOLE_TEXTS = ("encoder", "frozen", "tfidf", "average", "te", "dan", "att-lstm", "lstm", "cnn")
-_FOR_CLASSES = ("calibrate", "tune_bias", "phrases", "teacher")
 TASKS = {
     SINGLE_LABEL: TaskType("single_label:SingleLabel", "single_label_classification", "string", CLASSIFICATION_METRICS),
     MULTI_LABEL: TaskType(
-        "multi_label:MultiLabel",
-        "multi_label_classification",
-        "list<item: string",
-        MULTI_LABEL_METRICS,
-        _WHOLE_TEXTS,
-        _FOR_CLASSES,
+        "multi_label:MultiLabel", "multi_label_classification", "list<item: string", MULTI_LABEL_METRICS
     ),
-    REGRESSION: TaskType(
-        "regression:Regression",
-        "regression",
-        "double",
-        REGRESSION_METRICS,
-        _WHOLE_TEXTS,
-        (*_FOR_CLASSES, "soft_labels"),
-    ),
-    TAGGING: TaskType(
-        "tagging:Tagging",
-        None,
-        "list<item: struct",
-        TAGGING_METRICS,
-        ("encoder",),
-        (*_FOR_CLASSES, "soft_labels", "pooling", "folds"),
-        per_token=True,
-    ),
+    REGRESSION: TaskType("regression:Regression", "regression", "double", REGRESSION_METRICS),
+    TAGGING: TaskType("tagging:Tagging", None, "list<item: struct", TAGGING_METRICS, per_token=True),
 }
 if TYPE_CHECKING:
     TaskName = str

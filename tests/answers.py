@@ -1,4 +1,4 @@
-"""What a saved classifier says of the demo's dev texts, in our code and in stock transformers."""
+"""A saved classifier's probabilities for the demo's dev texts, from our code and from stock transformers."""
 
 import numpy as np
 from transformers import pipeline
@@ -18,7 +18,7 @@ def probabilities(folder, texts=TEXTS, contexts=None):
 def assert_stock_pipeline_agrees(folder, contexts=None):
     texts = ["", "[CLS] 😂", "largo " * 300, *TEXTS[:5]]
     inputs = [{"text": text, "text_pair": contexts} for text in texts[1:]] if contexts else texts
-    # A padded batch, where ours is packed.
+    # The pipeline pads its batches, where our code packs them.
     stock = pipeline("text-classification", str(folder), top_k=None, truncation=True, trust_remote_code=True)
     theirs = [
         [each["score"] for each in sorted(row, key=lambda each: each["label"])] for row in stock(inputs, batch_size=8)

@@ -2,7 +2,7 @@
 
 from ...core.stage import Metrics
 from ...corpus.settings import group_field
-from ...finetune.classify.folds import CrossValidation
+from ...finetune.classify.cross_validation import CrossValidation
 from ...scoring.comparison import standings
 from .base import AuditContext
 
@@ -18,16 +18,17 @@ class AuthorLeakage:
             "mixed": audit.retraining_settings(folds=FOLDS),
             "apart": audit.retraining_settings(folds=FOLDS, group_by=self.group_by),
         }
-        with audit.runs("apart", self.schemes["apart"]) as runs:
-            self.folds = CrossValidation(self.schemes["apart"], audit.splits, runs)  # refuses a missing column
+        with audit.trainer("apart", self.schemes["apart"]) as trainer:
+            self.folds = CrossValidation(self.schemes["apart"], audit.splits, trainer)  # refuses a missing column
 
     def __call__(self) -> Metrics:
         examples, systems = self.folds.examples, []
         for name, settings in self.schemes.items():
-            with self.audit.runs(name, settings) as runs:
-                logits = CrossValidation(settings, self.audit.splits, runs, name == "apart").held_out(settings)
+            with self.audit.trainer(name, settings) as trainer:
+                folds = CrossValidation(settings, self.audit.splits, trainer, by_author=name == "apart")
+                logits = folds.out_of_fold_logits(settings)
             systems.append([examples.task.predictions(logits)])
-        scores = standings(examples.truths, {"": list(range(len(examples.texts)))}, systems, "macro_f1")
+        scores = standings(examples.references, {"": list(range(len(examples.texts)))}, systems, "macro_f1")
         return {
             "group_by": self.group_by,
             "groups": len(set(self.folds.rows[group_field(self.group_by) or ""]) - {None}),

@@ -10,9 +10,8 @@ from pkgutil import resolve_name
 
 from ...core.errors import UserError, suggest
 from ...core.stage import Context, Metrics
-from ...finetune.classify.methods import METHODS
-from ...finetune.classify.runs import Runs, runs_of
-from ...finetune.classify.settings import SEARCHABLE, ClassifySettings
+from ...finetune.classify.settings import METHODS, SEARCHABLE, ClassifySettings
+from ...finetune.classify.training import ModelTrainer, distributed_trainer
 from ...finetune.splits import Splits, load_splits, manifest_of
 from ...inference.neural import NeuralClassifier
 from ..attribution import TokenizedText
@@ -66,7 +65,7 @@ class AuditContext:
             "method",
             "seed",
             "conventions",
-            *set(SEARCHABLE) & set(method.options) - {"teacher_weight", "lexicon_weight"},
+            *set(SEARCHABLE) & method.options - {"teacher_weight", "lexicon_weight"},
         }
         values = {key: chosen[key] for key in keys if key in chosen}
         return ClassifySettings.model_validate(
@@ -74,7 +73,7 @@ class AuditContext:
         )
 
     @contextmanager
-    def runs(self, name: str, settings: ClassifySettings) -> Iterator[Runs]:
-        """Open training runs in a folder of their own, where the finished ones survive a restart."""
-        with runs_of(settings, self.context) as runs:
-            yield replace(runs, folder=name)
+    def trainer(self, name: str, settings: ClassifySettings) -> Iterator[ModelTrainer]:
+        """Yield a trainer with a folder of its own, where the finished models survive a restart."""
+        with distributed_trainer(settings, self.context) as trainer:
+            yield replace(trainer, folder=name)

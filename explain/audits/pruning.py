@@ -8,11 +8,10 @@ from torch import Tensor, nn
 
 from ...core.errors import UserError
 from ...core.stage import Metrics
-from ...finetune.classify.examples import train_and_dev
-from ...finetune.classify.methods.training import Run, Trained
-from ...finetune.classify.runs import Finished, Runs
-from ...finetune.classify.selection import dev_score
-from ...finetune.evaluation import learnt_rows
+from ...finetune.classify.examples import dev_examples, train_examples
+from ...finetune.classify.selection import selection_score
+from ...finetune.classify.training import Estimator, ModelTrainer, TrainedModel
+from ...finetune.contamination import contaminated_rows
 from ...modeling.encoder import Layers
 from .base import AuditContext
 
@@ -26,42 +25,44 @@ class LotteryTickets:
     def __init__(self, audit: AuditContext) -> None:
         self.audit, self.seed = audit, audit.settings.seed
         self.trainings = {variant: audit.retraining_settings(train_on=[variant]) for variant in audit.variants}
-        self.left_out = learnt_rows(audit.splits, {})["dev"]
+        self.left_out = contaminated_rows(audit.splits, {})["dev"]
         if not self.trainings:
             raise UserError("audits: pruning needs a variant that both train and dev have.")
 
     def __call__(self) -> Metrics:
         (source, settings), *_ = self.trainings.items()
         rounds, masks = [], {}
-        with self.audit.runs("pruning", settings) as runs:
+        with self.audit.trainer("pruning", settings) as trainer:
             for number in range(self.audit.settings.pruning_rounds + 1):
                 kinds = {"ticket": masks} | ({"random": random_masks(masks, self.seed)} if masks else {})
                 finished = {
                     variant: {
-                        kind: self._train(runs, f"round-{number}-{kind}", variant, each) for kind, each in kinds.items()
+                        kind: self._train(trainer, f"round-{number}-{kind}", variant, each)
+                        for kind, each in kinds.items()
                     }
                     for variant in self.trainings
                 }
                 scores = {
-                    variant: {kind: each.facts["macro_f1"] for kind, each in by_kind.items()}
+                    variant: {kind: each.metrics["macro_f1"] for kind, each in by_kind.items()}
                     for variant, by_kind in finished.items()
                 }
-                rounds.append({"kept": finished[source]["ticket"].facts["kept"], "macro_f1": scores})
+                rounds.append({"kept": finished[source]["ticket"].metrics["kept"], "macro_f1": scores})
                 masks = load_file(finished[source]["ticket"].folder / NEXT_MASKS)
         return {"found_on": source, "weights": sum(each.numel() for each in masks.values()), "rounds": rounds}
 
-    def _train(self, runs: Runs, name: str, variant: str, masks: Masks) -> Finished:
+    def _train(self, trainer: ModelTrainer, name: str, variant: str, masks: Masks) -> TrainedModel:
         settings, matrices, order = self.trainings[variant], {}, list(self.trainings).index(variant)
+        splits = self.audit.splits
+        train, dev = train_examples(splits, settings), dev_examples(splits, settings, self.left_out)
 
-        def finish(run: Run, trained: Trained) -> Metrics:
+        def finish(estimator: Estimator) -> Metrics:
             if not order:
-                save_file(magnitude_masks(matrices), run.folder / NEXT_MASKS)
+                save_file(magnitude_masks(matrices), estimator.folder / NEXT_MASKS)
             kept = torch.cat([each.flatten() != 0 for each in matrices.values()]).double().mean().item()
-            return {"kept": round(100 * kept, 2), "macro_f1": dev_score(trained.dev_logits(), run.dev, "macro_f1")}
+            return {"kept": round(100 * kept, 2), "macro_f1": selection_score(estimator.logits(dev), dev, "macro_f1")}
 
-        pruned = replace(runs, prepare=lambda network: matrices.update(prune(network, masks)))
-        train, dev = train_and_dev(self.audit.splits, settings, left_out=self.left_out)
-        return pruned.train(f"{name}-variant-{order + 1}", settings, train, dev, finish, blind=True)
+        pruned = replace(trainer, prepare=lambda network: matrices.update(prune(network, masks)))
+        return pruned.train(f"{name}-variant-{order + 1}", settings, train, None, finish)
 
 
 def prune(network: nn.Module, masks: Masks) -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""Tweets of a corpus with a teacher's probabilities, for a student to learn beside the gold labels."""
+"""Knowledge distillation: a teacher's probabilities on a corpus become soft targets beside the gold labels."""
 
 from pathlib import Path
 
@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import softmax
 
 from ...core.array_cache import ArrayCache
-from ...core.arrow import Rows
+from ...core.arrow import ArrowShards
 from ...core.errors import UserError
 from ...core.files import checksum, digest, visible_files
 from ...core.keyed import shuffled
 from ...core.progress import say
-from ...core.ranks import Hardware, from_leader
+from ...core.ranks import from_leader
 from ...core.stage import Context
 from ...corpus.minhash import Texts
 from ...inference.classifier import Classifier, Floats
@@ -20,35 +20,36 @@ from ...tasks.task import Task
 from ..splits import Columns
 from .examples import Examples
 from .settings import ClassifySettings
+from .training import ModelTrainer
 
-BLOCK = 1024  # tweets to a file, which is the most work that a stop can lose
+BLOCK = 1024  # the tweets in one cache file, which is the most work that a stop can lose
 
 
-def taught_examples(
-    settings: ClassifySettings, task: Task, splits: dict[str, Columns], context: Context, hardware: Hardware
+def pseudo_labelled_examples(
+    settings: ClassifySettings, task: Task, splits: dict[str, Columns], trainer: ModelTrainer
 ) -> Examples:
-    """Every rank must call this."""
-    folder = Path(str(settings.teacher))
-    teacher = load_classifier(folder, str(hardware.device))
+    """Return a sample of the corpus with the teacher's probabilities. Every rank must call this."""
+    folder, context = Path(str(settings.teacher)), trainer.context
+    teacher = load_classifier(folder, str(trainer.hardware.device))
     if teacher.task.name != task.name:
         raise UserError(f"teacher: it is a {teacher.task.name} model, and the dataset's task is {task.name}.")
     if teacher.reads_context:
         raise UserError("teacher: it reads a context beside each text, and a corpus has none. Name another teacher.")
-    as_ours = _label_map(teacher.labels, task.labels, settings.teacher_labels)
-    texts = _sample(Rows(str(settings.corpus)), settings.teacher_examples)
-    kept = (context.cache or context.work) / from_leader(_identity(folder) if context.leads else "")
-    spreads = _answers(teacher, texts, kept, context) @ as_ours
-    likeliest = [task.labels[at] for at in spreads.argmax(axis=1)]
-    return Examples(task, texts, None, likeliest, spreads).take(_unlabelled(texts, splits))
+    label_map = _label_map(teacher.labels, task.labels, settings.teacher_labels)
+    texts = _sample(ArrowShards(str(settings.corpus)), settings.teacher_examples)
+    cache = (context.cache or context.work) / from_leader(_content_hash(folder) if context.leads else "")
+    soft_targets = _teacher_probabilities(teacher, texts, cache, context) @ label_map
+    most_probable = [task.labels[at] for at in soft_targets.argmax(axis=1)]
+    return Examples(task, texts, None, most_probable, soft_targets).take(_unlabelled(texts, splits))
 
 
-def _identity(teacher: Path) -> str:
-    """By its content, whatever its name or version."""
+def _content_hash(teacher: Path) -> str:
+    """Return a hash of the teacher's files, which does not depend on its name or version."""
     return digest([checksum(path) for path in visible_files(teacher) if path.name != "manifest.json"])[:16]
 
 
 def _label_map(theirs: list[str], ours: list[str], renamed: dict[str, str]) -> Floats:
-    """[their labels, ours]. Several of theirs may add up to one of ours."""
+    """Return the matrix that maps the teacher's probabilities to our labels. Several may add up to one of ours."""
     names = [renamed.get(label, label) for label in theirs]
     if set(names) != set(ours) or renamed.keys() - set(theirs):
         raise UserError(
@@ -58,8 +59,8 @@ def _label_map(theirs: list[str], ours: list[str], renamed: dict[str, str]) -> F
     return np.eye(len(ours))[list(map(ours.index, names))]
 
 
-def _sample(corpus: Rows, most: int | None) -> list[str]:
-    """In a shuffled order that no seed changes, so that a larger sample begins with a smaller one's blocks."""
+def _sample(corpus: ArrowShards, most: int | None) -> list[str]:
+    """Return texts in a fixed shuffled order, so that a larger sample begins with a smaller one's cached blocks."""
     size = len(corpus)
     chosen = shuffled(np.arange(min(size, most or size)), size, 0)
     rows, texts, start = np.sort(chosen), [], 0
@@ -71,20 +72,20 @@ def _sample(corpus: Rows, most: int | None) -> list[str]:
 
 
 def _unlabelled(texts: list[str], splits: dict[str, Columns]) -> np.ndarray:
-    """The rows that are in no split of the data: a gold label beats the teacher's, and dev and test stay unseen."""
+    """Return the rows that are in no split, since a gold label is better and dev and test must stay unseen."""
     known = {key for split in splits.values() for key in Texts(split["text"]).keys().to_pylist()} - {None}
     return np.flatnonzero([key not in known for key in Texts(texts).keys().to_pylist()])
 
 
-def _answers(teacher: Classifier, texts: list[str], folder: Path, context: Context) -> Floats:
-    """A block's file is named by its texts, so it serves any student, trial or seed."""
+def _teacher_probabilities(teacher: Classifier, texts: list[str], folder: Path, context: Context) -> Floats:
+    """Compute or load the probabilities. A block's file is named by its texts, so any student can reuse it."""
     blocks = (texts[start : start + BLOCK] for start in range(0, len(texts), BLOCK))
     named = [(digest(block)[:32], block) for block in blocks]
     cache, by_name = ArrayCache(folder, context), dict(named)
     missing = cache.missing(list(by_name))
     if context.leads:
         new = sum(len(by_name[name]) for name in missing)
-        say(f"{context.name}: the teacher labels {new:,} tweets; its answers to {len(texts) - new:,} were kept")
+        say(f"{context.name}: the teacher labels {new:,} tweets; {len(texts) - new:,} more were cached")
 
     def probabilities(name: str) -> np.ndarray:
         return softmax(teacher.logits(by_name[name]), axis=1).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Labelled texts as every method takes them."""
+"""Labelled texts in the form that every method takes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,35 +11,30 @@ from numpy.typing import NDArray
 from ...core.errors import UserError, suggest
 from ...core.keyed import keyed
 from ...tasks import TASKS
-from ...tasks.task import Task, Truth
-from ..splits import Columns, Splits, rows_of
+from ...tasks.task import Floats, GoldLabel, Task
+from ..splits import Columns, Splits, train_and_dev_rows
 from .settings import ClassifySettings
 
 
 @dataclass(frozen=True)
 class Examples:
-    task: Task  # with the labels of the whole dataset
+    task: Task  # it has the labels of the whole dataset
     texts: list[str]
     contexts: list[str | None] | None
-    truths: list[Truth]
-    spreads: NDArray[np.float64] | None = None  # [texts, labels], where a target is only the likeliest of several
-    worth: NDArray[np.float64] | None = None  # a weight that stands in for that of the class; NaN where it does not
+    references: list[GoldLabel]
+    soft_targets: Floats | None = None  # [texts, labels]; a reference is then only the most probable label
+    fixed_weights: Floats | None = None  # sample weights that replace the class weights, except where they are NaN
 
     @classmethod
-    def of(cls, task: Task, *parts: tuple[Columns, list[str]], soft: bool = False) -> Self:
-        """From each split, the rows of the variants given with it, or all if none is. `soft` keeps their votes."""
-        rows = [
-            (split, row)
-            for split, variants in parts
-            for row, variant in enumerate(split["variant"])
-            if variant in variants or not variants
-        ]
-        texts, truths = [split["text"][row] for split, row in rows], [split["label"][row] for split, row in rows]
-        contexts = [split["context"][row] for split, row in rows] if "context" in parts[0][0] else None
-        if soft and "votes" not in parts[0][0]:
+    def from_split(cls, task: Task, split: Columns, soft: bool = False) -> Self:
+        """Return all the rows of a split. With `soft`, the annotators' votes become soft targets."""
+        examples = cls(task, split["text"], split.get("context"), split["label"])
+        if not soft:
+            return examples
+        if "votes" not in split:
             raise UserError("soft_labels: the dataset has no votes. List their columns in it, under annotators.")
-        votes = [split["votes"][row] or [split["label"][row]] for split, row in rows if soft]
-        return cls(task, texts, contexts, truths, np.array(list(map(task.shares, votes))) if soft else None)
+        votes = (each or [label] for each, label in zip(split["votes"], split["label"], strict=True))
+        return replace(examples, soft_targets=np.array(list(map(task.soft_targets, votes))))
 
     @property
     def labels(self) -> list[str]:
@@ -47,64 +42,73 @@ class Examples:
 
     @cached_property
     def targets(self) -> NDArray:
-        return self.task.targets(self.truths)
+        return self.task.targets(self.references)
 
     @property
     def pairs(self) -> list[tuple[str, str | None]]:
+        """Each text with its context."""
         return list(zip(self.texts, self.contexts or [None] * len(self.texts), strict=True))
 
-    def take(self, rows: NDArray[np.int64]) -> Self:
-        lists = {name: getattr(self, name) for name in ("texts", "contexts", "truths")}
-        arrays = {name: getattr(self, name) for name in ("spreads", "worth")}
+    def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> Self:
+        """Return the examples that these row numbers, or this mask, select."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        lists = {name: getattr(self, name) for name in ("texts", "contexts", "references")}
+        arrays = {name: getattr(self, name) for name in ("soft_targets", "fixed_weights")}
         return replace(
             self,
             **{name: [each[row] for row in rows] for name, each in lists.items() if each is not None},
             **{name: each[rows] for name, each in arrays.items() if each is not None},
         )
 
-    def beside(self, taught: "Examples", worth: float) -> Self:
-        """These and a teacher's examples, which have no contexts."""
-        return replace(
-            self,
-            texts=self.texts + taught.texts,
-            contexts=self.contexts and self.contexts + [None] * len(taught.texts),
-            truths=self.truths + taught.truths,
-            spreads=np.concatenate([self.chances, taught.chances]),
-            worth=np.repeat([np.nan, worth], [len(self.texts), len(taught.texts)]),
-        )
-
-    @property
-    def chances(self) -> NDArray[np.float64]:
-        return np.eye(len(self.labels))[self.targets] if self.spreads is None else self.spreads
-
     def sample(self, size: int) -> Self:
+        """Return a fixed pseudo-random sample of at most `size` examples, in their order."""
         return self.take(np.sort(np.argsort(keyed(np.arange(len(self.texts))))[:size]))
 
-    def weights(self, balanced: bool) -> NDArray[np.float64]:
-        weights = np.full(len(self.targets), np.nan) if self.worth is None else self.worth.copy()
-        weights[np.isnan(weights)] = self.task.weights(self.targets[np.isnan(weights)], balanced)
+    def with_pseudo_labelled(self, other: "Examples", weight: float) -> Self:
+        """Return these examples followed by a teacher's, which have no contexts and get this sample weight."""
+        one_hot = np.eye(len(self.labels))
+        targets = [one_hot[each.targets] if each.soft_targets is None else each.soft_targets for each in (self, other)]
+        return replace(
+            self,
+            texts=self.texts + other.texts,
+            contexts=self.contexts and self.contexts + [None] * len(other.texts),
+            references=self.references + other.references,
+            soft_targets=np.concatenate(targets),
+            fixed_weights=np.repeat([np.nan, weight], [len(self.texts), len(other.texts)]),
+        )
+
+    def sample_weights(self, balanced: bool) -> Floats:
+        weights = np.full(len(self.texts), np.nan) if self.fixed_weights is None else self.fixed_weights.copy()
+        weights[np.isnan(weights)] = self.task.sample_weights(self.targets[np.isnan(weights)], balanced)
         return weights
 
 
 def task_for(splits: Splits, settings: ClassifySettings) -> Task:
-    if objection := settings.objection_to(splits.task):
-        raise UserError(": ".join(objection))
-    return TASKS[splits.task].task.of([*splits["train"]["label"], *settings.phrases])
-
-
-def variants_of(splits: dict[str, Columns], settings: ClassifySettings) -> tuple[list[str], list[str]]:
-    """Those to train on and those that choose. None means all."""
+    """Return the dataset's task with its labels, after checking that the settings suit the dataset."""
+    if conflict := settings.task_conflict(splits.task):
+        raise UserError(": ".join(conflict))
     for key, split in (("train_on", splits["train"]), ("select_on", splits["dev"])):
         for variant in sorted(set(getattr(settings, key)) - set(split["variant"])):
             raise UserError(f"{key}: there is no variant '{variant}'. {suggest(variant, set(split['variant']))}")
-    return settings.train_on, settings.select_on or sorted(set(settings.train_on) & set(splits["dev"]["variant"]))
+    return TASKS[splits.task].task.from_references([*splits["train"]["label"], *settings.phrases])
 
 
-def train_and_dev(
-    splits: Splits, settings: ClassifySettings, refit: bool = False, left_out: Sequence[int] = ()
-) -> tuple[Examples, Examples]:
-    """To `refit`, train takes in the dev rows of its variants. `left_out` are the dev rows that must not choose."""
-    task, (train_on, select_on) = task_for(splits, settings), variants_of(splits, settings)
-    parts = [(splits[name], train_on) for name in (["train", "dev"] if refit else ["train"])]
-    dev = rows_of(splits["dev"], np.setdiff1d(np.arange(len(splits["dev"]["text"])), left_out).tolist())
-    return Examples.of(task, *parts, soft=settings.soft_labels), Examples.of(task, (dev, select_on))
+def train_examples(splits: Splits, settings: ClassifySettings, with_dev: bool = False) -> Examples:
+    """Return the rows of the variants in `train_on`, from train or from train and dev."""
+    split = train_and_dev_rows(splits) if with_dev else splits["train"]
+    examples = Examples.from_split(task_for(splits, settings), split, settings.soft_labels)
+    return examples.take(variant_mask(split, settings.train_on))
+
+
+def dev_examples(splits: Splits, settings: ClassifySettings, contaminated: Sequence[int] = ()) -> Examples:
+    """Return the dev rows that select the model."""
+    split = splits["dev"]
+    mask = variant_mask(split, settings.select_on or sorted(set(settings.train_on) & set(split["variant"])))
+    clean = mask & ~np.isin(np.arange(len(mask)), contaminated)
+    # If all are contaminated they still select. That inflates no score, since they give none.
+    return Examples.from_split(task_for(splits, settings), split).take(clean if clean.any() else mask)
+
+
+def variant_mask(split: Columns, variants: list[str]) -> NDArray[np.bool_]:
+    """Mark the rows of these variants, or all rows if none is named."""
+    return np.array([not variants or variant in variants for variant in split["variant"]], bool)

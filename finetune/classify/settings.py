@@ -1,137 +1,161 @@
-import math
-from typing import Annotated, Any, Literal, Self
+"""The settings of the classify stage, those of each method, and the table of methods.
 
-from pydantic import Field, ValidationError, model_validator
+`ClassifySettings(**keys)` returns an instance of the subclass for the key `method`, so a recipe's keys stay flat.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model, model_validator
+from pydantic.fields import FieldInfo
 
 from ...core.errors import suggest
-from ...core.settings import Count, Input, Names, Settings, Share
-from ...corpus.settings import Lexicons, group_field
-from ...tasks import TASKS
+from ...core.settings import Count, Input, Names, Seed, Settings, Share, StageSettings, TrainingResources
+from ...corpus.settings import Lexicons, group_column
+from ...tasks import MULTI_LABEL, SINGLE_LABEL, TASKS
 from ..settings import FinetuneSettings
-from .methods import ATTENTION, METHODS, methods_with
 
+DEFAULT_METHOD = "encoder"
 SEARCHABLE = (
     *("lr", "epochs", "batch_size", "warmup", "weight_decay", "dropout", "class_weights", "max_length", "pooling"),
     *("layer_mix", "frozen_layers", "layer_decay", "weight_averaging", "layers", "positions", "cost", "member_weights"),
     *("method", "penalty", "distance", "phrase_weight", "teacher_weight"),
     *("compatibility", "distribution", "lexicon_weight"),
 )
-CHOOSERS = dict.fromkeys([*(name for task in TASKS.values() for name in task.metrics), "harmonic_f1", "mae", "loss"])
-_NEED_DATA = {"folds", "calibrate", "search", "tune_bias", "refit", "transfer", "train_on", "select_on", "teacher"}
+SEQUENCE_TASKS = tuple(name for name, task in TASKS.items() if not task.per_token)
+# The keys that only some tasks can use.
+TASKS_BY_KEY = {
+    **dict.fromkeys(("calibrate", "tune_bias", "phrases", "teacher"), (SINGLE_LABEL,)),
+    "soft_labels": (SINGLE_LABEL, MULTI_LABEL),
+    **dict.fromkeys(("pooling", "folds"), SEQUENCE_TASKS),
+}
+# The keys of `ClassifySettings` that a method takes only if its row declares this ability.
+_KEYS_BY_ABILITY = {
+    "learns": ("refit", "transfer", "train_on", "teacher", "corpus", "teacher_examples", "teacher_labels"),
+    "takes_steps": ("seeds", "soft_labels", "teacher_weight"),
+    "reads_phrases": ("phrases",),
+}
+_DATA_KEYS = {"folds", "calibrate", "search", "tune_bias", "refit", "transfer", "train_on", "select_on", "teacher"}
+_METRICS = dict.fromkeys([*(name for task in TASKS.values() for name in task.metrics), "harmonic_f1", "mae", "loss"])
+
+Positive = Annotated[float, Field(gt=0)]
+# The types and descriptions of the keys that unrelated methods share.
+ClassWeights = Annotated[bool, Field(description="Weight each class by the size of the largest class over its own.")]
+Layers = Annotated[Count, Field(description="The number of layers of `te`, or of the feed-forward network of `dan`.")]
+MaxLength = Annotated[
+    int,
+    Field(
+        ge=4,
+        description="Longer texts are truncated to this many tokens, or to the encoder's limit, and counted in the "
+        "metrics. A tagger reads them in windows of this size.",
+    ),
+]
+Conventions = Annotated[
+    Literal["auto", "none", "robertuito", "cardiffnlp"],
+    Field(
+        description="The text cleaning that a hub encoder was trained with. `auto` infers it from the model's files."
+    ),
+]
+Pooling = Annotated[
+    Literal["first", "mean", "max", "label", "attention", "co-attention"] | None,
+    Field(
+        description="`label` attends once for each class. Default: `first`, which gives a stock model; for a "
+        "ModernBERT, which is stock with `mean` too, its own choice; `mean` for `te`; `max` for `lstm` and `cnn`."
+    ),
+]
 
 
 class Range(Settings):
+    """An interval that a search samples, uniformly or log-uniformly."""
+
     min: int | float
     max: int | float
     log: bool = False
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _check_order(self) -> Self:
         if self.min >= self.max or (self.log and self.min <= 0):
             raise ValueError("min must be below max, and with log above 0")
         return self
 
 
-class ClassifySettings(FinetuneSettings):
+class ClassifySettings(StageSettings):
     """Trains a model for its dataset's task, and scores it beside simple baselines."""
 
+    model_config = ConfigDict(defer_build=True)  # a command uses one or two of the subclasses
+
     data: Annotated[str | None, Input(("dataset",))] = None
-    """The labelled texts; only `phrases` can do without. If the dataset keeps a `context`, it is read after each."""
-    method: Literal[*METHODS] = "encoder"  # pyright: ignore[reportInvalidTypeForm]
-    """See the page on classification. Those on word vectors have their own default `epochs` and `dropout`."""
-    encoder: Annotated[str | None, Input(("pretrain", "classify"), external=True)] = None
-    """For `encoder`, `frozen`, `prototypes` and `zero-shot`: a stage, a REF, a folder or `hub:org/name`."""
-    vectors: Annotated[str | None, Input(("vectors",))] = None
-    """For `te`, `dan`, `att-lstm`, `lstm` and `cnn`: the word vectors."""
-    swap_vectors: Annotated[str | None, Input(("vectors",))] = None
-    """Vectors aligned with those, such as another variant's, that take their place once the model is trained."""
-    members: Annotated[Names, Input(("classify", "export"), external=True)] = []
-    """For `average`: two or more classifiers with the same labels."""
-    member_weights: list[Annotated[float, Field(gt=0)]] = []
-    """One for each member. Default: equal."""
+    """The labelled texts, required unless `phrases` describe the labels. A dataset's `context` is read after each."""
+    method: str = DEFAULT_METHOD
+    """See the page on classification. The methods on word vectors have their own default `epochs` and `dropout`."""
     teacher: Annotated[str | None, Input(("classify", "export"), external=True)] = None
-    """A classifier, an average too, whose answers on `corpus` are learnt beside the labels of `data`."""
+    """A classifier or an ensemble to distil. Its probabilities on `corpus` are learnt beside the labels of `data`."""
     corpus: Annotated[str | None, Input(("corpus",))] = None
     """The tweets that the teacher labels."""
     teacher_examples: Count | None = None
     """The most tweets to draw from the corpus. Default: all."""
-    teacher_weight: Annotated[float, Field(gt=0)] = 1.0
-    """For a network: what one of the teacher's tweets counts, where a labelled one of the largest class counts 1."""
+    teacher_weight: Positive = 1.0
+    """For a network, the sample weight of a teacher's tweet. A labelled tweet of the largest class has 1."""
     teacher_labels: dict[str, str] = {}
-    """From the teacher's names for its labels to the data's, where they differ."""
-    class_weights: bool = True
-    """Weight each class by the size of the largest over its own."""
+    """A mapping from the teacher's label names to the data's, where they differ."""
     soft_labels: bool = False
-    """For a network: learn each label's share of the annotators' votes, and not only their majority."""
-    max_length: Annotated[int, Field(ge=4)] = 128
-    """Longer texts are cut to this many tokens, or to the encoder's limit, and counted in the metrics.
-    A tagger reads them in windows of this size."""
-    pooling: Literal["first", "mean", "max", "label", "attention", "co-attention"] | None = None
-    """`label` attends once for each class. Default: `first`, which gives a stock model; for a ModernBERT, which is
-    stock with `mean` too, its own choice; `mean` for `te`; `max` for `lstm` and `cnn`."""
-    compatibility: Literal["dot", "scaled", "cosine", "bilinear", "additive", "deep", "location"] = "dot"
-    """For `att-lstm`, and pooling by `attention` or `co-attention`: how a word is scored against the query."""
-    distribution: Literal["softmax", "sigmoid", "gaussian"] = "softmax"
-    """Likewise: how the scores become weights."""
-    lexicons: Lexicons = {}
-    """Likewise: files of words that the attention is drawn to, under the keys that `explain` takes."""
-    lexicon_weight: Annotated[float, Field(gt=0)] = 0.3
-    """What the loss on the attention counts beside that on the label."""
-    frozen_layers: Annotated[int, Field(ge=0)] | None = None
-    """Leave the embeddings and this many lower layers as they are. Default: train everything."""
-    layer_mix: bool = False
-    """Freeze the whole encoder, and learn a weighted sum of its layers."""
-    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """Each layer learns at this share of the rate of the one above."""
-    weight_averaging: Share = 0.0
-    """Score and keep a moving average of the weights, with this decay at each step, such as 0.99."""
-    conventions: Literal["auto", "none", "robertuito", "cardiffnlp"] = "auto"
-    """The cleaning that a hub encoder was trained with, added to its tokenizer. `auto` goes by the model's files."""
-    layers: Count = 1
-    """Of `te`, or of the feed-forward network of `dan`."""
-    positions: bool = False
-    """For `te`: add sine-cosine positions."""
-    cost: Annotated[float, Field(gt=0)] = 0.1
-    """For `tfidf`: the SVM's C."""
-    penalty: Annotated[float, Field(gt=0)] = 1.0
-    """For `frozen`: the strength of the logistic regression's L2 penalty."""
-    distance: Literal["cosine", "euclidean", "hyperbolic"] = "cosine"
-    """For `prototypes`: the geometry in which a text goes to the nearest class."""
+    """For a network, train on each label's share of the annotators' votes instead of their majority."""
     phrases: dict[Annotated[str, Field(min_length=1)], Annotated[Names, Field(min_length=1)]] = {}
-    """For `frozen` and `prototypes`: from a label to one or more texts typical of it. A new label adds a class.
-    For `zero-shot`: what would follow a text of that label."""
-    phrase_weight: Annotated[float, Field(gt=0)] = 10.0
-    """A label's phrases together count as this many labelled texts."""
+    """For `frozen` and `prototypes`, one or more typical texts for each label. A new label adds a class.
+    For `zero-shot`, the phrases that would follow a text of that label."""
     folds: Annotated[int, Field(ge=2)] | None = None
-    """Cross-validate on train and dev together, choosing no epoch, and then train on all of them."""
+    """Cross-validate on train and dev together, without selecting an epoch, and then train on all their rows."""
     group_by: str | None = None
-    """With `folds`: copies, near copies and one author's rows always share a fold. This names a further column whose
-    rows do too: `topic`, `variant` or `group`."""
+    """With `folds`, a further column whose rows must share a fold: `topic`, `variant` or `group`. Duplicates, near
+    duplicates and one author's rows always do."""
     calibrate: bool = False
-    """Fit the probabilities on held-out rows, and mark the texts that are unlike those trained on."""
+    """Calibrate the probabilities on held-out rows, and mark the texts that are unlike the training texts."""
     train_on: Names = []
     """The variants to train on. Default: all."""
     select_on: Names = []
-    """The dev variants that choose. Default: those of `train_on` that dev has, else all."""
-    select_by: Annotated[str, Field(pattern=rf"^({'|'.join(CHOOSERS)}|f1:.+)$")] | None = None
-    """What chooses the epoch, bias, trial and seed: `macro_f1`, `harmonic_f1`, `accuracy`, `loss` or `f1:LABEL`.
-    Other tasks take their own metrics. Default: the task's chief metric."""
+    """The dev variants that select the model. Default: those of `train_on` that dev has, else all."""
+    select_by: Annotated[str, Field(pattern=rf"^({'|'.join(_METRICS)}|f1:.+)$")] | None = None
+    """The metric that selects the epoch, bias, trial and seed: `macro_f1`, `harmonic_f1`, `accuracy`, `loss` or
+    `f1:LABEL`. Other tasks take their own metrics. Default: the task's main metric."""
     tune_bias: bool = False
     """Shift each class's logit to raise `select_by` on dev."""
     refit: bool = False
-    """Train once more, on train and dev, on the same schedule and up to the chosen epoch, and keep that model."""
+    """Train once more, on train and dev, on the same schedule and up to the selected epoch, and keep that model."""
+    seed: Seed = 0
+    """The seed of the new head's weights, the order of the examples, the dropout, the folds and the search."""
     seeds: Count = 1
-    """Train with this many seeds from `seed`, report their mean and spread, and keep the best on dev."""
+    """Train with this many seeds from `seed`, report their mean and standard deviation, and keep the best on dev."""
     search: dict[str, Annotated[list[Any], Field(min_length=1)] | Range] = {}
-    """From a setting to a list of values, or to `{min, max, log}`. The trial with the best mean dev score wins."""
+    """A hyperparameter search: for each key a list of values, or `{min, max, log}`. The best mean dev score wins."""
     trials: Count = 8
     """The most trials of the search."""
     transfer: bool = False
-    """Also train on each variant alone, and score on every other."""
+    """Also train on each variant alone, and score that model on every other variant."""
+    resources: TrainingResources = TrainingResources()
+    """How the result is computed. Changing it never causes a rebuild."""
+
+    def __new__(cls, /, **values: Any) -> "ClassifySettings":
+        return super().__new__(cls.class_for(values) if cls is ClassifySettings else cls)
+
+    @classmethod
+    def model_validate(cls, obj: Any, **_: Any) -> Any:
+        return ClassifySettings(**obj)
+
+    @classmethod
+    def class_for(cls, values: Mapping[str, Any]) -> "type[ClassifySettings]":
+        """Return the settings class of the method, or one with the keys of all the methods that a search tries."""
+        method, searched = values.get("method", DEFAULT_METHOD), _searched_methods(values.get("search"))
+        if not _are_methods([method, *searched]):
+            return combined_settings(*METHODS)  # whose error lists the methods
+        return combined_settings(method, *searched) if searched else METHODS[method].settings
 
     @property
-    def usual_epochs(self) -> int:
-        return METHODS[self.method].usual_epochs
+    def methods(self) -> list[str]:
+        """The methods that the stage tries."""
+        return _searched_methods(self.search) or [self.method]
 
     @property
     def trial_count(self) -> int:
@@ -145,105 +169,298 @@ class ClassifySettings(FinetuneSettings):
         return self.trial_count * self.seeds
 
     @property
-    def methods(self) -> list[str]:
-        """Those that are tried."""
-        return searched if isinstance(searched := self.search.get("method"), list) else [self.method]
+    def non_defaults(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
 
-    def changed(self, **changes: Any) -> Self:
-        """The settings of one run. Those that are for another of the methods tried fall away."""
-        values, method = self._given() | {"search": {}} | changes, changes.get("method", self.method)
-        return self.model_validate({key: value for key, value in values.items() if not self._for_others(key, method)})
+    def changed(self, **changes: Any) -> "ClassifySettings":
+        """Return the settings of one run: these with `changes`, without the search and the keys of other methods."""
+        values = self.non_defaults | {"method": self.method, "search": {}} | changes
+        if _are_methods([values["method"]]):
+            values = {key: value for key, value in values.items() if values["method"] in methods_taking(key)}
+        return ClassifySettings(**values)
 
-    def objection_to(self, task: str) -> tuple[str, str] | None:
-        """The key that does not suit a dataset of this task, and why."""
-        able = TASKS[task].methods or list(METHODS)
-        if unable := [method for method in self.methods if method not in able]:
+    def task_conflict(self, task: str) -> tuple[str, str] | None:
+        """Return a key that does not suit a dataset of this task, with the reason, or None if all do."""
+        able = [name for name, method in METHODS.items() if task in method.tasks]
+        if unable := [name for name in self.methods if name not in able]:
             return "method", f"{unable[0]} cannot do the dataset's task, {task}. Choose from: {', '.join(able)}."
-        if keys := [key for key in TASKS[task].lacks if key in self._given() or key in self.search]:
-            return keys[0], f"this does not apply to the dataset's task, {task}. Remove it."
+        for key, tasks in TASKS_BY_KEY.items():
+            if task not in tasks and key in self.non_defaults | self.search:
+                return key, f"this does not apply to the dataset's task, {task}. Remove it."
         return None
-
-    def _given(self) -> dict[str, Any]:
-        """What differs from the method's defaults."""
-        usual = {key: field.default for key, field in type(self).model_fields.items()} | METHODS[self.method].defaults
-        return {key: value for key, value in self if value != usual[key]}
-
-    def _for_others(self, key: str, method: Any) -> bool:
-        return method in list(METHODS) and method not in methods_with(key)
 
     @model_validator(mode="before")
     @classmethod
-    def _with_method_defaults(cls, values: Any) -> Any:
-        method = METHODS.get(str(values.get("method"))) if isinstance(values, dict) else None
-        return method.defaults | values if method else values
+    def _refuse_keys_of_other_methods(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Such a key is dropped if it has its default, as in the settings of a stored manifest."""
+        search = values["search"] if isinstance(values.get("search"), dict) else {}
+        if not _are_methods(tried := _searched_methods(search) or [values.get("method", DEFAULT_METHOD)]):
+            return values
+        foreign = [key for key in values | search if set(tried).isdisjoint(methods_taking(key))]
+        for key in foreign:
+            if key in search or not _is_default(values[key], cls.model_fields.get(key) or _first_field(key)):
+                takers = ", ".join(methods_taking(key))
+                raise ValueError(f"{key} applies to {takers}, and the method is {' or '.join(tried)}")
+        return {key: value for key, value in values.items() if key not in foreign}
 
     @model_validator(mode="after")
-    def _suits_the_method(self) -> Self:
-        for key in [*self._given(), *self.search]:
-            if all(self._for_others(key, method) for method in self.methods):
-                tried = " or ".join(self.methods)
-                raise ValueError(f"{key} applies to {', '.join(methods_with(key))}, and the method is {tried}")
-        if "method" in self.search:
-            return self  # each trial is checked in its turn
-        if (key := METHODS[self.method].needs) and not getattr(self, key):
+    def _check_data(self) -> Self:
+        given = self.non_defaults.keys()
+        if "method" not in self.search and (key := METHODS[self.method].needs) and not getattr(self, key):
             raise ValueError(f"the key {key} is required with method {self.method}")
-        if self.method == "zero-shot" and not self.phrases:
-            raise ValueError("the key phrases is required with method zero-shot")
-        if self.method == "average" and len(self.members) < 2:
-            raise ValueError("members must name at least two classifiers")
-        if len(self.member_weights) not in (0, len(self.members)):
-            raise ValueError(f"member_weights needs one number for each of the {len(self.members)} members")
-        return self
-
-    @model_validator(mode="after")
-    def _has_rows_for_its_choices(self) -> Self:
-        given = self._given().keys()
         if self.data is None and len(self.phrases) < 2:
             raise ValueError("the key data is required, unless phrases describe at least two labels")
-        if self.data is None and (keys := sorted(given & _NEED_DATA)):
+        if self.data is None and (keys := sorted(given & _DATA_KEYS)):
             raise ValueError(f"{keys[0]} needs labelled texts; name a dataset under data")
-        if self.group_by and not self.folds:
-            raise ValueError("group_by needs folds")
-        if self.group_by and not group_field(self.group_by):
-            raise ValueError(
-                "group_by is author, topic, variant or group. For another column, write group here, "
-                f"and in the dataset columns: {{group: {self.group_by}}}"
-            )
-        if self.folds and (keys := sorted(given & {"seeds", "refit", "transfer", "swap_vectors"})):
-            raise ValueError(f"{keys[0]} goes by a dev split, and folds leaves none; remove one of the two")
-        if self.folds == 2 and (self.search or self.tune_bias):
-            raise ValueError("to choose within each fold, search and tune_bias need at least 3 folds")
-        return self
-
-    @model_validator(mode="after")
-    def _attends_if_told_how(self) -> Self:
-        given = self._given().keys() | self.search.keys()
-        attends = self.method == "att-lstm" or self.pooling in ("attention", "co-attention")
-        if not attends and not self.search.keys() & {"method", "pooling"} and (keys := sorted(given & set(ATTENTION))):
-            raise ValueError(f"{keys[0]} needs pooling: attention or co-attention")
-        if "lexicon_weight" in given and not self.lexicons:
-            raise ValueError("lexicon_weight only applies with lexicons")
-        return self
-
-    @model_validator(mode="after")
-    def _teacher_has_tweets(self) -> Self:
         if self.teacher and not self.corpus:
             raise ValueError("teacher needs corpus, the tweets for it to label")
-        if not self.teacher and (keys := [key for key in self._given() if key.startswith(("teacher_", "corpus"))]):
+        if not self.teacher and (keys := [key for key in given if key.startswith(("teacher_", "corpus"))]):
             raise ValueError(f"{keys[0]} only applies with teacher")
         if self.teacher and (self.folds or self.transfer):
             raise ValueError("a teacher passes on what it learnt of every fold and variant; remove folds or transfer")
         return self
 
     @model_validator(mode="after")
-    def _search_is_valid(self) -> Self:
+    def _check_folds(self) -> Self:
+        if self.group_by and not self.folds:
+            raise ValueError("group_by needs folds")
+        if self.group_by and not group_column(self.group_by):
+            raise ValueError(
+                "group_by is author, topic, variant or group. For another column, write group here, "
+                f"and in the dataset columns: {{group: {self.group_by}}}"
+            )
+        if self.folds and (keys := sorted(self.non_defaults.keys() & {"seeds", "refit", "transfer", "swap_vectors"})):
+            raise ValueError(f"{keys[0]} needs a dev split, and folds leaves none; remove one of the two")
+        if self.folds == 2 and (self.search or self.tune_bias):
+            raise ValueError("search and tune_bias need at least 3 folds, for nested cross-validation")
+        return self
+
+    @model_validator(mode="after")
+    def _check_search(self) -> Self:
         for key, values in self.search.items():
             if key not in SEARCHABLE:
                 raise ValueError(f"search cannot vary '{key}'. {suggest(key, SEARCHABLE)}")
-            method = next(each for each in self.methods if not self._for_others(key, each))
+            method = next((each for each in self.methods if each in methods_taking(key)), self.methods[0])
             for value in values if isinstance(values, list) else (values.min, values.max):
                 try:
                     self.changed(**{"method": method, key: value})
                 except ValidationError as error:
                     raise ValueError(f"search.{key} cannot be {value}: {error.errors()[0]['msg']}") from None
         return self
+
+
+class NetworkSettings(ClassifySettings, FinetuneSettings):
+    """The keys of every method that trains a network in the fine-tuning loop."""
+
+    class_weights: ClassWeights = True
+    max_length: MaxLength = 128
+    weight_averaging: Share = 0.0
+    """Score and keep an exponential moving average of the weights, with this decay at each step, such as 0.99."""
+
+
+class AttentionSettings(NetworkSettings):
+    """The keys of the networks that can pool by attention."""
+
+    compatibility: Literal["dot", "scaled", "cosine", "bilinear", "additive", "deep", "location"] = "dot"
+    """For `att-lstm`, and for pooling by `attention` or `co-attention`: how a word is scored against the query."""
+    distribution: Literal["softmax", "sigmoid", "gaussian"] = "softmax"
+    """For the same attention: how the scores become weights."""
+    lexicons: Lexicons = {}
+    """For the same attention: files of words that it is trained to attend to, under the keys that `explain` takes."""
+    lexicon_weight: Positive = 0.3
+    """The weight of the loss on the attention, where that on the label has 1."""
+
+    @model_validator(mode="after")
+    def _check_attention(self) -> Self:
+        given = self.non_defaults.keys() | self.search.keys()
+        keys = sorted(given & {"compatibility", "distribution", "lexicons", "lexicon_weight"})
+        # A method without the key `pooling` always pools by attention.
+        attends = getattr(self, "pooling", "attention") in ("attention", "co-attention")
+        if keys and not attends and "pooling" not in self.search:
+            raise ValueError(f"{keys[0]} needs pooling: attention or co-attention")
+        if "lexicon_weight" in given and not self.lexicons:
+            raise ValueError("lexicon_weight only applies with lexicons")
+        return self
+
+
+class PretrainedSettings(ClassifySettings):
+    """The keys of every method that starts from a pretrained model."""
+
+    encoder: Annotated[str | None, Input(("pretrain", "classify"), external=True)] = None
+    """For `encoder`, `frozen`, `prototypes` and `zero-shot`: a stage, a REF, a folder or `hub:org/name`."""
+    max_length: MaxLength = 128
+
+
+class EncoderSettings(AttentionSettings, PretrainedSettings):
+    usual_epochs: ClassVar[int] = 3
+    conventions: Conventions = "auto"
+    pooling: Pooling = None
+    frozen_layers: Annotated[int, Field(ge=0)] | None = None
+    """Freeze the embeddings and this many of the lowest layers. Default: train everything."""
+    layer_mix: bool = False
+    """Freeze the whole encoder, and learn a weighted sum of its layers."""
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Layer-wise learning-rate decay: each layer learns at this share of the rate of the one above."""
+
+
+class WordVectorSettings(NetworkSettings):
+    """The keys of every network on word vectors."""
+
+    vectors: Annotated[str | None, Input(("vectors",))] = None
+    """For `te`, `dan`, `att-lstm`, `lstm` and `cnn`: the word vectors."""
+    swap_vectors: Annotated[str | None, Input(("vectors",))] = None
+    """Vectors that are aligned with those, such as another variant's, and replace them once the model is trained."""
+
+
+class TeSettings(WordVectorSettings, AttentionSettings):
+    usual_epochs: ClassVar[int] = 20
+    dropout: Share = 0.7
+    pooling: Pooling = None
+    layers: Layers = 1
+    positions: bool = False
+    """For `te`: add sinusoidal position encodings."""
+
+
+class DanSettings(WordVectorSettings):
+    usual_epochs: ClassVar[int] = 30
+    dropout: Share = 0.3
+    layers: Layers = 1
+
+
+class AttLstmSettings(WordVectorSettings, AttentionSettings):
+    usual_epochs: ClassVar[int] = 15
+    dropout: Share = 0.5
+
+
+class LstmCnnSettings(WordVectorSettings, AttentionSettings):
+    usual_epochs: ClassVar[int] = 15
+    dropout: Share = 0.5
+    pooling: Pooling = "max"
+
+
+class EmbeddingSettings(PretrainedSettings):
+    """The keys of the methods that fit a linear head on the embeddings of a frozen encoder."""
+
+    conventions: Conventions = "auto"
+    phrase_weight: Positive = 10.0
+    """A label's phrases together count as this many labelled texts."""
+
+
+class FrozenSettings(EmbeddingSettings):
+    class_weights: ClassWeights = True
+    penalty: Positive = 1.0
+    """For `frozen`: the strength of the logistic regression's L2 penalty."""
+
+
+class PrototypeSettings(EmbeddingSettings):
+    distance: Literal["cosine", "euclidean", "hyperbolic"] = "cosine"
+    """For `prototypes`: the distance by which a text is assigned to the nearest class."""
+
+
+class ZeroShotSettings(PretrainedSettings):
+    @model_validator(mode="after")
+    def _check_phrases(self) -> Self:
+        if not self.phrases:
+            raise ValueError("the key phrases is required with method zero-shot")
+        return self
+
+
+class TfidfSettings(ClassifySettings):
+    class_weights: ClassWeights = True
+    cost: Positive = 0.1
+    """For `tfidf`: the SVM's regularisation parameter C."""
+
+
+class EnsembleSettings(ClassifySettings):
+    members: Annotated[Names, Input(("classify", "export"), external=True)] = []
+    """For `average`: the members of the ensemble, two or more classifiers with the same labels."""
+    member_weights: list[Positive] = []
+    """One weight for each member. Default: equal weights."""
+
+    @model_validator(mode="after")
+    def _check_members(self) -> Self:
+        if len(self.members) < 2:
+            raise ValueError("members must name at least two classifiers")
+        if len(self.member_weights) not in (0, len(self.members)):
+            raise ValueError(f"member_weights needs one number for each of the {len(self.members)} members")
+        return self
+
+
+@dataclass(frozen=True)
+class Method:
+    """A row of the table of methods. Its abilities are declared here because a plan reads them without torch."""
+
+    settings: type[ClassifySettings]
+    estimator: str  # the `module:class` of its `Estimator`; a leading dot stands for the package `methods`
+    tasks: tuple[str, ...]
+    needs: str | None = None  # the key that names what it starts from
+    learns: bool = True  # whether it is trained on the labelled rows
+    takes_steps: bool = False  # whether it trains in the fine-tuning loop, on every rank, and can stop midway
+    reads_phrases: bool = False
+    freezes_encoder: bool = False  # whether a text has the same embedding after training as before
+
+    @property
+    def options(self) -> set[str]:
+        """All the keys that it takes."""
+        lacking = (key for ability, keys in _KEYS_BY_ABILITY.items() if not getattr(self, ability) for key in keys)
+        return self.settings.model_fields.keys() - set(lacking)
+
+
+def _on_word_vectors(settings: type[WordVectorSettings]) -> Method:
+    return Method(settings, ".word_vectors:WordVectorEstimator", SEQUENCE_TASKS, "vectors", takes_steps=True)
+
+
+def _on_embeddings(settings: type[EmbeddingSettings], estimator: str, tasks: tuple[str, ...]) -> Method:
+    return Method(settings, estimator, tasks, "encoder", reads_phrases=True, freezes_encoder=True)
+
+
+METHODS = {
+    "encoder": Method(EncoderSettings, ".encoder:EncoderEstimator", tuple(TASKS), "encoder", takes_steps=True),
+    "te": _on_word_vectors(TeSettings),
+    "dan": _on_word_vectors(DanSettings),
+    "att-lstm": _on_word_vectors(AttLstmSettings),
+    "lstm": _on_word_vectors(LstmCnnSettings),
+    "cnn": _on_word_vectors(LstmCnnSettings),
+    "frozen": _on_embeddings(FrozenSettings, ".frozen:FrozenEstimator", SEQUENCE_TASKS),
+    "prototypes": _on_embeddings(PrototypeSettings, ".frozen:PrototypeEstimator", (SINGLE_LABEL,)),
+    "zero-shot": Method(
+        ZeroShotSettings, ".zero_shot:ZeroShotEstimator", (SINGLE_LABEL,), "encoder", learns=False, reads_phrases=True
+    ),
+    "tfidf": Method(TfidfSettings, ".linear:TfidfEstimator", SEQUENCE_TASKS),
+    "average": Method(EnsembleSettings, ".ensemble:EnsembleEstimator", SEQUENCE_TASKS, "members", learns=False),
+}
+
+
+def methods_taking(key: str) -> list[str]:
+    """Return the methods that take a key. For an unknown key that is all of them, so that pydantic reports it."""
+    return [name for name, method in METHODS.items() if key in method.options] or list(METHODS)
+
+
+@cache
+def combined_settings(*methods: str) -> type[ClassifySettings]:
+    """Return a class with the keys of all these methods. Where their defaults differ, the first method's apply."""
+    fields: dict[str, Any] = {"method": (Literal[*methods], ClassifySettings.model_fields["method"])}  # pyright: ignore
+    for key in (key for name in methods for key in METHODS[name].settings.model_fields):
+        if key not in ClassifySettings.model_fields:
+            field = METHODS[methods[0]].settings.model_fields.get(key) or _first_field(key)
+            fields[key] = field.annotation, field
+    return create_model("ClassifySettings", __base__=ClassifySettings, __doc__=ClassifySettings.__doc__, **fields)
+
+
+def _first_field(key: str) -> FieldInfo:
+    return METHODS[methods_taking(key)[0]].settings.model_fields[key]
+
+
+def _is_default(value: Any, field: FieldInfo) -> bool:
+    try:  # a recipe's scalars are still strings
+        return TypeAdapter(field.annotation).validate_python(value) == field.default
+    except ValidationError:
+        return False
+
+
+def _searched_methods(search: Any) -> list[Any]:
+    return search["method"] if isinstance(search, dict) and isinstance(search.get("method"), list) else []
+
+
+def _are_methods(names: list[Any]) -> bool:
+    return all(isinstance(name, str) and name in METHODS for name in names)

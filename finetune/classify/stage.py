@@ -1,101 +1,123 @@
-"""The classify stage: train every trial and seed, choose on dev or by folds, and only then look at test."""
+"""The classify stage: train every trial and seed, select on dev or by cross-validation, and only then score test."""
 
-from functools import partial
+import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from ...core.errors import UserError
-from ...core.files import write_json
+from ...core.files import link_or_copy, write_json
 from ...core.progress import say
 from ...core.settings import with_defaults
 from ...core.stage import Context, Metrics
 from ...inference.classifier import Classifier
+from ...inference.formats import DOMAIN
 from ...inference.loading import load_classifier
-from ...scoring.calibration import reliability
+from ...scoring.calibration import reliability_diagram
+from ...scoring.domain import Domain
 from ...tasks.single_label import SingleLabel
-from ...tasks.task import Adjustment
-from ..evaluation import Evaluator, is_constant
+from ...tasks.task import LogitAdjustment
+from ..contamination import count_leaks
+from ..evaluation import Evaluator, is_constant, task_summary
 from ..predictions import LEFT_OUT, PREDICTIONS, read_probabilities
 from ..scores import CROSS_VALIDATION
 from ..splits import load_splits
-from .examples import Examples
-from .folds import CrossValidation
-from .hold_out import HoldOut
-from .leaks import leaks
-from .methods import METHODS
-from .results import about, save_domain, write_answers
-from .runs import Runs, keep, runs_of
-from .settings import ClassifySettings
+from .cross_validation import CrossValidation
+from .examples import Examples, dev_examples, train_examples
+from .settings import METHODS, ClassifySettings
+from .training import ModelTrainer, TrainedModel, distributed_trainer
+from .validation import MAX_BASELINE_ROWS, HoldOut, Validation
 
-TEXTS_TRIED = (16, 512)  # to see whether a model has more than one answer: a few at first, and then these
-
-
-def run_part(settings: ClassifySettings, context: Context, part: int, parts: int) -> None:
-    with runs_of(settings, context) as runs:
-        _protocol(settings, runs).run_part(part, parts)
+CONSTANT_CHECK_SIZES = (16, 512)  # a few texts usually show that a model's predictions vary; if not, more are tried
+MIN_DOMAIN_ROWS, MAX_DOMAIN_ROWS = 25, 500  # how many embeddings may describe the training domain
 
 
 def run(settings: ClassifySettings, context: Context) -> Metrics:
     if not settings.data:
-        return _from_phrases(settings, context)
-    with runs_of(settings, context) as runs:
-        protocol = _protocol(settings, runs)
-        outcome, evaluator = protocol.fit(), protocol.evaluator
+        return _run_on_phrases(settings, context)
+    with distributed_trainer(settings, context) as trainer:
+        validation = _validation_for(settings, trainer)
+        final = validation.fit()
     if not context.leads:
         return {}
 
-    # The answers come from the saved files, so the scores are those of what ships.
+    # The model is loaded again, so that the scores are those of the saved files.
     say(f"{context.name}: scoring the model and the baselines")
-    outcome.shipped.ship(context)
-    classifier, folder = load_classifier(context.output), context.output / PREDICTIONS
-    metrics = outcome.facts | outcome.write(classifier, folder) | about(evaluator.task)
+    _copy_to_output(final, context)
+    evaluator, classifier, folder = validation.evaluator, load_classifier(context.output), context.output / PREDICTIONS
+    metrics = final.metrics | validation.write_held_out(classifier, folder) | task_summary(evaluator.task)
     if "test" in evaluator.splits:
-        write_answers(evaluator, "test", classifier, folder)
+        validation.write_predictions("test", classifier, folder)
     write_json(folder / LEFT_OUT, evaluator.left_out)
     metrics = with_defaults(evaluator.report(folder, metrics.get("seeds", {}).get("seeds", [])), metrics)
     metrics["texts_cut"] = metrics.get("texts_cut", 0) + classifier.texts_cut
-    metrics["leaks"] = leaks(evaluator, context)
-    if evaluator.has_one_answer(folder) or _has_one_answer(classifier, outcome.learnt):
+    metrics["leaks"] = count_leaks(evaluator.dataset, evaluator.left_out, context)
+
+    trained_on_dev = bool(settings.refit or settings.folds)
+    train = train_examples(evaluator.dataset, final.settings, trained_on_dev)
+    if evaluator.has_one_answer(folder) or _predicts_a_constant(classifier, train):
         metrics["constant"] = True
     if settings.calibrate:
-        metrics |= _calibration(evaluator, metrics, folder)
-        save_domain(classifier, outcome.learnt, outcome.unlearnt, context.output)
+        metrics |= _calibration_report(evaluator, metrics, folder)
+        # The domain is described by rows that have not shaped the embeddings, as new texts will not have.
+        dev = None if trained_on_dev else dev_examples(evaluator.dataset, final.settings, evaluator.left_out["dev"])
+        sample = train if METHODS[final.settings.method].freezes_encoder else dev
+        write_json(context.output / DOMAIN, asdict(_fit_domain(classifier, train, sample)))
     return metrics
 
 
-def _protocol(settings: ClassifySettings, runs: Runs) -> HoldOut | CrossValidation:
-    splits, context = load_splits(settings.data or "", "label"), runs.context
-    protocol = (CrossValidation if settings.folds else HoldOut)(settings, splits, runs)
+def run_part(settings: ClassifySettings, context: Context, part: int, parts: int) -> None:
+    with distributed_trainer(settings, context) as trainer:
+        _validation_for(settings, trainer).run_part(part, parts)
+
+
+def _run_on_phrases(settings: ClassifySettings, context: Context) -> Metrics:
+    """Make a classifier from the phrases alone. There is nothing to score it on."""
+    task = SingleLabel(sorted(settings.phrases))
+    with distributed_trainer(settings, context) as trainer:
+        final = trainer.train_final(
+            "", settings, Examples(task, [], None, []), LogitAdjustment(np.zeros(len(task.labels)))
+        )
+    if context.leads:
+        _copy_to_output(final, context)
+    return task_summary(task)
+
+
+def _validation_for(settings: ClassifySettings, trainer: ModelTrainer) -> Validation:
+    splits, context = load_splits(settings.data or "", "label"), trainer.context
+    validation = (CrossValidation if settings.folds else HoldOut)(settings, splits, trainer)
     if new := " or ".join(repr(name) for name in sorted(settings.phrases) if name not in splits["train"]["label"]):
-        for method in (each for each in settings.methods if "phrases" not in METHODS[each].options):
+        for method in (each for each in settings.methods if not METHODS[each].reads_phrases):
             raise UserError(f"search: no row is labelled {new}, and {method} reads no phrases. Leave that method out.")
         if context.leads:
             say(f"{context.name}: no row is labelled {new}, so its phrases alone make that class.")
-    return protocol
+    return validation
 
 
-def _from_phrases(settings: ClassifySettings, context: Context) -> Metrics:
-    nothing = Examples(SingleLabel(sorted(settings.phrases)), [], None, [])
-    with runs_of(settings, context) as runs:
-        finish = partial(keep, adjustment=Adjustment(np.zeros(len(nothing.labels))))
-        shipped = runs.train("", settings, nothing, nothing, finish)
-    if context.leads:
-        shipped.ship(context)
-    return about(nothing.task)
+def _copy_to_output(model: TrainedModel, context: Context) -> None:
+    shutil.copytree(model.folder, context.output, copy_function=link_or_copy, dirs_exist_ok=True)
 
 
-def _has_one_answer(classifier: Classifier, learnt: Examples) -> bool:
-    """After a refit or folds, the model that ships is not the one whose answers were scored."""
-    samples = map(learnt.sample, TEXTS_TRIED)
-    return all(is_constant(classifier.predict(each.texts, each.contexts), learnt.truths) for each in samples)
+def _predicts_a_constant(classifier: Classifier, train: Examples) -> bool:
+    """Check the final model itself, which after a refit or cross-validation is not the one that was scored."""
+    samples = map(train.sample, CONSTANT_CHECK_SIZES)
+    return all(is_constant(classifier.predict(each.texts, each.contexts), train.references) for each in samples)
 
 
-def _calibration(evaluator: Evaluator, metrics: Metrics, folder: Path) -> Metrics:
+def _calibration_report(evaluator: Evaluator, metrics: Metrics, folder: Path) -> Metrics:
     if not (name := next((each for each in (CROSS_VALIDATION, "test", "dev") if each in metrics), None)):
         return {}
-    rows = np.flatnonzero(evaluator.judges if name == CROSS_VALIDATION else evaluator.unseen(name))
-    probabilities, labels = read_probabilities(name, folder), evaluator.splits[name]["label"]
+    rows, probabilities = np.flatnonzero(evaluator.evaluation_mask(name)), read_probabilities(name, folder)
     assert probabilities is not None
-    targets = evaluator.task.targets([labels[row] for row in rows])
-    return {"calibration": {"split": name} | reliability(probabilities[rows], targets)}
+    targets = evaluator.task.targets([evaluator.splits[name]["label"][row] for row in rows])
+    return {"calibration": {"split": name} | reliability_diagram(probabilities[rows], targets)}
+
+
+def _fit_domain(classifier: Classifier, train: Examples, sample: Examples | None) -> Domain:
+    """Describe the domain by the words of `train`, and by the embeddings of `sample` if it has enough rows."""
+    embeddings, classes = None, train.targets
+    if sample and len(sample.texts) >= MIN_DOMAIN_ROWS:
+        sample = sample.sample(MAX_DOMAIN_ROWS)
+        embeddings, classes = classifier.read(sample.texts, sample.contexts)[1], sample.targets
+    return Domain.of(train.sample(MAX_BASELINE_ROWS).texts, embeddings, classes)

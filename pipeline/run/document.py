@@ -8,9 +8,10 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from ...core.errors import UserError, suggest
+from ...core.settings import Settings
 
 Key = tuple[str, ...]
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", bound=Settings)
 
 # These are far above real use. An alias counts at each use, since a few lines of them can mean billions of values.
 MAX_BYTES, MAX_VALUES, MAX_CHARACTERS, MAX_DEPTH = 1 << 20, 100_000, 1 << 24, 32
@@ -66,8 +67,9 @@ class Document:
         except ValidationError as error:
             # A mistyped key also shows up as a missing one, which would only confuse.
             problems = [each for each in error.errors() if each["type"] == "extra_forbidden"] or error.errors()
+            chosen = model.class_for(values)
             messages = [
-                str(self.error((*at, *map(str, each["loc"])), _explain(model, dict(each)))) for each in problems
+                str(self.error((*at, *map(str, each["loc"])), _explain(chosen, dict(each)))) for each in problems
             ]
             raise UserError("\n".join(messages)) from None
 

@@ -60,7 +60,7 @@ def exposure_of(model: Artifact | Checkpoint, store: Store) -> "Exposure":
         if not (dataset := _input(run, "data", store)):
             warn(f"the dataset of {record['name']} is not in this store, so what it has learnt is not known.")
             continue
-        if record["kind"] == "summarize" or "train_on" in METHODS[settings["method"]].options:
+        if record["kind"] == "summarize" or METHODS[settings["method"]].learns:
             variants = settings.get("train_on", ())
             learnt += [Rows(dataset=dataset.folder, split=name, variants=variants) for name in learnt_splits(settings)]
         if chose_on_dev(record):

@@ -9,8 +9,7 @@ from ...core.errors import Failure
 from ...core.progress import warn
 from ...core.stage import Metrics
 from ...corpus.settings import WHOLE_SPLIT
-from ...finetune.classify.results import about
-from ...finetune.evaluation import Evaluator, learnt_rows
+from ...finetune.evaluation import Evaluator, learnt_rows, task_summary
 from ...finetune.exposure import Exposure
 from ...finetune.splits import Columns, Splits, load_split, task_of_dataset
 from ...inference.classifier import Classifier
@@ -30,7 +29,7 @@ def check_classifier(source: Classifier, settings: ExportSettings, folder: Path,
     export, task, (name, split) = load_classifier(folder), source.task, _texts(settings)
     before, after = (task.predictions(each.logits(split["text"], split.get("context"))) for each in (source, export))
     check = _agreement(name, len(before), task.agreement(before, after), settings)
-    metrics = about(task) | {"check": check}
+    metrics = task_summary(task) | {"check": check}
     if name != "dev":
         return metrics
     if not _is_labelled_for(task, settings):
@@ -45,7 +44,7 @@ def check_classifier(source: Classifier, settings: ExportSettings, folder: Path,
         metrics["dev"] = ours
     else:  # rows that it has learnt can compare the two, but judge neither
         check |= _loss(task.metric, task.scores(before, split["label"]), task.scores(after, split["label"]), settings)
-    if "test" in splits and evaluator.unseen("test").any():
+    if "test" in splits and evaluator.evaluation_mask("test").any():
         metrics["test"] = evaluator.scores(
             "test", export.predict(splits["test"]["text"], splits["test"].get("context"))
         )

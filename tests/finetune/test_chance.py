@@ -12,15 +12,14 @@ import pytest
 import tuitbert
 from support import DEMO, Project, json_lines, run_recipe
 from tuitbert.finetune.classify.examples import Examples
-from tuitbert.finetune.classify.methods import METHODS
 from tuitbert.finetune.classify.methods.linear import train_tfidf
+from tuitbert.finetune.classify.settings import METHODS
 from tuitbert.finetune.splits import Splits
 from tuitbert.inference.loading import load_classifier
 from tuitbert.pipeline.report.headlines import headline
-from tuitbert.tasks import TASKS
 
 WORDS = sorted(set(re.findall(r"\b[a-z]{4,}\b", (DEMO / "tweets.jsonl").read_text("utf-8"))))
-# For each task a metric, and what luck does not reach on 80 texts. A model that has learnt them passes it.
+# Each task's metric, with a score that luck does not reach on 80 texts and that a model trained on them exceeds.
 CEILINGS = {
     "single-label": ("accuracy", 68),
     "multi-label": ("exact_match", 45),
@@ -37,14 +36,14 @@ OPTIONS = {
     "tfidf": {},
 }
 REFITTED, FOLDED = {"method": "tfidf", "refit": True}, {"method": "tfidf", "folds": 3}
-WAYS = {
+STRATEGIES = {
     "refitted": REFITTED,
     "folded": FOLDED,
     "average-of-refitted": {"method": "average", "members": ["refitted", "refitted"]},
     "average-of-folded": {"method": "average", "members": ["folded", "folded"]},
     "folded-average": {"method": "average", "members": ["folded", "folded"], "folds": 3},
 }
-WAYS_FOR_CLASSES = {
+SINGLE_LABEL_STRATEGIES = {
     "tuned": FOLDED | {"tune_bias": True, "search": {"cost": [0.01, 1]}},
     "tuned-average": {"method": "average", "members": ["tuned", "tuned"], "folds": 3},
     "seeds": OPTIONS["encoder"] | {"seeds": 2, "refit": True, "epochs": 2},
@@ -54,7 +53,7 @@ WAYS_FOR_CLASSES = {
 
 
 def rows_for(task):
-    """240 texts, each with a hashtag more and with a word changed. The first 80 as they were are the test file."""
+    """Return two near duplicates of each of 240 texts, and the first 80 originals for the test file."""
     draw, rows, originals = random.Random(1), [], []
     for _ in range(240):
         words = draw.sample(WORDS, 8)
@@ -76,13 +75,13 @@ def write_lines(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
-def trained(folder, built, task):
+def train_every_method(folder, built, task):
     (folder / "d").mkdir()
     for name, rows in zip(("all", "test"), rows_for(task), strict=True):
         write_lines(folder / f"d/{name}.jsonl", rows)
-    able = TASKS[task].methods or METHODS
+    able = [name for name, method in METHODS.items() if task in method.tasks]
     models = {name: {"method": name} | OPTIONS[name] for name in able if name != "average"}
-    models |= (WAYS if "average" in able else {}) | (WAYS_FOR_CLASSES if task == "single-label" else {})
+    models |= (STRATEGIES if "average" in able else {}) | (SINGLE_LABEL_STRATEGIES if task == "single-label" else {})
     stages = {
         "coins": {"kind": "dataset", "task": task, "train": "d/*.jsonl", "test": "d/test.jsonl", "dev_share": 0.5},
         "words": {"kind": "vectors", "corpus": "tweets", "width": 8, "min_count": 1, "epochs": 1},
@@ -97,11 +96,11 @@ def trained(folder, built, task):
 
 @pytest.fixture(scope="module")
 def coins(built, tmp_path_factory):
-    return trained(tmp_path_factory.mktemp("coins"), built, "single-label")
+    return train_every_method(tmp_path_factory.mktemp("coins"), built, "single-label")
 
 
 def figures(value, keys):
-    """Every number under one of these keys, at any depth. An interval's ends are no scores."""
+    """Return every number under one of these keys, at any depth, except the ends of intervals."""
     if isinstance(value, list):
         return [figure for each in value for figure in figures(each, keys)]
     found = []
@@ -110,34 +109,34 @@ def figures(value, keys):
     return found
 
 
-def require_chance(project, names, task):
+def assert_at_chance(project, names, task):
     metric, ceiling = CEILINGS[task]
     keys = {metric, "dev_score", "source", "export"} if task == "single-label" else {metric}
     for name in names:
         log = project.path(name) / "log.jsonl"
         stored = figures([project.metrics(name), *(json_lines(log.read_text()) if log.exists() else [])], keys)
         assert stored and max(stored) < ceiling, name
-    # The check can fail: on what it has learnt, a model is far above that.
+    # The check can fail, since on its own training rows a model scores far above the ceiling.
     train = Splits(project.path("coins"))["train"]
     model = load_classifier(project.path("encoder"))
     if task != "tagging":  # without the thresholds that dev chose
-        model = train_tfidf(Examples.of(model.task, (train, [])))
+        model = train_tfidf(Examples.from_split(model.task, train))
     assert model.task.scores(model.predict(train["text"]), train["label"])[metric] > ceiling + 10
 
 
 @pytest.mark.parametrize("task", ["multi-label", "regression", "tagging"])
 def test_every_method_of_the_other_tasks(built, tmp_path, task):
-    project, names = trained(tmp_path, built, task)
-    require_chance(project, names, task)
+    project, names = train_every_method(tmp_path, built, task)
+    assert_at_chance(project, names, task)
     if task == "multi-label":  # the baseline's thresholds are nested, as those of the same model are
         metrics = project.metrics("folded")
         baseline = metrics["baselines"]["tfidf"]["cross_validation"]["all"]
         assert baseline["macro_f1"] == metrics["cross_validation"]["macro_f1"]
 
 
-def test_every_method_and_way_of_training_for_classes(coins):
+def test_every_method_and_strategy_of_single_label_classification(coins):
     project, names = coins
-    require_chance(project, names, "single-label")
+    assert_at_chance(project, names, "single-label")
     for name in names:
         line = headline(project.store.resolve(name))
         assert max(map(float, re.findall(r"(?:dev|test|validation|export|source) (\d+\.\d)", line)), default=0) < 68

@@ -1,3 +1,5 @@
+"""A hub encoder's own text cleaning is applied in fine-tuning, and saved with the classifier."""
+
 import json
 import shutil
 
@@ -12,7 +14,7 @@ from tuitbert.core.files import read_json, write_json
 from tuitbert.inference.encoders import label_names
 from tuitbert.tokenizer.conventions import with_conventions
 
-# As `preprocess_tweet` of pysentimiento 0.7.3 gave them.
+# The outputs are those of `preprocess_tweet` in pysentimiento 0.7.3.
 CLEANED = {
     "@Ana_B mira https://t.co/x1 @luis": "@usuario mira url @usuario",
     "#FelizLunesATodos y McDonald #viernes #ÁnimoYA #2020": "hashtag feliz lunes atodos y McDonald hashtag viernes "
@@ -41,7 +43,8 @@ def roberta(folder, placeholders=("@usuario", "url", "hashtag", "emoji")):
 @pytest.mark.parametrize("name", ["renamed", "robertuito-in-name-only"])
 def test_robertuitos_cleaning_is_saved_inside_its_classifier(built, tmp_path, name):
     original = roberta(tmp_path / name) if name == "renamed" else roberta(tmp_path / name, ["url"])
-    saved = AutoTokenizer.from_pretrained(trained(tmp_path, built, "classify", encoder=str(tmp_path / name), epochs=1))
+    options = {"encoder": str(tmp_path / name), "epochs": 1, "batch_size": 300, "max_length": 16}
+    saved = AutoTokenizer.from_pretrained(trained(tmp_path, built, "classify", **options))
     for raw, cleaned in CLEANED.items():
         assert saved(raw)["input_ids"] == original(cleaned if name == "renamed" else raw)["input_ids"], raw
 

@@ -1,4 +1,4 @@
-"""A method that does not train its encoder hands it on as it was."""
+"""A method that does not train its encoder saves it unchanged."""
 
 import copy
 
@@ -12,7 +12,7 @@ from answers import TEXTS, assert_stock_pipeline_agrees
 from support import context_in, trained
 from tuitbert.core.errors import Stopped, UserError
 from tuitbert.finetune.classify import stage
-from tuitbert.finetune.classify.methods import neural
+from tuitbert.finetune.classify.methods.encoder import EncoderEstimator
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.inference.folders import save_tokenizer
 from tuitbert.publishing.files import gather
@@ -31,7 +31,7 @@ def encoder_in(folder, built, family, auto=transformers.AutoModel):
     return model
 
 
-def vectors(folder):
+def embeddings(folder):
     return tuitbert.load(folder).embed(TEXTS[:4])
 
 
@@ -39,11 +39,11 @@ def vectors(folder):
 def test_prototypes_serve_as_the_encoder_that_they_were_made_from(built, tmp_path, family):
     encoder_in(encoder := tmp_path / "encoder", built, family)
     model = trained(tmp_path, built, "classify", method="prototypes", encoder=str(encoder))
-    assert np.array_equal(vectors(model), vectors(encoder))
+    assert np.array_equal(embeddings(model), embeddings(encoder))
     (staged := tmp_path / "staged").mkdir()
     gather(model, staged)
     assert (staged / "model.safetensors").read_bytes() == (model / "model.safetensors").read_bytes()
-    assert np.array_equal(vectors(staged), vectors(encoder))
+    assert np.array_equal(embeddings(staged), embeddings(encoder))
     with pytest.raises(UserError, match="cannot be pretrained"):
         trained(tmp_path / "init", built, "pretrain", init=str(model))
     start, end = (
@@ -54,7 +54,7 @@ def test_prototypes_serve_as_the_encoder_that_they_were_made_from(built, tmp_pat
 
 
 @pytest.mark.parametrize("family", ["bert", "xlm-roberta"])
-def test_a_pooling_layer_that_left_no_note_predicts_but_is_no_part_of_the_encoder(built, tmp_path, family):
+def test_a_pooling_layer_that_is_not_recorded_predicts_but_is_not_part_of_the_encoder(built, tmp_path, family):
     model = encoder_in(encoder := tmp_path / "encoder", built, family, transformers.AutoModelForSequenceClassification)
     layers = model.base_model.encoder.layer
     layers.append(copy.deepcopy(layers[-1]))
@@ -64,9 +64,9 @@ def test_a_pooling_layer_that_left_no_note_predicts_but_is_no_part_of_the_encode
     save_tokenizer(load_tokenizer(built.path("vocab")), 64, old)
 
     assert_stock_pipeline_agrees(old)
-    assert np.array_equal(vectors(old), vectors(encoder))
+    assert np.array_equal(embeddings(old), embeddings(encoder))
     tuned = trained(tmp_path, built, "classify", encoder=str(old), lr=1e-9, **QUICK)
-    np.testing.assert_allclose(vectors(tuned), vectors(encoder), atol=1e-5)
+    np.testing.assert_allclose(embeddings(tuned), embeddings(encoder), atol=1e-5)
     sizes = dict.fromkeys(("layers", "hidden", "heads", "feed_forward"))
     with pytest.raises(UserError, match="Name the encoder that it was made from"):
         trained(tmp_path / "init", built, "pretrain", init=str(old), model=sizes)
@@ -76,19 +76,19 @@ def test_a_pooling_layer_that_left_no_note_predicts_but_is_no_part_of_the_encode
 def test_layer_mix_trains_nothing_of_the_encoder(built, tmp_path, family):
     encoder_in(encoder := tmp_path / "encoder", built, family)
     model = trained(tmp_path, built, "classify", encoder=str(encoder), layer_mix=True, pooling="mean", **QUICK)
-    assert np.array_equal(vectors(model), vectors(encoder))
+    assert np.array_equal(embeddings(model), embeddings(encoder))
 
 
 def test_a_run_that_began_with_less_frozen_ends_as_it_began(built, tmp_path, monkeypatch):
-    def with_final_norm(network, *others, real=neural._rate_factors, **options):
-        factors = real(network, *others, **options)
-        network.encoder.norm.requires_grad_(True)
-        return factors
+    def with_final_norm(self, real=EncoderEstimator.configure_training):
+        rates = real(self)
+        self.network.encoder.norm.requires_grad_(True)
+        return rates
 
     encoder_in(encoder := tmp_path / "encoder", built, "modernbert")
     values = QUICK | {"encoder": str(encoder), "layer_mix": True, "weight_averaging": 0.9}
     with monkeypatch.context() as patch:
-        patch.setattr(neural, "_rate_factors", with_final_norm)
+        patch.setattr(EncoderEstimator, "configure_training", with_final_norm)
         whole = trained(tmp_path / "whole", built, "classify", **values)
         (context := context_in(tmp_path / "cut")).signalled = True
         with pytest.raises(Stopped):

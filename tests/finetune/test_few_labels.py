@@ -14,7 +14,7 @@ from support import DEMO, context_in, run_stage, trained
 from tuitbert.core.errors import UserError
 from tuitbert.corpus.readers import read_records
 from tuitbert.finetune.classify import stage
-from tuitbert.finetune.classify.methods import frozen, training
+from tuitbert.finetune.classify.methods import frozen, linear
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.finetune.splits import load_splits
 from tuitbert.scoring.domain import unit
@@ -98,14 +98,17 @@ def test_phrases_make_a_model_without_labels_and_add_a_class_without_moving_the_
 
 
 def test_choosing_among_many_trials_does_not_flatter_the_score(built, tmp_path, monkeypatch):
-    def guesses(run):
+    class RandomEstimator(linear.TfidfEstimator):
         """Each trial has its own fixed guess for each text, so one of them is lucky."""
-        seeds = ([int(run.settings.cost), *text.encode()] for text in run.dev.texts)
-        logits = np.array([np.random.default_rng(seed).normal(size=2) for seed in seeds])
-        return training.Trained(lambda: logits, real(run).save if run.folder.parent.name == "everything" else None, {})
 
-    real = training.tfidf
-    monkeypatch.setattr(training, "tfidf", guesses)
+        def fit(self, train, dev):
+            return super().fit(train, dev) if self.folder.parent.name == "everything" else {}
+
+        def logits(self, examples):
+            seeds = ([int(self.settings.cost), *text.encode()] for text in examples.texts)
+            return np.array([np.random.default_rng(seed).normal(size=2) for seed in seeds])
+
+    monkeypatch.setattr(linear, "TfidfEstimator", RandomEstimator)
     data = data_of(tmp_path, built, [{"text": f"texto {row}", "label": row % 2} for row in range(60)])
     search = {"search": {"cost": list(range(1, 41))}, "trials": 40}
     metrics = run_stage(tmp_path, built, "classify", data=data, method="tfidf", folds=3, **search)
@@ -189,7 +192,7 @@ def test_a_dataset_skips_unlabelled_rows_and_keeps_those_like_a_file(built, tmp_
     [
         ({"method": "tfidf", "group_by": "author"}, "group_by needs folds"),
         ({"method": "tfidf", "folds": 5, "group_by": "hilo"}, "group: hilo"),
-        ({"encoder": "e", "folds": 5, "seeds": 2}, "seeds goes by a dev split"),
+        ({"encoder": "e", "folds": 5, "seeds": 2}, "seeds needs a dev split"),
         ({"method": "tfidf", "folds": 2, "tune_bias": True}, "at least 3 folds"),
         ({"method": "tfidf", "data": None}, "data is required"),
         ({"method": "frozen", "encoder": "e", "data": None, "phrases": {0: "a", 1: "b"}, "folds": 5}, "needs labelled"),

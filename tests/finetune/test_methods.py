@@ -14,13 +14,13 @@ from transformers import AutoModel, DistilBertConfig
 
 import tuitbert
 from answers import DEV, TEXTS, assert_stock_pipeline_agrees, probabilities
-from support import CLASSIFIER, DEMO, context_in, json_lines, run_recipe, run_stage, trained
+from support import DEMO, context_in, json_lines, run_recipe, run_stage, trained
 from tuitbert.core.errors import Stopped, UserError
 from tuitbert.corpus import dataset
 from tuitbert.corpus.readers import read_records
 from tuitbert.corpus.settings import DatasetSettings
 from tuitbert.finetune.classify import stage
-from tuitbert.finetune.classify.search import expected_best, trials_of
+from tuitbert.finetune.classify.selection import expected_best, sample_trials, trial_settings
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.scoring.classification import classification_scores
 from tuitbert.tokenizer.loading import load_tokenizer
@@ -33,7 +33,7 @@ def vectors(built, tmp_path_factory):
 
 @pytest.fixture
 def tuning(built):
-    return {key: CLASSIFIER[key] for key in ("lr", "batch_size")} | {"encoder": str(built.path("encoder")), "epochs": 2}
+    return {"encoder": str(built.path("encoder")), "epochs": 1, "batch_size": 60, "lr": 0.003}
 
 
 def weights(folder):
@@ -42,7 +42,7 @@ def weights(folder):
 
 @pytest.mark.parametrize("method", ["te", "dan", "att-lstm", "tfidf"])
 def test_each_method_learns_and_its_scores_are_those_of_predict(built, vectors, tmp_path, method):
-    options = {"vectors": vectors, "epochs": 15, "dropout": 0.05, "lr": 0.01} if method != "tfidf" else {}
+    options = {"vectors": vectors, "epochs": 8, "dropout": 0.05, "lr": 0.01} if method != "tfidf" else {}
     metrics = run_stage(tmp_path, built, "classify", method=method, **options)
     predictions = [each.label for each in tuitbert.load(tmp_path / "output").predict(TEXTS)]
     assert metrics["dev"]["all"] == classification_scores(predictions, [record.label for record in DEV])
@@ -70,7 +70,7 @@ def test_pooling_heads_travel_with_any_encoder(built, tuning, tmp_path, architec
             DistilBertConfig(vocab_size=701, dim=16, hidden_dim=32, n_heads=2, n_layers=2)
         ).save_pretrained(tuning["encoder"])
         load_tokenizer(built.path("vocab")).save_pretrained(tuning["encoder"])
-    folder = trained(tmp_path, built, "classify", **tuning | {"epochs": 1}, **options)
+    folder = trained(tmp_path, built, "classify", **tuning, **options)
     assert_stock_pipeline_agrees(folder)
     before, after = (tuitbert.load(each).embed(TEXTS[:4]) for each in (tuning["encoder"], folder))
     assert np.array_equal(before, after) == ("layer_mix" in options)
@@ -90,8 +90,8 @@ def test_lower_layers_are_frozen_or_slowed(built, tuning, tmp_path):
 
 
 def test_averaged_weights_ship_and_survive_an_interruption(built, tuning, tmp_path):
-    plain = weights(trained(tmp_path / "plain", built, "classify", **tuning | {"epochs": 1}))
-    settings = tuning | {"epochs": 1, "weight_averaging": 0.9}
+    plain = weights(trained(tmp_path / "plain", built, "classify", **tuning))
+    settings = tuning | {"weight_averaging": 0.9}
     metrics, whole = run_stage(tmp_path / "whole", built, "classify", **settings), tmp_path / "whole" / "output"
     assert not torch.equal(weights(whole)["classifier.weight"], plain["classifier.weight"])
     assert metrics["dev"]["all"]["macro_f1"] == json_lines((whole / "log.jsonl").read_text())[0]["dev_score"]
@@ -106,7 +106,7 @@ def test_averaged_weights_ship_and_survive_an_interruption(built, tuning, tmp_pa
 
 def test_the_corpus_is_scanned_once_and_with_no_rank_waiting(built, tuning, tmp_path, monkeypatch):
     scans = []
-    monkeypatch.setattr(stage, "leaks", lambda *_: scans.append(torch.distributed.is_initialized()))
+    monkeypatch.setattr(stage, "count_leaks", lambda *_: scans.append(torch.distributed.is_initialized()))
     settings, context = ClassifySettings(data=str(built.path("labelled")), **tuning), context_in(tmp_path)
     with pytest.raises(Stopped):
         stage.run(settings, replace(context, signalled=True))
@@ -115,7 +115,7 @@ def test_the_corpus_is_scanned_once_and_with_no_rank_waiting(built, tuning, tmp_
 
 
 def test_a_tuned_bias_is_folded_into_a_stock_model(built, tuning, tmp_path):
-    settings = tuning | {"class_weights": False, "select_by": "f1:NEU"}
+    settings = tuning | {"batch_size": 20, "class_weights": False, "select_by": "f1:NEU"}
     plain, tuned = (run_stage(tmp_path / str(on), built, "classify", **settings, tune_bias=on) for on in (False, True))
     assert tuned["dev_score"] == tuned["dev"]["all"]["classes"]["NEU"]["f1"] > plain["dev_score"]
     assert not list((tmp_path / "True" / "output").glob("*.py"))
@@ -138,7 +138,7 @@ def test_the_second_text_is_read(built, tuning, tmp_path, method):
     data = trained(
         tmp_path / "data", built, "dataset", train=[str(tmp_path / "topics.csv")], dev=[], test=[], context=True
     )
-    options = tuning | {"epochs": 15} if method == "encoder" else {}
+    options = tuning | {"epochs": 8, "batch_size": 12, "lr": 0.002} if method == "encoder" else {}
     metrics = run_stage(tmp_path, built, "classify", data=str(data), method=method, **options)
     assert metrics["dev"]["all"]["macro_f1"] > 90, "only the topic tells the labels apart"
     assert metrics["leaks"]["dev"]["train"] == 0, "a text's two topics stay on one side"
@@ -160,7 +160,7 @@ def test_an_average_is_the_weighted_mean_of_its_members(built, tmp_path):
 
 def test_a_search_in_parts_equals_a_whole_one_and_its_winner_trained_alone(built, tuning, tmp_path):
     search = {"lr": {"min": 1e-4, "max": 1e-2, "log": True}, "dropout": [0.0, 0.2]}
-    values = tuning | {"epochs": 1, "search": search, "trials": 3, "seeds": 2}
+    values = tuning | {"search": search, "trials": 3, "seeds": 2}
     metrics, settings = (
         run_stage(tmp_path / "whole", built, "classify", **values),
         ClassifySettings(data=str(built.path("labelled")), **values),
@@ -173,17 +173,16 @@ def test_a_search_in_parts_equals_a_whole_one_and_its_winner_trained_alone(built
     assert len(early) == 2 and all(path.stat().st_mtime_ns == time for path, time in early.items())
 
     report, seeds = metrics["search"], metrics["seeds"]
+    assert len({trial["dev_score"] for trial in report["trials"]}) > 1, "a tie would let any trial win"
     assert report["expected_best"][-1] == pytest.approx(seeds["dev"]["all"]["mean"], abs=1e-3)
     assert metrics["dev"]["all"]["macro_f1"] == max(seeds["dev"]["all"]["macro_f1"])
-    alone = trained(
-        tmp_path / "alone", built, "classify", **tuning | {"epochs": 1} | report["chosen"], seed=seeds["chosen"]
-    )
+    alone = trained(tmp_path / "alone", built, "classify", **tuning | report["chosen"], seed=seeds["chosen"])
     assert (alone / "model.safetensors").read_bytes() == (context.output / "model.safetensors").read_bytes()
 
 
 def test_trials_cover_a_small_grid_and_the_expected_best_is_exact():
     settings = ClassifySettings(data="", method="tfidf", search={"cost": [1, 2], "class_weights": [True, False]})
-    assert len({json.dumps(trial) for trial in trials_of(settings)}) == settings.parts == 4
+    assert len({json.dumps(trial) for trial in sample_trials(settings)}) == settings.parts == 4
     scores = [3.0, 9.0, 1.0, 4.0, 4.0]
     assert expected_best(scores) == pytest.approx([fmean(map(max, combinations(scores, n))) for n in range(1, 6)])
 
@@ -219,6 +218,8 @@ def test_variants_refit_and_transfer_and_test_labels_choose_nothing(built, tmp_p
         ({}, "encoder is required"),
         ({"method": "te"}, "vectors is required"),
         ({"method": "tfidf", "lr": 0.1}, "lr applies to encoder"),
+        ({"method": "tfidf", "search": {"lr": [0.1]}}, "lr applies to encoder"),
+        ({"method": "average", "members": ["a", "b"], "refit": True}, "refit applies to encoder"),
         ({"method": "average", "members": "one"}, "at least two"),
         ({"encoder": "e", "search": {"rl": [1]}}, "cannot vary 'rl'"),
         ({"encoder": "e", "search": {"dropout": {"min": 0, "max": 2}}}, "search.dropout cannot be 2"),
@@ -227,3 +228,17 @@ def test_variants_refit_and_transfer_and_test_labels_choose_nothing(built, tmp_p
 def test_settings_that_make_no_sense(values, cause):
     with pytest.raises(ValidationError, match=cause):
         ClassifySettings(data="", **values)
+
+
+def test_a_key_of_another_method_is_ignored_at_its_default():
+    plain = ClassifySettings(data="", method="tfidf")
+    assert ClassifySettings(data="", method="tfidf", dropout="0.1", layer_mix="false", encoder=None) == plain
+
+
+def test_each_trial_of_a_search_over_methods_has_its_own_keys_and_defaults():
+    search = {"method": ["te", "dan", "tfidf"]}
+    settings = ClassifySettings(data="", vectors="v", layers=2, cost=1, search=search)
+    assert ClassifySettings.model_validate(settings.model_dump(mode="json")) == settings
+    te, dan, tfidf = trial_settings(settings)
+    assert [(each.dropout, each.layers) for each in (te, dan)] == [(0.7, 2), (0.3, 2)]
+    assert tfidf == ClassifySettings(data="", method="tfidf", cost=1)

@@ -1,6 +1,7 @@
 """Aligned vectors, guided attention and zero-shot, through the classify stage."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,10 +14,10 @@ from answers import TEXTS, assert_stock_pipeline_agrees
 from support import run_stage, trained
 from tuitbert.core.errors import UserError
 from tuitbert.core.files import write_json
-from tuitbert.finetune.classify.methods.initial_model import swapping
+from tuitbert.finetune.classify.methods.word_vectors import require_aligned
 from tuitbert.finetune.classify.settings import ClassifySettings
-from tuitbert.inference.generative.zero_shot import LanguageModel
 from tuitbert.inference.loading import load_classifier
+from tuitbert.inference.zero_shot import LanguageModel
 from tuitbert.modeling.packing import Probe
 from tuitbert.tokenizer.loading import load_tokenizer
 
@@ -34,10 +35,8 @@ def table_in(folder, built, words, vectors, **options):
 @pytest.fixture(scope="module")
 def planted(built, tmp_path_factory):
     """The label is whether a text has `mango`. Every text has `pera`, which says nothing."""
-    folder, chance = tmp_path_factory.mktemp("planted"), random.Random(0)
-    texts = [
-        chance.sample([*chance.sample(WORDS[2:], 4), "pera", "mango" if row % 2 else "ba"], 6) for row in range(120)
-    ]
+    folder, draw = tmp_path_factory.mktemp("planted"), random.Random(0)
+    texts = [draw.sample([*draw.sample(WORDS[2:], 4), "pera", "mango" if row % 2 else "ba"], 6) for row in range(120)]
     lines = [f"{' '.join(words)},{'yes' if row % 2 else 'no'},{words[0]}\n" for row, words in enumerate(texts)]
     (folder / "rows.csv").write_text("".join(["text,label,topic\n", *lines]))
     (folder / "lexicon.txt").write_text("pera")
@@ -76,7 +75,9 @@ def test_vectors_of_another_space_are_refused(built, planted, tmp_path):
         table_in(tmp_path / name, built, WORDS, vectors, **alignment)
         other = tmp_path / name / "output"
         write_json(other / "manifest.json", {"settings": alignment})
-        return swapping(ClassifySettings(method="cnn", swap_vectors=str(other), **options))
+        run_stage(
+            other.parent / "model", built, "classify", method="cnn", swap_vectors=str(other), **options | {"epochs": 1}
+        )
 
     with pytest.raises(UserError, match="set align_to"):
         swap_for("unaligned", vectors @ ortho_group.rvs(12, random_state=0))
@@ -85,7 +86,7 @@ def test_vectors_of_another_space_are_refused(built, planted, tmp_path):
     swap_for("aligned elsewhere", vectors + np.random.default_rng(1).normal(size=vectors.shape))
     write_json(tmp_path / "aligned elsewhere/output/manifest.json", {"settings": {"corpus": "tweets"}})
     with pytest.raises(UserError, match="set align_to"):
-        swapping(ClassifySettings(method="cnn", swap_vectors=str(tmp_path / "aligned elsewhere/output"), **options))
+        require_aligned(Path(options["vectors"]), tmp_path / "aligned elsewhere/output")
 
 
 def test_a_lexicon_draws_the_attention_to_its_words(built, planted, tmp_path):
@@ -143,7 +144,7 @@ def test_zero_shot_answers_the_same_with_labels_or_without(built, tmp_path):
     [
         ({"method": "cnn", "vectors": "v", "compatibility": "deep"}, "needs pooling: attention"),
         ({"method": "att-lstm", "vectors": "v", "lexicon_weight": 2}, "only applies with lexicons"),
-        ({"method": "lstm", "vectors": "v", "swap_vectors": "w", "folds": 3}, "swap_vectors goes by a dev split"),
+        ({"method": "lstm", "vectors": "v", "swap_vectors": "w", "folds": 3}, "swap_vectors needs a dev split"),
         ({"method": "zero-shot", "encoder": "e"}, "phrases is required"),
     ],
 )

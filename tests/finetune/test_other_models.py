@@ -1,12 +1,13 @@
-"""Models that tuitbert did not make are used rightly, or refused."""
+"""Models that tuitbert did not make are either used correctly or refused."""
 
-import subprocess
+import logging
 import sys
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForSequenceClassification, BertConfig, ModernBertConfig
+from transformers import AutoModel, AutoModelForSequenceClassification, BertConfig, ModernBertConfig
+from transformers.utils import logging as transformers_logging
 
 import tuitbert
 from support import trained
@@ -46,7 +47,7 @@ def test_a_head_that_does_not_fit_or_is_missing_is_never_made_up(built, tmp_path
         tuitbert.load(tmp_path).predict("hola")
 
 
-def test_nor_is_an_encoder_that_is_to_be_fine_tuned(built, tmp_path):
+def test_an_encoder_whose_weights_do_not_fit_is_not_fine_tuned(built, tmp_path):
     folder = saved(tmp_path / "encoder", built)
     write_json(folder / "config.json", read_json(folder / "config.json") | {"intermediate_size": 16})
     with pytest.raises(tuitbert.UserError, match="intermediate"):
@@ -60,6 +61,12 @@ def test_dropout_acts_whatever_the_configuration_says():
     assert not torch.equal(model.train()(batch), model.eval()(batch))
 
 
-def test_the_api_prints_none_of_the_library_s_reports(built):
-    script = f"import tuitbert; tuitbert.load('classifier', store={str(built.store.root)!r}).embed('hola')"
-    assert subprocess.run([sys.executable, "-Pc", script], capture_output=True).stderr == b"Using classifier@v1\n"
+def test_the_api_prints_none_of_the_library_s_reports(built, capsys, caplog, monkeypatch):
+    # These are the library's defaults, which an earlier test may have changed.
+    caplog.set_level(logging.WARNING, "transformers")
+    monkeypatch.setattr(transformers_logging, "_tqdm_active", True)
+    monkeypatch.setattr(logging.getLogger("transformers"), "handlers", [logging.StreamHandler(sys.stderr)])
+    AutoModel.from_pretrained(built.path("classifier"))
+    assert "classifier.weight" in capsys.readouterr().err, "the library reports the unused head"
+    tuitbert.load("classifier", store=built.store.root).embed("hola")
+    assert capsys.readouterr().err == "Using classifier@v1\n"

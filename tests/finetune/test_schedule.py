@@ -1,18 +1,21 @@
-"""How many steps a fine-tuning takes, and which of its epochs are kept."""
+"""The fine-tuning loop: how many steps it takes, which epoch it keeps, and how it scales the loss."""
+
+import json
+import math
 
 import numpy as np
 import pytest
 import torch
+from safetensors import safe_open
 from torch import nn
 from transformers import BertConfig, BertModel
 
 from support import context_in, json_lines, run_stage
-from tuitbert.core.errors import Stopped
+from tuitbert.core.errors import Failure, Stopped
 from tuitbert.core.ranks import joined
-from tuitbert.finetune.classify.methods import neural
+from tuitbert.finetune.classify.methods import network as network_method
 from tuitbert.finetune.classify.settings import ClassifySettings
-from tuitbert.finetune.loop import Tuning, fit
-from tuitbert.finetune.schedule import schedule_for
+from tuitbert.finetune.loop import FitOptions, fit
 from tuitbert.finetune.summarize.objectives import Summarization
 from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.tokenizer.loading import load_tokenizer
@@ -34,12 +37,12 @@ ON_ENCODER = {"data": "", "encoder": "e"}
     ],
 )
 def test_what_is_left_open_gives_enough_steps(given, rows, epochs, batch_size):
-    schedule = schedule_for(ClassifySettings(**given).changed(seed=1), rows, 300)
+    schedule = ClassifySettings(**given).changed(seed=1).schedule(rows, 300)
     assert (schedule.epochs, schedule.batch_size) == (epochs, batch_size)
 
 
 def test_a_summarizer_takes_more_steps_only_on_few_documents():
-    few, many = (schedule_for(SummarizeSettings(**ON_ENCODER), size, Summarization.enough_steps) for size in (20, 300))
+    few, many = (SummarizeSettings(**ON_ENCODER).schedule(size, Summarization.enough_steps) for size in (20, 300))
     assert few.steps >= 50 and (many.epochs, many.batch_size) == (6, 32)
 
 
@@ -62,7 +65,7 @@ def test_a_tagger_takes_more_steps_and_a_large_encoder_fewer(built, tmp_path, mo
     def instead_of_fit(network, objective, *_):
         raise Stopped(objective.enough_steps)
 
-    monkeypatch.setattr(neural, "fit", instead_of_fit)
+    monkeypatch.setattr(network_method, "fit", instead_of_fit)
     (tmp_path / "tags.txt").write_text("".join(f"Eva B-PER\n{word} O\n\n" for word in "abcdefghijklmnopqrst"))
     run_stage(tmp_path / "data", built, "dataset", task="tagging", train=[str(tmp_path / "tags.txt")], dev=[], test=[])
     config = BertConfig(
@@ -75,7 +78,7 @@ def test_a_tagger_takes_more_steps_and_a_large_encoder_fewer(built, tmp_path, mo
 
 
 class Line:
-    """Learns a straight line. On dev its second epoch is the best."""
+    """An objective that fits a straight line, and whose second epoch has the best dev score."""
 
     lengths, weights, enough_steps = np.ones(12, int), np.ones(12), 0
 
@@ -94,24 +97,52 @@ def test_stopping_at_the_best_epoch_repeats_the_model_that_was_scored(tmp_path):
     def weight(name, epochs=4, last_epoch=None):
         torch.manual_seed(0)
         settings, context = ClassifySettings(**ON_ENCODER, epochs=epochs, batch_size=4), context_in(tmp_path / name)
-        tuning = Tuning(0.1, context.work / "snapshot", context.output, last_epoch=last_epoch)
+        options = FitOptions(0.1, context.work / "snapshot", context.output, last_epoch=last_epoch)
         network = nn.Linear(1, 1)
         with joined(context, settings.resources) as hardware:
-            assert fit(network, Line(), tuning, settings, context, hardware)["best_epoch"] == 2
+            assert fit(network, Line(), options, settings, context, hardware)["best_epoch"] == 2
         return network.weight.item()
 
     assert weight("scored") == weight("repeated", last_epoch=2) != weight("shorter", epochs=2)
 
 
+def test_a_step_that_overflows_fp16_is_repeated_at_a_lower_loss_scale(tmp_path):
+    def weight(precision, objective):
+        torch.manual_seed(0)
+        settings = ClassifySettings(**ON_ENCODER, epochs=2, batch_size=4, resources={"precision": precision})
+        context, network = context_in(tmp_path / f"{precision}-{type(objective).__name__}"), nn.Linear(1, 1)
+        with joined(context, settings.resources) as hardware:
+            fit(
+                network,
+                objective,
+                FitOptions(0.1, context.work / "snapshot", context.output),
+                settings,
+                context,
+                hardware,
+            )
+        with safe_open(context.work / "snapshot", "pt") as file:
+            return network.weight.item(), json.loads(file.metadata()["counters"])["scale"]
+
+    class Infinite(Line):
+        def losses(self, *arguments):
+            return super().losses(*arguments) * math.inf
+
+    (half, scale), (full, _) = weight("fp16", Line()), weight("fp32", Line())
+    assert scale["value"] < 2**16 and half == pytest.approx(full, abs=1e-3)
+    for precision, remedy in (("fp16", "resources.precision to fp32"), ("fp32", r"at step 1\. Lower lr\.")):
+        with pytest.raises(Failure, match=remedy):
+            weight(precision, Infinite())
+
+
 def test_a_refit_follows_the_schedule_that_was_scored_and_logs_no_dev_score(built, tmp_path, monkeypatch):
     fitted = []
 
-    def watched(network, objective, tuning, settings, *others):
-        fitted.append((settings.epochs, settings.batch_size, tuning.last_epoch))
-        return fit(network, objective, tuning, settings, *others)
+    def watched(network, objective, options, settings, *others):
+        fitted.append((settings.epochs, settings.batch_size, options.last_epoch))
+        return fit(network, objective, options, settings, *others)
 
-    monkeypatch.setattr(neural, "fit", watched)
-    # At this rate nothing is learnt, so the first epoch is the best.
+    monkeypatch.setattr(network_method, "fit", watched)
+    # At this learning rate nothing changes, so the first epoch is the best.
     metrics = run_stage(tmp_path, built, "classify", encoder=str(built.path("encoder")), epochs=3, lr=1e-9, refit=True)
     assert (fitted, metrics["best_epoch"]) == ([(3, None, None), (3, 32, 1)], 1)
     assert [set(entry) for entry in json_lines((tmp_path / "output/log.jsonl").read_text())] == [

@@ -1,3 +1,5 @@
+"""Saving and restoring the state of a fine-tuning run."""
+
 import torch
 from torch import nn
 
@@ -20,3 +22,12 @@ def test_buffers_are_restored(tmp_path):
     Snapshot().save(tmp_path / "snapshot", before, torch.optim.AdamW(before.parameters()))
     Snapshot.restore(tmp_path / "snapshot", after, torch.optim.AdamW(after.parameters()))
     torch.testing.assert_close(after.state_dict(), before.state_dict())
+
+
+def test_the_loss_scale_is_restored_only_if_one_was_saved(tmp_path):
+    network = nn.Linear(2, 2)
+    optimizer = torch.optim.AdamW(network.parameters())
+    for saved, expected in ((torch.amp.GradScaler("cpu", init_scale=64.0), 64), (None, 2**16)):
+        Snapshot().save(tmp_path / "snapshot", network, optimizer, saved)
+        Snapshot.restore(tmp_path / "snapshot", network, optimizer, scaler := torch.amp.GradScaler("cpu"))
+        assert scaler.get_scale() == expected

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
-from tuitbert.finetune.classify.settings import ClassifySettings
+from tuitbert.finetune.classify.settings import AttentionSettings
 from tuitbert.inference.networks import pack
 from tuitbert.modeling.classifiers import ClassifierShape, PooledClassifier
 from tuitbert.modeling.shallow.pooling import COMPATIBILITIES, DISTRIBUTIONS, SPREAD, CoAttention, LearntQuery
@@ -52,7 +52,7 @@ def test_the_lstm_is_torch_s_two_way_one():
 @pytest.mark.parametrize(("method", "pooling"), [("att-lstm", "mean"), ("cnn", "attention"), ("lstm", "co-attention")])
 def test_no_choice_of_attention_reads_padding_or_leaves_a_weight_untrained(method, pooling):
     for key, table in (("compatibility", COMPATIBILITIES), ("distribution", DISTRIBUTIONS)):
-        assert get_args(ClassifySettings.model_fields[key].annotation) == tuple(table)
+        assert get_args(AttentionSettings.model_fields[key].annotation) == tuple(table)
     for compatibility, distribution in product(COMPATIBILITIES, DISTRIBUTIONS):
         model = model_of(method, pooling=pooling, compatibility=compatibility, distribution=distribution)
         texts = [list(range(12)), [3, 4, 5, 6], [7]]

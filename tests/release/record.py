@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from typer.main import get_command
 
 import tuitbert
+from tuitbert.finetune.classify.settings import METHODS, combined_settings
 from tuitbert.pipeline.cli import app
 from tuitbert.pipeline.kinds import KINDS
 from tuitbert.slurm.site import Site
@@ -62,7 +63,8 @@ def surface():
                 kind = each.type_descriptor.annotation
                 choices = get_args(kind) if get_origin(kind) is Literal else ()
                 yield from (f"tuitbert {name} {spelling} {choice}" for choice in choices)
-    for name, model in {"site": Site, **{name: kind.settings for name, kind in KINDS.items()}}.items():
+    kinds = {name: kind.settings for name, kind in KINDS.items()} | {"classify": combined_settings(*METHODS)}
+    for name, model in {"site": Site, **kinds}.items():
         yield from _keys(model, name)
     for name in tuitbert.__all__:
         yield from _members(getattr(tuitbert, name), f"tuitbert.{name}")

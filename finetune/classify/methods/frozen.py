@@ -1,109 +1,157 @@
-"""The methods `frozen` and `prototypes`: an encoder reads each text once, and the rest is arithmetic on its vectors."""
+"""The methods `frozen` and `prototypes`, which fit a linear head on the normalised embeddings of a frozen encoder."""
 
+import json
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+from transformers import PreTrainedModel
 
+from ....core.stage import Metrics
 from ....inference.classifier import Contexts, Floats
 from ....inference.embedder import Embedder
-from ....scoring.domain import unit
-from ....tasks.single_label import SingleLabel
-from .linear import NEVER
-from .mean_head import save_with_head
-from .training import Run, Trained
+from ....inference.encoders import classifier_on, label_names
+from ....inference.folders import load_config, save_classifier, save_tokenizer
+from ....inference.networks import load_classifier_model
+from ....inference.neural import output_layer
+from ....scoring.domain import centre_and_normalise
+from ....tasks import SINGLE_LABEL
+from ....tasks.task import LogitAdjustment, Task
+from ...stock_form import NEGLIGIBLE_EPS, has_stock_form, save_stock_form
+from ..examples import Examples
+from ..settings import EmbeddingSettings, FrozenSettings, PrototypeSettings
+from ..training import Estimator
+from .linear import ABSENT_CLASS_LOGIT, LINEAR_MODELS, Head
 
-SHARPNESS = 15  # turns closeness into logits; it changes no prediction
-RADIUS = 1.0  # how far from the origin of hyperbolic space the vectors lie
+SIMILARITY_SCALE = 15  # turns similarities into logits; it changes no prediction
+RADIUS = 1.0  # the distance of the embeddings from the origin of hyperbolic space
 
-Head = tuple[Floats, Floats]  # a weight and a bias for each class
+SettingsT = TypeVar("SettingsT", bound=EmbeddingSettings)
 
 
-class Vectors:
+class CachedEmbedder:
+    """Returns embeddings of unit length, and computes that of each text only once."""
+
     def __init__(self, encoder: str, conventions: str, max_length: int, device: str) -> None:
         self.embedder = Embedder(Path(encoder), device, conventions, max_length)
-        self.known: dict[tuple[str, str | None], Floats] = {}
+        self.cache: dict[tuple[str, str | None], Floats] = {}
 
     def __call__(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
         pairs = list(zip(texts, contexts or [None] * len(texts), strict=True))
-        if new := [pair for pair in dict.fromkeys(pairs) if pair not in self.known]:
-            self.known |= zip(new, unit(self.embedder.embed(*zip(*new, strict=True))), strict=True)
-        return np.array([self.known[pair] for pair in pairs], np.float64).reshape(-1, self.embedder.width)
+        if new := [pair for pair in dict.fromkeys(pairs) if pair not in self.cache]:
+            self.cache |= zip(new, centre_and_normalise(self.embedder.embed(*zip(*new, strict=True))), strict=True)
+        return np.array([self.cache[pair] for pair in pairs], np.float64).reshape(-1, self.embedder.width)
 
 
-shared_vectors = lru_cache(maxsize=1)(Vectors)  # by every fold and trial
+shared_embedder = lru_cache(maxsize=1)(CachedEmbedder)  # every fold and trial uses the same one
+shared_vectors = shared_embedder  # MOVED
 
 
-def frozen(run: Run) -> Trained:
-    def fit(vectors: Floats, members: Floats) -> Head:
-        if len(members) == 1:
-            return np.zeros((1, vectors.shape[1])), np.zeros(1)
-        if run.settings.class_weights:
-            members = members * members.sum() / (len(members) * members.sum(axis=1, keepdims=True))
-        model: Any = LogisticRegression(C=1 / run.settings.penalty, max_iter=1000, tol=1e-6)
-        model.fit(vectors, members.argmax(axis=0), members.sum(axis=0))
-        # With two classes the library keeps only the second one's logit.
-        sides = np.array([[-0.5], [0.5]]) if len(members) == 2 else np.eye(len(members))
-        return sides @ model.coef_, sides @ model.intercept_
+class EmbeddingEstimator(Estimator[SettingsT]):
+    @abstractmethod
+    def fit_classes(self, embeddings: Floats, memberships: Floats) -> Head:
+        """Return a single-label head. `memberships[c, i]` is the sample weight of embedding i in class c."""
 
-    if isinstance(task := run.train.task, SingleLabel):
-        return _for_classes(run, fit)
-    settings, vectors = run.settings, _vectors_for(run)(run.train.texts, run.train.contexts)
-    return _under_head(run, *task.linear(vectors, run.train.targets, settings.penalty, settings.class_weights))
+    def fit_head(self, train: Examples) -> Head:
+        """Return the head for the labelled texts and the phrases. A label's phrases count as one weighted example."""
+        settings, labels = self.settings, train.labels
+        described = [centre_and_normalise(self.embed(phrases).mean(axis=0)) for phrases in settings.phrases.values()]
+        embeddings = np.vstack([self.embed(train.texts, train.contexts), *described])
+        classes = np.array([*train.targets, *map(labels.index, settings.phrases)])
+        sample_weights = np.array([1.0] * len(train.texts) + [settings.phrase_weight] * len(described))
+        weight, bias = np.zeros((len(labels), embeddings.shape[1])), np.full(len(labels), ABSENT_CLASS_LOGIT)
+        present = np.unique(classes)
+        weight[present], bias[present] = self.fit_classes(embeddings, (classes == present[:, None]) * sample_weights)
+        return weight, bias
+
+    def fit(self, train: Examples, dev: Examples | None) -> Metrics:
+        settings, device = self.settings, str(self.trainer.hardware.device)
+        self.embed = shared_embedder(settings.encoder, settings.conventions, settings.max_length, device)
+        self.task, self.reads_context = train.task, train.contexts is not None
+        self.weight, self.bias = self.fit_head(train)
+        embedder = self.embed.embedder
+        return {"texts_cut": embedder.encoder.sequences(train.texts, embedder.max_length, train.contexts)[1]}
+
+    def logits(self, examples: Examples) -> Floats:
+        return self.embed(examples.texts, examples.contexts) @ self.weight.T + self.bias
+
+    @torch.no_grad()
+    def save(self, adjustment: LogitAdjustment) -> None:
+        """Save the encoder with the head on its normalised mean state, as a stock classifier where that is possible."""
+        source, embedder = Path(self.settings.encoder or ""), self.embed.embedder
+        if load_config(source).model_type == "modernbert":
+            model = _mean_pooled_modernbert(source, self.task)
+        else:
+            model = classifier_on(source, self.task.labels, normalised=True, norm_eps=NEGLIGIBLE_EPS)
+        model.config.update(self.task.config() | ({"reads_context": True} if self.reads_context else {}))
+        # The head was fitted on vectors of length one, and a layer norm gives them the root of their size.
+        output_layer(model).weight.copy_(Tensor(adjustment.scale * self.weight / embedder.width**0.5))
+        output_layer(model).bias.copy_(Tensor(adjustment(self.bias)))
+        if has_stock_form(config := json.loads(model.config.to_json_string())):
+            save_stock_form(model.model, config, self.folder)
+            save_tokenizer(embedder.tokenizer, embedder.max_length, self.folder)
+        else:
+            save_classifier(model, embedder.tokenizer, embedder.max_length, self.reads_context, self.folder)
 
 
-def prototypes(run: Run) -> Trained:
-    def fit(vectors: Floats, members: Floats) -> Head:
-        weight, bias = DISTANCES[run.settings.distance](members @ vectors / members.sum(axis=1, keepdims=True))
-        return SHARPNESS * weight, SHARPNESS * bias
+class FrozenEstimator(EmbeddingEstimator[FrozenSettings]):
+    """A linear probe: logistic regression, or ridge regression for ratings."""
 
-    return _for_classes(run, fit)
+    def fit_head(self, train: Examples) -> Head:
+        if train.task.name == SINGLE_LABEL:
+            return super().fit_head(train)
+        embeddings = self.embed(train.texts, train.contexts)
+        return LINEAR_MODELS[train.task.name](embeddings, train, self.settings.penalty, self.settings.class_weights)
+
+    def fit_classes(self, embeddings: Floats, memberships: Floats) -> Head:
+        if (classes := len(memberships)) == 1:
+            return np.zeros((1, embeddings.shape[1])), np.zeros(1)
+        if self.settings.class_weights:
+            memberships = memberships * memberships.sum() / (classes * memberships.sum(axis=1, keepdims=True))
+        model: Any = LogisticRegression(C=1 / self.settings.penalty, max_iter=1000, tol=1e-6)
+        model.fit(embeddings, memberships.argmax(axis=0), memberships.sum(axis=0))
+        # With two classes scikit-learn keeps only the second one's logit.
+        to_classes = np.array([[-0.5], [0.5]]) if classes == 2 else np.eye(classes)
+        return to_classes @ model.coef_, to_classes @ model.intercept_
 
 
-def _hyperbolic(means: Floats) -> Head:
-    """The Lorentz product with each class's Einstein midpoint, which is minus the cosh of the distance to it."""
+class PrototypeEstimator(EmbeddingEstimator[PrototypeSettings]):
+    """A nearest-centroid classifier."""
+
+    def fit_classes(self, embeddings: Floats, memberships: Floats) -> Head:
+        centroids = memberships @ embeddings / memberships.sum(axis=1, keepdims=True)
+        weight, bias = DISTANCES[self.settings.distance](centroids)
+        return SIMILARITY_SCALE * weight, SIMILARITY_SCALE * bias
+
+
+def _hyperbolic(centroids: Floats) -> Head:
+    """Return the Lorentz product with each class's Einstein midpoint, which is minus the cosh of the distance."""
     time, space = np.cosh(RADIUS), np.sinh(RADIUS)
-    lengths = np.sqrt(time**2 - space**2 * (means**2).sum(axis=1))
-    return space**2 * means / lengths[:, None], -(time**2) / lengths
+    lengths = np.sqrt(time**2 - space**2 * (centroids**2).sum(axis=1))
+    return space**2 * centroids / lengths[:, None], -(time**2) / lengths
 
 
-# From the classes' means. All vectors have one length, so the closeness to a point is linear in each geometry.
+# All embeddings have the same length, so in each geometry the nearest centroid is found by a linear head.
 DISTANCES: dict[str, Callable[[Floats], Head]] = {
-    "cosine": lambda means: (unit(means), np.zeros(len(means))),
-    "euclidean": lambda means: (means, -(means**2).sum(axis=1) / 2),
+    "cosine": lambda centroids: (centre_and_normalise(centroids), np.zeros(len(centroids))),
+    "euclidean": lambda centroids: (centroids, -(centroids**2).sum(axis=1) / 2),
     "hyperbolic": _hyperbolic,
 }
 
 
-def _vectors_for(run: Run) -> Vectors:
-    settings = run.settings
-    return shared_vectors(settings.encoder, settings.conventions, settings.max_length, str(run.hardware.device))
-
-
-def _for_classes(run: Run, fit: Callable[[Floats, Floats], Head]) -> Trained:
-    """`fit` takes the vectors, and how much each counts in each class that has any: [classes, vectors]."""
-    settings, train, labels = run.settings, run.train, run.train.labels
-    vectors_of = _vectors_for(run)
-    described = [unit(vectors_of(phrases).mean(axis=0)) for phrases in settings.phrases.values()]
-    vectors = np.vstack([vectors_of(train.texts, train.contexts), *described])
-    classes = np.array([*train.targets, *map(labels.index, settings.phrases)])
-    counts = np.array([1.0] * len(train.texts) + [settings.phrase_weight] * len(described))
-    weight, bias, met = np.zeros((len(labels), vectors.shape[1])), np.full(len(labels), NEVER), np.unique(classes)
-    weight[met], bias[met] = fit(vectors, (classes == met[:, None]) * counts)
-    return _under_head(run, weight, bias)
-
-
-def _under_head(run: Run, weight: Floats, bias: Floats) -> Trained:
-    train, vectors_of = run.train, _vectors_for(run)
-    embedder = vectors_of.embedder
-
-    def save(shift: Floats, scale: float) -> None:
-        save_with_head(run, embedder, scale * weight, scale * (bias + shift))
-
-    _, texts_cut = embedder.encoder.sequences(train.texts, embedder.max_length, train.contexts)
-    return Trained(
-        lambda: vectors_of(run.dev.texts, run.dev.contexts) @ weight.T + bias, save, {"texts_cut": texts_cut}
-    )
+def _mean_pooled_modernbert(folder: Path, task: Task) -> PreTrainedModel:
+    """Return a stock ModernBERT whose head takes the mean and a layer norm, with an identity between the two."""
+    config = load_config(folder)
+    config.update(label_names(task.labels) | task.config())
+    model: Any = load_classifier_model(folder, config, fresh_head=True)
+    model.config.update({"classifier_pooling": "mean", "classifier_activation": "linear"})
+    for name, parameter in model.head.named_parameters():
+        parameter.fill_(name == "norm.weight")
+    model.head.dense.weight.fill_diagonal_(1)
+    return model

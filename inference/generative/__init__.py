@@ -1,1 +1,0 @@
-"""Language models that score a continuation, or write one."""
