@@ -4,7 +4,6 @@ import codecs
 import csv
 import io
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -34,8 +33,8 @@ class CsvDialect:
     decimal_point: str = "."
 
 
-def write_csv(sheet: Sheet, output: Output | None) -> None:
-    """Write to `output`, or to standard output. A copy of a CSV keeps its encoding and dialect."""
+def write_csv(sheet: Sheet, output: Output | IO[str]) -> None:
+    """Write to a file or a stream. A copy of a CSV keeps its encoding and dialect."""
     dialect = _dialect_of(sheet.origin) if isinstance(sheet.origin, DelimitedGrid) else CsvDialect()
     with _text_file(output, dialect.encoding) as file:
         writer = csv.writer(
@@ -74,9 +73,9 @@ def _dialect_of(grid: DelimitedGrid) -> CsvDialect:
 
 
 @contextmanager
-def _text_file(output: Output | None, encoding: str) -> Iterator[IO[str]]:
-    if output is None:
-        yield sys.stdout
+def _text_file(output: Output | IO[str], encoding: str) -> Iterator[IO[str]]:
+    if not isinstance(output, Output):
+        yield output
         return
     with output.drafting() as draft, io.TextIOWrapper(draft.open("wb"), encoding, newline="") as file:
         yield file

@@ -1,10 +1,13 @@
 """The arguments that several functions share, and the checks on the records that they read."""
 
+import json
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
 from ...core.errors import UserError, how_to_name, suggest
 from ...core.progress import warn
@@ -14,12 +17,15 @@ from ..store.store import Store
 
 if TYPE_CHECKING:
     from ...inference.classifier import Classifier
+    from ...inference.summarizers.base import Summarizer
 
 PathLike = str | os.PathLike[str]
 Files = PathLike | Iterable[PathLike]
 Columns = Mapping[str, str | int | Sequence[str] | None]
+Language = Literal["es", "en"]
 
 FIELDS = tuple(USUAL_NAMES)
+LANGUAGES = get_args(Language)
 
 
 class ReaderOptions(TypedDict, total=False):
@@ -30,6 +36,34 @@ class ReaderOptions(TypedDict, total=False):
     encoding: str | None
     quotes: bool | None
     repair: bool
+
+
+class Assignments(tuple[str, ...]):
+    """Overrides as `--set` gives them: STAGE.KEY=VALUE, with the value in YAML."""
+
+
+Overrides = Mapping[str, Any] | Assignments
+
+
+def as_assignments(overrides: Overrides | None) -> Assignments:
+    """Return a mapping from "stage.key" to a value in the form that a recipe takes."""
+    if isinstance(overrides, Assignments):
+        return overrides
+    if not isinstance(overrides, Mapping | None):
+        raise UserError("overrides must map settings to values, as in {'encoder.steps': 200}.")
+    return Assignments(
+        f"{key}={json.dumps(value, ensure_ascii=False, default=_jsonable)}" for key, value in (overrides or {}).items()
+    )
+
+
+def _jsonable(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # numpy's numbers and arrays
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    raise UserError(f"overrides: {value!r} cannot be the value of a setting.")
 
 
 def make_layout(
@@ -63,7 +97,7 @@ def as_path(value: PathLike, name: str) -> Path:
 
 
 def as_paths(files: Files) -> list[Path]:
-    """Return one path or several as a list, having checked that each can be read."""
+    """Return one path or several as a list, and refuse any that cannot be read."""
     if is_table(files):
         raise UserError(f"Expected a file or a list of files, not {type(files).__name__}. Save the table to a file.")
     is_single = isinstance(files, str | bytes) or not isinstance(files, Iterable)
@@ -78,6 +112,8 @@ def as_paths(files: Files) -> list[Path]:
 
 def is_table(value: object) -> bool:
     """Return whether `value` is a mapping, a data frame or a matrix, all of which iterate over the wrong thing."""
+    if isinstance(value, str):  # numpy's strings have no dimensions
+        return False
     return isinstance(value, Mapping) or hasattr(value, "columns") or getattr(value, "ndim", 1) != 1
 
 
@@ -115,6 +151,14 @@ def require_contexts(classifier: "Classifier", records: Iterable[Record]) -> Non
             f"{missing[0]} has no contexts, and the model was trained with one beside each text. "
             f"Give a table with a column headed context or topic, or name it with {how_to_name('context')}."
         )
+
+
+@contextmanager
+def reporting_truncation(model: "Classifier | Summarizer", unit: str) -> Iterator[None]:
+    """Warn at the end of how many inputs the model truncated meanwhile. `unit` names them, such as "texts"."""
+    before = model.texts_cut
+    yield
+    warn_truncated(model.texts_cut - before, unit)
 
 
 def warn_truncated(count: int, unit: str) -> None:

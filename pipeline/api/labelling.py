@@ -24,16 +24,15 @@ from .inputs import (
     Files,
     PathLike,
     ReaderOptions,
-    as_path,
     as_paths,
     make_layout,
     open_store,
+    reporting_truncation,
     require_choice,
     require_contexts,
     require_count,
-    warn_truncated,
 )
-from .models import Model, ModelLike, model_files, resolve_model
+from .models import Model, ModelLike, model_files, model_name, resolve_model
 from .outputs import check_destination, checked_output, file_suffix, json_line
 from .streams import Numbering
 
@@ -129,7 +128,7 @@ def train(
     task: TaskName = SINGLE_LABEL,
     phrases: Mapping[str, str | Sequence[str]] | None = None,
     group_by: str | None = None,
-    encoder: PathLike = DEFAULT_ENCODER,
+    encoder: ModelLike = DEFAULT_ENCODER,
     force: bool = False,
     store: PathLike | None = None,
     **reader: Unpack[ReaderOptions],
@@ -148,8 +147,7 @@ def train(
     _require_free_name(name, opened)
     recipe = Output(Path(f"{name}.yaml"), force, is_unedited)
     check_destination(recipe, ["yaml"], paths)
-    encoder = encoder if isinstance(encoder, str) else str(as_path(encoder, "encoder").absolute())
-    text = build_recipe(name, paths, layout, task, encoder, _checked_phrases(phrases or {}), group_by)
+    text = build_recipe(name, paths, layout, task, model_name(encoder), _checked_phrases(phrases or {}), group_by)
     with recipe.writing() as file:
         file.write(text)
     say(f"Wrote {recipe.path}.")
@@ -188,8 +186,8 @@ def shares(
         require_contexts(classifier, rows)
         sample = validation.with_records(classifier, rows)
     sample = usable_labels(sample, str(labelled or ref))
-    probabilities = validation.out_of_sample_proba(classifier, records)
-    warn_truncated(classifier.texts_cut, "texts")
+    with reporting_truncation(classifier, "texts"):
+        probabilities = validation.out_of_sample_proba(classifier, records)
     estimates = estimate_prevalence(records, probabilities, sample, groups)
     table = []
     for group in estimates:
@@ -253,8 +251,8 @@ def estimate_accuracy(
             f"--estimate starts from a model's accuracy on its own held-out labels, and {ref} has none here. "
             "Name a classifier that was trained in this store, on rows that suggest did not choose."
         )
-    probabilities = validation.out_of_sample_proba(classifier, records)
-    warn_truncated(classifier.texts_cut, "texts")
+    with reporting_truncation(classifier, "texts"):
+        probabilities = validation.out_of_sample_proba(classifier, records)
     (measured, measured_interval), (expected, interval) = source_and_target_accuracy(source, records, probabilities)
     say(
         "This is a rough estimate, from the model's confidence and from how these texts differ from its "

@@ -1,34 +1,25 @@
-"""The Python interface, which `tuitbert` exports. docs/python.md describes it."""
+"""Loading a model, and using it on texts in memory."""
 
-import json
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date
-from functools import cached_property
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import UserError
 from ...inference.formats import CONFIG, GRAPH, WEIGHTS
-from ..run import models
-from ..store.scores import checked_record
 from ..store.store import Store
+from .handle import ModelHandle
+from .inputs import PathLike, as_path, is_table, open_store, require_count
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from ...inference.classifier import Classifier
-    from ...inference.loading import Embeds
-    from ...inference.selection import Summarizing
-
-Location = str | os.PathLike[str]
-
 
 @dataclass(frozen=True)
 class Span:
+    """A stretch of a text that a tagger labelled. `text` is the original text from `start` to `end`."""
+
     start: int
     end: int
     text: str
@@ -37,164 +28,165 @@ class Span:
 
 @dataclass(frozen=True)
 class Prediction:
-    """The fields that the model's task does not give are empty, or None."""
+    """A model's answer for one text. The fields that its task does not give are empty or None.
+
+    Attributes:
+        label: The most probable class of a single-label model.
+        scores: The probability of each label, for a single-label or multi-label model.
+        in_domain: Whether the text resembles the training data. Only a calibrated model gives it.
+        labels: The labels that a multi-label model assigns, which may be none.
+        value: The output of a regression.
+        spans: The spans that a tagger found.
+        id: The id of the record, if it was read from a file.
+        text: The text of the record, if it was read from a file.
+        kept: The record's other columns that `keep` asked for.
+    """
 
     label: str = ""
     scores: dict[str, float] = field(default_factory=dict)
-    in_domain: bool | None = None  # None unless the model is calibrated
+    in_domain: bool | None = None
     labels: list[str] | None = None
     value: float | None = None
     spans: list[Span] | None = None
+    id: str | None = None
+    text: str | None = None
+    kept: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        filled = (f"{name}={value!r}" for name, value in vars(self).items() if value not in (None, "", {}))
+        return f"Prediction({', '.join(filled)})"
 
 
 @dataclass(frozen=True)
 class Summary:
+    """The summary of one document, as one string and as sentences. `id` is set if it was read from a file."""
+
     summary: str
     sentences: list[str]
+    id: str | None = None
 
 
 @dataclass(frozen=True)
 class Result:
+    """The artifact that a stage built or reused. Every function that takes a model takes it too.
+
+    Attributes:
+        ref: Its name and version, such as `encoder@v2`.
+        path: Its folder.
+        metrics: What the stage measured, as `tuitbert show` gives it.
+        headline: The main metrics in one line, as `tuitbert run` prints them.
+    """
+
     ref: str
     path: Path
-    metrics: dict[str, Any]
+    metrics: dict[str, Any] = field(repr=False)
+    headline: str = field(default="", compare=False, kw_only=True)
 
 
 class Model:
-    """Made by `load`. The weights are read at the first call that needs them."""
+    """A classifier, summarizer or encoder, as `load` returns it. Its weights are read once, on first use.
 
-    def __init__(self, found: models.Model) -> None:
-        self._found = found
+    The methods take raw text: one string, or any iterable of strings. They return one item for each, in order.
+    """
+
+    def __init__(self, handle: ModelHandle) -> None:
+        self._handle = handle
 
     def __repr__(self) -> str:
-        return f"<tuitbert.Model {self._found.label}>"
+        return f"<tuitbert.Model {self._handle.label}>"
 
     @property
     def task(self) -> str:
-        return self._classifier.task.name
+        """A classifier's task: `single-label`, `multi-label`, `regression` or `tagging`."""
+        return self._handle.classifier().task.name
 
     @property
     def labels(self) -> list[str]:
-        return list(self._classifier.task.names)
+        """A classifier's labels, or a tagger's types of span."""
+        return list(self._handle.classifier().task.names)
 
     def predict(self, texts: str | Iterable[str], contexts: str | Iterable[str] | None = None) -> list[Prediction]:
-        """`contexts`, one for each text, are for a classifier that was trained with them."""
-        texts, contexts = _listed(texts), None if contexts is None else _listed(contexts)
+        """Classify texts. A model that was trained with contexts needs one for each text, which may be ''."""
+        texts, contexts = _as_texts(texts), None if contexts is None else _as_texts(contexts)
         if contexts is not None and len(contexts) != len(texts):
             raise UserError(f"There are {len(texts)} texts and {len(contexts)} contexts. Give one for each, or ''.")
-        return list(map(_prediction, self._classifier.answers(texts, contexts)))
+        return list(map(as_prediction, self._handle.classifier().answers(texts, contexts)))
 
     def summarize(self, documents: str | Iterable[str], k: int | None = None) -> list[Summary]:
-        """With `k`, that many sentences; otherwise the length that was chosen in training."""
-        if k is not None and not (isinstance(k, Integral) and k >= 1):
-            raise UserError(f"k must be a whole number of at least 1, and is {k!r}.")
-        return [Summary(" ".join(each), each) for each in self._summarizer.summarize(_listed(documents), k)]
+        """Summarize documents in `k` sentences each, or by default at the length that was chosen in training."""
+        require_count("k", k)
+        return [Summary(" ".join(each), each) for each in self._handle.summarizer().summarize(_as_texts(documents), k)]
 
     def embed(self, texts: str | Iterable[str]) -> "NDArray[np.float32]":
-        """[texts, width]: the mean of the encoder's final states."""
-        return self._embedder.embed(_listed(texts))
-
-    @cached_property
-    def _classifier(self) -> "Classifier":
-        return self._found.classifier()
-
-    @cached_property
-    def _summarizer(self) -> "Summarizing":
-        return self._found.summarizer("es")
-
-    @cached_property
-    def _embedder(self) -> "Embeds":
-        return self._found.embedder()
+        """Return the mean of the encoder's last hidden states for each text, as an array of [texts, width]."""
+        return self._handle.embedder.embed(_as_texts(texts))
 
 
-def load(model: Location, *, store: Location | None = None, device: str | None = None) -> Model:
-    """A REF, a folder or `hub:org/name`. By default on a GPU if there is one."""
-    name = model if isinstance(model, str) else str(_path("model", model).absolute())
+ModelLike = PathLike | Model | Result
+
+
+def load(model: ModelLike, *, store: PathLike | None = None, device: str | None = None) -> Model:
+    """Find a model and verify its files. Its weights are read on first use.
+
+    Args:
+        model: A REF such as `tass@v2`, a folder, `hub:org/name`, `lead`, or the result of `run` or `export`.
+        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
+        device: A torch device such as `cpu` or `cuda:1`. Default: a GPU if there is one.
+
+    Returns:
+        A `Model`, with `predict`, `summarize` and `embed`.
+    """
     if device not in (None, "cpu"):
         from ...inference.neural import chosen_device
 
         chosen_device(device)
-    return Model(models.Model(name, _path("store", store) if store else None, device))
+    return Model(ModelHandle(model_name(model), store_of(model, store).root, device))
 
 
-ModelLike = Location | Model | Result
+def resolve_model(model: ModelLike, store: PathLike | None) -> ModelHandle:
+    """Return a handle on a model, without loading its weights."""
+    return (model if isinstance(model, Model) else load(model, store=store))._handle
 
 
-def resolve_model(model: ModelLike, store: Location | None) -> models.Model:
-    """Find a model without loading its weights. A `Model` or a `Result` knows its own store."""
+def model_name(model: ModelLike) -> str:
+    """Return the MODEL that names `model` on a command line or in a recipe."""
     if isinstance(model, Model):
-        return model._found
+        return model._handle.name
     if isinstance(model, Result):
-        return models.Model(model.ref, model.path.parents[1])
-    return load(model, store=store)._found
+        return model.ref
+    # A Path is always a folder, even if an artifact has the same name.
+    return model if isinstance(model, str) else str(as_path(model, "model").absolute())
+
+
+def store_of(model: ModelLike, store: PathLike | None) -> Store:
+    """Return the store in which to find `model`. A `Model` or a `Result` knows its own."""
+    if isinstance(model, Model):
+        return model._handle.store
+    return Store(model.path.parents[1]) if isinstance(model, Result) else open_store(store)
 
 
 def model_files(model: ModelLike) -> list[Path]:
     """Return the files that a model's folder may hold, which no output may replace."""
-    if isinstance(model, Model):
-        source = model._found.source
-        folders = [source.path] if source else []
-    else:
-        folders = [model.path if isinstance(model, Result) else _path("model", model)]
-    names = (CONFIG, WEIGHTS, GRAPH, "tokenizer.json", "tokenizer_config.json")
-    return [folder / name for folder in folders for name in names]
+    folder = Path(model_name(model)).expanduser()
+    return [folder / name for name in (CONFIG, WEIGHTS, GRAPH, "tokenizer.json", "tokenizer_config.json")]
 
 
-def run(
-    recipe: Location,
-    *stages: str,
-    overrides: Mapping[str, Any] | None = None,
-    store: Location | None = None,
-    force: bool = False,
-    yes: bool = False,
-) -> dict[str, Result]:
-    """As `tuitbert run`. `overrides` maps `"stage.key"` to a value."""
-    from ..run.plan import Plan
-    from ..run.recipe import Recipe
-    from ..run.runner import run_plan
-
-    if not all(isinstance(stage, str) for stage in stages):
-        raise UserError("Give each stage's name as an argument of its own, as in run(recipe, *names).")
-    if not isinstance(overrides or {}, Mapping):
-        raise UserError("overrides must map settings to values, as in {'encoder.steps': 200}.")
-    changes = [
-        f"{key}={json.dumps(value, ensure_ascii=False, default=_plain)}" for key, value in (overrides or {}).items()
-    ]
-    opened = Store(_path("store", store) if store else None)
-    plan = Plan(Recipe(_path("recipe", recipe), changes), opened, stages, force)
-    built = run_plan(plan, yes)
-    return {name: Result(each.ref, each.folder, checked_record(each)["metrics"]) for name, each in built.items()}
-
-
-def _prediction(answer: dict[str, Any]) -> Prediction:
+def as_prediction(answer: dict[str, Any], **record: Any) -> Prediction:
+    """Return a classifier's answer as a `Prediction`, with any fields of its record."""
     if "spans" in answer:
-        return Prediction(spans=[Span(**each) for each in answer["spans"]])
-    return Prediction(**answer)
+        answer = {"spans": [Span(**each) for each in answer["spans"]]}
+    return Prediction(**answer, **record)
 
 
-def _path(what: str, value: Any) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise UserError(f"The {what} must be a name or a path, not {type(value).__name__}.")
-    return Path(value)
+def _as_texts(texts: str | Iterable[str]) -> list[str]:
+    from ftfy.fixes import fix_surrogates
 
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):  # numpy's numbers and arrays
-        return value.tolist()
-    if not isinstance(value, os.PathLike | date):
-        raise UserError(f"overrides: {value!r} cannot be the value of a setting.")
-    return os.fspath(value) if isinstance(value, os.PathLike) else value.isoformat()
-
-
-def _listed(texts: str | Iterable[str]) -> list[str]:
-    # A table or a dict is iterable too, but over its names.
-    is_table = isinstance(texts, Mapping) or hasattr(texts, "columns") or getattr(texts, "ndim", 1) != 1
-    if not isinstance(texts, str) and (is_table or isinstance(texts, bytes) or not isinstance(texts, Iterable)):
-        remedy = "Pass one column, as in table['text']." if is_table else "Write a missing text as ''."
+    if is_table(texts) or isinstance(texts, bytes) or not isinstance(texts, Iterable):
+        remedy = "Pass one column, as in table['text']." if is_table(texts) else "Write a missing text as ''."
         raise UserError(f"Expected a text or a list of texts, not {type(texts).__name__}. {remedy}")
-    listed = [texts] if isinstance(texts, str) else list(texts)
-    for place, text in enumerate(listed):
+    items = [texts] if isinstance(texts, str) else list(texts)
+    for index, text in enumerate(items):
         if not isinstance(text, str):
-            raise UserError(f"Item {place} is {text!r}, which is not a text. Write a missing one as ''.")
-    # Half an emoji, as a cut tweet may end in, has no UTF-8.
-    return [text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for text in listed]
+            raise UserError(f"Item {index} is {text!r}, which is not a text. Write a missing one as ''.")
+    # A truncated tweet may end in half an emoji, which UTF-8 cannot encode.
+    return list(map(fix_surrogates, items))

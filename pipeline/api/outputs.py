@@ -1,17 +1,20 @@
-"""The checks on an output file: it never replaces an input or the user's work, and its suffix matches its format."""
+"""Formatting results, and checking where they are written.
+
+An output file never replaces an input or the user's work, and its suffix matches its format.
+"""
 
 import json
 import os
 import stat
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TextIO
 
 from ...core.errors import UserError
 from ...core.files import visible_files
+from ...core.markup import escape_controls
 from ...core.outputs import Output
-from ...core.printable import printable
 from ..store.store import artifact_at
 from .inputs import PathLike, as_path
 
@@ -26,7 +29,26 @@ PathOrStream = Path | IO[Any]
 
 def json_line(value: Any) -> str:
     """Return `value` as one line of JSON that is safe to show on a terminal."""
-    return printable(json.dumps(value, ensure_ascii=False))
+    return escape_controls(json.dumps(value, ensure_ascii=False))
+
+
+def text_table(rows: Iterable[Sequence[object]]) -> str:
+    """Return aligned columns that are never wrapped or cut, so that grep and awk work on them."""
+    cells = [[escape_controls(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def write_lines(batches: Iterable[list[str]], target: Output | TextIO) -> int:
+    """Write and flush each batch of lines as it comes, and return the number of lines."""
+    written = 0
+    with target.writing() if isinstance(target, Output) else nullcontext(target) as file:
+        for lines in batches:
+            text = "".join(f"{line}\n" for line in lines)
+            file.write(escape_controls(text) if file.isatty() else text)
+            file.flush()
+            written += len(lines)
+    return written
 
 
 def file_suffix(path: Path) -> str:

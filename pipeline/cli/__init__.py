@@ -1,4 +1,4 @@
-"""The `tuitbert` command."""
+"""The `tuitbert` command. Each subcommand parses its arguments, calls one function of `api`, and prints the result."""
 
 import io
 import os
@@ -15,54 +15,46 @@ from typer.main import get_command
 from ... import __version__
 from ...core.errors import Failure, Stopped, lack_of_space
 from ...core.progress import say
-from ..run.variables import WORKER_ENVIRONMENT
+from ...core.stage import WORKER_ENVIRONMENT
 
-# For each panel of the help, the module in commands/ that has a function of each command's name.
+# The panels of `--help`. Each command is the function of its name in the module beside it.
 PANELS = {
     "From a spreadsheet": dict.fromkeys(("train", "shares", "suggest"), "labelling"),
-    "Pipeline": {"run": "recipes", "init": "recipes", "doctor": "doctor"},
-    "SLURM": dict.fromkeys(("submit", "status", "logs", "cancel"), "cluster"),
-    "Store": dict.fromkeys(("ls", "show", "path", "verify", "gc"), "artifacts") | {"report": "report"},
-    "Texts": {
-        "peek": "texts",
-        "predict": "predict.command",
-        "summarize": "texts",
-        "explain": "explain",
-        "score": "scores",
-    },
-    "Models": {"compare": "compare", "publish": "publish"},
+    "Pipeline": dict.fromkeys(("run", "init", "doctor"), "recipes"),
+    "SLURM": dict.fromkeys(("submit", "status", "logs", "cancel"), "recipes"),
+    "Store": dict.fromkeys(("ls", "show", "path", "verify", "gc", "report"), "store"),
+    "Texts": dict.fromkeys(("peek", "predict", "summarize", "score"), "texts") | {"explain": "explain"},
+    "Models": dict.fromkeys(("compare", "export", "publish"), "models"),
 }
-PLACES = {name: (panel, module) for panel, modules in PANELS.items() for name, module in modules.items()}
+COMMANDS = {name: (panel, module) for panel, modules in PANELS.items() for name, module in modules.items()}
 
 
 class Commands(Mapping[str, Any]):
-    """Each is imported when it is asked for, so that `predict` does not wait for every stage's settings."""
+    """The commands by name. Each is imported on first use, so that `predict` does not import every stage's settings."""
 
     def __getitem__(self, name: str) -> Any:
-        (panel, module), alone = PLACES[name], typer.Typer(add_completion=False)
-        alone.command(rich_help_panel=panel)(
-            getattr(import_module(f".{module}" if module == "labelling" else f"..commands.{module}", __package__), name)
-        )
-        return get_command(alone)
+        (panel, module), single = COMMANDS[name], typer.Typer(add_completion=False)
+        single.command(rich_help_panel=panel)(getattr(import_module(f".{module}", __package__), name))
+        return get_command(single)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(PLACES)
+        return iter(COMMANDS)
 
     def __len__(self) -> int:
-        return len(PLACES)
+        return len(COMMANDS)
 
 
-class Group(TyperGroup):
+class LazyGroup(TyperGroup):
     def __init__(self, **options: Any) -> None:
         options["commands"] = Commands()
         super().__init__(**options)
 
 
-app = typer.Typer(cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(cls=LazyGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
 @app.callback(invoke_without_command=True)
-def options(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+def global_options(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
     """From raw Spanish tweets to pretrained and fine-tuned BERT models."""
     if version:
         print(__version__)
@@ -70,10 +62,11 @@ def options(version: Annotated[bool, typer.Option("--version", help="Print the v
 
 
 def main() -> None:
+    """Run a command, and turn an expected error into one message and an exit status."""
     os.environ.update(WORKER_ENVIRONMENT | os.environ)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    # As an exception, so that drafts are removed as they are after Ctrl-C. Under nohup a hang-up stays ignored.
+    # These signals raise an exception, so that unfinished files are removed. Under nohup, SIGHUP stays ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
@@ -83,11 +76,11 @@ def main() -> None:
         say(str(error) if isinstance(error, Stopped) else f"error: {error}")
         sys.exit(error.exit_status)
     except Exception as error:
-        if reason := lack_of_space(error):  # which libraries wrap in errors of their own
+        if reason := lack_of_space(error):  # Libraries wrap a full disk in errors of their own.
             say(f"error: {reason}. Free some space and run the same command again.")
         elif isinstance(error, OSError):
             say(f"error: {error}.")
         else:
             raise
-        sys.unraisablehook = lambda _: None  # a half-written file would fail again as it is closed
+        sys.unraisablehook = lambda _: None  # A half-written file would fail again as it is closed.
         sys.exit(Failure.exit_status)

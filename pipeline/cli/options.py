@@ -13,15 +13,12 @@ from ..api.inputs import FIELDS, ReaderOptions
 
 ModelArgument = Annotated[str, Argument(help="A REF, a folder or hub:org/name. To summarize, also `lead`.")]
 FilesArgument = Annotated[list[Path], Argument(exists=True, help="Files, or folders of them.", show_default=False)]
-RecipeArgument = Annotated[str, Argument(help="A recipe file, or the name of a bundled recipe such as demo.")]
-StagesArgument = Annotated[list[str] | None, Argument(help="Stage names. Default: every stage.", show_default=False)]
 StoreOption = Annotated[
     Path | None, Option("--store", metavar="DIR", help="The artifact store. Default: TUITBERT_STORE, else ./artifacts.")
 ]
 SetOption = Annotated[
     list[str] | None, Option("--set", metavar="STAGE.KEY=VALUE", help="Override a setting of the recipe. Repeatable.")
 ]
-YesOption = Annotated[bool, Option("--yes", help="Allow a long pretraining to be run again from the start.")]
 ForceOption = Annotated[bool, Option("--force", help="Overwrite a file that is not tuitbert's own unchanged output.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
 from ...core.errors import UserError
-from ...core.printable import printable
-from ..api.outputs import PathOrStream, json_line, require_not_an_input
+from ...core.markup import escape_controls
+from ..api.outputs import PathOrStream, json_line, require_not_an_input, text_table
 
 
-def standard_output(inputs: Iterable[PathOrStream]) -> TextIO:
+def standard_output(inputs: Iterable[PathOrStream] = ()) -> TextIO:
     """Return standard output, unless it is closed or the shell has redirected it to one of `inputs`."""
     if sys.stdout is None:
         raise UserError("Standard output is closed. Name a file with -o.")
@@ -19,7 +19,7 @@ def standard_output(inputs: Iterable[PathOrStream]) -> TextIO:
 
 
 def print_json(value: Any) -> None:
-    print(printable(json.dumps(value, indent=2, ensure_ascii=False)))
+    print(escape_controls(json.dumps(value, indent=2, ensure_ascii=False)))
 
 
 def print_json_lines(values: Iterable[Any]) -> None:
@@ -28,8 +28,5 @@ def print_json_lines(values: Iterable[Any]) -> None:
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
-    """Print aligned columns that are never wrapped or cut, so that grep and awk work on them."""
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    if table := text_table(rows):
+        print(table, flush=True)

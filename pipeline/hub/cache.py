@@ -1,4 +1,4 @@
-"""What models and data sets have in common: the prefix of their names, and the client's cache."""
+"""What downloads of models and data sets share: the prefix of their names, their error, and the client's cache."""
 
 from pathlib import Path
 
@@ -7,14 +7,14 @@ from ...core.errors import UserError
 PREFIX = "hub:"
 
 
-def not_fetched(name: str, error: Exception) -> UserError:
+def download_error(name: str, error: Exception) -> UserError:
     reason = str(error.__cause__ or error).strip().partition("\n")[0]
     remedy = "Check the name and the network, and run `hf auth login` if it is private."
     return UserError(f"{name} could not be fetched ({reason}). {remedy}")
 
 
 def offline_environment() -> dict[str, str]:
-    """What a compute node needs to find the models and data sets that were fetched here."""
+    """Return the variables with which a compute node finds, offline, what was downloaded here."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
     return {"HF_HUB_CACHE": str(Path(HF_HUB_CACHE).absolute()), "HF_HUB_OFFLINE": "1"}

@@ -1,4 +1,4 @@
-"""Data sets named `hub:org/name[@revision][/path]`. Their files are fetched as they are, and no script is run."""
+"""Data sets named `hub:org/name[@revision][/path]`. Their files are downloaded, and no loading script is run."""
 
 import glob
 import re
@@ -9,16 +9,20 @@ from typing import Self
 
 from ...core.errors import UserError, suggest
 from ...core.files import files_under
-from .cache import PREFIX, not_fetched
+from .cache import PREFIX, download_error
 
 _NAME = re.compile(rf"{PREFIX}(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<revision>[^/]+))?(?:/(?P<path>.*))?")
-_DATA = re.compile(r"\.(parquet|jsonl?|[ct]sv|txt|xml|xlsx|zip|tar)(\.(gz|bz2|xz|zst))?$")
-_NOT_DATA = re.compile(r"(^|/)(\.|dataset_(infos?|dict)\.json$|(readme|licen[cs]e|requirements)\.txt$)", re.IGNORECASE)
-_SPLITS = {"train": "train|training", "dev": "dev|val|valid|validation", "test": "test|testing"}
+_DATA_FILE = re.compile(r"\.(parquet|jsonl?|[ct]sv|txt|xml|xlsx|zip|tar)(\.(gz|bz2|xz|zst))?$")
+_METADATA_FILE = re.compile(
+    r"(^|/)(\.|dataset_(infos?|dict)\.json$|(readme|licen[cs]e|requirements)\.txt$)", re.IGNORECASE
+)
+_SPLIT_WORDS = {"train": "train|training", "dev": "dev|val|valid|validation", "test": "test|testing"}
 
 
 @dataclass(frozen=True)
-class Name:
+class DatasetName:
+    """A parsed `hub:org/name[@revision][/path]`."""
+
     repo: str
     revision: str | None
     path: str  # a folder, a file or a glob
@@ -30,38 +34,43 @@ class Name:
         return cls(parts["repo"], parts["revision"], (parts["path"] or "").strip("/"))
 
     def at(self, revision: str | None) -> str:
-        return f"{PREFIX}{self.repo}{f'@{revision}' if revision else ''}{f'/{self.path}' if self.path else ''}"
+        """Return the name with another revision."""
+        repo = f"{self.repo}@{revision}" if revision else self.repo
+        return f"{PREFIX}{repo}/{self.path}" if self.path else f"{PREFIX}{repo}"
 
     def __str__(self) -> str:
         return self.at(self.revision)
 
 
-def data_snapshot(name: Name, split: str, fetch: bool) -> tuple[Path, list[str]]:
-    """The cached folder, which is named after its commit, and the files of it that make up `split`."""
+def data_snapshot(name: DatasetName, split: str, fetch: bool) -> tuple[Path, list[str]]:
+    """Return the cached folder, which is named after its commit, and the files in it that make up `split`.
+
+    Without `fetch` nothing is downloaded, and only the folder's name may be used. Offline, the cache is used.
+    """
     from huggingface_hub import HfApi, snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
     disable_progress_bars()
     try:
         info = HfApi().dataset_info(name.repo, revision=name.revision, timeout=30)
-    except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
-        if folder := _cached(name):
-            files = choose(name, _cached_listing(name, folder), split)
+    except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
+        if folder := _cached_snapshot(name):
+            files = select_files(name, _cached_listing(name, folder), split)
             if all((folder / file).is_file() for file in files):
                 return folder, files
-        raise not_fetched(str(name), error) from error
-    files = choose(name, sorted(file.rfilename for file in info.siblings or []), split)
+        raise download_error(str(name), error) from error
+    files = select_files(name, sorted(file.rfilename for file in info.siblings or []), split)
     if not fetch:
         return Path(str(info.sha)), files
     try:
         wanted = list(map(glob.escape, files))
         folder = Path(snapshot_download(name.repo, repo_type="dataset", revision=name.revision, allow_patterns=wanted))
     except Exception as error:
-        raise not_fetched(str(name), error) from error
+        raise download_error(str(name), error) from error
     return folder, files
 
 
-def _cached(name: Name) -> Path | None:
+def _cached_snapshot(name: DatasetName) -> Path | None:
     from huggingface_hub import constants
     from huggingface_hub.file_download import repo_folder_name
 
@@ -71,8 +80,8 @@ def _cached(name: Name) -> Path | None:
     return folder if folder.is_dir() else None
 
 
-def _cached_listing(name: Name, folder: Path) -> list[str]:
-    """The repository's files where the client has noted them, so that half a download is not taken for all."""
+def _cached_listing(name: DatasetName, folder: Path) -> list[str]:
+    """Return the repository's files as the client recorded them, so that a partial download can be detected."""
     from huggingface_hub import get_cached_repo_tree
     from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
@@ -82,17 +91,17 @@ def _cached_listing(name: Name, folder: Path) -> list[str]:
         return sorted(files_under(folder))
 
 
-def choose(name: Name, files: list[str], split: str) -> list[str]:
-    """Exactly those that the path names. In a folder, those named after the split; a corpus takes every split."""
+def select_files(name: DatasetName, files: list[str], split: str) -> list[str]:
+    """Return the files that the path matches, or in a folder those named after `split`. A corpus takes every split."""
     if named := [file for file in files if name.path and fnmatchcase(file, name.path)]:
         return named
-    data = [file for file in files if _DATA.search(file) and not _NOT_DATA.search(file)]
+    data = [file for file in files if _DATA_FILE.search(file) and not _METADATA_FILE.search(file)]
     inside = [file for file in data if PurePosixPath(file).is_relative_to(name.path)]
     if not inside:
         hint = suggest(name.path, data) or "If it has only a loading script, download its files and name those."
         raise UserError(f"{name} holds no data file. {hint}")
     splits = {file: _split_of(file.removeprefix(name.path)) for file in inside}
-    if split in _SPLITS:
+    if split in _SPLIT_WORDS:
         # Files that name no split are the training data, as they are for the `datasets` library.
         wanted = split if any(splits.values()) or split != "train" else None
         inside = [file for file in inside if splits[file] == wanted]
@@ -105,5 +114,11 @@ def choose(name: Name, files: list[str], split: str) -> list[str]:
 
 
 def _split_of(file: str) -> str | None:
-    found = (split for split, words in _SPLITS.items() if re.search(rf"(?<![a-z])({words})(?![a-z])", file.lower()))
+    """Return the split that a file's path names, if any."""
+    found = (
+        split for split, words in _SPLIT_WORDS.items() if re.search(rf"(?<![a-z])({words})(?![a-z])", file.lower())
+    )
     return next(found, None)
+
+
+Name = DatasetName  # MOVED

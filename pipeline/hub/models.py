@@ -4,14 +4,14 @@ from pathlib import Path
 
 from ...core.errors import UserError
 from ...inference.formats import GRAPH, is_export
-from .cache import PREFIX, not_fetched
+from .cache import PREFIX, download_error
 
 _TEXT_FILES = ["*.json", "*.txt", "*.model", "*.codes"]
-_WEIGHTS = (["model*.safetensors"], ["pytorch_model*.bin"])
+_WEIGHTS = (["model*.safetensors"], ["pytorch_model*.bin"])  # in order of preference
 
 
 def model_snapshot(model: str, weights: bool) -> Path:
-    """The cached folder, which is named after its commit. Works offline once it has been fetched."""
+    """Download a model, or only its config and tokenizer, and return its cached folder, named after its commit."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
@@ -27,6 +27,6 @@ def model_snapshot(model: str, weights: bool) -> Path:
                 return Path(snapshot_download(repo, revision=folder.name, allow_patterns=[GRAPH]))
             if all(any(folder.glob(pattern)) for pattern in patterns):
                 return folder
-    except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
-        raise not_fetched(model, error) from error
+    except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
+        raise download_error(model, error) from error
     raise UserError(f"{model} has no PyTorch weights.")

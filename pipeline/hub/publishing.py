@@ -1,11 +1,10 @@
-"""From a model's name to a repository on the hub: the files, the check, the card and the upload."""
+"""Publishing a model: staging its files, checking them, writing the model card, and uploading."""
 
 import re
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from ...core.errors import Failure, UserError, suggest
 from ...core.files import digest, files_under
@@ -13,7 +12,7 @@ from ...core.progress import say, warn
 from ...corpus.readers import read_text
 from ...finetune.scores import ONE_ANSWER
 from ...inference.formats import is_export
-from ...publishing.files import gather, publishable_role
+from ...publishing.files import prepare_upload, publishable_role
 from ...publishing.licences import LICENCES, UNKNOWN_LICENCE
 from ..run.inputs import Source, model_source
 from ..store.integrity import problems_in
@@ -24,11 +23,21 @@ from ..store.store import Artifact, Checkpoint, Store, artifact_at
 
 @dataclass(frozen=True)
 class Publication:
+    """What `publish` uploaded, or after a dry run would upload.
+
+    Attributes:
+        repo_id: The repository.
+        tags: The tags that point at the commit.
+        sizes: The bytes of each file, by name.
+        card: The model card, in Markdown.
+        commit: The commit's hash, or None after a dry run.
+    """
+
     repo_id: str
     tags: list[str]
-    sizes: dict[str, int]  # of each file
-    card: str
-    commit: str | None = None  # None after a dry run
+    sizes: dict[str, int]
+    card: str = field(repr=False)
+    commit: str | None = None
 
 
 def publish_model(
@@ -43,14 +52,10 @@ def publish_model(
     dry_run: bool = False,
     force: bool = False,
 ) -> Publication:
-    """Check a model with its card's code, and upload it.
-
-    `force` allows the loss of what we did not write, and a model that gives one answer to everything.
-    """
+    """Check a model by running its card's code, and upload it. `api.publishing.publish` describes the arguments."""
     from ...publishing.card import Card
-    from ...publishing.repository import TITLE
-    from ...publishing.retries import persistently, require_token
-    from ...publishing.upload import Upload
+    from ...publishing.retries import require_token, with_retries
+    from ...publishing.upload import COMMIT_TITLE, Upload
 
     _check_names(repo_id, tag, licence)
     source = model_source(store, model, Path.cwd())
@@ -64,45 +69,42 @@ def publish_model(
         require_token()
     if public and licence == UNKNOWN_LICENCE:
         warn("the card names no licence, so nobody will know what they may do with the model. Add --license.")
-    lineage = _lineage(found, store) if found else []
-    own_tags = _tags(source)
-    # Only the first must be free. A stage that was built again has a new version and its old fingerprint.
+    lineage = list(map(checked_record, [found, *ancestors(store, found.record["inputs"])])) if found else []
+    own_tags = _version_tags(source)
+    # Only the first tag must be free, because a rebuilt stage has a new version and its old fingerprint.
     tags = [tag, *own_tags] if tag else own_tags
 
-    from ...publishing.check import check
+    from ...publishing.check import check_usage
 
     with tempfile.TemporaryDirectory(prefix="tuitbert-") as temporary:
         folder = Path(temporary)
-        gather(source.path, folder)
-        gap = check(source.path, folder, role, repo_id)
+        prepare_upload(source.path, folder)
+        difference = check_usage(source.path, folder, role, repo_id)
         library = "ONNX Runtime" if is_export(folder) else "Stock transformers"
-        say(f"{library}, with the card's code, agrees with tuitbert to {gap:.0e}.")
+        say(f"{library}, with the card's code, agrees with tuitbert to {difference:.0e}.")
         card = str(Card(folder, role, repo_id, lineage, licence, read_text(notes) if notes else ""))
         (folder / "README.md").write_text(card, "utf-8")
-        upload = Upload(folder, repo_id, public, tags[:1], tags[1:], TITLE.format(", ".join(own_tags)), force)
+        upload = Upload(folder, repo_id, public, tags[:1], tags[1:], COMMIT_TITLE.format(", ".join(own_tags)), force)
         sizes = {name: path.stat().st_size for name, path in files_under(folder).items()}
         publication = Publication(repo_id, tags, sizes, card)
         if dry_run:
             return publication
-        commit = persistently(upload.attempt, repo_id)
+        commit = with_retries(upload.attempt, repo_id)
     _mark_as_published(source)
     say("Published, and the hub's files were checked." if upload.committed else "The hub already has these files.")
     return replace(publication, repo_id=upload.repo_id, tags=upload.placed, commit=commit)
 
 
-def _lineage(found: Artifact | Checkpoint, store: Store) -> list[dict[str, Any]]:
-    return list(map(checked_record, [found, *ancestors(store, found.record["inputs"])]))
-
-
 def _mark_as_published(source: Source) -> None:
-    """So that `gc` spares it."""
+    """Mark the model's artifact as published, so that `gc` keeps it."""
     run = source.stored.run if isinstance(source.stored, Checkpoint) else source.stored or artifact_at(source.path)
     if isinstance(run, Artifact):
-        with suppress(OSError):  # a store may be read-only
+        with suppress(OSError):  # The store may be read-only.
             run.published_marker.touch()
 
 
-def _tags(source: Source) -> list[str]:
+def _version_tags(source: Source) -> list[str]:
+    """Return the tags that identify a model: its version and fingerprint, or for a folder its content hash."""
     if (found := source.stored) is None:
         return [f"content-{digest(source.record['content'])[:12]}"]
     fingerprint = f"fingerprint-{found.record['fingerprint'][:12]}"

@@ -84,13 +84,20 @@ def _short_name(model: str) -> str:
 class Recipe:
     """A recipe file, or a bundled recipe, with its `--set` overrides applied and its stages validated."""
 
-    def __init__(self, source: str | Path, overrides: Sequence[str] = (), folder: Path | None = None) -> None:
+    def __init__(
+        self,
+        source: str | Path,
+        overrides: Sequence[str] = (),
+        folder: Path | None = None,
+        data_folder: str | None = None,
+    ) -> None:
         path = Path(source)
         if not path.is_file() and str(source) in bundled_names():
             path = BUNDLED / f"{source}.yaml"
         elif not path.exists():
             raise UserError(f"There is no file {source}, and the bundled recipes are: {', '.join(bundled_names())}.")
         self.document, self.folder = Document(path), folder or path.absolute().parent
+        self.data_folder = data_folder or os.environ.get(DATA_FOLDER)
         for override in overrides:
             self._override(override)
         top_level = self.document.validate(RecipeFile, self.document.values)
@@ -180,7 +187,7 @@ class Recipe:
             return [self._expand_data_folder(each, at) for each in value]
         if not isinstance(value, str) or not value.startswith(f"${DATA_FOLDER}/"):
             return value
-        if not (folder := os.environ.get(DATA_FOLDER)):
+        if not (folder := self.data_folder):
             raise self.document.error(at, f"set {DATA_FOLDER} to the folder that holds the data sets.")
         return value.replace(f"${DATA_FOLDER}", glob.escape(str(Path(folder).expanduser().absolute())), 1)
 

@@ -17,7 +17,7 @@ import pytest
 from support import Project
 from tuitbert.core.arrow import Rows
 from tuitbert.core.errors import UserError
-from tuitbert.pipeline.hub.datasets import Name, choose
+from tuitbert.pipeline.hub.datasets import DatasetName, select_files
 
 COMMIT = "c0ffee" + "0" * 34
 
@@ -110,7 +110,7 @@ def test_a_data_set_is_fetched_at_submission_and_read_offline_at_that_commit(hub
     ],
 )
 def test_files_are_chosen_by_split(path, files, split, chosen):
-    assert choose(Name.parse(f"hub:lab/tuits{path}"), files, split) == chosen
+    assert select_files(DatasetName.parse(f"hub:lab/tuits{path}"), files, split) == chosen
 
 
 @pytest.mark.parametrize(
@@ -119,4 +119,4 @@ def test_files_are_chosen_by_split(path, files, split, chosen):
 )
 def test_an_unclear_choice_is_refused(files, cause):
     with pytest.raises(UserError, match=cause):
-        choose(Name.parse("hub:lab/tuits"), list(files), "train")
+        select_files(DatasetName.parse("hub:lab/tuits"), list(files), "train")

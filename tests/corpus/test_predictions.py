@@ -13,9 +13,10 @@ import xlsxwriter
 
 from support import json_lines
 from tuitbert.core.errors import Stopped, UserError
-from tuitbert.corpus.gold import Gold
+from tuitbert.corpus.gold import GoldReader
 from tuitbert.corpus.readers import Layout, limits, read_records
-from tuitbert.pipeline.commands.predict import command, pace
+from tuitbert.pipeline.api import predicting, predictor
+from tuitbert.pipeline.cli.texts import predict as predict_command
 from tuitbert.tasks.regression import Regression
 from tuitbert.tasks.single_label import SingleLabel
 
@@ -36,13 +37,15 @@ class Classifier:
 
 @pytest.fixture
 def predict(tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "Model", lambda name, _: SimpleNamespace(classifier=Classifier, content=name))
-    monkeypatch.setattr(command, "TWEETS_AT_ONCE", 2)
+    monkeypatch.setattr(
+        predicting, "resolve_model", lambda name, _: SimpleNamespace(classifier=Classifier, content=name)
+    )
+    monkeypatch.setattr(predictor, "BATCH_SIZE", 2)
 
     def run(name, output, content=None, model="model", **options):
         if content is not None:
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        command.predict(model, [tmp_path / name], output and tmp_path / output, **options)
+        predict_command(model, [tmp_path / name], output and tmp_path / output, **options)
         return output and tmp_path / output
 
     return run
@@ -56,7 +59,7 @@ def test_each_input_gets_one_output_in_order_with_its_context(predict, capsys):
     table = "id,text,topic,label\n9,uno,sí!,x\n3,,,x\n5,tres,no,x\n"
     lines = predict("in.csv", "out.jsonl", table).read_text().splitlines()
     assert json.loads(lines[0]) == {"id": "9", "text": "uno", "label": "P", "scores": {"=N": 0.25, "P": 0.75}}
-    predict("in.csv", None, form="tsv")
+    predict("in.csv", None, format="tsv")
     assert capsys.readouterr().out == predict("in.csv", "out.tsv").read_text() == "9\tP\n3\t=N\n5\t=N\n"
 
 
@@ -136,7 +139,7 @@ def test_predictions_are_the_truth_only_when_named_so(predict, capsys, output):
     assert capsys.readouterr().err.count("label holds a model's predictions") == 1
     assert labels_in(path, label=["label"]) == ["P", "P"]
     with pytest.raises(UserError, match="needs an id and a label"):
-        Gold([path], Layout({"label": ["mine"]}))
+        GoldReader([path], Layout({"label": ["mine"]}))
 
 
 @pytest.mark.parametrize(
@@ -216,7 +219,7 @@ def test_the_ids_given_to_several_files_are_unique(predict, tmp_path, capsys):
     (tmp_path / "mx").mkdir()
     for name, content in files.items():
         (tmp_path / name).write_text(content)
-    command.predict("model", [tmp_path / name for name in files], form="tsv")
+    predict_command("model", [tmp_path / name for name in files], format="tsv")
     assert capsys.readouterr().out.split()[::2] == ["a.csv:1", "a.csv:2", "1", "a.csv:3"]
 
 
@@ -228,7 +231,7 @@ def test_a_model_that_reads_contexts_refuses_texts_without(predict, tmp_path, mo
             predict("in.csv", output, content)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"uno\n")))
     with pytest.raises(UserError, match="Standard input has no contexts"):
-        command.predict("model", None, tmp_path / output)
+        predict_command("model", None, tmp_path / output)
     assert not (tmp_path / output).exists()
     assert len(list(read_records(predict("in.csv", output, "text,topic\n" + "uno,\n" * 40 + "dos,sí\n")))) == 41
 
@@ -265,14 +268,14 @@ def test_a_line_of_standard_input_has_a_limit(predict, monkeypatch):
     for stream in (SimpleNamespace(read1=lambda size: b"sin fin " * 9), io.BytesIO(b"a" * 101 + b"\n")):
         monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=stream, fileno=io.BytesIO().fileno))
         with pytest.raises(UserError, match="line 1: a record is longer"):
-            command.predict("model")
+            predict_command("model")
 
 
 @pytest.mark.parametrize("stream", ["stdin", "stdout"])
 def test_a_closed_stream_gets_a_message(predict, monkeypatch, stream):
     monkeypatch.setattr(f"sys.{stream}", None)
     with pytest.raises(UserError, match="is closed"):
-        command.predict("model")
+        predict_command("model")
 
 
 def test_a_small_value_keeps_its_digits_in_a_sheet(predict, monkeypatch):
@@ -327,9 +330,32 @@ def test_other_columns_are_carried_along(predict):
         predict("in.csv", "out.tsv", keep=["mez"])
 
 
-def test_progress_counts_the_texts_and_tells_the_time_left(predict, capsys, monkeypatch):
-    ticks = iter(range(10**6))
-    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: 0.0 + next(ticks)))
-    monkeypatch.setattr(pace.Pace, "_count", lambda self, _, count=pace.Pace._count: count(self, float("inf")))
+@pytest.fixture
+def slow_model(monkeypatch):
+    """Make each text take one second of a clock that stands still otherwise."""
+    clock, answers = SimpleNamespace(now=0.0), Classifier.answers
+
+    def slowly(self, texts, contexts):
+        clock.now += len(texts)
+        return answers(self, texts, contexts)
+
+    monkeypatch.setattr(Classifier, "answers", slowly)
+    monkeypatch.setattr("rich.console.monotonic", lambda: clock.now)
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+
+
+def test_progress_counts_the_texts_and_tells_the_time_left(predict, capsys, slow_model):
+    predict("in.txt", "out.jsonl", "hola\n" * 50)
+    assert capsys.readouterr().err.splitlines()[:2] == [
+        "2 of at least 40 texts, 1 a second, at least 38s left",
+        "4 of 50 texts, 1 a second, 46s left",
+    ]
+
+
+def test_a_terminal_gets_a_bar_unless_the_answers_are_printed(predict, capsys, monkeypatch, slow_model):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
     predict("in.txt", "out.jsonl", "hola\n" * 10)
-    assert capsys.readouterr().err.splitlines()[0] == "2 of 10 texts, 2 a second, 4s left"
+    assert "━" in capsys.readouterr().err
+    predict("in.txt", None)
+    assert capsys.readouterr().err.startswith("2 of 10 texts")

@@ -1,4 +1,4 @@
-"""In this process, because each new one would spend seconds on importing torch."""
+"""The `explain` command, run in this process to save importing torch again."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from support import DEMO, json_lines, trained
 from tuitbert.core.errors import UserError
 from tuitbert.inference.loading import load_classifier
-from tuitbert.inference.summarizer_folder import load_summarizer
+from tuitbert.inference.summarizers.loading import load_summarizer
 from tuitbert.pipeline.cli import app
 
 TWEET = "Qué [bold]horrible[/bold] :smile: \x1b]0;título\x07 \x9b2J \u202edía\r😡"

@@ -7,12 +7,14 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 import tuitbert
-from support import DATA_STAGES, ROOT, Project
+from support import DATA_STAGES, DEMO, ROOT, Project, in_this_process
 
+DEV = DEMO / "sentiment-dev.tsv"
 TEXTS = ["qué buen día 😍", "", "no me gusta nada de nada @ana"]
 
 
-def test_run_builds_reuses_and_overrides(tmp_path):
+def test_run_builds_reuses_and_overrides(tmp_path, monkeypatch):
+    monkeypatch.setattr("tuitbert.pipeline.run.runner.launch", in_this_process)
     project = Project(tmp_path).write(labelled=DATA_STAGES["labelled"], other=DATA_STAGES["labelled"])
     arguments, store = (tmp_path / "recipe.yaml", "labelled"), project.store.root
     first = tuitbert.run(*arguments, store=store)
@@ -48,10 +50,30 @@ def test_any_iterable_of_texts_and_clear_mistakes(built):
 
 def test_a_model_that_reads_contexts_refuses_texts_without(built):
     model = tuitbert.load("classifier", store=built.store.root)
-    model._classifier.reads_context = True
+    model._handle.classifier().reads_context = True
     with pytest.raises(tuitbert.UserError, match="these have none"):
         model.predict(TEXTS)
     assert len(model.predict(TEXTS, [""] * 3)) == 3
+
+
+def test_a_model_or_a_result_knows_its_store_and_a_model_is_loaded_once(project, tmp_path, monkeypatch, capsys):
+    result = tuitbert.run(project.folder / "recipe.yaml", store=project.store.root)["classifier"]
+    model, long = tuitbert.load(result), tmp_path / "long.txt"
+    long.write_text("hola " * 99)
+    expected = tuitbert.predict(result.path, str(long))
+    assert tuitbert.predict(result, [long]) == tuitbert.predict(model, long) == expected
+    assert repr(expected[0]).startswith("Prediction(label=") and "None" not in repr(expected[0])
+    monkeypatch.delattr("tuitbert.inference.loading.load_classifier")
+    capsys.readouterr()
+    assert tuitbert.predict(model, long) == expected
+    assert "judged by their start: 1." in capsys.readouterr().err
+
+
+def test_every_public_name_resolves_and_has_a_docstring():
+    assert set(tuitbert.__all__) <= set(dir(tuitbert))
+    for name in tuitbert.__all__:
+        assert getattr(tuitbert, name).__name__ == name
+        assert not getattr(tuitbert, name).__doc__.startswith(f"{name}(")  # which is a dataclass's default
 
 
 def test_the_page_names_everything_that_is_public():
@@ -76,6 +98,16 @@ def test_the_page_names_everything_that_is_public():
         lambda _: tuitbert.run("demo", ["demo-vocab"]),
         lambda _: tuitbert.run("demo", overrides=["seed=1"]),
         lambda _: tuitbert.run("demo", overrides={"seed": object()}),
+        lambda _: tuitbert.run("demo", stop_after=0),
+        lambda model: tuitbert.predict(model, "qué buen día"),
+        lambda model: tuitbert.predict(model, []),
+        lambda model: tuitbert.predict(model, pandas.DataFrame({"text": TEXTS})),
+        lambda model: tuitbert.predict(model, DEV, format="csv"),
+        lambda model: tuitbert.predict(model, DEV, output=3),
+        lambda model: tuitbert.predict(model, DEV, columns={"texto": "text"}),
+        lambda _: tuitbert.summarize("lead", DEV, language="fr"),
+        lambda model: tuitbert.compare(model, split="train"),
+        lambda _: tuitbert.compare(),
     ],
 )
 def test_a_mistake_is_a_user_error(built, mistake):

@@ -1,20 +1,37 @@
-"""What commands write loses nothing, and is what its name says."""
+"""A command never overwrites the user's files, and its output has the format that its suffix names."""
 
 import errno
 import json
 import os
-import resource
 import signal
 import stat
 
 import pytest
+from typer.testing import CliRunner
 
-from support import DEMO, Project, wait_until
+import warm
+from support import DEMO, Project, in_this_process, run_recipe, wait_until
 from tuitbert.core.errors import UserError
 from tuitbert.core.outputs import Output
-from tuitbert.pipeline.commands.recipes import init
+from tuitbert.pipeline.api.recipes import init
+from tuitbert.pipeline.cli import app
 
 TABLE = "text,label\nUno va. Dos van.,P\n"
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """Return a function that runs a command in this process, in a project's folder, and returns its output."""
+    monkeypatch.setattr("tuitbert.pipeline.run.runner.launch", in_this_process)
+    monkeypatch.delenv("TUITBERT_STORE", raising=False)
+
+    def command(project, *arguments):
+        monkeypatch.chdir(project.folder)
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return command
 
 
 @pytest.fixture
@@ -36,8 +53,9 @@ def user(tmp_path):
         ("predict lead in -o out.xlsx --format jsonl", "cannot be written in that format"),
     ],
 )
-def test_a_destination_that_would_lose_or_mislead_is_refused(user, arguments, cause):
-    assert cause in user(*arguments.split(), status=2).stderr
+def test_a_destination_that_would_lose_or_mislead_is_refused(user, command, arguments, cause):
+    with pytest.raises(UserError, match=cause):
+        command(user, *arguments.split())
     assert (user.folder / "in/a.csv").read_text() == TABLE
     assert not list(user.folder.glob("*out*"))
 
@@ -119,7 +137,7 @@ def test_init_may_be_repeated_and_spares_what_was_edited(tmp_path, monkeypatch):
     assert rows.read_bytes() == (DEMO / rows.name).read_bytes()
 
 
-def test_every_command_keeps_the_rule(project):
+def test_every_command_keeps_the_rule(project, command):
     rows = DEMO / "sentiment-dev.tsv"
     commands = {
         "report.html": ("report",),
@@ -129,13 +147,14 @@ def test_every_command_keeps_the_rule(project):
         "mine.yaml": ("train", rows, "--name", "mine", "--encoder", "encoder"),
     }
     theirs = "id,text,label,mi nota\n1.23457E+18,hola,,a\n"
-    for name, command in commands.items():
+    for name, arguments in commands.items():
         (project.folder / name).write_text(theirs)
-        assert "--force" in project(*command, status=2).stderr
+        with pytest.raises(UserError, match="--force"):
+            command(project, *arguments)
         assert (project.folder / name).read_text() == theirs
-        project(*command, "--force")
+        command(project, *arguments, "--force")
         assert (project.folder / name).read_text() != theirs
-    project(*commands["round.csv"])
+    command(project, *commands["round.csv"])
 
 
 def test_a_terminated_command_leaves_no_draft(user):
@@ -147,19 +166,18 @@ def test_a_terminated_command_leaves_no_draft(user):
     assert not list(user.folder.glob("*out*"))
 
 
-def test_a_label_cannot_drive_the_terminal_and_a_workbook_without_room_gets_a_message(user):
+def test_a_label_cannot_drive_the_terminal_and_a_workbook_without_room_gets_a_message(user, command, monkeypatch):
     rows = [{"text": "muy bien", "label": "\x1b[31m\x9b\u202e"}, {"text": "muy mal", "label": "azul"}]
     for name, end in (("odd", "!"), ("train", " ya"), ("dev", " hoy")):
         lines = (json.dumps(row | {"text": row["text"] + end}) for row in rows)
         (user.folder / f"{name}.jsonl").write_text("\n".join(lines))
     data = {"kind": "dataset", "train": "train.jsonl", "dev": "dev.jsonl"}
-    user.write(data=data, model={"kind": "classify", "data": "data", "method": "tfidf"}).run()
-    for command in ("score model odd.jsonl", "score model odd.jsonl --json", "predict model in", "peek odd.jsonl"):
-        assert r"\u001b[31m\u009b\u202e" in user(*command.split()).stdout
-    assert "\u202e" not in user("show", "model").stdout
+    run_recipe(user.write(data=data, model={"kind": "classify", "data": "data", "method": "tfidf"}))
+    for line in ("score model odd.jsonl", "score model odd.jsonl --json", "predict model in", "peek odd.jsonl"):
+        assert r"\u001b[31m\u009b\u202e" in command(user, *line.split())
+    assert "\u202e" not in command(user, "show", "model")
 
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
-
-    failed = user("predict", "model", "in", "-o", "out.xlsx", preexec_fn=limit_file_size, status=1)
+    limit = "import resource as r, sys; sys.dont_write_bytecode = True; r.setrlimit(r.RLIMIT_FSIZE, (2000, 2000))"
+    monkeypatch.setenv(warm.PRELUDE, limit)
+    failed = user("predict", "model", "in", "-o", "out.xlsx", status=1)
     assert "Free some space" in failed.stderr

@@ -1,4 +1,4 @@
-"""A MODEL named on the command line, found quickly and loaded only when needed."""
+"""A handle on a MODEL: it is found and verified at once, and its weights are loaded on first use."""
 
 from functools import cached_property
 from pathlib import Path
@@ -8,37 +8,52 @@ from ...core.errors import UserError
 from ...core.progress import say
 from ...inference.formats import config_of, role_of
 from ...tasks import SINGLE_LABEL, task_name
+from ..hub.cache import PREFIX
+from ..run.inputs import model_source
 from ..store.integrity import require_intact
 from ..store.scores import exposure_at
 from ..store.store import Store, artifact_at
-from .inputs import model_source
 
 if TYPE_CHECKING:
     from ...finetune.exposure import Exposure
     from ...inference.classifier import Classifier
     from ...inference.loading import Embeds
-    from ...inference.selection import Summarizing
+    from ...inference.summarizers.base import Summarizer
     from ...tokenizer.documents import Language
 
 LEAD = "lead"
 
 
-class Model:
+class ModelHandle:
+    """A REF, a folder, a hub model, or the `lead` baseline, which has no `source`."""
+
     def __init__(self, name: str, store: Path | None, device: str | None = None) -> None:
         self.device, self.store = device, Store(store)
         self.source = None if name == LEAD else model_source(self.store, name, Path.cwd())
         self.label = self.source.label if self.source else LEAD
+        self.stored = self.source.stored if self.source else None
+        self._summarizers: dict[str, Summarizer] = {}
         say(f"Using {self.label}")
-        if self.source and (stored := self.source.stored or artifact_at(self.source.path)):
-            require_intact(self.store, stored, thoroughly=True)
+        if self.source and (artifact := self.stored or artifact_at(self.source.path)):
+            require_intact(self.store, artifact, thoroughly=True)
+
+    @property
+    def name(self) -> str:
+        """A MODEL that names this very version, from any working folder."""
+        if self.source is None or self.stored:
+            return self.label
+        if hub := self.source.record.get("hub"):
+            return f"{PREFIX}{hub.partition('@')[0]}@{self.source.record['commit']}"
+        return str(self.source.path)
 
     @property
     def content(self) -> str:
+        """The hash of the model's files."""
         return self.source.record["content"] if self.source else LEAD
 
     @cached_property
     def exposure(self) -> "Exposure":
-        """The labelled rows that it has learnt, as far as a store knows."""
+        """The labelled rows that the model was trained or selected on, as far as a store records them."""
         from ...finetune.exposure import Exposure
 
         return exposure_at(self.source.path, self.store) if self.source else Exposure()
@@ -52,32 +67,40 @@ class Model:
         return task_name(config_of(self.source.path) if self.source else {})
 
     def single_label_classifier(self, purpose: str) -> "Classifier":
+        """Return the classifier, and refuse any other task. `purpose` names the command in the message."""
         if self.task != SINGLE_LABEL:
             raise UserError(f"{purpose} takes a single-label classifier, and {self.label} is a {self.task} model.")
         return self.classifier()
 
     def classifier(self) -> "Classifier":
-        if self.source is None or self.summarizes or self.source.kind not in (None, "classify", "export"):
-            raise UserError(f"{self.label} is not a classifier. Name the result of a classify stage.")
-        from ...inference.loading import load_classifier
+        return self._classifier
 
-        return load_classifier(self.source.path, self.device)
-
-    def summarizer(self, language: "Language") -> "Summarizing":
-        """`language` serves one that does not state its own."""
+    def summarizer(self, language: "Language" = "es") -> "Summarizer":
+        """Return the summarizer. `language` is used only if the model does not state its own."""
         if self.source is None:
-            from ...inference.selection import Lead
+            from ...inference.summarizers.base import Lead
 
             return Lead(language)
         if not self.summarizes:
             raise UserError(f"{self.label} is not a summarizer. Name the result of a summarize stage, or lead.")
-        from ...inference.summarizer_folder import load_summarizer
+        from ...inference.summarizers.loading import load_summarizer
 
-        return load_summarizer(self.source.path, self.device, language)
+        if language not in self._summarizers:
+            self._summarizers[language] = load_summarizer(self.source.path, self.device, language)
+        return self._summarizers[language]
 
+    @cached_property
     def embedder(self) -> "Embeds":
         if self.source is None or role_of(self.source.path) is None:
             raise UserError(f"{self.label} has no encoder. Name a pretrained one, or a classifier fine-tuned from one.")
         from ...inference.loading import load_embedder
 
         return load_embedder(self.source.path, self.device)
+
+    @cached_property
+    def _classifier(self) -> "Classifier":
+        if self.source is None or self.summarizes or self.source.kind not in (None, "classify", "export"):
+            raise UserError(f"{self.label} is not a classifier. Name the result of a classify stage.")
+        from ...inference.loading import load_classifier
+
+        return load_classifier(self.source.path, self.device)

@@ -1,0 +1,91 @@
+"""Comparing classifiers on one dataset, or encoders on a suite of tasks."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from ...core.errors import UserError
+from ...finetune.suite import SuiteEntry, entry_from_manifest, suite_table
+from ...inference.formats import CONFIG
+from ..run.plan import Plan
+from ..run.recipe import ENCODER, Recipe
+from ..run.runner import run_plan
+from ..store.scores import checked_record
+from ..store.store import Store
+from .inputs import Overrides, PathLike, as_assignments, as_path, open_store, require_choice
+from .models import ModelLike, Result, model_name, resolve_model, store_of
+from .tables import Comparison, SuiteComparison
+
+
+def compare(
+    *models: ModelLike | Sequence[ModelLike],
+    data: PathLike | Result | None = None,
+    split: Literal["dev", "test"] | None = None,
+    metric: str | None = None,
+    suite: PathLike | None = None,
+    overrides: Overrides | None = None,
+    store: PathLike | None = None,
+) -> Comparison | SuiteComparison:
+    """Compare classifiers and their baselines, with confidence intervals and paired tests against the first.
+
+    Rows that any of the models was trained on are left out for all of them.
+
+    Args:
+        *models: Classifiers, or with `suite` encoders, as separate arguments or in one list.
+        data: The REF of the dataset. Default: the first model's. With `suite`, the folder of its data sets.
+        split: Default: `test` if it has labels, else the cross-validated rows if every model has them, else `dev`.
+        metric: One of the task's metrics, such as `accuracy`, `rmse` or `f1:LABEL`. Default: its main one.
+        suite: A recipe, such as the bundled `suite`. Each encoder is fine-tuned on its tasks, once.
+        overrides: Settings of `suite` to change, as in `{"sentiment.epochs": 2}`.
+        store: The artifact store. Default: that of a `Model` or `Result`, else TUITBERT_STORE, else ./artifacts.
+
+    Returns:
+        A `Comparison`. With `suite`, or for classifiers of different tasks, a `SuiteComparison`.
+    """
+    require_choice("split", split, ("dev", "test"))
+    given: list[Any] = [model for each in models for model in (each if isinstance(each, list | tuple) else [each])]
+    opened = open_store(store) if store or not given else store_of(given[0], None)
+    data_name = data.ref if isinstance(data, Result) else data and os.fspath(data)
+    if suite:
+        _require_no_metric(metric)
+        return _tabulate(_run_suite(suite, given, data_name, overrides, opened), split)
+    if overrides or not given:
+        raise UserError("--set goes with --suite." if overrides else "Name some classifiers, or a --suite.")
+    handles = [resolve_model(model, opened.root) for model in given]
+    from .paired_comparison import compare_classifiers, if_tasks_differ
+
+    if not data_name and (classifiers := if_tasks_differ(handles)):
+        _require_no_metric(metric)
+        return _tabulate([entry_from_manifest(checked_record(each)) for each in classifiers], split)
+    return compare_classifiers(handles, opened, data_name, split, metric)
+
+
+def _require_no_metric(metric: str | None) -> None:
+    if metric:
+        raise UserError("--metric is for models of one task. In a table of several, each has its own.")
+
+
+def _tabulate(entries: list[SuiteEntry], split: str | None) -> SuiteComparison:
+    headings, rows = suite_table(entries, split)
+    return SuiteComparison({name: dict(zip(headings, scores, strict=True)) for name, scores in rows.items()})
+
+
+def _run_suite(
+    suite: PathLike, encoders: list[ModelLike], data_folder: str | None, overrides: Overrides | None, store: Store
+) -> list[SuiteEntry]:
+    """Fine-tune each encoder on each task of a recipe, unless the store has the result."""
+    assignments = list(as_assignments(overrides))
+    if encoders:
+        # A recipe's paths are relative to the recipe, and an argument's to the working folder.
+        names = [
+            str(Path(each).absolute()) if Path(each, CONFIG).exists() else each for each in map(model_name, encoders)
+        ]
+        assignments.insert(0, f"encoders={json.dumps(names, ensure_ascii=False)}")
+    recipe = Recipe(as_path(suite, "suite"), assignments, data_folder=data_folder)
+    stages = [stage for stage in recipe.stages.values() if stage.encoder and stage.kind == "classify"]
+    if not stages:
+        raise UserError(f"--suite: no classify stage of {suite} has encoder: {ENCODER}.")
+    built = run_plan(Plan(recipe, store, [stage.name for stage in stages]))
+    return [SuiteEntry(stage.encoder or "", stage.written_as, checked_record(built[stage.name])) for stage in stages]

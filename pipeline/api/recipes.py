@@ -1,0 +1,130 @@
+"""Running a recipe on this machine, and copying a bundled one."""
+
+import filecmp
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, overload
+
+from ...core.errors import UserError, suggest
+from ...core.files import drafting, visible_files
+from ...core.outputs import Output
+from ..report.headlines import headline
+from ..run.forecast import forecast
+from ..run.plan import Decision, Plan
+from ..run.recipe import BUNDLED, Recipe, bundled_names
+from ..run.runner import run_plan
+from ..store.scores import checked_record
+from .inputs import Overrides, PathLike, as_assignments, as_path, open_store, require_count
+from .models import Result
+
+BUNDLED_NAMES = bundled_names()
+
+
+@dataclass(frozen=True)
+class PlannedStage:
+    """What `run` would do with a stage.
+
+    Attributes:
+        action: `skip` if it is up to date, `pending` if that depends on stages that must run first, and else `run`.
+        reason: Why, such as the setting that changed.
+        forecast: For a pretraining, its parameters, tokens and memory.
+        needs_consent: Why running it would need `yes`, if it would.
+    """
+
+    action: Literal["run", "skip", "pending"]
+    reason: str
+    forecast: str | None = None
+    needs_consent: str | None = None
+
+
+@overload
+def run(
+    recipe: PathLike,
+    *stages: str,
+    overrides: Overrides | None = ...,
+    dry_run: Literal[False] = ...,
+    force: bool = ...,
+    yes: bool = ...,
+    stop_after: int | None = ...,
+    store: PathLike | None = ...,
+) -> dict[str, Result]: ...
+@overload
+def run(
+    recipe: PathLike,
+    *stages: str,
+    overrides: Overrides | None = ...,
+    dry_run: Literal[True],
+    force: bool = ...,
+    yes: bool = ...,
+    store: PathLike | None = ...,
+) -> dict[str, PlannedStage]: ...
+def run(
+    recipe: PathLike,
+    *stages: str,
+    overrides: Overrides | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    yes: bool = False,
+    stop_after: int | None = None,
+    store: PathLike | None = None,
+) -> dict[str, Result] | dict[str, PlannedStage]:
+    """Run stages and the stages that they need. What is up to date is reused, and what was interrupted is resumed.
+
+    Args:
+        recipe: A recipe file, or the name of a bundled recipe such as `demo`.
+        *stages: The names of the stages. Default: all.
+        overrides: Settings to change for this run, as in `{"encoder.steps": 200}`.
+        dry_run: Run nothing, and return the plan.
+        force: Run the named stages from scratch, even if they are up to date.
+        yes: Allow a pretraining of more than an hour to be run again from the start.
+        stop_after: Pretrain this many more steps, save, and raise `Stopped`.
+        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
+
+    Returns:
+        A `Result` for each stage by name, in the order of running. After a dry run, a `PlannedStage` for each.
+
+    Raises:
+        Stopped: The run was interrupted or reached a limit. The same call resumes it.
+    """
+    require_count("stop_after", stop_after)
+    plan = make_plan(recipe, stages, overrides, store, force)
+    if dry_run:
+        return {each.build.stage.name: _planned(each, plan, yes) for each in plan.preview(fetch=False)}
+    return {
+        name: Result(artifact.ref, artifact.folder, checked_record(artifact)["metrics"], headline=headline(artifact))
+        for name, artifact in run_plan(plan, yes, stop_after).items()
+    }
+
+
+def make_plan(
+    recipe: PathLike, stages: Sequence[str], overrides: Overrides | None, store: PathLike | None, force: bool = False
+) -> Plan:
+    """Check the arguments that `run` and `submit` share, and return their plan."""
+    if not all(isinstance(stage, str) for stage in stages):
+        raise UserError("Give each stage's name as an argument of its own, as in run(recipe, *names).")
+    return Plan(Recipe(as_path(recipe, "recipe"), as_assignments(overrides)), open_store(store), stages, force)
+
+
+def _planned(decision: Decision, plan: Plan, yes: bool) -> PlannedStage:
+    action = "skip" if decision.reuse else "pending" if decision.build.waiting else "run"
+    return PlannedStage(
+        action, decision.reason, forecast(decision.build, plan), None if yes else decision.needs_consent
+    )
+
+
+def init(name: str, *, force: bool = False) -> list[Path]:
+    """Copy a bundled recipe or site file, with its data, into the working folder. Return what was written."""
+    if name not in BUNDLED_NAMES:
+        raise UserError(f"Nothing bundled is called '{name}'. {suggest(name, BUNDLED_NAMES)}")
+    sources = [BUNDLED / f"{name}.yaml", *BUNDLED.glob(f"{name}-data")]
+    copies = {file: file.relative_to(BUNDLED) for source in sources for file in visible_files(source)}
+    for file, copy in copies.items():
+        Output(copy, force, is_ours=partial(filecmp.cmp, file, shallow=False)).require_expendable()
+    for file, copy in copies.items():
+        copy.parent.mkdir(exist_ok=True)
+        with drafting(copy) as draft:  # The copy is not marked as our output, because it is now the user's input.
+            shutil.copyfile(file, draft)
+    return [source.relative_to(BUNDLED) for source in sources]

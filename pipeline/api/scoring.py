@@ -1,0 +1,209 @@
+"""Scoring a classifier or a summarizer on labelled files."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from itertools import compress
+from pathlib import Path
+from typing import Any, Unpack
+
+from ...core.errors import UserError, how_to_name
+from ...core.progress import say, warn
+from ...corpus.gold import GoldReader
+from ...corpus.readers import Layout, Record
+from ...inference.formats import config_of
+from ...scoring.metrics import LOWER_IS_BETTER, decimals_for
+from ...tasks import MULTI_LABEL, SINGLE_LABEL, labels_in
+from ...tokenizer.documents import split_reference
+from .handle import ModelHandle
+from .inputs import (
+    LANGUAGES,
+    Files,
+    Language,
+    PathLike,
+    ReaderOptions,
+    as_paths,
+    make_layout,
+    record_texts,
+    reporting_truncation,
+    require_choice,
+    require_contexts,
+    require_count,
+)
+from .models import Model, ModelLike, resolve_model
+from .outputs import text_table
+
+
+@dataclass(frozen=True, eq=False)
+class Scores(Mapping[str, Any]):
+    """The result of `score`: a read-only mapping of its metrics, as in `scores["macro_f1"]`.
+
+    Printing it gives the command's table.
+
+    Attributes:
+        model: The version that was scored.
+        metrics: The same mapping as a dict, as `score --json` prints it. Scores run from 0 to 100, and `intervals` has
+            their 95% confidence intervals.
+    """
+
+    model: str
+    metrics: dict[str, Any]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.metrics[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.metrics)
+
+    def __len__(self) -> int:
+        return len(self.metrics)
+
+    def __str__(self) -> str:
+        intervals = {
+            name: f"95%: {_format_metric(name, low)} to {_format_metric(name, high)}"
+            for name, (low, high) in self.get("intervals", {}).items()
+        }
+        overall = text_table(
+            (name, _format_metric(name, value), intervals.get(name, ""))
+            for name, value in self.items()
+            if isinstance(value, float)
+        )
+        if not self.get("classes"):
+            return overall
+        confusion = self.get("confusion", {})
+        header = ("class", "f1", "precision", "recall", "rows", *(f"as {label}" for label in confusion))
+        rows = (
+            (label, *(round(value, 2) for value in scores.values()), *confusion.get(label, {}).values())
+            for label, scores in self["classes"].items()
+        )
+        return f"{overall}\n\n{text_table([header, *rows])}"
+
+
+def _format_metric(name: str, value: float) -> str:
+    return f"{value:.{decimals_for(value, 4) if name in LOWER_IS_BETTER else 2}f}"
+
+
+def score(
+    model: ModelLike,
+    files: Files,
+    *,
+    gold: Files = (),
+    k: int | None = None,
+    language: Language = "es",
+    estimate: bool = False,
+    store: PathLike | None = None,
+    **reader: Unpack[ReaderOptions],
+) -> Scores:
+    """Score a classifier on labelled texts, or a summarizer on documents with reference summaries.
+
+    Texts that the model was trained on, and their near duplicates, are left out.
+
+    Args:
+        model: A REF, a folder, `hub:org/name`, a `Model`, a `Result`, or the summarizer `lead`.
+        files: One file or folder, or several.
+        gold: Files of labels to join to the texts, by id or by line.
+        k: The number of sentences in a summary. Default: what was chosen in training, or 3 for `lead`.
+        language: The language for `lead`, `es` or `en`.
+        estimate: Estimate a classifier's accuracy on texts that have no labels.
+        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
+        **reader: How to read the files: `columns`, as in `{"text": "texto"}`, `sheet`, `encoding`, `quotes`, `repair`.
+
+    Returns:
+        `Scores`, with the task's metrics or ROUGE, and their confidence intervals.
+    """
+    require_count("k", k)
+    require_choice("language", language, LANGUAGES)
+    paths, gold_paths = as_paths(files), as_paths(gold) if gold else []
+    layout, handle = make_layout(**reader), resolve_model(model, store)
+    if estimate:
+        from .labelling import estimate_accuracy
+
+        return Scores(handle.label, asdict(estimate_accuracy(Model(handle), paths, **reader)))
+    records = _read_with_gold(paths, gold_paths, _layout_for(handle, layout))
+    if handle.summarizes:
+        return Scores(handle.label, _score_summarizer(handle, records, k, language))
+    return Scores(handle.label, _score_classifier(handle, records))
+
+
+def _layout_for(model: ModelHandle, layout: Layout) -> Layout:
+    """Return the layout that reads this model's kind of label."""
+    layout = layout.only(*layout.wanted, "round")
+    if model.source is None or model.summarizes:
+        return layout
+    # A file may have a column of 0 or 1 for each of a multi-label model's labels.
+    may_have_indicators = model.task == MULTI_LABEL and "label" not in layout.named
+    columns = labels_in(config_of(model.source.path)) if may_have_indicators else []
+    return replace(layout, task=model.task, label_columns=columns)
+
+
+def _read_with_gold(paths: list[Path], gold: list[Path], layout: Layout) -> list[Record]:
+    reader = GoldReader(gold, layout)
+    records = [record for path in paths for record in reader.texts(path)]
+    reader.require_used()
+    if not records:
+        raise UserError(f"{paths[0]} holds no records.")
+    if any(record.round for record in records):
+        warn("suggest chose some of these texts for being hard, so the model will do better on others.")
+    return records
+
+
+def _score_classifier(model: ModelHandle, records: list[Record]) -> dict[str, Any]:
+    from ...corpus.labels.parsing import parse_labels
+    from ...corpus.labels.validation import require_known_labels
+
+    if all(record.label is None for record in records):
+        raise _missing_label(records[0], model)
+    classifier = model.classifier()
+    task = classifier.task
+    parse_labels(task.name, records, task)
+    # In a single-label file a missing label is a mistake. Elsewhere, as with tied votes, it marks an unjudged text.
+    unlabelled = [record for record in records if record.label is None]
+    mistakes = [record for record in unlabelled if task.name == SINGLE_LABEL and not record.votes]
+    if mistakes or len(unlabelled) == len(records):
+        raise _missing_label((mistakes or unlabelled)[0], model)
+    if unlabelled:
+        warn(f"{len(unlabelled):,} of {len(records):,} texts have no label, or votes that tie, and are not scored.")
+    records = [record for record in records if record.label is not None]
+    require_known_labels(task, records, "the model's")
+    require_contexts(classifier, records)
+    records = _without_training_texts(model, records)
+    with reporting_truncation(classifier, "texts"):
+        predictions = classifier.predict(record_texts(records), [record.context for record in records])
+    references = [record.label for record in records]
+    if predictions == references:  # A TSV of predictions cannot be told from a TSV of gold labels.
+        warn("the model agrees with every label. Are they its own predictions, or what it was trained on elsewhere?")
+    return task.scores(predictions, references)
+
+
+def _missing_label(record: Record, model: ModelHandle) -> UserError:
+    remedy = f"Name its column with {how_to_name('label')}, or give the labels with --gold"
+    if model.task == SINGLE_LABEL:
+        remedy += ", or ask for an --estimate"
+    return UserError(f"{record.place}: there is no label to score against. {remedy}.")
+
+
+def _score_summarizer(model: ModelHandle, records: list[Record], k: int | None, language: Language) -> dict[str, Any]:
+    if missing := next((record for record in records if record.summary is None), None):
+        raise UserError(f"{missing.place}: there is no summary to score against.")
+    records = _without_training_texts(model, records)
+    summarizer, documents = model.summarizer(language), record_texts(records)
+    from ...scoring.rouge import SummaryScores
+
+    with reporting_truncation(summarizer, summarizer.reads):
+        summaries = summarizer.summarize(documents, k)
+    references = [split_reference(record.summary or "", summarizer.language) for record in records]
+    return SummaryScores(summaries, references, documents, summarizer.language).report()
+
+
+def _without_training_texts(model: ModelHandle, records: list[Record]) -> list[Record]:
+    """Drop the records that the model was trained on, and say how many were dropped or served model selection."""
+    exposure = model.exposure
+    if not (unseen := list(compress(records, ~exposure.has_learnt(record_texts(records))))):
+        raise UserError(
+            f"{model.label} has learnt all of these texts, or near copies of them, so a score would say nothing about "
+            "new ones. Score it on others; `tuitbert ls` has its score on the rows that were held out."
+        )
+    if dropped := len(records) - len(unseen):
+        say(f"{dropped:,} of {len(records):,} texts are not scored, since the model has learnt them or near copies.")
+    if in_dev := int(exposure.was_chosen_on(record_texts(unseen)).sum()):
+        say(f"The score is optimistic, since {in_dev:,} of these texts are in the dev split that chose the model.")
+    return unseen

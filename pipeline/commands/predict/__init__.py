@@ -1,1 +1,0 @@
-"""The `predict` command, which may run for days or wait on a pipe."""
