@@ -1,3 +1,5 @@
+"""Reading documents with their summaries."""
+
 import json
 import tarfile
 

@@ -1,10 +1,13 @@
+"""The dataset and corpus stages, from files to folders that `datasets` opens."""
+
 import json
 
 import pytest
-from datasets import load_from_disk
+from datasets import is_progress_bar_enabled, load_from_disk
 
 from support import context_in
 from tuitbert.core.errors import UserError
+from tuitbert.core.files import files_under
 from tuitbert.corpus import dataset, tweets
 from tuitbert.corpus.settings import CorpusSettings, DatasetSettings
 
@@ -40,6 +43,22 @@ def test_dev_is_held_out_by_label_and_gold_joins_by_id(tmp_path):
     assert sorted(splits["dev"]["label"]) == ["N", "P", "P", "P"]
     assert sorted([*splits["train"]["id"], *splits["dev"]["id"]]) == sorted(f"t{number}" for number in range(40))
     assert list(splits["test"]["label"]) == ["P", "N"]
+
+
+def test_the_same_input_gives_the_same_bytes_quietly_and_with_no_path(tmp_path, capsys):
+    def build(name, text):
+        build_dataset(tmp_path / name / "dataset", dev=f"text,label\n{text},P\n")
+        build_corpus(tmp_path / name / "corpus", [("1", text)])
+        files = files_under(tmp_path / name)
+        return {path: file.read_bytes() for path, file in files.items() if "/output/" in path}
+
+    first, again, other = build("ana", "hola"), build("eva", "hola"), build("luz", "adiós")
+    assert first == again
+    assert not any(tmp_path.name.encode() in content for content in first.values())
+    # `datasets` caches by the fingerprint in this file, so it must follow the content.
+    changed = {path for path in first if path.endswith("state.json") and first[path] != other[path]}
+    assert changed == {"dataset/output/dev/state.json", "corpus/output/state.json"}
+    assert "Saving" not in capsys.readouterr().err and is_progress_bar_enabled()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Each task from a file to answers, here and in stock transformers."""
+"""Each task from a file to predictions, with tuitbert and with stock `transformers`."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ import transformers
 from transformers import pipeline
 
 import tuitbert
-from support import Project, context_in, json_lines, run_stage, trained
+from support import Project, context_in, json_lines, run_recipe, run_stage, trained
 from tuitbert.core.errors import UserError
 from tuitbert.corpus import dataset
 from tuitbert.corpus.settings import DatasetSettings
@@ -23,26 +23,26 @@ from tuitbert.tokenizer.loading import load_tokenizer
 LABELS, FILLERS = {"gusto": "feliz", "pena": "triste"}, ["hoy", "muy", "día", "qué", "pero", "ya", "todo"]
 NAMES = {"PER": ["@ana", "Pedro Sánchez"], "LOC": ["Madrid", "Lugo"]}
 TASKS = {"moods": "multi-label", "price": "regression", "names": "tagging"}
-READING = {"moods": {"label_columns": list(LABELS)}, "price": {"columns": {"label": "price"}}, "names": {}}
+READER_OPTIONS = {"moods": {"label_columns": list(LABELS)}, "price": {"columns": {"label": "price"}}, "names": {}}
 TEXTS = ["hoy feliz pero triste", "qué día", "ya Pedro Sánchez en Madrid, muy triste"]
 
 
 def write_data(folder, name, rows):
-    chance, table, conll = random.Random(name), [["text", *LABELS, "price"]], ""
+    rng, table, conll = random.Random(name), [["text", *LABELS, "price"]], ""
     for _ in range(rows):
-        flags = [chance.random() < 0.3 for _ in LABELS]
-        words = [*chance.sample(FILLERS, 3), *(word for word, on in zip(LABELS.values(), flags, strict=True) if on)]
-        chance.shuffle(words)
+        flags = [rng.random() < 0.3 for _ in LABELS]
+        words = [*rng.sample(FILLERS, 3), *(word for word, on in zip(LABELS.values(), flags, strict=True) if on)]
+        rng.shuffle(words)
         table.append([" ".join(words), *map(int, flags), f"{5000 + 300 * flags[0] - 200 * flags[1]},5"])
-        parts = [(word, "O") for word in words] + [(chance.choice(each), kind) for kind, each in NAMES.items()]
-        chance.shuffle(parts)
+        parts = [(word, "O") for word in words] + [(rng.choice(each), kind) for kind, each in NAMES.items()]
+        rng.shuffle(parts)
         conll += "".join(f"{word} {kind}\n" for phrase, kind in parts for word in phrase.split()) + "\n"
     with (folder / f"{name}.csv").open("w", newline="") as file:
         csv.writer(file).writerows(table)
     (folder / f"{name}.txt").write_text(conll)
 
 
-def tiny(folder, built, family, head="Model", **options):
+def save_tiny_model(folder, built, family, head="Model", **options):
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
     tokens = dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"), 0)
     torch.manual_seed(0)
@@ -52,22 +52,23 @@ def tiny(folder, built, family, head="Model", **options):
     return folder
 
 
-def file_of(name):
+def held_out_file(name):
     return "test.txt" if name == "names" else "test.csv"
 
 
 @pytest.fixture(scope="module")
 def user(built, tmp_path_factory):
     project, stages = Project(tmp_path_factory.mktemp("tasks")), {}
-    write_data(project.folder, "train", 160), write_data(project.folder, "test", 40)
-    tiny(project.folder / "tiny", built, "Bert")
+    write_data(project.folder, "train", 160)
+    write_data(project.folder, "test", 40)
+    save_tiny_model(project.folder / "tiny", built, "Bert")
     for name, task in TASKS.items():
-        files = {"train": file_of(name).replace("test", "train"), "test": file_of(name), "dev_share": 0.25}
-        stages[f"{name}-data"] = {"kind": "dataset", "task": task, **files, **READING[name]}
+        files = {"train": held_out_file(name).replace("test", "train"), "test": held_out_file(name), "dev_share": 0.25}
+        stages[f"{name}-data"] = {"kind": "dataset", "task": task, **files, **READER_OPTIONS[name]}
         tuning = {"epochs": 6, "lr": 0.005, "batch_size": 8, "dropout": 0, "seeds": 2}
         tuning |= {"names": {"max_length": 12}, "price": {"epochs": 16}, "moods": {"epochs": 16}}.get(name, {})
         stages[name] = {"kind": "classify", "data": f"{name}-data", "encoder": "tiny", **tuning}
-    project.write(**stages).run()
+    run_recipe(project.write(**stages))
     return project
 
 
@@ -76,10 +77,8 @@ def test_a_task_is_learnt_and_every_command_gives_the_same_score(user, name):
     metrics = user.metrics(name)
     metric, scores = metrics["metric"], metrics["test"]["all"]
     assert scores["rmse"] < 40 if name == "price" else scores[metric] > 90
-    assert (
-        json.loads(user("score", name, file_of(name), "--json", *["--column=label=price"] * (name == "price")).stdout)
-        == scores
-    )
+    columns = ["--column=label=price"] if name == "price" else []
+    assert json.loads(user("score", name, held_out_file(name), "--json", *columns).stdout) == scores
     stored, run, *baselines = csv.DictReader(io.StringIO(user("compare", name, user.path(name), "--format=csv").stdout))
     assert [float(stored["mean"]), float(run["mean"])] == pytest.approx(
         [metrics["seeds"]["test"]["all"]["mean"], scores[metric]], abs=1e-3
@@ -126,7 +125,7 @@ def test_stock_transformers_gives_the_same_answers(user, name):
     ],
 )
 def test_other_peoples_models_answer_as_in_their_own_pipeline(built, tmp_path, family, head, options):
-    assert_stock_agrees(tiny(tmp_path, built, family, head, type_vocab_size=2, **options))
+    assert_stock_agrees(save_tiny_model(tmp_path, built, family, head, type_vocab_size=2, **options))
 
 
 def test_a_tagger_that_no_stock_class_computes_carries_its_code(user, built, tmp_path):
@@ -201,7 +200,7 @@ def test_commands_for_classes_say_so(user):
 
 def test_a_suite_has_a_row_for_each_encoder_and_the_report_every_task(user, built, tmp_path):
     project = Project(shutil.copytree(user.folder, tmp_path / "copy"))
-    tiny(project.folder / "modern", built, "ModernBert")
+    save_tiny_model(project.folder / "modern", built, "ModernBert")
     changes = [f"--set={name}.{each}" for name in TASKS for each in ("encoder=$ENCODER", "epochs=1", "seeds=1")]
     table = project("compare", "--suite", "recipe.yaml", "tiny", "modern", "--format=csv", *changes).stdout
     header, _, modern, lexical, constant = csv.reader(io.StringIO(table))
@@ -224,7 +223,7 @@ def test_a_suite_has_a_row_for_each_encoder_and_the_report_every_task(user, buil
 def test_train_takes_any_task(user, name):
     columns = {"moods": [f"--column=label={each}" for each in LABELS], "price": ["--column=label=price"], "names": []}
     options = ["--name", f"own-{name}", "--task", TASKS[name], "--encoder", "tiny", *columns[name]]
-    assert "the baselines score" in user("train", file_of(name), *options).stdout
+    assert "the baselines score" in user("train", held_out_file(name), *options).stdout
     assert user.metrics(f"own-{name}")["task"] == TASKS[name]
 
 

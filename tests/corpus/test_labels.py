@@ -1,4 +1,4 @@
-"""Labels of every task, as files give them."""
+"""Parsing and validating the labels of every task, in every form in which files hold them."""
 
 import json
 
@@ -24,6 +24,7 @@ def read(tmp_path, monkeypatch):
         context, files = context_in(tmp_path / str(len([*tmp_path.iterdir()]))), [str(tmp_path / name)]
         build.metrics = dataset.run(DatasetSettings(train=files, **settings), context)
         build.rows = load_from_disk(context.output)["train"].to_dict()
+        assert dataset.stored_task(context.output) == settings.get("task", "single-label")
         return build.rows["label"]
 
     return build
@@ -78,7 +79,7 @@ def test_an_empty_cell_of_a_workbook_is_no_label(read, tmp_path):
     assert read(None, "a.xlsx", **MULTI) == SETS
 
 
-def test_a_name_keeps_its_comma_where_a_stronger_mark_joins(read):
+def test_a_name_keeps_its_comma_where_a_stronger_separator_joins_labels(read):
     assert read(table(['"ciencia, salud; ocio"', '"ciencia, salud"']), **MULTI)[1] == ["ciencia, salud"]
 
 
@@ -125,21 +126,21 @@ def test_parts_of_speech_stay_bare(read):
     assert ([word["tag"] for word in words], read.rows["text"]) == (["ADP", "DET"], ["de el"])
 
 
-def test_a_mark_groups_thousands_where_the_whole_numbers_beside_it_show_so(read):
+def test_the_integers_of_a_file_show_whether_a_separator_groups_thousands(read):
     assert read(table(["800", "990", '"1,000"', '"1,390"']), task="regression") == [800, 990, 1000, 1390]
     assert read(table(["1", '"1,333"', "5"]), task="regression") == [1, 1.333, 5]
     assert read(table(["800", "1.125", "2.5"]), task="regression") == [800, 1.125, 2.5]
 
 
-def marked(*marks, text="😂😂 hoy Eva viaja a Cali"):
-    return json.dumps({"text": text, "label": list(marks)})
+def with_spans(*spans, text="😂😂 hoy Eva viaja a Cali"):
+    return json.dumps({"text": text, "label": list(spans)})
 
 
 @pytest.mark.parametrize("shift", [0, 2])
 def test_offsets_may_count_an_emoji_once_or_twice(read, shift):
     start, end = 7 + shift, 10 + shift
-    for mark in ([start, end, "PER"], {"start": start, "end": end, "text": "Eva", "labels": ["PER"]}):
-        [words] = read(marked(mark), "a.jsonl", task="tagging")
+    for span in ([start, end, "PER"], {"start": start, "end": end, "text": "Eva", "labels": ["PER"]}):
+        [words] = read(with_spans(span), "a.jsonl", task="tagging")
         assert [(word["start"], word["end"]) for word in words if word["tag"] != "O"] == [(7, 10)]
 
 
@@ -156,12 +157,12 @@ TAGS, VALUES = {"task": "tagging"}, {"task": "regression"}
         (table([5, 40, '"1,200"']), VALUES, "line 4: '1,200' may have thousands or decimals"),
         (table(range(1600000000, 1600000060)), VALUES, "Subtract a constant"),
         (table([1, 1e200]), VALUES, "line 3.*past the limit"),
-        (marked({"start": 3, "end": 6, "text": "Eva", "labels": ["PER"]}), TAGS, "covers 'hoy', though"),
-        *((marked([7, 10, kind]), TAGS, "has no type") for kind in (None, "", "O")),
-        (marked([4, 4, "PER"]), TAGS, "covers no word"),
-        (marked([3, 4, "PER"], text="hoy Eva"), TAGS, "covers no word"),
-        (marked([-4, -1, "PER"]), TAGS, "outside the text"),
-        (marked([7, 10, "PER"], [7, 16, "PER"]), TAGS, "overlaps another"),
+        (with_spans({"start": 3, "end": 6, "text": "Eva", "labels": ["PER"]}), TAGS, "covers 'hoy', though"),
+        *((with_spans([7, 10, kind]), TAGS, "has no type") for kind in (None, "", "O")),
+        (with_spans([4, 4, "PER"]), TAGS, "covers no word"),
+        (with_spans([3, 4, "PER"], text="hoy Eva"), TAGS, "covers no word"),
+        (with_spans([-4, -1, "PER"]), TAGS, "outside the text"),
+        (with_spans([7, 10, "PER"], [7, 16, "PER"]), TAGS, "overlaps another"),
         *(
             ('{"text": "a", "label": ' + "[" * 900 + "1" + "]" * 900 + "}", settings, "nested deeper")
             for settings in (MULTI, VALUES, TAGS)
@@ -221,13 +222,13 @@ VOTES = [["P", "N", "NEU"], ["P", "P", "N"], ["N", "N", "N"], ["N", "", "N"]]
 def test_annotators_give_their_majority_and_their_agreement(read, content, settings):
     assert read(content, **settings) == ["P", "N", "N"]
     assert read.rows["votes"] == [["P", "P", "N"], ["N", "N", "N"], ["N", "N"]]
-    figures = read.metrics["train"]["all"]["agreement"]
-    assert (figures["texts"], figures["ties"], figures["unanimous"]) == (4, 1, 50)
+    agreement = read.metrics["train"]["all"]["agreement"]
+    assert (agreement["texts"], agreement["ties"], agreement["unanimous"]) == (4, 1, 50)
 
 
 def test_votes_on_sets_and_on_numbers_have_an_agreement_too(read):
     assert read(table(["a;b,b;a,a", ",,", "b,b,"], "x,y,z"), annotators=[*"xyz"], **MULTI) == [["a", "b"], [], ["b"]]
     assert read.metrics["train"]["all"]["agreement"]["pairwise"] == pytest.approx(500 / 9, abs=1e-3)
-    assert MultiLabel([*"ab"]).shares(read.rows["votes"][0]) == pytest.approx([1, 2 / 3])
+    assert MultiLabel([*"ab"]).soft_targets(read.rows["votes"][0]) == pytest.approx([1, 2 / 3])
     assert read(table(["0,0", "1,2", "5,NA"], "x,y"), annotators=[*"xy"], task="regression") == [0, 1.5, 5]
     assert read.metrics["train"]["all"]["agreement"]["unanimous"] == 50
