@@ -1,1 +1,1 @@
-"""The torch modules. Flat, and importing only siblings and libraries, so they can travel with a model."""
+"""The torch modules. They import only each other and libraries, because their code is published with some models."""

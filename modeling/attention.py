@@ -1,88 +1,94 @@
-"""Attention over packed sequences. Tensors are [tokens, heads, head size]; no token sees another sequence."""
+"""Self-attention over packed sequences, with a fused kernel where one applies and an eager one otherwise."""
 
 import torch
 from torch import Tensor, nn
 
-from .kernels import fastest_kernel
-from .packing import Layout
-from .shape import Shape
+from .config import MAX_RELATIVE_DISTANCE, EncoderConfig
+from .kernels import fastest_kernel, join_heads, split_heads
+from .packing import PackedBatch, SequenceLayout
 
-# Relative positions tell distances apart up to this one (Shaw et al., 2018).
-FARTHEST = 16
-# Not minus infinity, which makes the sums inside entmax undefined.
-UNREACHABLE = -1e4
+# The score of a masked key. Minus infinity would make the sums inside entmax undefined.
+MASKED_SCORE = -1e4
 
 
 class Attention(nn.Module):
-    """Softmax over a whole sequence runs on a fused kernel. The other options, and analysis, use the plain one."""
+    """Attention within each sequence, on tensors of [tokens, heads, head size].
 
-    def __init__(self, shape: Shape, reach: int | None = None) -> None:
-        """With `reach`, a token sees only that many others on each side."""
+    The eager kernel serves analysis, and every option beyond a softmax over the whole sequence: relative positions,
+    sparse weights, sliding windows, causal attention and a batch's `mask_function`.
+    """
+
+    def __init__(self, config: EncoderConfig, window: int | None = None) -> None:
+        """With a `window`, a token attends to only that many others on each side."""
         super().__init__()
-        self.kind, self.distances, self.reach, self.reading = (
-            shape.attention,
-            None,
-            shape.window or reach,
-            shape.reading,
-        )
-        if shape.position_encoding == "relative":
-            self.distances = nn.Parameter(0.02 * torch.randn(2 * FARTHEST + 1, shape.attention_width // shape.heads))
+        self.distribution, self.direction, self.window = config.attention, config.reading, config.window or window
+        self.distances = None
+        if config.position_encoding == "relative":
+            head_size = config.attention_width // config.heads
+            self.distances = nn.Parameter(0.02 * torch.randn(2 * MAX_RELATIVE_DISTANCE + 1, head_size))
 
-    def forward(
-        self,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        queries: Layout,
-        keys: Layout,
-        places: Tensor,
-        turns: tuple[Tensor, Tensor] | None = None,
-    ) -> Tensor:
-        """`places` holds each query's position in its sequence, and `turns` the queries' and the keys' turns."""
-        sees_all = turns is None and self.reading == "whole" and keys.longest <= (self.reach or keys.longest) + 1
-        fusible = sees_all and self.kind == "softmax" and self.distances is None
-        if fusible and (kernel := fastest_kernel(query.device, query.dtype, query.shape[-1])):
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, batch: PackedBatch, rows: Tensor | None) -> Tensor:
+        """Return each query's output. `rows` is `batch.output_rows` if only those have a query, and else None."""
+        queries, keys = batch.layout if rows is None else batch.output_layout, batch.layout
+        if self._can_fuse(batch) and (kernel := fastest_kernel(query.device, query.dtype, query.shape[-1])):
             return kernel(query, key, value, queries, keys)
-        asking = map(queries.padding.by_head, (query, places[:, None, None]))
-        parts = zip(*asking, *map(keys.padding.by_head, (key, value)), _visible(queries, keys, turns), strict=True)
-        return queries.padding.flat([self._weigh(q, k, seen, at).to(v.dtype) @ v for q, at, k, v, seen in parts])
+        every_row = torch.arange(len(key), device=key.device)
+        attended = []
+        for q, k, v, key_mask, query_rows, key_rows in zip(
+            split_heads(query, queries),
+            split_heads(key, keys),
+            split_heads(value, keys),
+            keys.buckets.masks,
+            queries.buckets.split(every_row if rows is None else rows),
+            keys.buckets.split(every_row),
+            strict=True,
+        ):
+            mask, query_rows = key_mask[:, None, None], query_rows[:, None, :, None]
+            if batch.mask_function:
+                mask = mask & batch.mask_function(query_rows, key_rows[:, None, None])
+            attended.append(self._eager_weights(q, k, mask, batch.positions[query_rows]).to(v.dtype) @ v)
+        return join_heads(attended, queries)
 
-    def weights(self, query: Tensor, key: Tensor, layout: Layout) -> Tensor:
-        """[sequences, heads, queries, keys], with zeros wherever there is padding."""
-        padding = layout.rectangle
-        [queries], [keys], [real] = padding.by_head(query), padding.by_head(key), padding.real
-        places = torch.arange(layout.longest, device=query.device)[:, None]
-        return self._weigh(queries, keys, real[:, None, None], places) * real[:, None, :, None]
+    def weights(self, query: Tensor, key: Tensor, layout: SequenceLayout) -> Tensor:
+        """Return the attention weights as [sequences, heads, queries, keys], with zeros for the padding."""
+        (queries, mask), (keys, _) = layout.padded(query), layout.padded(key)
+        positions = torch.arange(layout.longest, device=query.device)[:, None]
+        weights = self._eager_weights(queries.transpose(1, 2), keys.transpose(1, 2), mask[:, None, None], positions)
+        return weights * mask[:, None, :, None]
 
-    def _weigh(self, queries: Tensor, keys: Tensor, visible: Tensor, places: Tensor) -> Tensor:
-        scores, ahead = queries @ keys.transpose(2, 3), torch.arange(keys.shape[2], device=keys.device) - places
+    def _can_fuse(self, batch: PackedBatch) -> bool:
+        within_window = self.window is None or batch.layout.longest <= self.window + 1
+        unmasked = within_window and self.direction == "whole" and batch.mask_function is None
+        return unmasked and self.distribution == "softmax" and self.distances is None
+
+    def _eager_weights(self, queries: Tensor, keys: Tensor, mask: Tensor, query_positions: Tensor) -> Tensor:
+        scores = queries @ keys.transpose(2, 3)
+        offsets = torch.arange(keys.shape[2], device=keys.device) - query_positions
         if self.distances is not None:
-            apart = ahead.clamp(-FARTHEST, FARTHEST) + FARTHEST
-            scores = scores + (queries @ self.distances.T).gather(3, apart.expand_as(scores))
-        if self.reach is not None:
-            visible = visible & (ahead.abs() <= self.reach)
-        if self.reading != "whole":
-            visible = visible & (ahead <= 0 if self.reading == "forward" else ahead >= 0)
-        scores = (scores.float() / queries.shape[-1] ** 0.5).masked_fill(~visible, UNREACHABLE)
-        weights = scores.softmax(dim=-1) if self.kind == "softmax" else _sparse(scores, self.kind)
-        return weights * visible  # or a query that may see nothing would see everything
+            clipped = offsets.clamp(-MAX_RELATIVE_DISTANCE, MAX_RELATIVE_DISTANCE) + MAX_RELATIVE_DISTANCE
+            scores = scores + (queries @ self.distances.T).gather(3, clipped.expand_as(scores))
+        if self.window is not None:
+            mask = mask & (offsets.abs() <= self.window)
+        if self.direction != "whole":
+            mask = mask & (offsets <= 0 if self.direction == "forward" else offsets >= 0)
+        scores = (scores.float() / queries.shape[-1] ** 0.5).masked_fill(~mask, MASKED_SCORE)
+        weights = scores.softmax(dim=-1) if self.distribution == "softmax" else _sparse(scores, self.distribution)
+        # Without the second masking, a query whose keys are all masked would attend to all of them.
+        return weights * mask
+
+    reach = property(lambda self: self.window)  # TRANSITIONAL
 
 
-def _visible(queries: Layout, keys: Layout, turns: tuple[Tensor, Tensor] | None) -> list[Tensor]:
-    """For each rectangle, the keys that its queries may see, to broadcast over [sequences, heads, queries, keys]."""
-    real = [each[:, None, None] for each in keys.padding.real]
-    if turns is None:
-        return real
-    asking, shown = queries.padding.by_head(turns[0][:, None, None]), keys.padding.by_head(turns[1][:, None, None])
-    return [r & (k.mT <= q) & (k.mT % 2 == 0) for r, q, k in zip(real, asking, shown, strict=True)]
-
-
-def _sparse(scores: Tensor, kind: str) -> Tensor:
-    # Inside `try`, or transformers would demand the package of everyone who loads any model with this code.
+def _sparse(scores: Tensor, distribution: str) -> Tensor:
+    # transformers demands every package that a model's code imports outside a `try`, whether it is used or not.
     try:
         from entmax import entmax15, sparsemax
     except ImportError as error:
-        raise ImportError(f"This model attends with {kind}. Run `pip install entmax`.") from error
-    weights = (sparsemax if kind == "sparsemax" else entmax15)(scores, dim=-1)
+        raise ImportError(f"This model attends with {distribution}. Run `pip install entmax`.") from error
+    weights = (sparsemax if distribution == "sparsemax" else entmax15)(scores, dim=-1)
     assert isinstance(weights, Tensor)
     return weights
+
+
+FARTHEST = MAX_RELATIVE_DISTANCE  # MOVED
+UNREACHABLE = MASKED_SCORE  # MOVED

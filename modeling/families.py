@@ -1,33 +1,40 @@
-"""The encoder families: what `transformers` calls their sizes and weights. Free of torch, so a plan can read it."""
+"""The table of encoder families, with the names that `transformers` gives their sizes and weights.
+
+This module does not import torch, so the planner can read it.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .shape import Architecture, Shape
+from .config import Architecture, EncoderConfig
 
-Config = Mapping[str, Any]
+StoredConfig = Mapping[str, Any]  # the content of a config.json
 ACTIVATION_NAMES = ("gelu", "gelu_new", "relu")
 
 
 @dataclass(frozen=True)
 class Family:
-    architecture: Architecture  # which computes the same. A model is saved under this name.
+    """How one `model_type` of `transformers` maps onto our encoder."""
+
+    architecture: Architecture  # ours that computes the same function, and under whose name a model is saved
     class_prefix: str
     pretraining_task: str
-    keys: dict[str, str]  # from our name for a size
-    assumed: dict[str, Any]  # options of theirs that our encoder has only at this value
-    weights: dict[str, str]  # from our name for a module or parameter
-    layer: str
-    within_layer: dict[str, str]
-    usual_sizes: Callable[[int], dict[str, Any]] = lambda hidden: {}
-    read_rest: Callable[[Config], dict[str, Any]] = lambda config: {}
-    write_rest: Callable[[Shape], dict[str, Any]] = lambda shape: {}
-    poolings: dict[str, dict[str, str]] = field(default_factory=lambda: {"first": {}})  # that its classifier offers
+    keys: dict[str, str]  # their configuration key for each of our fields
+    assumed: dict[str, Any]  # their options that our encoder supports only at this value
+    weights: dict[str, str]  # their name for each of our modules and parameters outside the layers
+    layer: str  # their name for a layer, with a place for its index
+    within_layer: dict[str, str]  # their name for each module of a layer
+    default_sizes: Callable[[int], dict[str, Any]] = lambda hidden: {}
+    # These two convert whatever `keys` cannot express.
+    read_extra: Callable[[StoredConfig], dict[str, Any]] = lambda config: {}
+    write_extra: Callable[[EncoderConfig], dict[str, Any]] = lambda config: {}
+    # The poolings that its stock classifier offers, each with the configuration that selects it.
+    poolings: dict[str, dict[str, str]] = field(default_factory=lambda: {"first": {}})
     positions_follow_padding_id: bool = False
 
     def weight_name(self, name: str) -> str | None:
-        """None for a weight that the stock model has no place for."""
+        """Return the stock name of one of our parameters, or None if the stock model has no place for it."""
         if name in self.weights:
             return self.weights[name]
         match name.split("."):
@@ -56,10 +63,10 @@ _BERT_KEYS = _SIZES | {
 _BERT_ASSUMED = {"is_decoder": False, "position_embedding_type": "absolute"}
 _BERT_LAYER = {
     **{name: f"attention.self.{name}" for name in ("query", "key", "value")},
-    "mix": "attention.output.dense",
+    "out_proj": "attention.output.dense",
     "attention_norm": "attention.output.LayerNorm",
-    "expand": "intermediate.dense",
-    "contract": "output.dense",
+    "up_proj": "intermediate.dense",
+    "down_proj": "output.dense",
     "output_norm": "output.LayerNorm",
 }
 
@@ -70,15 +77,17 @@ def _embeddings(prefix: str) -> dict[str, str]:
     return tables | {"encoder.embeddings.norm": f"{prefix}.embeddings.LayerNorm", "classifier": "classifier"}
 
 
-def _read_modern(config: Config) -> dict[str, Any]:
-    """transformers 4 and 5 say the same in other keys."""
+def _read_modern(config: StoredConfig) -> dict[str, Any]:
+    """Read ModernBERT's sliding windows and rotary bases, from the keys of transformers 4 or 5."""
     depths, rotary = range(config["num_hidden_layers"]), config.get("rope_parameters") or {}
     every = config.get("global_attn_every_n_layers", 3)
     kinds = config.get("layer_types") or ["sliding_attention" if depth % every else "" for depth in depths]
     if any(each.get("rope_type", "default") != "default" for each in rotary.values()):
         raise ValueError("its rotary positions are rescaled")
     return {
-        **{"segments": 0, "position_encoding": "rotary", "reach": config.get("local_attention", 128) // 2},
+        "segments": 0,
+        "position_encoding": "rotary",
+        "reach": config.get("local_attention", 128) // 2,
         "local_layers": tuple(depth for depth in depths if kinds[depth] == "sliding_attention"),
         "rotary_base": rotary.get("full_attention", {}).get("rope_theta") or config.get("global_rope_theta", 160_000.0),
         "local_rotary_base": rotary.get("sliding_attention", {}).get("rope_theta")
@@ -86,14 +95,18 @@ def _read_modern(config: Config) -> dict[str, Any]:
     }
 
 
-def _write_modern(shape: Shape) -> dict[str, Any]:
-    bases = {"full_attention": shape.rotary_base, "sliding_attention": shape.local_rotary_base}
-    kinds = ["sliding_attention" if depth in shape.local_layers else "full_attention" for depth in range(shape.layers)]
+def _write_modern(config: EncoderConfig) -> dict[str, Any]:
+    bases = {"full_attention": config.rotary_base, "sliding_attention": config.local_rotary_base}
+    depths = range(config.layers)
+    kinds = ["sliding_attention" if depth in config.local_layers else "full_attention" for depth in depths]
     return {
-        **{"layer_types": kinds, "local_attention": 2 * shape.reach, "classifier_pooling": "mean"},
+        "layer_types": kinds,
+        "local_attention": 2 * config.reach,
+        "classifier_pooling": "mean",
         "rope_parameters": {kind: {"rope_type": "default", "rope_theta": base} for kind, base in bases.items()},
         "global_attn_every_n_layers": [*kinds, "full_attention"].index("full_attention", 1),
-        **{"global_rope_theta": shape.rotary_base, "local_rope_theta": shape.local_rotary_base},
+        "global_rope_theta": config.rotary_base,
+        "local_rope_theta": config.local_rotary_base,
         **dict.fromkeys(("bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id")),
     }
 
@@ -127,7 +140,7 @@ FAMILIES = {
         },
         "bert.encoder.layer.{}",
         _BERT_LAYER,
-        write_rest=lambda shape: {"attention_probs_dropout_prob": 0.0},
+        write_extra=lambda config: {"attention_probs_dropout_prob": 0.0},
     ),
     "albert": Family(
         "albert",
@@ -147,14 +160,14 @@ FAMILIES = {
         "albert.encoder.albert_layer_groups.0.albert_layers.{}",
         {
             **{name: f"attention.{name}" for name in ("query", "key", "value")},
-            "mix": "attention.dense",
+            "out_proj": "attention.dense",
             "attention_norm": "attention.LayerNorm",
-            "expand": "ffn",
-            "contract": "ffn_output",
+            "up_proj": "ffn",
+            "down_proj": "ffn_output",
             "output_norm": "full_layer_layer_norm",
         },
-        usual_sizes=lambda hidden: {"embedding": min(128, hidden)},
-        write_rest=lambda shape: {"attention_probs_dropout_prob": 0.0},
+        default_sizes=lambda hidden: {"embedding": min(128, hidden)},
+        write_extra=lambda config: {"attention_probs_dropout_prob": 0.0},
     ),
     "modernbert": Family(
         "modernbert",
@@ -175,19 +188,21 @@ FAMILIES = {
         "model.layers.{}",
         {
             "projections": "attn.Wqkv",
-            "mix": "attn.Wo",
+            "out_proj": "attn.Wo",
             "attention_norm": "attn_norm",
-            "expand": "mlp.Wi",
-            "contract": "mlp.Wo",
+            "up_proj": "mlp.Wi",
+            "down_proj": "mlp.Wo",
             "output_norm": "mlp_norm",
         },
-        # A gate makes three matrices of two, so at 8/3 of the width it costs what BERT's 4 does.
-        usual_sizes=lambda hidden: {
-            **{"feed_forward": 32 * max(1, round(hidden / 12)), "segments": 0},
-            **{"position_encoding": "rotary", "norm_eps": 1e-5},
+        # A gated block has three matrices to BERT's two, so 8/3 of the hidden size costs what BERT's 4 does.
+        default_sizes=lambda hidden: {
+            "feed_forward": 32 * max(1, round(hidden / 12)),
+            "segments": 0,
+            "position_encoding": "rotary",
+            "norm_eps": 1e-5,
         },
-        read_rest=_read_modern,
-        write_rest=_write_modern,
+        read_extra=_read_modern,
+        write_extra=_write_modern,
         poolings={"first": {"classifier_pooling": "cls"}, "mean": {"classifier_pooling": "mean"}},
     ),
     "roberta": _ROBERTA,
@@ -195,10 +210,10 @@ FAMILIES = {
 }
 
 
-def shape_in(config: Config) -> Shape:
-    """The encoder that a config.json describes. A ValueError says why ours cannot compute it."""
+def parse_encoder_config(config: StoredConfig) -> EncoderConfig:
+    """Return the encoder that a config.json describes, or raise a ValueError that says why ours cannot compute it."""
     if ours := config.get("encoder") or (config.get("classifier") or {}).get("body"):
-        return Shape.from_dict(ours)
+        return EncoderConfig.from_dict(ours)
     if not (family := FAMILIES.get(config.get("model_type", ""))):
         raise ValueError(f"it is a '{config.get('model_type')}' model, and not one of {', '.join(FAMILIES)}")
     for key, value in family.assumed.items():
@@ -211,4 +226,7 @@ def shape_in(config: Config) -> Shape:
         raise ValueError(f"its activation is {sizes['activation']}")
     if family.positions_follow_padding_id:
         sizes |= {"positions": sizes["positions"] - sizes.get("pad_id", 1) - 1}
-    return Shape(family.architecture, **{"embedding": sizes["hidden"]} | sizes | family.read_rest(config))
+    return EncoderConfig(family.architecture, **{"embedding": sizes["hidden"]} | sizes | family.read_extra(config))
+
+
+shape_in = parse_encoder_config  # MOVED

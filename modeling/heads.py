@@ -1,90 +1,91 @@
-"""The encoder with a task on top."""
+"""The encoder with the heads of the stock classes: for pretraining, sequence classification and tagging."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from .config import EncoderConfig
 from .encoder import Encoder
-from .layers import ACTIVATIONS, ModernLayer
-from .packing import Packed, mean_of
-from .products import Linear, Norm, keyed_dropout, linear
-from .shape import Shape
+from .layers import ACTIVATIONS, ModernBertLayer
+from .ops import LayerNorm, Linear, keyed_dropout, linear
+from .packing import PackedBatch, mean_pool
 
 
-class TaskModel(nn.Module):
-    def __init__(self, shape: Shape) -> None:
+class EncoderWithHead(nn.Module):
+    def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        self.shape = shape
-        self.encoder = Encoder(shape)
+        self.config = config
+        self.encoder = Encoder(config)
 
-    def add_word_head(self) -> None:
-        self.word_transform = Linear(self.shape.hidden, self.shape.embedding, bias=not self.shape.modern)
-        self.word_activation = ACTIVATIONS[self.shape.activation]()
-        self.word_norm = Norm(self.shape.embedding, self.shape.norm_eps, bias=not self.shape.modern)
+    def add_prediction_head(self) -> None:
+        """Add the dense layer, activation and norm that precede the output embeddings of a masked language model."""
+        self.word_transform = Linear(self.config.hidden, self.config.embedding, bias=not self.config.modern)
+        self.word_activation = ACTIVATIONS[self.config.activation]()
+        self.word_norm = LayerNorm(self.config.embedding, self.config.norm_eps, bias=not self.config.modern)
 
-    def word_head(self, states: Tensor) -> Tensor:
+    def prediction_head(self, states: Tensor) -> Tensor:
         return self.word_norm(self.word_activation(self.word_transform(states)))
 
-    def initialise(self) -> None:
-        """BERT's starting weights. Where no norm follows the residual sum, what is added to it starts smaller."""
+    shape = property(lambda self: self.config)  # TRANSITIONAL
+
+
+class PretrainingModel(EncoderWithHead):
+    """The counterpart of `BertForPreTraining`, with a masked language model head and a sentence pair head."""
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.pooler = Linear(config.hidden, config.hidden)
+        self.pair_head = nn.Linear(config.hidden, 2)
+        self.add_prediction_head()
+        self.word_bias = nn.Parameter(torch.zeros(config.vocab_size))
+        self._init_weights()
+
+    def _init_weights(self) -> None:
+        """Initialise as BERT does. A pre-norm layer's output projections are scaled down by the depth."""
         for module in self.modules():
             if isinstance(module, nn.Linear | nn.Embedding):
                 nn.init.normal_(module.weight, std=0.02)
             if isinstance(module, nn.Linear) and module.bias is not None:
                 nn.init.zeros_(module.bias)
-        for layer in (layer for layer in self.modules() if isinstance(layer, ModernLayer)):
-            for output in (layer.mix, layer.contract):
-                output.weight.data /= (2 * self.shape.layers) ** 0.5
+        for layer in (layer for layer in self.modules() if isinstance(layer, ModernBertLayer)):
+            for projection in (layer.out_proj, layer.down_proj):
+                projection.weight.data /= (2 * self.config.layers) ** 0.5
 
-
-class PretrainingModel(TaskModel):
-    def __init__(self, shape: Shape) -> None:
-        super().__init__(shape)
-        self.pooler = Linear(shape.hidden, shape.hidden)
-        self.pair_head = nn.Linear(shape.hidden, 2)
-        self.add_word_head()
-        self.word_bias = nn.Parameter(torch.zeros(shape.vocab_size))
-        self.initialise()
-
-    def word_logits(self, states: Tensor, halves: Tensor | None = None) -> Tensor:
-        """Of a two-way state, only the half named is read: 0 tells of the next word, and 1 of the one before."""
-        if halves is not None:
-            states = (states.unflatten(-1, (2, -1)) * F.one_hot(halves, 2)[..., None]).flatten(-2)
-        return linear(self.word_head(states), self.encoder.embeddings.words.weight, self.word_bias)
+    def word_logits(self, states: Tensor) -> Tensor:
+        """Return logits over the vocabulary. The output matrix is tied to the word embeddings."""
+        return linear(self.prediction_head(states), self.encoder.embeddings.words.weight, self.word_bias)
 
     def pair_logits(self, first_states: Tensor) -> Tensor:
         return self.pair_head(self.pooler(first_states).tanh())
 
 
-class ClassificationModel(TaskModel):
-    """As the stock classifiers: BERT's goes through its pooler, and ModernBERT's through its word head."""
+class ClassificationModel(EncoderWithHead):
+    """The stock sequence classifiers. BERT's goes through its pooler, and ModernBERT's through its prediction head."""
 
-    def __init__(self, shape: Shape, classes: int, pooling: str = "first") -> None:
-        super().__init__(shape)
+    def __init__(self, config: EncoderConfig, classes: int, pooling: str = "first") -> None:
+        super().__init__(config)
         self.pooling = pooling
-        if shape.modern:
-            self.add_word_head()
+        if config.modern:
+            self.add_prediction_head()
         else:
-            self.pooler = Linear(shape.hidden, shape.hidden)
-        self.classifier = nn.Linear(shape.hidden, classes)
+            self.pooler = Linear(config.hidden, config.hidden)
+        self.classifier = nn.Linear(config.hidden, classes)
 
-    def forward(self, batch: Packed) -> Tensor:
-        pooled = self.encoder(batch) if self.pooling == "first" else mean_of(self.encoder(batch.wanting_all()), batch)
-        pooled = self.word_head(pooled) if self.shape.modern else self.pooler(pooled).tanh()
-        dropout = self.shape.dropout if self.training else 0.0
-        return self.classifier(keyed_dropout(pooled, batch.noise_keys[batch.wanted], dropout))
+    def forward(self, batch: PackedBatch) -> Tensor:
+        pooled = self.encoder(batch) if self.pooling == "first" else mean_pool(self.encoder(batch.wanting_all()), batch)
+        pooled = self.prediction_head(pooled) if self.config.modern else self.pooler(pooled).tanh()
+        return self.classifier(keyed_dropout(pooled, batch.noise_keys[batch.output_rows], self.encoder.dropout))
 
 
-class TaggingModel(TaskModel):
-    """As the stock token classifiers. It gives the logits of every token, end to end."""
+class TaggingModel(EncoderWithHead):
+    """The stock token classifiers. It returns the logits of every token, packed end to end."""
 
-    def __init__(self, shape: Shape, classes: int) -> None:
-        super().__init__(shape)
-        if shape.modern:
-            self.add_word_head()
-        self.classifier = nn.Linear(shape.hidden, classes)
+    def __init__(self, config: EncoderConfig, classes: int) -> None:
+        super().__init__(config)
+        if config.modern:
+            self.add_prediction_head()
+        self.classifier = nn.Linear(config.hidden, classes)
 
-    def forward(self, batch: Packed) -> Tensor:
+    def forward(self, batch: PackedBatch) -> Tensor:
         states = self.encoder(batch.wanting_all())
-        states = self.word_head(states) if self.shape.modern else states
-        return self.classifier(keyed_dropout(states, batch.noise_keys, self.shape.dropout if self.training else 0.0))
+        states = self.prediction_head(states) if self.config.modern else states
+        return self.classifier(keyed_dropout(states, batch.noise_keys, self.encoder.dropout))

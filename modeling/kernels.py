@@ -1,4 +1,4 @@
-"""Fused softmax attention. A kernel is used only after it has matched plain arithmetic on this device."""
+"""Fused softmax attention on packed sequences. A kernel is used only after it has matched the reference here."""
 
 import warnings
 from collections.abc import Callable
@@ -10,63 +10,70 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .packing import Layout
+from .packing import SequenceLayout
 
-# From query, key and value as [tokens, heads, head size], and the layouts of the queries and of the keys.
-Kernel = Callable[[Tensor, Tensor, Tensor, Layout, Layout], Tensor]
+# It takes query, key and value as [tokens, heads, head size], and the layouts of the queries and of the keys.
+Kernel = Callable[[Tensor, Tensor, Tensor, SequenceLayout, SequenceLayout], Tensor]
 
 
-def flash(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout) -> Tensor:
+def split_heads(flat: Tensor, layout: SequenceLayout) -> list[Tensor]:
+    """Turn [tokens, heads, size] into one [sequences, heads, length, size] for each padded bucket."""
+    return [bucket.transpose(1, 2) for bucket in layout.buckets.split(flat)]
+
+
+def join_heads(buckets: list[Tensor], layout: SequenceLayout) -> Tensor:
+    """Undo `split_heads`."""
+    return layout.buckets.join([bucket.transpose(1, 2) for bucket in buckets])
+
+
+def flash(query: Tensor, key: Tensor, value: Tensor, queries: SequenceLayout, keys: SequenceLayout) -> Tensor:
+    """Attend with the variable-length flash kernel, which needs no padding."""
     from torch.nn.attention.varlen import varlen_attn
 
-    attended = varlen_attn(query, key, value, queries.boundaries, keys.boundaries, queries.longest, keys.longest)
+    attended = varlen_attn(query, key, value, queries.cu_seqlens, keys.cu_seqlens, queries.longest, keys.longest)
     assert isinstance(attended, Tensor)
     return attended
 
 
-def in_rectangles(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout) -> Tensor:
-    if query.is_cpu and query.dtype != torch.float32:  # whose 16-bit backward pass takes five times as long
+def sdpa(query: Tensor, key: Tensor, value: Tensor, queries: SequenceLayout, keys: SequenceLayout) -> Tensor:
+    """Attend with `scaled_dot_product_attention` in each padded bucket."""
+    if query.is_cpu and query.dtype != torch.float32:
+        # The CPU's 16-bit backward pass is several times slower than its fp32 one.
         with torch.autocast("cpu", enabled=False):
-            return in_rectangles(query.float(), key.float(), value.float(), queries, keys).to(query.dtype)
-    parts = zip(
-        queries.padding.by_head(query), *map(keys.padding.by_head, (key, value)), keys.padding.real, strict=True
-    )
-    return queries.padding.flat(
-        [F.scaled_dot_product_attention(q, k, v, attn_mask=real[:, None, None]) for q, k, v, real in parts]
-    )
+            return sdpa(query.float(), key.float(), value.float(), queries, keys).to(query.dtype)
+    inputs = split_heads(query, queries), split_heads(key, keys), split_heads(value, keys)
+    buckets = zip(*inputs, keys.buckets.masks, strict=True)
+    attended = [F.scaled_dot_product_attention(q, k, v, attn_mask=mask[:, None, None]) for q, k, v, mask in buckets]
+    return join_heads(attended, queries)
 
 
-def reference(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout) -> Tensor:
-    """One sequence at a time, as the textbook has it."""
-    sequences = zip(
-        query.split(queries.lengths.tolist()),
-        *(each.split(keys.lengths.tolist()) for each in (key, value)),
-        strict=True,
-    )
-    scale = query.shape[-1] ** -0.5
-    return torch.cat(
-        [
-            torch.einsum("hqk,khd->qhd", (torch.einsum("qhd,khd->hqk", q, k) * scale).softmax(dim=2), v)
-            for q, k, v in sequences
-        ]
-    )
+def reference(query: Tensor, key: Tensor, value: Tensor, queries: SequenceLayout, keys: SequenceLayout) -> Tensor:
+    """Attend by the textbook formula, one sequence at a time."""
+    scale, lengths = query.shape[-1] ** -0.5, keys.lengths.tolist()
+    attended = []
+    for q, k, v in zip(query.split(queries.lengths.tolist()), key.split(lengths), value.split(lengths), strict=True):
+        weights = (torch.einsum("qhd,khd->hqk", q, k) * scale).softmax(dim=2)
+        attended.append(torch.einsum("hqk,khd->qhd", weights, v))
+    return torch.cat(attended)
 
 
 @cache
 def fastest_kernel(device: torch.device, dtype: torch.dtype, head_size: int) -> Kernel | None:
+    """Return the fastest kernel that is correct on this device, or None if none is."""
     suits_flash = device.type == "cuda" and dtype != torch.float32 and head_size % 8 == 0 and head_size <= 256
-    for kernel in [flash] * (suits_flash and torch.cuda.get_device_capability(device) >= (8, 0)) + [in_rectangles]:
+    for kernel in [flash, sdpa] if suits_flash and torch.cuda.get_device_capability(device) >= (8, 0) else [sdpa]:
         # A new thread is outside the caller's autocast, inference mode and activation checkpointing.
         with ThreadPoolExecutor(1) as pool:
-            if not (problem := pool.submit(_problem_with, kernel, device, dtype, head_size).result()):
+            if not (problem := pool.submit(_check_kernel, kernel, device, dtype, head_size).result()):
                 return kernel
         warnings.warn(f"The attention kernel '{kernel.__name__}' {problem}; using a slower one.", stacklevel=1)
     return None
 
 
-def _problem_with(kernel: Kernel, device: torch.device, dtype: torch.dtype, head_size: int) -> str | None:
-    keys = Layout(np.array([33, 17, 5, 1]), device)
-    queries, generator = keys.keeping(np.array([0, 7, 8, 33, 40, 50, 55])), torch.Generator().manual_seed(0)
+def _check_kernel(kernel: Kernel, device: torch.device, dtype: torch.dtype, head_size: int) -> str | None:
+    """Compare a kernel's output and gradients with the reference, and return what is wrong, if anything."""
+    keys = SequenceLayout(np.array([33, 17, 5, 1]), device)
+    queries, generator = keys.select(np.array([0, 7, 8, 33, 40, 50, 55])), torch.Generator().manual_seed(0)
     *inputs, upstream = (
         torch.randn(rows, 2, head_size, generator=generator).to(device, dtype) for rows in (7, 56, 56, 7)
     )
@@ -81,5 +88,5 @@ def _problem_with(kernel: Kernel, device: torch.device, dtype: torch.dtype, head
         error = ((output_and_gradients(kernel, dtype) - expected).norm() / expected.norm()).item()
     except (ImportError, RuntimeError, TypeError) as failure:
         return f"does not run here ({failure})"
-    # Wide enough for TF32 and bf16; a kernel that lets sequences see each other is off by far more.
+    # The tolerance allows for TF32 and bf16. A kernel that lets sequences see each other is off by far more.
     return None if error < 0.02 else f"disagrees with the reference by {error:.0%}"

@@ -1,137 +1,123 @@
-"""One layer of the encoder: BERT's, with its norms after each block, and ModernBERT's, with them before."""
+"""The encoder's layers: BERT's post-norm layer and ModernBERT's pre-norm layer."""
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .attention import Attention
-from .memory import ProductKeyMemory
-from .packing import Layout, Packed, offsets_within, to_device
-from .products import Linear, Norm, keyed_dropout
-from .shape import Shape
+from .config import EncoderConfig
+from .ops import LayerNorm, Linear, keyed_dropout
+from .packing import PackedBatch, SequenceLayout, offsets_within, to_device
 
 ACTIVATIONS = {"gelu": nn.GELU, "gelu_new": partial(nn.GELU, approximate="tanh"), "relu": nn.ReLU}
 
 
-class AnyLayer(nn.Module, ABC):
-    """`project` and `update` treat each token alone, which makes them the parts worth compiling."""
+class TransformerLayer(nn.Module, ABC):
+    """Self-attention between two position-wise parts, `project` and `update`, which are the ones worth compiling."""
 
     heads: int
     attend: Attention
 
-    def forward(self, states: Tensor, batch: Packed, dropout: float, last: bool, on: Tensor | None = None) -> Tensor:
-        """`on` multiplies the output of each head."""
-        # In the last layer every token is still attended to, but only the wanted ones need a new state.
-        wanted, queries = (batch.wanted, batch.wanted_layout) if last else (None, batch.layout)
-        query, key, value = self.project(states, batch.positions, wanted)
-        states, noise_keys, places = (_rows(each, wanted) for each in (states, batch.noise_keys, batch.positions))
-        turns = None if batch.turns is None else (_rows(batch.turns, wanted), batch.turns)
-        attended = self.attend(query, key, value, queries, batch.layout, places, turns)
-        if batch.probe.head_outputs is not None:
-            batch.probe.head_outputs.append(attended)
-        if on is not None:
-            attended = attended * on[:, None]
-        return self.update(states, attended.flatten(1), noise_keys, dropout)
+    def forward(
+        self, states: Tensor, batch: PackedBatch, dropout: float, last: bool, head_mask: Tensor | None = None
+    ) -> Tensor:
+        """Return the new states. The `last` layer attends to every token, but updates only `batch.output_rows`."""
+        rows = batch.output_rows if last else None
+        attended = self.attend(*self.project(states, batch.positions, rows), batch, rows)
+        if head_mask is not None:
+            attended = attended * head_mask[:, None]
+        return self.update(_select(states, rows), attended.flatten(1), _select(batch.noise_keys, rows), dropout)
 
-    def attention(self, states: Tensor, layout: Layout) -> Tensor:
-        """The weights with which this layer would attend over `states`; see `Attention.weights`."""
+    def attention_weights(self, states: Tensor, layout: SequenceLayout) -> Tensor:
+        """Return the weights with which this layer attends over `states`, as [sequences, heads, queries, keys]."""
         query, key, _ = self.project(states, to_device(offsets_within(layout.lengths), states.device), None)
         return self.attend.weights(query, key, layout)
 
-    @abstractmethod
-    def project(self, states: Tensor, positions: Tensor, wanted: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """The queries of the `wanted` rows, and all keys and values, as [tokens, heads, head size]."""
+    attention = attention_weights  # TRANSITIONAL
 
     @abstractmethod
-    def update(self, states: Tensor, attended: Tensor, noise_keys: Tensor, dropout: float) -> Tensor: ...
+    def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the queries of `rows` and every key and value, each as [tokens, heads, head size]."""
+
+    @abstractmethod
+    def update(self, states: Tensor, attended: Tensor, noise_keys: Tensor, dropout: float) -> Tensor:
+        """Add the attention's output to the states, and apply the feed-forward block."""
 
 
-def _rows(tensor: Tensor, wanted: Tensor | None) -> Tensor:
-    return tensor if wanted is None else tensor.index_select(0, wanted)
+def _select(tensor: Tensor, rows: Tensor | None) -> Tensor:
+    return tensor if rows is None else tensor.index_select(0, rows)
 
 
-class Layer(AnyLayer):
-    def __init__(self, shape: Shape, depth: int | None = None) -> None:
+class BertLayer(TransformerLayer):
+    """The layer of BERT and ALBERT, with a layer norm after each residual sum."""
+
+    def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        self.heads = shape.heads
-        self.query = Linear(shape.hidden, shape.attention_width)
-        self.key = Linear(shape.hidden, shape.attention_width)
-        self.value = Linear(shape.hidden, shape.attention_width)
-        self.attend = Attention(shape)
-        self.mix = Linear(shape.attention_width, shape.hidden)
-        self.attention_norm = Norm(shape.hidden, shape.norm_eps)
-        has_memory = depth in shape.memory_layers
-        self.memory = ProductKeyMemory(shape.hidden, shape.memory) if has_memory and shape.memory else None
-        if self.memory is None:
-            self.expand = Linear(shape.hidden, shape.feed_forward)
-            self.activation = ACTIVATIONS[shape.activation]()
-            self.contract = Linear(shape.feed_forward, shape.hidden)
-        self.output_norm = Norm(shape.hidden, shape.norm_eps)
+        self.heads = config.heads
+        self.query = Linear(config.hidden, config.attention_width)
+        self.key = Linear(config.hidden, config.attention_width)
+        self.value = Linear(config.hidden, config.attention_width)
+        self.attend = Attention(config)
+        self.out_proj = Linear(config.attention_width, config.hidden)
+        self.attention_norm = LayerNorm(config.hidden, config.norm_eps)
+        self.add_feed_forward(config)
+        self.output_norm = LayerNorm(config.hidden, config.norm_eps)
 
-    def project(self, states: Tensor, positions: Tensor, wanted: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    def add_feed_forward(self, config: EncoderConfig) -> None:
+        self.up_proj = Linear(config.hidden, config.feed_forward)
+        self.activation = ACTIVATIONS[config.activation]()
+        self.down_proj = Linear(config.feed_forward, config.hidden)
+
+    def feed_forward(self, states: Tensor) -> Tensor:
+        return self.down_proj(self.activation(self.up_proj(states)))
+
+    def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         by_head = (self.heads, -1)
-        key, value = self.key(states).unflatten(1, by_head), self.value(states).unflatten(1, by_head)
-        return self.query(_rows(states, wanted)).unflatten(1, by_head), key, value
+        key, value = self.key(states).unflatten(-1, by_head), self.value(states).unflatten(-1, by_head)
+        return self.query(_select(states, rows)).unflatten(-1, by_head), key, value
 
     def update(self, states: Tensor, attended: Tensor, noise_keys: Tensor, dropout: float) -> Tensor:
-        states = self.attention_norm(states + keyed_dropout(self.mix(attended), noise_keys, dropout))
-        update = self.memory(states) if self.memory else self.contract(self.activation(self.expand(states)))
-        return self.output_norm(states + keyed_dropout(update, noise_keys, dropout))
+        states = self.attention_norm(states + keyed_dropout(self.out_proj(attended), noise_keys, dropout))
+        return self.output_norm(states + keyed_dropout(self.feed_forward(states), noise_keys, dropout))
 
 
-class ModernLayer(AnyLayer):
-    """Warner et al., 2024."""
+class ModernBertLayer(TransformerLayer):
+    """ModernBERT's layer, with rotary positions, a norm before each block and a GeGLU (Warner et al., 2024)."""
 
-    def __init__(self, shape: Shape, depth: int) -> None:
+    def __init__(self, config: EncoderConfig, depth: int) -> None:
         super().__init__()
-        local, norm = depth in shape.local_layers, partial(Norm, shape.hidden, shape.norm_eps, bias=False)
-        self.heads, self.rotary_base = shape.heads, shape.local_rotary_base if local else shape.rotary_base
-        self.attention_norm = norm() if depth else nn.Identity()  # the embeddings have just had theirs
-        self.projections = Linear(shape.hidden, 3 * shape.hidden, bias=False)
-        self.attend = Attention(shape, shape.reach if local else None)
-        self.mix = Linear(shape.hidden, shape.hidden, bias=False)
+        local, norm = depth in config.local_layers, partial(LayerNorm, config.hidden, config.norm_eps, bias=False)
+        self.heads, self.rotary_base = config.heads, config.local_rotary_base if local else config.rotary_base
+        self.attention_norm = norm() if depth else nn.Identity()  # the embeddings end in a norm of their own
+        self.projections = Linear(config.hidden, 3 * config.hidden, bias=False)
+        self.attend = Attention(config, config.reach if local else None)
+        self.out_proj = Linear(config.hidden, config.hidden, bias=False)
         self.output_norm = norm()
-        self.expand = Linear(shape.hidden, 2 * shape.feed_forward, bias=False)
-        self.activation = ACTIVATIONS[shape.activation]()
-        self.contract = Linear(shape.feed_forward, shape.hidden, bias=False)
+        self.up_proj = Linear(config.hidden, 2 * config.feed_forward, bias=False)
+        self.activation = ACTIVATIONS[config.activation]()
+        self.down_proj = Linear(config.feed_forward, config.hidden, bias=False)
 
-    def project(self, states: Tensor, positions: Tensor, wanted: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        query, key, value = self.projections(self.attention_norm(states)).unflatten(1, (3, self.heads, -1)).unbind(1)
-        half = query.shape[2] // 2
-        angles = positions[:, None, None] / self.rotary_base ** (torch.arange(half, device=states.device) / half)
+    def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        query, key, value = self.projections(self.attention_norm(states)).unflatten(-1, (3, self.heads, -1)).unbind(-3)
+        half = query.shape[-1] // 2
+        angles = positions[..., None, None] / self.rotary_base ** (torch.arange(half, device=states.device) / half)
         cos, sin = angles.cos().to(query.dtype), angles.sin().to(query.dtype)
-        cos, sin = torch.cat([cos, cos], dim=2), torch.cat([-sin, sin], dim=2)
-        return _rotated(_rows(query, wanted), _rows(cos, wanted), _rows(sin, wanted)), _rotated(key, cos, sin), value
+        cos, sin = torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+        query = _apply_rotary(_select(query, rows), _select(cos, rows), _select(sin, rows))
+        return query, _apply_rotary(key, cos, sin), value
 
     def update(self, states: Tensor, attended: Tensor, noise_keys: Tensor, dropout: float) -> Tensor:
-        states = states + keyed_dropout(self.mix(attended), noise_keys, dropout)
-        signal, gate = self.expand(self.output_norm(states)).chunk(2, dim=1)
-        return states + keyed_dropout(self.contract(self.activation(signal) * gate), noise_keys, dropout)
+        states = states + keyed_dropout(self.out_proj(attended), noise_keys, dropout)
+        signal, gate = self.up_proj(self.output_norm(states)).chunk(2, dim=-1)
+        return states + keyed_dropout(self.down_proj(self.activation(signal) * gate), noise_keys, dropout)
 
 
-def _rotated(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Each element of a head's first half turns with its partner in the second."""
-    return torch.addcmul(vectors * cos, vectors.roll(vectors.shape[2] // 2, dims=2), sin)
+def _apply_rotary(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Rotate each element of a head's first half with its partner in the second half."""
+    return torch.addcmul(vectors * cos, vectors.roll(vectors.shape[-1] // 2, dims=-1), sin)
 
 
-class TwoWayLayer(nn.Module):
-    """Two layers of half the width, side by side: one reads forward and one backward (Peters et al., 2018)."""
-
-    def __init__(self, shape: Shape, depth: int) -> None:
-        super().__init__()
-        self.halves: Any = nn.ModuleList(layer_of(half, depth) for half in shape.halves)
-
-    def forward(self, states: Tensor, batch: Packed, dropout: float, last: bool, on: Tensor | None = None) -> Tensor:
-        parts = zip(self.halves, states.chunk(2, dim=1), (None, None) if on is None else on.chunk(2), strict=True)
-        return torch.cat([layer(half, batch, dropout, last, heads) for layer, half, heads in parts], dim=1)
-
-    def attention(self, states: Tensor, layout: Layout) -> Tensor:
-        parts = zip(self.halves, states.chunk(2, dim=1), strict=True)
-        return torch.cat([layer.attention(half, layout) for layer, half in parts], dim=1)
-
-
-def layer_of(shape: Shape, depth: int) -> AnyLayer | TwoWayLayer:
-    return (TwoWayLayer if shape.reading == "two-way" else ModernLayer if shape.modern else Layer)(shape, depth)
+Layer = BertLayer  # MOVED
+ModernLayer = ModernBertLayer  # MOVED

@@ -1,6 +1,9 @@
-"""Sequences laid end to end, without padding. Indices are built on the host, so a GPU never waits."""
+"""Packed batches, whose sequences lie end to end without padding.
 
-from collections.abc import Sequence
+All indices are built on the host, so that a forward pass never has to wait for the GPU.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,96 +15,108 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from .products import rounded_rows
+from .ops import spare_rows
 
 Integers = NDArray[np.int64]
+# From the flat rows of queries and of keys, which broadcast, to whether each query may attend to each key.
+MaskFunction = Callable[[Tensor, Tensor], Tensor]
 
 
 def starts_of(lengths: Integers) -> Integers:
+    """Return the flat row at which each sequence starts."""
     return np.cumsum(lengths) - lengths
 
 
 def offsets_within(lengths: Integers) -> Integers:
-    """Each token's position in its own sequence."""
+    """Return each token's position in its own sequence."""
     return np.arange(lengths.sum()) - np.repeat(starts_of(lengths), lengths)
 
 
 def to_device(array: NDArray, device: torch.device) -> Tensor:
+    """Return the array as a tensor on the device, without waiting for the copy."""
     tensor = torch.from_numpy(array)
     if device.type != "cuda":
         return tensor.to(device)
-    # A new thread starts on GPU 0, and pinning there would give every rank a context on it.
+    # A new thread starts on GPU 0, and pinning memory there would give every rank a context on it.
     with torch.cuda.device(device):
         return tensor.pin_memory().to(device, non_blocking=True)
 
 
 @dataclass(frozen=True)
-class Padding:
-    """How to view flat rows as a few rectangles, each of neighbouring sequences, and back."""
+class PaddedBuckets:
+    """The indices that turn flat rows into a few padded buckets of neighbouring sequences, and back."""
 
-    pad: Tensor  # the flat row for each cell of the rectangles; spare cells repeat a real row
+    pad: Tensor  # the flat row for each cell of the buckets; a padding cell repeats a real row
     unpad: Tensor  # the cell of each flat row
-    real: list[Tensor]  # for each rectangle, [sequences, width]: which cells hold a token
+    masks: list[Tensor]  # for each bucket, [sequences, length]: which cells hold a token
 
-    def by_head(self, flat: Tensor) -> list[Tensor]:
-        """From [tokens, heads, size] to each rectangle's [sequences, heads, width, size]."""
-        cells = flat.index_select(0, self.pad).split([real.numel() for real in self.real])
-        return [part.unflatten(0, real.shape).transpose(1, 2) for part, real in zip(cells, self.real, strict=True)]
+    def split(self, flat: Tensor) -> list[Tensor]:
+        """Turn [tokens, ...] into one [sequences, length, ...] for each bucket."""
+        cells = flat.index_select(0, self.pad).split([mask.numel() for mask in self.masks])
+        return [bucket.unflatten(0, mask.shape) for bucket, mask in zip(cells, self.masks, strict=True)]
 
-    def flat(self, rectangles: list[Tensor]) -> Tensor:
-        """The reverse of `by_head`."""
-        return torch.cat([each.transpose(1, 2).flatten(0, 1) for each in rectangles]).index_select(0, self.unpad)
+    def join(self, buckets: list[Tensor]) -> Tensor:
+        """Undo `split`."""
+        return torch.cat([bucket.flatten(0, 1) for bucket in buckets]).index_select(0, self.unpad)
+
+    real = property(lambda self: self.masks)  # TRANSITIONAL
 
 
-class Layout:
-    """Where each sequence lies in a flat tensor. Sequences sorted by length waste least on padding."""
+class SequenceLayout:
+    """Where each sequence lies in a flat tensor. Sequences that are sorted by length need the least padding."""
 
     def __init__(
         self, lengths: Integers, device: torch.device, cuts: Sequence[int] | None = None, spare: int = 0
     ) -> None:
-        """`spare` rows follow the sequences, belong to none, and get copies of the first row."""
+        """`cuts` are the buckets' boundaries. The `spare` rows after the last sequence get copies of the first row."""
         self.lengths, self.device, self.spare = lengths, device, spare
         self.longest = int(lengths.max())
-        self.cuts = cuts or _cuts_between_lengths(lengths)
+        self.cuts = cuts or _bucket_boundaries(lengths)
 
-    def keeping(self, rows: Integers) -> "Layout":
-        """The layout of these ascending flat rows, which include at least one of every sequence."""
+    def select(self, rows: Integers) -> "SequenceLayout":
+        """Return the layout of these ascending flat rows, which must include a row of every sequence."""
         owners = np.searchsorted(np.cumsum(self.lengths), rows, side="right")
-        return Layout(np.bincount(owners, minlength=len(self.lengths)), self.device, self.cuts)
+        return SequenceLayout(np.bincount(owners, minlength=len(self.lengths)), self.device, self.cuts)
 
     @cached_property
-    def boundaries(self) -> Tensor:
+    def cu_seqlens(self) -> Tensor:
+        """The cumulative sequence lengths, as flash attention takes them."""
         return to_device(np.append(0, np.cumsum(self.lengths)).astype(np.int32), self.device)
 
     @cached_property
-    def rectangle(self) -> Padding:
-        """All the sequences padded to the longest."""
-        return Layout(self.lengths, self.device, [0, len(self.lengths)]).padding
-
-    def padded(self, flat: Tensor) -> tuple[Tensor, Tensor]:
-        """[sequences, longest, ...] and which cells of it are real. The others repeat a real one."""
-        [real] = self.rectangle.real
-        return flat.index_select(0, self.rectangle.pad).unflatten(0, real.shape), real
-
-    @cached_property
-    def padding(self) -> Padding:
+    def buckets(self) -> PaddedBuckets:
         starts = starts_of(self.lengths)
-        rows, real = [], []
+        rows, masks = [], []
         for first, last in pairwise(self.cuts):
             lengths = self.lengths[first:last, None]
             columns = np.arange(lengths.max())
             rows.append((starts[first:last, None] + np.minimum(columns, lengths - 1)).ravel())
-            real.append(columns < lengths)
-        cells = np.flatnonzero(np.concatenate([mask.ravel() for mask in real]))
-        return Padding(
+            masks.append(columns < lengths)
+        cells = np.flatnonzero(np.concatenate([mask.ravel() for mask in masks]))
+        return PaddedBuckets(
             pad=to_device(np.concatenate(rows), self.device),
             unpad=to_device(np.pad(cells, (0, self.spare)), self.device),
-            real=[to_device(mask, self.device) for mask in real],
+            masks=[to_device(mask, self.device) for mask in masks],
         )
 
+    @cached_property
+    def _one_bucket(self) -> PaddedBuckets:
+        return SequenceLayout(self.lengths, self.device, [0, len(self.lengths)]).buckets
 
-def _cuts_between_lengths(lengths: Integers, spread: float = 1.3, fewest: int = 4) -> list[int]:
-    """Start a new rectangle when lengths drift apart, unless the current one is too small to be worth it."""
+    def padded(self, flat: Tensor) -> tuple[Tensor, Tensor]:
+        """Return [sequences, longest, ...] and its attention mask. A padding cell repeats a real one."""
+        return self._one_bucket.split(flat)[0], self._one_bucket.masks[0]
+
+    def unpadded(self, padded: Tensor) -> Tensor:
+        """Undo `padded`."""
+        return padded.flatten(0, 1)[self._one_bucket.unpad]
+
+    padding = property(lambda self: self.buckets)  # TRANSITIONAL
+    rectangle = property(lambda self: self._one_bucket)  # TRANSITIONAL
+
+
+def _bucket_boundaries(lengths: Integers, spread: float = 1.3, fewest: int = 4) -> list[int]:
+    """Start a new bucket when the lengths drift apart, unless the current one has too few sequences."""
     cuts, anchor = [0], lengths[0]
     for index, length in enumerate(lengths.tolist()):
         if index - cuts[-1] >= fewest and not anchor / spread <= length <= anchor * spread:
@@ -111,51 +126,30 @@ def _cuts_between_lengths(lengths: Integers, spread: float = 1.3, fewest: int = 
 
 
 @dataclass
-class Probe:
-    """Looking inside one forward pass, and switching parts of it off."""
+class Inspector:
+    """Ablates heads and layers in one forward pass, and collects the attention weights that it computes."""
 
-    heads_on: Tensor | None = None  # [layers, heads]; multiplies each head's output
+    heads_on: Tensor | None = None  # [layers, heads], which multiplies each head's output
     layers_off: frozenset[int] = frozenset()
-    pooling: Tensor | None = None  # filled by a head that pools by attention: [sequences, longest]
-    records: bool = False
-    # Filled if it `records`: the first layer's input, whose gradient can be asked for, and each layer's weights.
-    embedded: Tensor | None = None
-    attention: list[Tensor] = field(default_factory=list)
-    head_outputs: list[Tensor] | None = None  # if a list, each layer adds its [tokens, heads, head size]
+    pooling: Tensor | None = None  # filled by attention pooling with its weights, [sequences, longest]
+    records: bool = False  # whether to fill the next two fields
+    embedded: Tensor | None = None  # the first layer's input, as a leaf whose gradient can be asked for
+    attention: list[Tensor] = field(default_factory=list)  # each layer's attention weights
 
 
 @dataclass(frozen=True)
-class Packed:
-    """The encoder's input. Every tensor has one entry per real token."""
+class PackedBatch:
+    """The encoder's input. The first four tensors have one entry for each token."""
 
     ids: Tensor
     segments: Tensor
     positions: Tensor
     noise_keys: Tensor  # see `keyed_dropout`
-    layout: Layout
-    wanted: Tensor  # the rows whose final states are read
-    wanted_layout: Layout
-    # If given, a token sees only those whose turn is even and no later than its own.
-    turns: Tensor | None = None
-    probe: Probe = field(default_factory=Probe)
-
-    def wanting_all(self) -> Self:
-        return replace(self, wanted=torch.arange(len(self.ids), device=self.ids.device), wanted_layout=self.layout)
-
-    def rounded(self) -> Self:
-        """With spare rows, so that the matrix products have few sizes."""
-        spare, spare_wanted = (rounded_rows(len(each), self.ids.device) - len(each) for each in (self.ids, self.wanted))
-        if not (spare or spare_wanted) or self.probe.records:
-            return self
-        layout, wanted = self.layout, self.wanted_layout
-        return replace(
-            self,
-            **{name: F.pad(getattr(self, name), (0, spare)) for name in ("ids", "segments", "positions", "noise_keys")},
-            turns=None if self.turns is None else F.pad(self.turns, (0, spare)),
-            layout=Layout(layout.lengths, layout.device, layout.cuts, spare),
-            wanted=F.pad(self.wanted, (0, spare_wanted)),
-            wanted_layout=Layout(wanted.lengths, wanted.device, wanted.cuts, spare_wanted),
-        )
+    layout: SequenceLayout
+    output_rows: Tensor  # the tokens whose final states are computed
+    output_layout: SequenceLayout
+    mask_function: MaskFunction | None = None  # restricts attention within each sequence
+    inspector: Inspector = field(default_factory=Inspector)
 
     @classmethod
     def build(
@@ -166,26 +160,52 @@ class Packed:
         *,
         segments: Integers | None = None,
         noise_keys: Integers | None = None,
-        wanted: Integers | None = None,
+        output_rows: Integers | None = None,
         positions: Integers | None = None,
-        turns: Integers | None = None,
+        wanted: Integers | None = None,  # TRANSITIONAL
     ) -> Self:
-        """By default the text is one segment and only each sequence's first token is wanted."""
-        layout = Layout(lengths, device)
-        wanted = starts_of(lengths) if wanted is None else wanted
+        """Copy a batch to the device. By default it has one segment, and only the first tokens are output."""
+        output_rows = wanted if output_rows is None else output_rows  # TRANSITIONAL
+        layout = SequenceLayout(lengths, device)
+        output_rows = starts_of(lengths) if output_rows is None else output_rows
         return cls(
             ids=to_device(ids, device),
             segments=to_device(np.zeros_like(ids) if segments is None else segments, device),
             positions=to_device(offsets_within(lengths) if positions is None else positions, device),
             noise_keys=to_device(np.arange(len(ids)) if noise_keys is None else noise_keys, device),
             layout=layout,
-            wanted=to_device(wanted, device),
-            wanted_layout=layout.keeping(wanted),
-            turns=None if turns is None else to_device(turns, device),
+            output_rows=to_device(output_rows, device),
+            output_layout=layout.select(output_rows),
+        )
+
+    def wanting_all(self) -> Self:
+        """Return the batch with every token as an output row."""
+        return replace(self, output_rows=torch.arange(len(self.ids), device=self.ids.device), output_layout=self.layout)
+
+    def with_spare_rows(self) -> Self:
+        """Return the batch with spare rows at its end, so that the matrix products have few distinct sizes."""
+        spare, spare_outputs = (spare_rows(len(each), self.ids.device) for each in (self.ids, self.output_rows))
+        if not (spare or spare_outputs) or self.inspector.records:
+            return self
+        inputs, outputs = self.layout, self.output_layout
+        return replace(
+            self,
+            ids=F.pad(self.ids, (0, spare)),
+            segments=F.pad(self.segments, (0, spare)),
+            positions=F.pad(self.positions, (0, spare)),
+            noise_keys=F.pad(self.noise_keys, (0, spare)),
+            layout=SequenceLayout(inputs.lengths, inputs.device, inputs.cuts, spare),
+            output_rows=F.pad(self.output_rows, (0, spare_outputs)),
+            output_layout=SequenceLayout(outputs.lengths, outputs.device, outputs.cuts, spare_outputs),
         )
 
 
-def mean_of(states: Tensor, batch: Packed) -> Tensor:
-    """From every token's state to each sequence's mean."""
-    padded, real = batch.layout.padded(states)
-    return (padded * real[..., None]).sum(dim=1) / real.sum(dim=1, keepdim=True)
+def mean_pool(states: Tensor, batch: PackedBatch) -> Tensor:
+    """Return the mean of each sequence's token states."""
+    padded, mask = batch.layout.padded(states)
+    return (padded * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
+
+
+Packed = PackedBatch  # MOVED
+Probe = Inspector  # MOVED
+mean_of = mean_pool  # MOVED

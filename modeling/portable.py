@@ -1,4 +1,4 @@
-"""Our models as `transformers` classes. A model that is not a stock BERT or ALBERT carries this code with it."""
+"""Our models as `transformers` classes. A model that no stock class computes is saved with this code."""
 
 from dataclasses import asdict
 from typing import Any, ClassVar
@@ -15,13 +15,16 @@ from transformers.modeling_outputs import (
     TokenClassifierOutput,
 )
 
-from .classifiers import ClassifierShape, PooledClassifier
+from .bilm import neighbour_states
+from .classifiers import ClassifierConfig, PooledClassifier
+from .config import EncoderConfig
 from .heads import PretrainingModel
-from .packing import Packed
-from .shape import Shape
+from .packing import PackedBatch
 
 
 class TuitbertConfig(PretrainedConfig):
+    """Holds the fields of an `EncoderConfig` or of a `ClassifierConfig`."""
+
     model_type = "tuitbert"
 
     def __init__(self, encoder: dict | None = None, classifier: dict | None = None, **others: Any) -> None:
@@ -29,42 +32,42 @@ class TuitbertConfig(PretrainedConfig):
         super().__init__(**others)
 
     @classmethod
-    def of(cls, shape: Shape | ClassifierShape, **others: Any) -> "TuitbertConfig":
-        if isinstance(shape, Shape):
-            config = cls(encoder=asdict(shape), **others)
+    def of(cls, ours: EncoderConfig | ClassifierConfig, **others: Any) -> "TuitbertConfig":
+        """Wrap one of our configurations, and name the classes that the `Auto*` classes should load."""
+        if isinstance(ours, EncoderConfig):
+            config = cls(encoder=asdict(ours), **others)
             classes = {"AutoModelForMaskedLM": TuitbertForMaskedLM, "AutoModel": TuitbertModel}
-        elif shape.pooling == "none":
-            config = cls(classifier=asdict(shape), **others)
+        elif ours.pooling == "none":
+            config = cls(classifier=asdict(ours), **others)
             classes = {"AutoModelForTokenClassification": TuitbertForTokenClassification}
         else:
-            config = cls(classifier=asdict(shape), **others)
+            config = cls(classifier=asdict(ours), **others)
             classes = {"AutoModelForSequenceClassification": TuitbertForSequenceClassification}
         config.architectures = [next(iter(classes.values())).__name__]
         config.auto_map = {auto: f"portable.{each.__name__}" for auto, each in {"AutoConfig": cls, **classes}.items()}
         return config
 
 
-class Portable(PreTrainedModel):
+class TuitbertPreTrainedModel(PreTrainedModel):
     config_class = TuitbertConfig
     base_model_prefix = "model"
     _no_split_modules: ClassVar = []
 
     def _init_weights(self, module: torch.nn.Module) -> None:
-        """The modules set their own starting weights."""
+        """Do nothing, because our modules initialise themselves."""
 
 
-class TuitbertModel(Portable):
+class TuitbertModel(TuitbertPreTrainedModel):
     def __init__(self, config: TuitbertConfig) -> None:
         super().__init__(config)
-        self.model = PretrainingModel(Shape.from_dict(config.encoder or {}))
+        self.model = PretrainingModel(EncoderConfig.from_dict(config.encoder or {}))
         self.post_init()
 
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, token_type_ids: Tensor | None = None, **_: Any
     ) -> Any:
-        batch, real = packed(input_ids, attention_mask, token_type_ids)
-        flat = self.model.encoder(batch.wanting_all())
-        return BaseModelOutput(flat.new_zeros(*real.shape, flat.shape[1]).index_put((real,), flat))
+        batch, mask = _unpad_inputs(input_ids, attention_mask, token_type_ids)
+        return BaseModelOutput(_pad_outputs(self.model.encoder(batch.wanting_all()), mask))
 
 
 class TuitbertForMaskedLM(TuitbertModel):
@@ -76,20 +79,20 @@ class TuitbertForMaskedLM(TuitbertModel):
         labels: Tensor | None = None,
         **_: Any,
     ) -> Any:
-        states, words = super().forward(input_ids, attention_mask, token_type_ids)[0], self.model.word_logits
-        if self.model.shape.reading == "two-way":  # a word's two neighbours foretell it
-            before, after = torch.zeros_like(input_ids), torch.ones_like(input_ids)
-            logits: Any = (words(states.roll(1, dims=1), before) + words(states.roll(-1, dims=1), after)) / 2
+        states = super().forward(input_ids, attention_mask, token_type_ids)[0]
+        if self.model.config.bilm_directions:
+            before, after = map(self.model.word_logits, neighbour_states(states))
+            logits: Any = (before + after) / 2
         else:
-            logits = words(states)
+            logits = self.model.word_logits(states)
         loss: Any = None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten())
         return MaskedLMOutput(loss, logits)
 
 
-class TuitbertForSequenceClassification(Portable):
+class TuitbertForSequenceClassification(TuitbertPreTrainedModel):
     def __init__(self, config: TuitbertConfig) -> None:
         super().__init__(config)
-        self.model = PooledClassifier(ClassifierShape.from_dict(config.classifier or {}), len(config.id2label or {}))
+        self.model = PooledClassifier(ClassifierConfig.from_dict(config.classifier or {}), len(config.id2label or {}))
         self.post_init()
 
     def forward(
@@ -100,7 +103,7 @@ class TuitbertForSequenceClassification(Portable):
         labels: Tensor | None = None,
         **_: Any,
     ) -> Any:
-        logits = self.model(packed(input_ids, attention_mask, token_type_ids)[0])
+        logits = self.model(_unpad_inputs(input_ids, attention_mask, token_type_ids)[0])
         loss: Any = None if labels is None else self.loss_function(labels, logits, self.config)
         return SequenceClassifierOutput(loss, logits)
 
@@ -114,19 +117,25 @@ class TuitbertForTokenClassification(TuitbertForSequenceClassification):
         labels: Tensor | None = None,
         **_: Any,
     ) -> Any:
-        batch, real = packed(input_ids, attention_mask, token_type_ids)
-        flat = self.model(batch)
-        logits: Any = flat.new_zeros(*real.shape, flat.shape[1]).index_put((real,), flat)
+        batch, mask = _unpad_inputs(input_ids, attention_mask, token_type_ids)
+        logits = _pad_outputs(self.model(batch), mask)
         loss: Any = None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten())
         return TokenClassifierOutput(loss, logits)
 
 
-def packed(ids: Tensor, mask: Tensor | None, segments: Tensor | None) -> tuple[Packed, Tensor]:
-    """A padded batch without its padding, and which of its cells were real."""
-    real = torch.ones_like(ids, dtype=torch.bool) if mask is None else mask.bool()
+def _unpad_inputs(ids: Tensor, attention_mask: Tensor | None, segments: Tensor | None) -> tuple[PackedBatch, Tensor]:
+    """Return a padded batch as a packed one, and its attention mask as booleans."""
+    mask = torch.ones_like(ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
 
     def on_host(tensor: Tensor) -> np.ndarray:
         return tensor.long().cpu().numpy()
 
-    flat_segments = None if segments is None else on_host(segments[real])
-    return Packed.build(on_host(ids[real]), on_host(real.sum(dim=1)), ids.device, segments=flat_segments), real
+    flat_segments = None if segments is None else on_host(segments[mask])
+    return PackedBatch.build(on_host(ids[mask]), on_host(mask.sum(dim=1)), ids.device, segments=flat_segments), mask
+
+
+def _pad_outputs(flat: Tensor, mask: Tensor) -> Any:
+    return flat.new_zeros(*mask.shape, flat.shape[1]).index_put((mask,), flat)
+
+
+Portable = TuitbertPreTrainedModel  # MOVED

@@ -1,1 +1,1 @@
-"""Small networks on word vectors, and pooling by attention."""
+"""Small networks on word vectors, and attention pooling."""

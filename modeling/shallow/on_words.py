@@ -1,57 +1,62 @@
-"""Small networks on frozen word vectors. Each gives every word a state, `shape.hidden` wide, for a head to pool."""
+"""Small networks on frozen word vectors. Each gives every word a state of size `hidden`, for a head to pool."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..encoder import Layers, sinusoids
+from ..config import EncoderConfig
+from ..encoder import LayerStack, sinusoids
 from ..hierarchy import LstmLevel, through_lstm
-from ..packing import Packed, offsets_within, to_device
-from ..products import keyed_dropout
-from ..shape import Shape
+from ..ops import keyed_dropout
+from ..packing import PackedBatch, offsets_within, to_device
 
-WINDOWS = (3, 4, 5)  # of the convolutions, in words
+KERNEL_SIZES = (3, 4, 5)  # the CNN's kernel sizes, in words
 
 
-class WordVectors(nn.Module):
-    def __init__(self, shape: Shape) -> None:
+class WordVectorEncoder(nn.Module):
+    """The base class, which holds the frozen table of word vectors."""
+
+    def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        self.shape = shape
-        self.embeddings = nn.Embedding(shape.vocab_size, shape.embedding).requires_grad_(False)
+        self.config = config
+        self.embeddings = nn.Embedding(config.vocab_size, config.embedding).requires_grad_(False)
 
     @property
     def dropout(self) -> float:
-        return self.shape.dropout if self.training else 0.0
+        return self.config.dropout if self.training else 0.0
 
     def after_pooling(self, vectors: Tensor, noise_keys: Tensor) -> Tensor:
+        """Apply the layers or the dropout that follow the pooling."""
         return vectors
 
+    shape = property(lambda self: self.config)  # TRANSITIONAL
 
-class TransformerWords(WordVectors):
-    """González et al.'s TE."""
 
-    def __init__(self, shape: Shape) -> None:
-        super().__init__(shape)
-        self.layers = Layers(shape)
+class WordTransformerEncoder(WordVectorEncoder):
+    """The transformer encoder (TE) of González et al."""
 
-    def forward(self, batch: Packed) -> Tensor:
-        # Every word takes the key of its text's first, so a dropped channel is gone from the whole text.
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.layers = LayerStack(config)
+
+    def forward(self, batch: PackedBatch) -> Tensor:
+        # This is spatial dropout: every word takes the key of its text's first word, and so the same mask.
         firsts = torch.arange(len(batch.ids), device=batch.ids.device) - batch.positions
         words = keyed_dropout(self.embeddings(batch.ids), batch.noise_keys[firsts], self.dropout)
-        if self.shape.position_encoding == "sinusoidal":
-            words = words + sinusoids(batch.positions, self.shape.hidden)
-        return self.layers.last(words, batch, dropout=0.0)
+        if self.config.position_encoding == "sinusoidal":
+            words = words + sinusoids(batch.positions, self.config.hidden)
+        return self.layers.final_states(words, batch, dropout=0.0)
 
 
-class AveragedWords(WordVectors):
-    """Iyyer et al.'s DAN, whose layers follow the pooling."""
+class DanEncoder(WordVectorEncoder):
+    """The deep averaging network of Iyyer et al., with word dropout. Its layers follow the pooling."""
 
-    def __init__(self, shape: Shape) -> None:
-        super().__init__(shape)
-        widths = [shape.embedding, *[shape.hidden] * shape.layers]
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        widths = [config.embedding, *[config.hidden] * config.layers]
         self.layers = nn.ModuleList(map(nn.Linear, widths, widths[1:]))
 
-    def forward(self, batch: Packed) -> Tensor:
+    def forward(self, batch: PackedBatch) -> Tensor:
         words = self.embeddings(batch.ids)
         return words * keyed_dropout(torch.ones_like(words[:, :1]), batch.noise_keys, self.dropout)
 
@@ -61,43 +66,52 @@ class AveragedWords(WordVectors):
         return vectors
 
 
-class LstmWords(WordVectors):
-    """A forward LSTM. The query of the attention that pools it is stored with it."""
+class AttentionLstmEncoder(WordVectorEncoder):
+    """A forward LSTM, which also holds the query of its attention pooling."""
 
-    def __init__(self, shape: Shape, *attention: str) -> None:
-        super().__init__(shape)
-        self.level = LstmLevel(shape.embedding, shape.hidden, shape.dropout, *attention)
+    def __init__(self, config: EncoderConfig, *attention: str) -> None:
+        super().__init__(config)
+        self.level = LstmLevel(config.embedding, config.hidden, config.dropout, *attention)
 
-    def forward(self, batch: Packed) -> Tensor:
+    def forward(self, batch: PackedBatch) -> Tensor:
         return self.level.read(self.embeddings(batch.ids), batch)
 
 
-class TwoWayLstmWords(WordVectors):
-    """Half of a word's state has read the text up to it, and half has read back to it from the end."""
+class BiLstmEncoder(WordVectorEncoder):
+    """A bidirectional LSTM, with half of the hidden size in each direction."""
 
-    def __init__(self, shape: Shape) -> None:
-        super().__init__(shape)
-        self.forwards, self.backwards = (nn.LSTM(shape.embedding, shape.hidden // 2, batch_first=True) for _ in "fb")
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.forwards = nn.LSTM(config.embedding, config.hidden // 2, batch_first=True)
+        self.backwards = nn.LSTM(config.embedding, config.hidden // 2, batch_first=True)
 
-    def forward(self, batch: Packed) -> Tensor:
+    def forward(self, batch: PackedBatch) -> Tensor:
         words, lengths = keyed_dropout(self.embeddings(batch.ids), batch.noise_keys, self.dropout), batch.layout.lengths
         mirrored = to_device(lengths.cumsum().repeat(lengths) - 1 - offsets_within(lengths), words.device)
         backwards = through_lstm(self.backwards, words[mirrored], batch)[mirrored]
         return torch.cat([through_lstm(self.forwards, words, batch), backwards], dim=1)
 
 
-class ConvolvedWords(WordVectors):
-    """Kim's CNN. A word's state is that of the windows which it opens."""
+class CnnEncoder(WordVectorEncoder):
+    """Kim's CNN. A word's state holds the features of the windows that start at it."""
 
-    def __init__(self, shape: Shape) -> None:
-        super().__init__(shape)
-        self.filters = nn.ModuleList(nn.Conv1d(shape.embedding, shape.hidden // len(WINDOWS), each) for each in WINDOWS)
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.filters = nn.ModuleList(nn.Conv1d(config.embedding, config.hidden // len(KERNEL_SIZES), each) for each in KERNEL_SIZES)
 
-    def forward(self, batch: Packed) -> Tensor:
-        words, real = batch.layout.padded(self.embeddings(batch.ids))
-        channels = (words * real[..., None]).mT
-        found = [each(F.pad(channels, (0, size - 1))) for each, size in zip(self.filters, WINDOWS, strict=True)]
-        return torch.cat(found, dim=1).mT.flatten(0, 1)[batch.layout.rectangle.unpad].relu()
+    def forward(self, batch: PackedBatch) -> Tensor:
+        words, mask = batch.layout.padded(self.embeddings(batch.ids))
+        channels = (words * mask[..., None]).mT
+        features = [each(F.pad(channels, (0, size - 1))) for each, size in zip(self.filters, KERNEL_SIZES, strict=True)]
+        return batch.layout.unpadded(torch.cat(features, dim=1).mT).relu()
 
     def after_pooling(self, vectors: Tensor, noise_keys: Tensor) -> Tensor:
         return keyed_dropout(vectors, noise_keys, self.dropout)
+
+
+TransformerWords = WordTransformerEncoder  # MOVED
+AveragedWords = DanEncoder  # MOVED
+LstmWords = AttentionLstmEncoder  # MOVED
+TwoWayLstmWords = BiLstmEncoder  # MOVED
+ConvolvedWords = CnnEncoder  # MOVED
+WINDOWS = KERNEL_SIZES  # MOVED

@@ -1,6 +1,7 @@
-"""From a text's word states to one vector, by attention: the choices that Galassi et al. (2019) survey.
+"""Attention pooling, with the compatibility and distribution functions that Galassi et al. (2019) survey.
 
-States are [texts, words, width], and a mask of [texts, words] says which of them count.
+States are [texts, words, width] and masks are [texts, words]. A compatibility function maps queries and keys to scores
+of [texts, queries, keys]. A distribution function maps scores to weights, which are zero outside the mask.
 """
 
 from collections.abc import Callable
@@ -10,15 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..attention import UNREACHABLE
+from ..attention import MASKED_SCORE
 
-PLACES = 128  # that `location` tells apart
-SPREAD = 3.0  # the deviation of the Gaussian window, in words
+MAX_LOCATIONS = 128  # the positions that location-based attention tells apart
+GAUSSIAN_SIGMA = 3.0  # the standard deviation of the Gaussian window, in words
 
 
 class Dot(nn.Module):
-    """Like every compatibility function, it maps queries and keys to scores of [texts, queries, keys]."""
-
     def __init__(self, width: int, scaled: bool = False) -> None:
         super().__init__()
         self.factor = width**-0.5 if scaled else 1.0
@@ -55,20 +54,18 @@ class Additive(nn.Module):
 class Location(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.places = nn.Linear(width, PLACES)
+        self.places = nn.Linear(width, MAX_LOCATIONS)
 
     def forward(self, queries: Tensor, keys: Tensor) -> Tensor:
-        return self.places(queries)[..., torch.arange(keys.shape[1], device=keys.device).clamp(max=PLACES - 1)]
+        return self.places(queries)[..., torch.arange(keys.shape[1], device=keys.device).clamp(max=MAX_LOCATIONS - 1)]
 
 
 class Softmax(nn.Module):
-    """Like every distribution, it maps scores to weights, which are zero outside the mask."""
-
     def __init__(self, width: int) -> None:
         super().__init__()
 
     def forward(self, scores: Tensor, states: Tensor, mask: Tensor) -> Tensor:
-        return scores.masked_fill(~mask, UNREACHABLE).softmax(dim=1) * mask
+        return scores.masked_fill(~mask, MASKED_SCORE).softmax(dim=1) * mask
 
 
 class Sigmoid(Softmax):
@@ -77,7 +74,7 @@ class Sigmoid(Softmax):
 
 
 class GaussianWindow(Softmax):
-    """Around a place that the text's mean state predicts (Luong et al., 2015)."""
+    """Local attention around a position that the text's mean state predicts (Luong et al., 2015)."""
 
     def __init__(self, width: int) -> None:
         super().__init__(width)
@@ -86,7 +83,7 @@ class GaussianWindow(Softmax):
     def forward(self, scores: Tensor, states: Tensor, mask: Tensor) -> Tensor:
         lengths = mask.sum(dim=1, keepdim=True).clamp(min=1)
         centres = (lengths - 1) * self.centre((states * mask[..., None]).sum(dim=1) / lengths).float()
-        return super().forward(scores - (mask.cumsum(dim=1) - 1 - centres) ** 2 / (2 * SPREAD**2), states, mask)
+        return super().forward(scores - (mask.cumsum(dim=1) - 1 - centres) ** 2 / (2 * GAUSSIAN_SIGMA**2), states, mask)
 
 
 COMPATIBILITIES: dict[str, Callable[[int], nn.Module]] = {
@@ -101,8 +98,8 @@ COMPATIBILITIES: dict[str, Callable[[int], nn.Module]] = {
 DISTRIBUTIONS = {"softmax": Softmax, "sigmoid": Sigmoid, "gaussian": GaussianWindow}
 
 
-class LearntQuery(nn.Linear):
-    """Weighs the words by their compatibility with one query, which is this layer's weight."""
+class AttentionPooling(nn.Linear):
+    """Weighs the words by their compatibility with one learnt query, which is this layer's weight."""
 
     def __init__(self, width: int, compatibility: str = "dot", distribution: str = "softmax") -> None:
         super().__init__(width, 1)
@@ -112,13 +109,13 @@ class LearntQuery(nn.Linear):
         return self.distribute(self.match(self.weight[None], states)[:, 0].float() + self.bias, states, mask)
 
     def pool(self, states: Tensor, mask: Tensor, segments: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Each text's vector, and the weights of its words."""
+        """Return each text's vector and the weights of its words."""
         weights = self.weights(states, mask)
         return (states * weights[..., None]).sum(dim=1), weights
 
 
 class CoAttention(nn.Module):
-    """Pools a text and its context apart, and weighs each word by its best match in the other."""
+    """Pools a text and its context separately, and weighs each word by its best match in the other."""
 
     def __init__(self, width: int, compatibility: str = "dot", distribution: str = "softmax") -> None:
         super().__init__()
@@ -127,10 +124,13 @@ class CoAttention(nn.Module):
 
     def pool(self, states: Tensor, mask: Tensor, segments: Tensor) -> tuple[Tensor, Tensor]:
         across = mask[:, :, None] & (segments[:, :, None] != segments[:, None, :])
-        best = self.match(states, states).float().masked_fill(~across, UNREACHABLE).amax(dim=1)
-        scores = best * across.any(dim=1)  # without a context, all words are alike
+        best = self.match(states, states).float().masked_fill(~across, MASKED_SCORE).amax(dim=1)
+        scores = best * across.any(dim=1)  # without a context, all words get the same score
         weights = torch.stack([self.distribute(scores, states, mask & (segments == side)) for side in (0, 1)], dim=1)
         return self.join((weights @ states).flatten(1)), weights.sum(dim=1)
 
 
-ATTENTIVE = {"attention": LearntQuery, "co-attention": CoAttention}
+ATTENTION_POOLINGS = {"attention": AttentionPooling, "co-attention": CoAttention}
+
+LearntQuery = AttentionPooling  # MOVED
+ATTENTIVE = ATTENTION_POOLINGS  # MOVED
