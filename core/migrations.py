@@ -62,8 +62,9 @@ _ADDED_CONFIG = {
     "tuitbert-summarizer": {"reading": {"mended": False}},
 }
 _CONVENTIONS_BY_NAME = {"robertuito": "robertuito", "cardiffnlp": "cardiffnlp--.*twitter"}
-# The modules of an encoder layer that release 0.1.0 stored under another name.
-_RENAMED_MODULES: dict[str, str] = {}
+# The modules of an encoder layer, and the other weights, that release 0.1.0 stored under another name.
+_RENAMED_MODULES = {"mix": "out_proj", "expand": "up_proj", "contract": "down_proj"}
+_RENAMED_WEIGHTS = {"training.to_teacher.weight": "training.teacher.projection.weight"}
 
 
 def first_defaults(kind: str, settings: Values) -> Values:
@@ -191,7 +192,8 @@ def weight_name(stored: str) -> str:
     """
     if re.search(r"\bstock\.", stored):
         return stored
-    return re.sub(r"(?<=\d\.)\w+(?=(\.weight|\.bias)?$)", lambda part: _RENAMED_MODULES.get(part[0], part[0]), stored)
+    name = _RENAMED_WEIGHTS.get(stored, stored)
+    return re.sub(r"(?<=\d\.)\w+(?=(\.weight|\.bias)?$)", lambda part: _RENAMED_MODULES.get(part[0], part[0]), name)
 
 
 def renamed_weights(stored: Mapping[str, T]) -> dict[str, T]:

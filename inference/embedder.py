@@ -1,4 +1,4 @@
-"""One vector for each text: the mean of an encoder's final states."""
+"""Sentence embeddings, as the mean of an encoder's final token states."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,24 +9,25 @@ from numpy.typing import NDArray
 
 from ..core.errors import UserError
 from ..modeling.classifiers import PooledClassifier
-from ..modeling.packing import mean_of
+from ..modeling.packing import mean_pool
 from ..tokenizer.conventions import with_conventions
 from ..tokenizer.encoding import TextEncoder
 from .classifier import Contexts
-from .encoders import classifier_on
 from .formats import TRANSFORMERS, format_of
-from .networks import batches_by_length, longest_input, pack
+from .networks import batches_by_length, classifier_from_encoder, max_input_length, pack
 from .neural import chosen_device
 
 
 class Embedder:
     def __init__(self, folder: Path, device: str | None = None, conventions: str = "auto", limit: int = 0) -> None:
+        """Load the encoder of any model. `limit` truncates texts to that many tokens, in place of its own length."""
         if format_of(folder).embedder != TRANSFORMERS.embedder:
             raise UserError(f"{folder} has no single encoder. Name an encoder, or a classifier fine-tuned from one.")
-        model, self.tokenizer = classifier_on(folder, labels=["", " "]), with_conventions(folder, conventions)
+        model = classifier_from_encoder(folder, labels=["", " "])  # its head is never used
+        self.tokenizer = with_conventions(folder, conventions)
         self.model: PooledClassifier = model.model.to(chosen_device(device)).eval()
         self.encoder, self.width = TextEncoder(self.tokenizer), self.model.classifier.in_features
-        self.max_length = min(limit or self.tokenizer.model_max_length, longest_input(model))
+        self.max_length = min(limit or self.tokenizer.model_max_length, max_input_length(model))
 
     @torch.no_grad()
     def embed(self, texts: Sequence[str], contexts: Contexts = None) -> NDArray[np.float32]:
@@ -35,5 +36,5 @@ class Embedder:
         vectors = weight.new_empty(len(texts), self.width)
         for rows in batches_by_length(sequences, weight.device):
             batch = pack([sequences[row] for row in rows], weight.device)
-            vectors[rows] = mean_of(self.model.encoder(batch.wanting_all()), batch).float()
+            vectors[rows] = mean_pool(self.model.encoder(batch.wanting_all()), batch).float()
         return vectors.cpu().numpy()

@@ -1,8 +1,9 @@
-"""Reading and writing `transformers` folders. Ours are read with the installed classes, never with copied code."""
+"""Reading and writing `transformers` folders. Ours are read with the installed classes, never with the code in them."""
 
-import re
+import ast
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +17,18 @@ from ..core import migrations
 from ..core.errors import UserError
 from ..core.files import read_json, write_json
 from ..core.privacy import without_paths
+from ..modeling.config import EncoderConfig
 from ..modeling.encoder import Encoder
 from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
-from ..modeling.shape import Shape
 from ..modeling.stock import stock_name
 from ..tokenizer.saving import save_beside_model
 from .formats import CONFIG, UNDOING, WEIGHTS, config_of, model_type
 
 PACKAGE = Path(__file__).parents[1]
-_RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]+\.)?(\w+) import", re.MULTILINE)
 
 
 def load_config(folder: str | Path) -> PreTrainedConfig:
+    """Return a folder's configuration, without running any code from it."""
     if (positions := config_of(Path(folder)).get("position_embedding_type")) in ("relative_key", "relative_key_query"):
         raise UserError(
             f"{folder} has {positions} positions, which transformers 5 ignores, so its states would be wrong. "
@@ -42,13 +43,14 @@ def load_config(folder: str | Path) -> PreTrainedConfig:
 
 
 def has_unmarked_pooling_layer(folder: str | Path) -> bool:
+    """Return whether this is an early `frozen` or `prototypes` classifier, whose last layer only pools."""
     with suppress(OSError, SafetensorError), safe_open(Path(folder) / WEIGHTS, "pt") as file:
         return migrations.ends_in_pooling_layer(config_of(Path(folder)), file)
     return False
 
 
-def encoder_config(folder: str | Path) -> PreTrainedConfig:
-    """The configuration without a last layer that only pools."""
+def backbone_config(folder: str | Path) -> PreTrainedConfig:
+    """Return the configuration of a model's encoder, without any last layer that only pools."""
     config = load_config(folder)
     if has_unmarked_pooling_layer(folder):
         config.num_hidden_layers -= 1
@@ -56,37 +58,41 @@ def encoder_config(folder: str | Path) -> PreTrainedConfig:
 
 
 def load_pretrained(auto: Any, folder: str | Path, fresh_head: bool = False, **options: Any) -> PreTrainedModel:
-    """Through a stock `auto` class, which would make up in silence any weight that is missing or does not fit."""
-    return _loaded(auto, folder, fresh_head, options)[0]
+    """Load a model with an `Auto*` class, and refuse it if a weight is missing or has the wrong shape.
+
+    transformers would initialise such a weight at random. With `fresh_head`, that is allowed outside the base model.
+    """
+    return _load_checked(auto, folder, fresh_head, options)[0]
 
 
 def trained_weights(auto: Any, folder: Path) -> dict[str, Tensor]:
-    """Without those of a head that the model lacks."""
-    model, made_up = _loaded(auto, folder, True, {})
-    return {name: tensor for name, tensor in model.state_dict().items() if name not in made_up}
+    """Return the state dict of a model, without the weights of any head that its folder lacks."""
+    model, initialised = _load_checked(auto, folder, True, {})
+    return {name: tensor for name, tensor in model.state_dict().items() if name not in initialised}
 
 
-def _loaded(auto: Any, folder: str | Path, fresh_head: bool, options: dict) -> tuple[PreTrainedModel, set[str]]:
+def _load_checked(auto: Any, folder: str | Path, fresh_head: bool, options: dict) -> tuple[PreTrainedModel, set[str]]:
+    """Return the model, and the names of the weights that were initialised at random."""
     if fresh_head and "config" not in options and has_unmarked_pooling_layer(folder):
         raise UserError(
             f"{folder} is a frozen or prototypes classifier, whose last layer is no part of its encoder. "
             "Name the encoder that it was made from."
         )
     try:
-        with _quietly():
+        with _silence_transformers():
             options |= {"dtype": torch.float32, "weights_only": True, "ignore_mismatched_sizes": True}
             model, report = auto.from_pretrained(folder, output_loading_info=True, **options)
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(f"{folder} holds no model that transformers can load: {error}") from error
-    made_up = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    initialised = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
     body = "" if model.base_model is model else f"{model.base_model_prefix}."
-    if needed := {name for name in made_up if not fresh_head or (name.startswith(body) and "pooler" not in name)}:
-        raise UserError(f"{folder}: the weight {min(needed)} is missing, or does not fit its config.json.")
-    return model, made_up
+    if required := {name for name in initialised if not fresh_head or (name.startswith(body) and "pooler" not in name)}:
+        raise UserError(f"{folder}: the weight {min(required)} is missing, or does not fit its config.json.")
+    return model, initialised
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _silence_transformers() -> Iterator[None]:
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -103,25 +109,25 @@ def load_weights(path: Path) -> dict[str, Tensor]:
     return migrations.renamed_weights(load_file(path))
 
 
-def own_weights(folder: Path) -> dict[str, Tensor]:
-    """Of a model that a `TuitbertConfig` describes."""
-    weights = load_weights(folder / WEIGHTS)
+def native_weights(folder: Path) -> dict[str, Tensor]:
+    """Return the weights of a model with a `TuitbertConfig`, also if it was saved in the form of a stock one."""
     if not (folder / UNDOING).exists():
-        return weights
-    original = read_json(folder / UNDOING)
-    renamed = {ours: weights[theirs] for ours, theirs in original["names"].items()}
-    return renamed | {name: torch.tensor(values) for name, values in original["weights"].items()}
+        return load_weights(folder / WEIGHTS)
+    original, stock = read_json(folder / UNDOING), load_file(folder / WEIGHTS)
+    unchanged = {ours: stock[theirs] for ours, theirs in original["names"].items()}
+    altered = {name: torch.tensor(values) for name, values in original["weights"].items()}
+    return migrations.renamed_weights(unchanged | altered)
 
 
-def encoder_weights(folder: str | Path, shape: Shape) -> dict[str, Tensor]:
-    """What an `Encoder` of this shape loads, from a pretrained model or a classifier."""
+def encoder_weights(folder: str | Path, config: EncoderConfig) -> dict[str, Tensor]:
+    """Return the state dict for an `Encoder` with this configuration, from a pretrained model or a classifier."""
     with torch.device("meta"):
-        names = list(Encoder(shape).state_dict())
+        names = list(Encoder(config).state_dict())
     if model_type(Path(folder)) == TuitbertConfig.model_type:
-        weights = own_weights(Path(folder))
+        weights = native_weights(Path(folder))
         return {name: weights[f"encoder.{name}"] for name in names}
-    weights = load_pretrained(AutoModel, folder, fresh_head=True, config=encoder_config(folder)).state_dict()
-    return {name: weights[stock_name(f"encoder.{name}", shape).partition(".")[2]] for name in names}
+    weights = load_pretrained(AutoModel, folder, fresh_head=True, config=backbone_config(folder)).state_dict()
+    return {name: weights[stock_name(f"encoder.{name}", config).partition(".")[2]] for name in names}
 
 
 def save_weights(model: nn.Module | Mapping[str, Tensor], folder: Path) -> None:
@@ -130,12 +136,12 @@ def save_weights(model: nn.Module | Mapping[str, Tensor], folder: Path) -> None:
     save_file(copies, folder / WEIGHTS, {"format": "pt"})
 
 
-def with_older_keys(config: dict[str, Any]) -> dict[str, Any]:
-    """transformers 5 leaves out the keys from which 4 reads a ModernBERT's positions, and 4 would assume others."""
+def with_v4_keys(config: dict[str, Any]) -> dict[str, Any]:
+    """Add the keys from which transformers 4 reads a ModernBERT's positions, which version 5 does not write."""
     if foreign := (config.get("classifier") or {}).get("foreign"):
-        return config | {"classifier": config["classifier"] | {"foreign": with_older_keys(foreign)}}
+        return config | {"classifier": config["classifier"] | {"foreign": with_v4_keys(foreign)}}
     if config.get("model_type") == "encoder-decoder":
-        return config | {"encoder": with_older_keys(config["encoder"])}
+        return config | {"encoder": with_v4_keys(config["encoder"])}
     if config.get("model_type") != "modernbert" or "rope_parameters" not in config:
         return config
     bases = {"global_rope_theta": "full_attention", "local_rope_theta": "sliding_attention"}
@@ -145,14 +151,15 @@ def with_older_keys(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def save_config(config: PreTrainedConfig, folder: Path) -> None:
+    """Write config.json, and the modelling code if no stock class computes the model."""
     config.save_pretrained(folder)
-    write_json(folder / CONFIG, without_paths(with_older_keys(config_of(folder))))
+    write_json(folder / CONFIG, without_paths(with_v4_keys(config_of(folder))))
     if isinstance(config, TuitbertConfig):
-        copy_code("modeling/portable.py", folder)
+        write_modeling_file("modeling/portable.py", folder)
 
 
 def save_tokenizer(tokenizer: PreTrainedTokenizerFast, max_length: int, folder: Path) -> None:
-    """With the settings that make stock transformers read a text exactly as training did."""
+    """Save a tokenizer with the settings that make stock transformers encode a text exactly as training did."""
     tokenizer.model_max_length = max_length
     tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
     save_beside_model(tokenizer, folder)
@@ -160,7 +167,7 @@ def save_tokenizer(tokenizer: PreTrainedTokenizerFast, max_length: int, folder: 
 
 def save_stock(model: PreTrainedModel, folder: Path) -> None:
     model.save_pretrained(folder)
-    write_json(folder / CONFIG, without_paths(with_older_keys(config_of(folder))))
+    write_json(folder / CONFIG, without_paths(with_v4_keys(config_of(folder))))
 
 
 def save_classifier(
@@ -176,19 +183,34 @@ def save_classifier(
     save_tokenizer(tokenizer, max_length, folder)
 
 
-def copy_code(module: str, folder: Path) -> None:
-    """Copy a module and all that it imports. transformers wants them side by side, so imports lose their folder."""
-    waiting, copied = [PACKAGE / module], set()
-    while waiting:
-        if (path := waiting.pop()) not in copied:
-            copied.add(path)
-            source = path.read_text("utf-8")
-            (folder / path.name).write_text(_RELATIVE_IMPORT.sub(r"from .\3 import", source), "utf-8")
-            for dots, packages, name in _RELATIVE_IMPORT.findall(source):
-                waiting.append(path.parents[len(dots) - 1].joinpath(*packages.split("."), f"{name}.py"))
-    entry = folder / Path(module).name
-    lines = sorted(f"from .{path.stem} import __name__ as _\n" for path in copied if path.name != entry.name)
-    with entry.open("a", encoding="utf-8") as file:
-        file.writelines(
-            ["\n\n# From a local folder, transformers 4 takes only the modules that this one names.\n", *lines]
-        )
+def write_modeling_file(module: str, folder: Path) -> None:
+    """Write a module and all the project's code that it imports as one self-contained file, for `trust_remote_code`."""
+    (folder / Path(module).name).write_text(_self_contained_source(PACKAGE / module), "utf-8")
+
+
+@cache
+def _self_contained_source(entry: Path) -> str:
+    """Join the modules in dependency order, without their relative imports.
+
+    They come to share one namespace, so no two may give one name different meanings. A test holds that.
+    """
+    sections: dict[Path, str] = {}
+
+    def add(path: Path) -> None:
+        if path in sections:
+            return
+        lines = path.read_text("utf-8").split("\n")
+        for node in reversed(ast.parse("\n".join(lines)).body):
+            if isinstance(node, ast.ImportFrom) and node.level and node.module:
+                add(path.parents[node.level - 1].joinpath(*node.module.split(".")).with_suffix(".py"))
+                aliases = [f"{each.asname} = {each.name}" for each in node.names if each.asname]
+                lines[node.lineno - 1 : node.end_lineno] = aliases
+        sections[path] = "\n".join([f"# From {path.relative_to(PACKAGE).as_posix()} in tuitbert.", *lines])
+
+    add(entry)
+    return "\n\n".join(sections.values())
+
+
+copy_code = write_modeling_file  # MOVED
+encoder_config = backbone_config  # MOVED
+with_older_keys = with_v4_keys  # MOVED

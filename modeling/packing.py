@@ -59,8 +59,6 @@ class PaddedBuckets:
         """Undo `split`."""
         return torch.cat([bucket.flatten(0, 1) for bucket in buckets]).index_select(0, self.unpad)
 
-    real = property(lambda self: self.masks)  # TRANSITIONAL
-
 
 class SequenceLayout:
     """Where each sequence lies in a flat tensor. Sequences that are sorted by length need the least padding."""
@@ -111,7 +109,6 @@ class SequenceLayout:
         """Undo `padded`."""
         return padded.flatten(0, 1)[self._one_bucket.unpad]
 
-    padding = property(lambda self: self.buckets)  # TRANSITIONAL
     rectangle = property(lambda self: self._one_bucket)  # TRANSITIONAL
 
 

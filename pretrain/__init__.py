@@ -1,1 +1,1 @@
-"""The encode and pretrain stages."""
+"""The encode stage and the pretrain stage. Start reading at `train.py`."""

@@ -1,4 +1,4 @@
-"""Saving and restoring a run. A checkpoint is a transformers folder, plus moments and counters."""
+"""Saving and restoring a run. A checkpoint is a `transformers` folder, with the optimizer's state and counters."""
 
 import json
 import math
@@ -6,7 +6,7 @@ import shutil
 import struct
 import uuid
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from safetensors import safe_open
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
+from ..core import migrations
 from ..core.errors import Failure
 from ..core.files import discard, empty_folder, link_or_copy, read_json, rename_durably, seal, write_json
 from ..core.precision import LossScale
@@ -25,58 +26,68 @@ from ..inference.folders import save_config
 from ..inference.formats import WEIGHTS
 from ..modeling.stock import TRAINING_ONLY, pretraining_config
 from ..tokenizer.saving import save_beside_model
-from .kept import (
+from .checkpoint_index import (
     CHECKPOINTS,
     FORMAT_VERSION,
     INDEX,
     STATE,
-    TRAINING_FILES,
     TRAINING_WEIGHTS,
     checkpoint_damage,
-    kept_checkpoints,
+    is_training_file,
+    list_checkpoints,
 )
 from .settings import PretrainSettings
-from .zero.engine import MOMENTS, Engine, Part
+from .zero.engine import Engine
 
 
 @dataclass
-class TrainingState:
-    """Everything besides tensors. The rate and all random numbers follow from the step and the position."""
+class TrainerState:
+    """The counters of a run. The learning rate and all random numbers follow from the step and the position."""
 
     step: int = 0
-    position: int = 0  # sequences taken from the stream
+    position: int = 0  # sequences taken from the data loader
     tokens: int = 0
-    updates: int = 0  # steps that changed the weights, for Adam's bias correction
+    updates: int = 0  # steps that changed the weights
     failed_in_a_row: int = 0
     recent_losses: list[float] = field(default_factory=list)
 
 
-def restore(folder: Path, engine: Engine) -> TrainingState:
-    """Load the moments into an engine that was built from this checkpoint's weights."""
-    for moment in MOMENTS:
-        with safe_open(folder / f"{moment}.safetensors", "pt") as file:
-            # A head that was frozen until now has no moments yet.
-            saved = set(file.keys())
-            engine.load_moment(moment, lambda name, saved=saved: file.get_tensor(name) if name in saved else None)
+def restore(folder: Path, engine: Engine) -> TrainerState:
+    """Load the optimizer's state into an engine that was built from this checkpoint's weights.
+
+    State that the checkpoint lacks stays zero, such as that of another optimizer or of a head that was frozen.
+    """
+    for state_name in engine.optimizer.rule.state_names:
+        if (path := folder / f"{state_name}.safetensors").exists():
+            _load_state(path, state_name, engine)
     saved = read_json(folder / STATE)
-    engine.scale = LossScale.under(engine.hardware.precision, **saved.pop("loss_scale", asdict(LossScale())))
-    state = TrainingState(**saved)
+    engine.loss_scale = LossScale.under(engine.hardware.precision, **saved.pop("loss_scale", asdict(LossScale())))
+    state = TrainerState(**saved)
     engine.optimizer.updates = state.updates
     return state
 
 
+def _load_state(path: Path, state_name: str, engine: Engine) -> None:
+    with safe_open(path, "pt") as file:
+        stored = {migrations.weight_name(name): name for name in file.keys()}  # noqa: SIM118 (it is no dict)
+        engine.load_state(state_name, lambda name: file.get_tensor(stored[name]) if name in stored else None)
+
+
 class Checkpoints:
+    """The checkpoints in a run's work folder. Each appears by an atomic rename, and any number of ranks can load it."""
+
     def __init__(
         self, work: Path, context: Context, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast
     ) -> None:
         self.context, self.settings, self.tokenizer = context, settings, tokenizer
         self.work, self.folder = work, work / CHECKPOINTS
 
-    def newest_intact(self) -> Path | None:
+    def latest_intact(self) -> Path | None:
+        """Return the latest checkpoint that is intact, and set any later ones aside. Every rank must call this."""
         return from_leader(self._set_damaged_aside() if self.context.leads else None)
 
     def _set_damaged_aside(self) -> Path | None:
-        for step, folder in reversed(kept_checkpoints(self.work).items()):
+        for step, folder in reversed(list_checkpoints(self.work).items()):
             if not (problems := checkpoint_damage(folder)):
                 return folder
             warn(
@@ -85,8 +96,8 @@ class Checkpoints:
             folder.rename(folder.with_name(f"damaged-{folder.name}-{uuid.uuid4().hex[:8]}"))
         return None
 
-    def save(self, engine: Engine, state: TrainingState) -> None:
-        """Every rank must call this. Tensors pass through rank 0 one at a time."""
+    def save(self, engine: Engine, state: TrainerState) -> None:
+        """Write a checkpoint. Every rank must call this, and the tensors pass through rank 0 one at a time."""
         if self.context.leads:
             draft = empty_folder(self.folder / ".draft")
             try:
@@ -96,26 +107,27 @@ class Checkpoints:
                 shutil.rmtree(draft, ignore_errors=True)
             self._prune()
         else:
-            for part, shapes in _contents(engine).values():
-                deque(engine.whole_tensors(part, shapes), maxlen=0)
+            for _, _, tensors in _tensor_files(engine):
+                deque(tensors, maxlen=0)
         wait_for_all()
 
-    def _write(self, folder: Path, engine: Engine, state: TrainingState) -> None:
-        for file, (part, shapes) in _contents(engine).items():
-            _stream_safetensors(folder / file, shapes, engine.whole_tensors(part, shapes), state.step)
-        save_config(pretraining_config(engine.shape), folder)
-        self.tokenizer.model_max_length = engine.shape.positions
-        if not engine.shape.segments:
+    def _write(self, folder: Path, engine: Engine, state: TrainerState) -> None:
+        for name, shapes, tensors in _tensor_files(engine):
+            _stream_safetensors(folder / name, shapes, tensors, state.step)
+        save_config(pretraining_config(engine.config), folder)
+        self.tokenizer.model_max_length = engine.config.positions
+        if not engine.config.segments:
             names = ["input_ids", "attention_mask"]
             self.tokenizer.model_input_names = self.tokenizer.init_kwargs["model_input_names"] = names
         save_beside_model(self.tokenizer, folder)
-        scale = {"loss_scale": asdict(engine.scale)} if engine.scale.value > 1 else {}
+        scale = {"loss_scale": asdict(engine.loss_scale)} if engine.loss_scale.value > 1 else {}
         write_json(folder / STATE, asdict(state) | {"updates": engine.optimizer.updates} | scale)
         milestone = state.step % self.settings.milestone_every == 0
         write_json(folder / INDEX, {"format_version": FORMAT_VERSION, "milestone": milestone, "files": seal(folder)})
 
     def _prune(self) -> None:
-        for folder in list(kept_checkpoints(self.work).values())[: -self.settings.resources.keep_last]:
+        """Delete the checkpoints that are neither recent nor milestones."""
+        for folder in list(list_checkpoints(self.work).values())[: -self.settings.resources.keep_last]:
             try:
                 milestone = read_json(folder / INDEX)["milestone"]
             except (OSError, ValueError, KeyError):
@@ -124,29 +136,30 @@ class Checkpoints:
                 discard(folder)
 
     def export(self) -> None:
-        """Make the output the last checkpoint's model, with the kept checkpoints inside. Links cost no space."""
-        kept = kept_checkpoints(self.work)
-        for folder in kept.values():
+        """Put the last checkpoint's model in the stage's output, with hard links to all the checkpoints."""
+        checkpoints = list_checkpoints(self.work)
+        for folder in checkpoints.values():
             shutil.copytree(folder, self.context.output / CHECKPOINTS / folder.name, copy_function=link_or_copy)
-        for path in kept[self.settings.last_step].iterdir():
-            if path.name not in TRAINING_FILES:
-                # A copy, so that damage to the model cannot also take its checkpoint.
+        for path in checkpoints[self.settings.last_step].iterdir():
+            if not is_training_file(path.name):
+                # The model is a copy, so that damage to it cannot also take its checkpoint.
                 shutil.copyfile(path, self.context.output / path.name)
 
 
-def _contents(engine: Engine) -> dict[str, tuple[Part, dict[str, torch.Size]]]:
-    """What each file of tensors holds. The model's own has nothing that its stock class would not know."""
-    own = {name: shape for name, shape in engine.shapes("weights").items() if not name.startswith(TRAINING_ONLY)}
-    others = {name: shape for name, shape in engine.shapes("weights").items() if name not in own}
-    files: dict[str, tuple[Part, dict[str, torch.Size]]] = {WEIGHTS: ("weights", own)}
-    files |= {TRAINING_WEIGHTS: ("weights", others)} if others else {}
-    for moment in MOMENTS:
-        files[f"{moment}.safetensors"] = moment, engine.shapes(moment)
-    return files
+def _tensor_files(engine: Engine) -> Iterator[tuple[str, dict[str, torch.Size], Iterator[Tensor]]]:
+    """Yield the name, the shapes and the tensors of each file. The model's own has only what its stock class knows."""
+    trained = engine.trained_shapes()
+    weights = trained | {name: tensor.shape for name, tensor in engine.frozen.items()}
+    model = {name: shape for name, shape in weights.items() if not name.startswith(TRAINING_ONLY)}
+    yield WEIGHTS, model, engine.gather(model)
+    if heads := {name: shape for name, shape in weights.items() if name not in model}:
+        yield TRAINING_WEIGHTS, heads, engine.gather(heads)
+    for state_name in engine.optimizer.rule.state_names:
+        yield f"{state_name}.safetensors", trained, engine.gather(trained, state_name)
 
 
 def _stream_safetensors(path: Path, shapes: Mapping[str, torch.Size], tensors: Iterable[Tensor], step: int) -> None:
-    """The library's writer needs every tensor in memory at once, which is what ZeRO is there to avoid."""
+    """Write a safetensors file one tensor at a time. The library's writer needs them all in memory, unlike ZeRO."""
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}
     end = 0
     for name, shape in shapes.items():

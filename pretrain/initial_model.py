@@ -1,4 +1,4 @@
-"""The model that a run starts from: random, another model's weights, or a checkpoint."""
+"""The model that a run starts from: random weights, another model's weights (`init`), or a checkpoint."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,36 +7,35 @@ import numpy as np
 import torch
 import torch.distributed as dist
 import transformers
-from safetensors.torch import load_file
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
 from ..core.errors import UserError
 from ..core.progress import warn
 from ..core.ranks import Hardware
-from ..inference.folders import trained_weights
+from ..core.stage import Context
+from ..inference.folders import load_weights, trained_weights
 from ..inference.formats import WEIGHTS, model_type
 from ..modeling.families import FAMILIES
 from ..modeling.heads import PretrainingModel
 from ..modeling.stock import load_stock
 from ..tokenizer.loading import load_tokenizer
-from .data.batches import Stream
-from .data.examples import Kind
-from .kept import INDEX, TRAINING_WEIGHTS, checkpoint_damage, kept_checkpoints
-from .objective import Objective
-from .origins import shape_to_go_on_with
-from .respelling import averaged, old_pieces
+from .checkpoint_index import INDEX, TRAINING_WEIGHTS, checkpoint_damage, list_checkpoints
+from .data.examples import ExampleKind
+from .data.loader import DataLoader
+from .embedding_transfer import source_pieces, transfer_embeddings
+from .objectives import ModelWithLoss
+from .planning import continued_config
 from .settings import PretrainSettings
-from .teacher import Teacher
 
 
 def branch_point(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> Path | None:
-    """The checkpoint that `resume_from` names. A finished run stands for its last."""
+    """Return the checkpoint that `resume_from` names, if any. A finished run stands for its last checkpoint."""
     if settings.resume_from is None:
         return None
     folder = Path(settings.resume_from)
     if not (folder / INDEX).exists():
-        folder = list(kept_checkpoints(folder).values())[-1]
+        folder = list(list_checkpoints(folder).values())[-1]
     if problems := checkpoint_damage(folder):
         raise UserError(f"resume_from: {folder} is damaged ({problems[0]}). Name an earlier checkpoint.")
     if (step := int(folder.name.removeprefix("step"))) >= settings.last_step:
@@ -46,49 +45,45 @@ def branch_point(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast)
     return folder
 
 
-def starting_objective(
-    stream: Stream,
-    tokenizer: PreTrainedTokenizerFast,
-    checkpoint: Path | None,
-    hardware: Hardware,
-    teacher: Teacher | None,
-) -> Objective:
-    settings = stream.settings
+def initial_model(
+    loader: DataLoader, tokenizer: PreTrainedTokenizerFast, checkpoint: Path | None, context: Context, hardware: Hardware
+) -> ModelWithLoss:
+    settings = loader.settings
     torch.manual_seed(settings.seed)
     if checkpoint:
-        objective = _restored(checkpoint, settings, hardware, teacher)
+        module = _from_checkpoint(checkpoint, settings, context, hardware)
     else:
-        model = (_adapted if settings.init else _random)(settings, tokenizer)
-        objective = Objective(model, hardware, teacher, settings.disagreement)
-    if settings.pair_objective == "none" or not stream.examples.kind_sizes[: Kind.SINGLE].any():
+        model = _from_pretrained(settings, tokenizer) if settings.init else _from_scratch(settings, tokenizer)
+        module = ModelWithLoss(model, settings, context, hardware)
+    if settings.pair_objective == "none" or not loader.examples.kind_sizes[: ExampleKind.SINGLE].any():
         # ZeRO gives an unused parameter a zero gradient, and LAMB would then decay it at the full rate.
-        objective.model.pooler.requires_grad_(False)
-        objective.model.pair_head.requires_grad_(False)
-    return objective
+        module.model.pooler.requires_grad_(False)
+        module.model.pair_head.requires_grad_(False)
+    return module
 
 
-def _restored(checkpoint: Path, settings: PretrainSettings, hardware: Hardware, teacher: Teacher | None) -> Objective:
-    shape = shape_to_go_on_with(checkpoint, settings, "resume_from")
-    if settings.max_length > shape.positions:
-        raise UserError(f"resume_from has {shape.positions} positions. For a greater max_length, use init.")
-    objective = Objective(PretrainingModel(shape), hardware, teacher, settings.disagreement)
-    load_stock(objective.model, shape, load_file(checkpoint / WEIGHTS))
-    if (checkpoint / TRAINING_WEIGHTS).exists():
-        parameters = objective.stock_parameters()
-        for name, tensor in load_file(checkpoint / TRAINING_WEIGHTS).items():
-            if name in parameters and parameters[name].shape == tensor.shape:  # a branch may have another teacher
+def _from_checkpoint(folder: Path, settings: PretrainSettings, context: Context, hardware: Hardware) -> ModelWithLoss:
+    config = continued_config(folder, settings, "resume_from")
+    if settings.max_length > config.positions:
+        raise UserError(f"resume_from has {config.positions} positions. For a greater max_length, use init.")
+    module = ModelWithLoss(PretrainingModel(config), settings, context, hardware)
+    load_stock(module.model, config, load_weights(folder / WEIGHTS))
+    if (folder / TRAINING_WEIGHTS).exists():
+        parameters = module.stored_parameters()
+        for name, tensor in load_weights(folder / TRAINING_WEIGHTS).items():
+            if name in parameters and parameters[name].shape == tensor.shape:  # a branch may have other loss terms
                 parameters[name].data.copy_(tensor)
-    return objective
+    return module
 
 
-def _random(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> PretrainingModel:
-    model = PretrainingModel(settings.shape(len(tokenizer), settings.max_length, _pad_id(tokenizer)))
+def _from_scratch(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> PretrainingModel:
+    model = PretrainingModel(settings.encoder_config(len(tokenizer), settings.max_length, _pad_id(tokenizer)))
     model.word_bias.data.copy_(_unigram_logits(settings))
     return model
 
 
 def _unigram_logits(settings: PretrainSettings) -> Tensor:
-    """Starting from these spares the first few hundred steps the job of learning them."""
+    """Return each token's log frequency. As the output bias, it spares the first steps the job of learning that."""
     frequencies = np.load(Path(settings.data) / "frequencies.npy") + 1
     return torch.from_numpy(np.log(frequencies / frequencies.sum()))
 
@@ -97,17 +92,18 @@ def _pad_id(tokenizer: PreTrainedTokenizerFast) -> int:
     return tokenizer.get_vocab().get(str(tokenizer.pad_token), 0)
 
 
-def _adapted(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> PretrainingModel:
+def _from_pretrained(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> PretrainingModel:
+    """Load `init`, and adapt its embeddings to this run's vocabulary and length."""
     folder = Path(str(settings.init))
-    old = shape_to_go_on_with(folder, settings, "init")
+    old = continued_config(folder, settings, "init")
     positions = max(old.positions, settings.max_length)
     model = PretrainingModel(replace(old, vocab_size=len(tokenizer), positions=positions, pad_id=_pad_id(tokenizer)))
-    weights = _weights_in(folder, [name for name, _ in model.named_parameters()])
-    sources = old_pieces(tokenizer, load_tokenizer(folder))
+    weights = _pretrained_weights(folder, [name for name, _ in model.named_parameters()])
+    sources = source_pieces(tokenizer, load_tokenizer(folder))
     for name in weights.keys() & {"encoder.embeddings.words.weight", "word_bias"}:
-        weights[name] = averaged(weights[name], sources)
+        weights[name] = transfer_embeddings(weights[name], sources)
     if (name := "encoder.embeddings.positions.weight") in weights:
-        # RoBERTa's first rows are never read. Repeating the others keeps neighbours alike, which random ones would not.
+        # RoBERTa never reads its first rows. Tiling the others keeps neighbouring positions alike, unlike random rows.
         weights[name] = weights[name][-old.positions :][torch.arange(positions) % old.positions]
     if (name := "encoder.embeddings.segments.weight") in weights:
         weights[name] = weights[name].expand(old.segments, -1)
@@ -119,11 +115,11 @@ def _adapted(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> 
     return model
 
 
-def _weights_in(folder: Path, names: list[str]) -> dict[str, Tensor]:
-    """Those of our parameters that the model has."""
+def _pretrained_weights(folder: Path, names: list[str]) -> dict[str, Tensor]:
+    """Return those of our parameters that the model in `folder` has, under our names."""
     if not (family := FAMILIES.get(str(model_type(folder)))):
-        return load_file(folder / WEIGHTS)
-    # Through transformers, which knows the old names of weights.
+        return load_weights(folder / WEIGHTS)
+    # transformers loads it, because it knows the names that older checkpoints gave their weights.
     auto = getattr(transformers, f"AutoModelFor{family.pretraining_task}")
     weights = trained_weights(auto, folder)
     return {name: weights[theirs] for name in names if (theirs := family.weight_name(name)) in weights}

@@ -1,8 +1,15 @@
+"""The settings of the encode and pretrain stages, and the tables of presets, objectives, losses and optimizers.
+
+This module does not import torch, so a table names each class as `module:name`, and loads it when it is first used.
+"""
+
 import math
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from ..core.errors import suggest
 from ..core.settings import (
@@ -16,8 +23,8 @@ from ..core.settings import (
     StageSettings,
     TrainingResources,
 )
+from ..modeling.config import Architecture, EncoderConfig
 from ..modeling.families import FAMILIES
-from ..modeling.shape import Architecture, Shape
 
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {"layers": 2, "hidden": 128},
@@ -35,33 +42,41 @@ PRESETS: dict[str, dict[str, Any]] = {
     "twilbert-base": {"layers": 6, "hidden": 768, "heads": 6},
     "twilbert-large": {"layers": 12, "hidden": 768, "heads": 12},
 }
-# The default peak rates. Those for random weights can undo a large model's pretraining in one step.
-FROM_SCRATCH_LR = {"lamb": 5e-3, "adamw": 5e-4, "muon": 3e-3}
-PRETRAINED_LR = {"lamb": 5e-4, "adamw": 5e-5, "muon": 1e-4}
+
+
+def _key_of(table: Callable[[], Mapping[str, object]]) -> tuple[Any, Any]:
+    """Return annotations that accept the keys of a table, like a `Literal` that follows the table's rows."""
+
+    def check(key: str) -> str:
+        if key not in table():
+            raise ValueError(f"there is no '{key}'. {suggest(key, table())}")
+        return key
+
+    return AfterValidator(check), Field(json_schema_extra=lambda schema: schema.update(enum=list(table())))
 
 
 class EncodeSettings(ShardedSettings):
-    """Turns a corpus into memory-mapped token ids, with each tweet's two parts marked where it has them."""
+    """Tokenizes a corpus into memory-mapped ids. A reply with its parent, or a tweet's two halves, make a pair."""
 
     corpus: Annotated[str, Input(("corpus",))]
-    """The tweets."""
+    """The corpus of tweets to encode."""
     tokenizer: Annotated[str, Input(("tokenizer", "pretrain"), external=True)]
     """A tokenizer stage, or a model whose tokenizer to use."""
     heldout: Annotated[int, Field(ge=0)] = 2048
-    """Tweets kept out of training to measure it, in whole threads. Never more than a twentieth of the corpus."""
+    """The number of tweets held out for evaluation, in whole threads. It is at most a twentieth of the corpus."""
 
 
 class MemorySettings(Settings):
     layers: list[Annotated[int, Field(ge=0)]] = []
-    """The layers, from 0, whose feed-forward is replaced by a product-key memory."""
+    """The layers, from 0, whose feed-forward block is replaced by a product-key memory."""
     keys: Count = 256
-    """Half-keys on each side. The table has this many squared rows."""
+    """The number of sub-keys in each of the two sets. The table has this many squared rows."""
     heads: Count = 4
-    """Queries for each token."""
+    """The number of queries for each token."""
     nearest: Count = 32
-    """Rows that each query reads."""
+    """The number of rows that each query reads."""
     width: Annotated[int, Field(ge=4, multiple_of=2)] = 512
-    """Of a query."""
+    """The size of a query."""
 
 
 class ModelSettings(Settings):
@@ -69,43 +84,44 @@ class ModelSettings(Settings):
     """One of tiny, mini, small, medium, bert-base, bert-large, albert-base, albert-large, modern-mini, modern-base,
     modern-large, twilbert-base and twilbert-large. The other keys override it."""
     architecture: Architecture | None = None
-    """ALBERT factorises the embeddings and shares one layer. ModernBERT has rotary positions, norms before each block,
-    a gated feed-forward and no biases. Default: bert."""
+    """ALBERT factorises the embeddings and shares one layer. ModernBERT has rotary positions, pre-norm layers, a
+    gated feed-forward block and no biases. Default: bert."""
     layers: Count | None = None
-    """Default: 12."""
+    """The number of layers. Default: 12."""
     hidden: Count | None = None
-    """Default: 768."""
+    """The hidden size. Default: 768."""
     heads: Count | None = None
-    """Default: one for every 64 of `hidden`."""
+    """The number of attention heads. Default: one for every 64 of `hidden`."""
     feed_forward: Count | None = None
-    """Default: four times `hidden`; in ModernBERT 8/3 of it, which costs the same."""
+    """The intermediate size. Default: four times `hidden`; in ModernBERT 8/3 of it, which costs the same."""
     embedding: Count | None = None
-    """Width of the embeddings; below `hidden` they are factorised. Default: `hidden`, and in ALBERT at most 128."""
+    """The embedding size. Below `hidden` they are factorised. Default: `hidden`, and in ALBERT at most 128."""
     share_layers: bool | None = None
-    """One layer's weights serve every depth. Default: only in ALBERT."""
+    """Whether one layer's weights serve every depth. Default: only in ALBERT."""
     position_encoding: Literal["learned", "sinusoidal", "relative", "none"] | None = None
-    """Default: learned."""
+    """How positions are encoded. Default: learned."""
     attention: Literal["softmax", "sparsemax", "entmax"] | None = None
-    """The last two give irrelevant words exactly zero; entmax has α = 1.5. Default: softmax."""
+    """Sparsemax and entmax (α = 1.5) give irrelevant tokens a weight of exactly zero. Default: softmax."""
     window: Count | None = None
-    """In every layer a token sees only this many others on each side. Default: all."""
+    """Sliding-window attention: in every layer a token attends to this many others on each side. Default: all."""
     memory: MemorySettings = MemorySettings()
     """Product-key memory."""
     dropout: Share = 0.0
-    """On hidden states. Attention weights are never dropped."""
+    """The dropout rate on hidden states. Attention weights are never dropped."""
 
-    def chosen(self) -> dict[str, Any]:
-        """The sizes that the recipe states, itself or through the preset."""
+    def stated_sizes(self) -> dict[str, Any]:
+        """Return the sizes that the recipe states, directly or through the preset."""
         others = {"preset", "dropout"} if self.memory.layers else {"preset", "dropout", "memory"}
         return PRESETS.get(self.preset or "", {}) | self.model_dump(exclude_none=True, exclude=others)
 
-    def shape(self, vocab_size: int, positions: int, pad_id: int = 0) -> Shape:
+    def encoder_config(self, vocab_size: int, positions: int, pad_id: int = 0) -> EncoderConfig:
         given = {"vocab_size": vocab_size, "positions": positions, "pad_id": pad_id, "dropout": self.dropout}
-        return Shape.from_dict(self.sizes() | given)
+        return EncoderConfig.from_dict(self.sizes() | given)
 
     def sizes(self) -> dict[str, Any]:
-        chosen = self.chosen()
-        hidden, architecture = chosen.get("hidden", 768), chosen.get("architecture", "bert")
+        """Return every size, with the architecture's defaults for those that are not stated."""
+        stated = self.stated_sizes()
+        hidden, architecture = stated.get("hidden", 768), stated.get("architecture", "bert")
         return {
             "architecture": architecture,
             "layers": 12,
@@ -113,8 +129,8 @@ class ModelSettings(Settings):
             "heads": max(1, hidden // 64),
             "feed_forward": 4 * hidden,
             "embedding": hidden,
-            **FAMILIES[architecture].usual_sizes(hidden),
-        } | chosen
+            **FAMILIES[architecture].default_sizes(hidden),
+        } | stated
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -124,10 +140,10 @@ class ModelSettings(Settings):
         if sizes["hidden"] % sizes["heads"]:
             raise ValueError(f"hidden ({sizes['hidden']}) must be a multiple of heads ({sizes['heads']})")
         if sizes["architecture"] == "modernbert":
-            if others := sorted(self.chosen().keys() & {"position_encoding", "embedding", "share_layers", "memory"}):
+            if others := sorted(self.stated_sizes().keys() & {"position_encoding", "embedding", "share_layers", "memory"}):
                 raise ValueError(f"{others[0]} is an option of bert and albert, and not of modernbert")
             if sizes["hidden"] // sizes["heads"] % 2:
-                raise ValueError("rotary positions turn pairs of numbers, so hidden divided by heads must be even")
+                raise ValueError("rotary positions rotate pairs of numbers, so hidden divided by heads must be even")
         if max(self.memory.layers, default=0) >= sizes["layers"]:
             raise ValueError(f"memory.layers counts from 0, so the last layer is {sizes['layers'] - 1}")
         if self.memory.nearest > self.memory.keys:
@@ -139,67 +155,127 @@ class ModelSettings(Settings):
 
 class MaskingSettings(Settings):
     strategy: Literal["token", "word", "span"] = "span"
-    """Single pieces, whole words, or runs of one to three pieces."""
+    """Whether to mask single tokens, whole words, or spans of one to three tokens."""
     rate: Annotated[float, Field(gt=0, lt=1)] = 0.15
-    """Share of pieces to predict. Of those, 80% become `[MASK]`, 10% a random piece and 10% stay."""
+    """The share of tokens to predict. Of those, 80% become `[MASK]`, 10% become a random token and 10% stay."""
 
 
 class OptimizerSettings(Settings):
-    name: Literal["lamb", "adamw", "muon"] = "lamb"
-    """LAMB has one trust ratio per matrix at every ZeRO stage. Muon orthogonalises the update of each whole matrix,
-    and leaves embeddings, biases and norms to AdamW."""
+    """The keys that every optimizer has. One with keys of its own has a subclass, which its row names."""
+
+    name: Annotated[str, *_key_of(lambda: OPTIMIZERS)] = "lamb"
+    """`lamb`, `adamw` or `muon`. LAMB has one trust ratio per matrix at every ZeRO stage. Muon orthogonalises the
+    update of each whole matrix, and leaves embeddings, biases and norms to AdamW."""
     lr: Annotated[float, Field(gt=0)] | None = None
-    """The peak rate. Default: 0.005 for LAMB, 0.0005 for AdamW, 0.003 for Muon; with `init`, 0.0005, 0.00005 and
-    0.0001."""
-    betas: tuple[Share, Share] = (0.9, 0.98)
-    """Decay of the first and second moments."""
-    eps: Annotated[float, Field(gt=0)] = 1e-6
-    """Added to the root of the second moment."""
+    """The peak learning rate. Default: 0.005 for LAMB, 0.0005 for AdamW and 0.003 for Muon; with `init`, 0.0005,
+    0.00005 and 0.0001."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
-    """On matrices; biases and norms have none."""
+    """The decoupled weight decay of matrices. Biases and norms have none."""
     clip: Annotated[float, Field(ge=0)] = 1.0
     """The largest global gradient norm, or 0 for no clipping."""
 
     @property
     def peak_lr(self) -> float:
-        return self.lr or FROM_SCRATCH_LR[self.name]
+        return self.lr or OPTIMIZERS[self.name].lr
+
+    def build(self) -> Any:
+        """Return the `Optimizer` that these settings describe."""
+        return _load_class(OPTIMIZERS[self.name].path)(self)
+
+
+class AdamSettings(OptimizerSettings):
+    betas: tuple[Share, Share] = (0.9, 0.98)
+    """The decay rates of Adam's first and second moments."""
+    eps: Annotated[float, Field(gt=0)] = 1e-6
+    """The constant that is added to the square root of the second moment."""
+
+
+@dataclass(frozen=True)
+class OptimizerSpec:
+    """What the planner must know of an optimizer."""
+
+    path: str  # of its subclass of `Optimizer`
+    settings: type[OptimizerSettings]
+    state_tensors: int  # how many `state_names` it has, for the memory estimate
+    lr: float  # the default peak rate
+    pretrained_lr: float  # the default with `init`, since the other could undo a pretraining in one step
+
+
+@dataclass(frozen=True)
+class ObjectiveSpec:
+    """What the planner must know of an objective. Its own settings are a block of `PretrainSettings`."""
+
+    path: str  # of its subclass of `Objective`
+    reading: Literal["whole", "two-way"] = "whole"  # see `EncoderConfig`
+    predictions_per_token: float | None = None  # for the memory estimate; by default the masking rate
+
+
+OPTIMIZERS = {
+    "lamb": OptimizerSpec(".optimizers:Lamb", AdamSettings, state_tensors=2, lr=5e-3, pretrained_lr=5e-4),
+    "adamw": OptimizerSpec(".optimizers:AdamW", AdamSettings, state_tensors=2, lr=5e-4, pretrained_lr=5e-5),
+    "muon": OptimizerSpec(".optimizers:Muon", AdamSettings, state_tensors=2, lr=3e-3, pretrained_lr=1e-4),
+}
+OBJECTIVES = {
+    "masked": ObjectiveSpec(".objectives:MaskedLM"),
+    "two-way": ObjectiveSpec(".research.bilm:BiLM", reading="two-way", predictions_per_token=2),
+    "permutation": ObjectiveSpec(".research.permutation:PermutationLM"),
+}
+# Further subclasses of `LossTerm`, each under the key of `PretrainSettings` that turns it on by being truthy. The pair
+# loss is always on, and has no targets with `pair_objective: none`.
+LOSS_TERMS = {
+    "pair_objective": ".objectives:SentencePairLoss",
+    "teacher": ".research.teacher:TeacherLoss",
+    "disagreement": ".research.disagreement:HeadDisagreement",
+}
+
+
+def default_pretrained_lr(optimizer: object) -> float | None:
+    """Return an optimizer's default rate for pretrained weights, or None if there is no such optimizer."""
+    spec = OPTIMIZERS.get(str(optimizer))
+    return spec.pretrained_lr if spec else None
+
+
+def _load_class(path: str) -> Any:
+    module, name = path.split(":")
+    return getattr(import_module(module, __package__), name)
 
 
 class ScheduleSettings(Settings):
     name: Literal["linear", "cosine", "noam", "warmup-stable-decay"] = "linear"
-    """What follows the linear warm-up. Noam falls with the inverse root of the step."""
+    """The decay that follows the linear warm-up. `noam` falls with the inverse square root of the step."""
     warmup: Annotated[float, Field(ge=0)] = 0.08
-    """A share of `steps` if below 1, else a number of steps."""
+    """The length of the warm-up: a share of `steps` if it is below 1, and else a number of steps."""
     decay: Annotated[float, Field(gt=0, le=1)] = 0.2
     """For warmup-stable-decay, the final share of `steps` over which the rate falls."""
 
 
 class SweepSettings(Settings):
     lr: list[Annotated[float, Field(gt=0)]] = []
-    """Peak rates to try. The run takes the one whose pilot has the lowest held-out masked loss."""
+    """The peak learning rates to try. The run takes the one whose pilot has the lowest held-out masked loss."""
     steps: Count | None = None
-    """Of each pilot, which has the whole schedule in little. Default: a tenth of the run."""
+    """The length of each pilot, into which the whole schedule is compressed. Default: a tenth of the run."""
 
 
 class PretrainResources(TrainingResources):
     zero_stage: Annotated[int, Field(ge=0, le=3)] = 1
-    """DeepSpeed divides the moments between processes at 1, the gradients too at 2, and the weights too at 3."""
+    """ZeRO partitions the optimizer's state between processes at 1, the gradients too at 2, and the weights at 3."""
     compile: bool = False
-    """Fuse each layer's small operations, and the loss, with `torch.compile`. Needs a C++ compiler; not at stage 3."""
+    """Fuse each layer's small operations, and the loss, with `torch.compile`. It needs a C++ compiler, and a
+    `zero_stage` below 3."""
     activation_checkpointing: bool = False
-    """Keep only each layer's input, and compute the layer again in the backward pass."""
+    """Gradient checkpointing: keep only each layer's input, and compute the layer again in the backward pass."""
     offload_optimizer: bool = False
-    """Keep the moments in the host's memory, and update there. From stage 2."""
+    """Keep the optimizer's state in the host's memory, and update there. It needs `zero_stage` 2 or 3."""
     checkpoint_every: Count = 1000
-    """Steps between checkpoints."""
+    """The number of steps between checkpoints."""
     keep_last: Annotated[int, Field(ge=2)] = 3
-    """Recent checkpoints to keep, besides the milestones."""
+    """The number of recent checkpoints to keep, besides the milestones."""
     milestone_every: Count | None = None
-    """Steps between checkpoints that are kept for good. Default: about a tenth of the run."""
+    """The number of steps between milestones, the checkpoints that are never deleted. Default: about a tenth of the run."""
     log_every: Count = 50
-    """Steps between lines of log.jsonl."""
+    """The number of steps between lines of log.jsonl."""
     eval_every: Count | None = None
-    """Steps between held-out measurements. Default: at each milestone."""
+    """The number of steps between evaluations on the held-out tweets. Default: at each milestone."""
 
     @model_validator(mode="after")
     def _suits_the_stage(self) -> Self:
@@ -218,44 +294,45 @@ class PretrainSettings(StageSettings):
     epochs: Annotated[float, Field(gt=0)] | None = None
     """The length of the run in passes over the data, instead of `steps`."""
     steps: Annotated[int | None, Field(ge=0, validate_default=True)] = None
-    """The last step; required without `epochs`. With 0, the stage exports its starting weights: a baseline without
-    pretraining."""
+    """The last step, which is required without `epochs`. With 0, the stage exports its starting weights, as a baseline
+    without pretraining."""
     model: ModelSettings = ModelSettings()
     """With `init` or `resume_from` the sizes come from that model."""
     init: Annotated[str | None, Input(("pretrain",), external=True)] = None
     """A BERT, ALBERT, ModernBERT, RoBERTa or XLM-R to start from. The vocabulary and the length may differ."""
     resume_from: Annotated[str | None, Input(("pretrain",))] = None
-    """A kept checkpoint, such as `encoder@step40000`, to take weights, moments, step and data position from."""
+    """A kept checkpoint, such as `encoder@step40000`, to take the weights, the optimizer's state, the step and the
+    data position from."""
     skip_batches: Annotated[int, Field(ge=0)] = 0
-    """With `resume_from`, batches to pass over before going on."""
+    """With `resume_from`, the number of batches to skip before training continues."""
     max_length: Annotated[int, Field(ge=8)] = 128
     """The most tokens in a sequence, special ones included."""
-    objective: Literal["masked", "two-way", "permutation"] = "masked"
-    """Predict hidden words as BERT does, each word from either side as ELMo, or words in a random order as XLNet."""
+    objective: Annotated[str, *_key_of(lambda: OBJECTIVES)] = "masked"
+    """`masked` is BERT's masked language model, `two-way` is ELMo's bidirectional one, and `permutation` is XLNet's."""
     masking: MaskingSettings = MaskingSettings()
-    """Which pieces are predicted. `two-way` predicts them all."""
+    """Which tokens are predicted. `two-way` predicts them all."""
     pair_objective: Literal["next-sentence", "order", "none"] = "next-sentence"
-    """Whether the second part belongs to the first, or whether the two parts were swapped."""
+    """BERT's next-sentence prediction, ALBERT's sentence-order prediction, or neither."""
     teacher: Annotated[str | None, Input(("pretrain", "classify"), external=True)] = None
-    """A model, with any tokenizer, toward whose vector for each tweet the encoder's own is drawn."""
+    """A model, with any tokenizer, whose embedding of each tweet is distilled into the encoder."""
     teacher_weight: Annotated[float, Field(gt=0)] = 2.0
-    """Of the teacher's loss, which is one minus a cosine, beside the masked loss."""
+    """The weight of the teacher's loss, which is one minus a cosine, relative to the masked loss."""
     teacher_examples: Count | None = None
-    """The most examples that the teacher reads, spread evenly over the data. Default: all that the run meets."""
+    """The most examples that the teacher reads, spread evenly over the data. Default: all that the run sees."""
     disagreement: Annotated[float, Field(ge=0)] = 0.0
-    """Weight of a loss on the mean cosine between the outputs of a layer's heads."""
+    """The weight of a loss on the mean cosine between the outputs of a layer's heads."""
     probes: Annotated[Names, Input(("dataset",))] = []
     """Datasets to score with a linear classifier on the frozen encoder, at every milestone and at the end."""
-    optimizer: OptimizerSettings = OptimizerSettings()
+    optimizer: SerializeAsAny[OptimizerSettings] = AdamSettings()
     """The update rule."""
     sweep: SweepSettings = SweepSettings()
     """Short pilots that choose `optimizer.lr`. `submit` runs them side by side, as a job array."""
     schedule: ScheduleSettings = ScheduleSettings()
     """The learning rate over time."""
     batch_size: Count = 2048
-    """Sequences per step, over all processes."""
+    """The number of sequences in a step, over all processes. Gradient accumulation makes up any size."""
     seed: Seed = 0
-    """Decides the starting weights, the order of the data, the masks and the negatives."""
+    """The seed of the starting weights, the order of the data, the masks and the negatives."""
     resources: PretrainResources = PretrainResources()
     """How the result is computed. Changing it never causes a rebuild."""
 
@@ -266,17 +343,26 @@ class PretrainSettings(StageSettings):
             raise ValueError("this key is required, or epochs" if steps is None else "give steps or epochs, not both")
         return steps
 
+    @field_validator("optimizer", mode="before")
+    @classmethod
+    def _as_the_optimizers_own_settings(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        spec = OPTIMIZERS.get(str(values.get("name", OptimizerSettings().name)))
+        # Any class will do to report an unknown name.
+        return (spec.settings if spec else AdamSettings).model_validate(values)
+
     @model_validator(mode="before")
     @classmethod
     def _with_rate_for_pretrained_weights(cls, values: Any) -> Any:
-        """A malformed block is left for its own field to report."""
+        """Lower the default rate with `init`. A malformed block is left for its own field to report."""
         if not isinstance(values, dict) or not values.get("init"):
             return values
         optimizer, sweep = values.get("optimizer", {}), values.get("sweep", {})
         if not isinstance(optimizer, dict) or not isinstance(sweep, dict) or sweep.get("lr"):
             return values
-        name = str(optimizer.get("name", OptimizerSettings().name))
-        return values | {"optimizer": {"lr": PRETRAINED_LR.get(name)} | optimizer}
+        name = optimizer.get("name", OptimizerSettings().name)
+        return values | {"optimizer": {"lr": default_pretrained_lr(name)} | optimizer}
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -299,27 +385,39 @@ class PretrainSettings(StageSettings):
         if self.init or self.resume_from:
             return self
         heads = self.model.sizes()["heads"]
-        if self.objective == "two-way" and heads % 2:
+        if self._is_bilm and heads % 2:
             raise ValueError(f"two-way gives each direction half of the heads, so model.heads ({heads}) must be even")
-        if self.disagreement and heads < self.fewest_heads:
-            raise ValueError(f"disagreement compares heads, so model.heads must be at least {self.fewest_heads}")
+        if self.disagreement and heads < self.min_heads_for_disagreement:
+            fewest = self.min_heads_for_disagreement
+            raise ValueError(f"disagreement compares heads, so model.heads must be at least {fewest}")
         return self
 
-    def shape(self, vocab_size: int, positions: int, pad_id: int = 0) -> Shape:
-        reading = "two-way" if self.objective == "two-way" else "whole"
-        return replace(self.model.shape(vocab_size, positions, pad_id), reading=reading)
+    def encoder_config(self, vocab_size: int, positions: int, pad_id: int = 0) -> EncoderConfig:
+        config = self.model.encoder_config(vocab_size, positions, pad_id)
+        return replace(config, reading=OBJECTIVES[self.objective].reading)
+
+    shape = encoder_config  # TRANSITIONAL
+
+    def loss_terms(self) -> list[Any]:
+        """Return the classes of the loss terms that are turned on, with the objective first."""
+        further = [path for key, path in LOSS_TERMS.items() if getattr(self, key)]
+        return list(map(_load_class, [OBJECTIVES[self.objective].path, *further]))
 
     @property
-    def fewest_heads(self) -> int:
-        """That can disagree."""
-        return 4 if self.objective == "two-way" else 2
+    def _is_bilm(self) -> bool:
+        return OBJECTIVES[self.objective].reading == "two-way"
 
     @property
-    def predictions_a_token(self) -> float:
-        return 2 if self.objective == "two-way" else self.masking.rate
+    def min_heads_for_disagreement(self) -> int:
+        """The loss compares at least two heads, and a biLM has half of them in each direction."""
+        return 4 if self._is_bilm else 2
+
+    @property
+    def predictions_per_token(self) -> float:
+        return OBJECTIVES[self.objective].predictions_per_token or self.masking.rate
 
     def in_steps(self, examples: int) -> Self:
-        """With `epochs` turned into `steps`, for data of this size."""
+        """Return these settings with `epochs` turned into `steps`, for this many training examples."""
         if self.epochs is None:
             return self
         return self.model_copy(update={"epochs": None, "steps": math.ceil(self.epochs * examples / self.batch_size)})

@@ -1,1 +1,1 @@
-"""Encoded examples, and the stream of masked batches that is made of them."""
+"""Encoded examples on disk, and the data loader that makes batches of them."""

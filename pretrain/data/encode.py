@@ -1,4 +1,4 @@
-"""The encode stage: a corpus to shards of token ids."""
+"""The encode stage, which tokenizes a corpus into shards of token ids and holds some threads out."""
 
 import os
 import tempfile
@@ -18,18 +18,19 @@ from ...core.stage import Context, Metrics
 from ...tokenizer.saving import BACKEND_FILE, copy_for_pretraining
 from ...tokenizer.sentences import split_in_two, without_leading_mentions
 from ..settings import EncodeSettings
-from .examples import Kind, shard_file, write_shard
+from .examples import ExampleKind, shard_file, write_shard
 
 BATCH_TWEETS = 8192
 SHARD_TWEETS = 123 * BATCH_TWEETS  # about a million
-# One process's Python keeps about this many of the tokenizer's threads busy.
+# The Python code of one process can keep about this many of the tokenizer's threads busy.
 THREADS_PER_PROCESS = 4
 SPLITS = ("train", "heldout")
 
-Texts = dict[tuple[str, Kind], list[str]]  # by split and kind, two for each example
+Texts = dict[tuple[str, ExampleKind], list[str]]  # by split and kind, with two texts for each example
 
 
 def run_part(settings: EncodeSettings, context: Context, part: int, parts: int) -> None:
+    """Encode one job array task's share of the shards."""
     with tempfile.TemporaryDirectory() as folder:
         _encode_missing(settings, context, Path(folder), part, parts)
 
@@ -38,34 +39,35 @@ def run(settings: EncodeSettings, context: Context) -> Metrics:
     shards = _encode_missing(settings, context, context.output, part=0, parts=1)
     train, heldout = ([shard / split for shard in shards] for split in SPLITS)
     np.save(context.output / "frequencies.npy", sum(np.load(folder / "frequencies.npy") for folder in train))
-    _link(train, context.output / "train")
-    _join(heldout, context.output / "heldout")
+    _link_shards(train, context.output / "train")
+    _merge_shards(heldout, context.output / "heldout")
     return {"train": _metrics(train), "heldout": _metrics(heldout)}
 
 
-def as_example(text: str, parent: str | None) -> tuple[Kind, str, str]:
+def as_example(text: str, parent: str | None) -> tuple[ExampleKind, str, str]:
+    """Return a tweet's kind and its two parts. A reply loses its leading mentions, which would reveal the order."""
     if parent is not None:
-        return Kind.REPLY, without_leading_mentions(parent), without_leading_mentions(text)
+        return ExampleKind.REPLY, without_leading_mentions(parent), without_leading_mentions(text)
     if halves := split_in_two(text):
-        return Kind.SPLIT, *halves
-    return Kind.SINGLE, text, ""
+        return ExampleKind.SPLIT, *halves
+    return ExampleKind.SINGLE, text, ""
 
 
 def _encode_missing(
     settings: EncodeSettings, context: Context, tokenizer_folder: Path, part: int, parts: int
 ) -> list[Path]:
-    """Return the folder of each shard in this part."""
+    """Encode the shards of this part that do not exist yet, and return the folders of all its shards."""
     copy_for_pretraining(Path(settings.tokenizer), tokenizer_folder)
     corpus, cores = Rows(settings.corpus), usable_cores(settings.resources.cpus)
     starts = range(0, len(corpus), SHARD_TWEETS)
     shards = [(context.work / f"shard-{start}", start) for start in starts[part::parts]]
     if missing := [(folder, start) for folder, start in shards if not folder.exists()]:
         processes = max(1, min(len(missing), cores // THREADS_PER_PROCESS))
-        # Each part begins at another place, so parts that run together share the survey, and none waits for another.
+        # Each part scans the threads from another shard, so that parts share that work and none waits for another.
         own = len(starts) * part // parts
         heldout = min(settings.heldout, len(corpus) // 20)
         lowest = [_lowest_threads(corpus, start, heldout + 1, context.work) for start in (*starts[own:], *starts[:own])]
-        # Threads are named by a hash, so those below some name are a random sample of at most `heldout` tweets.
+        # A thread's id is a hash, so the threads below this id are a random sample of at most `heldout` tweets.
         boundary = int(np.sort(np.concatenate(lowest))[: heldout + 1][-1])
         encoder = ShardEncoder(corpus, tokenizer_folder / BACKEND_FILE, boundary, -(-cores // processes))
         for_each(context.name, encoder, missing, processes)
@@ -73,7 +75,7 @@ def _encode_missing(
 
 
 def _lowest_threads(corpus: Rows, start: int, count: int, work: Path) -> NDArray[np.uint64]:
-    """Of one shard's tweets. The first part to need them saves them for the others."""
+    """Return the lowest thread ids of one shard's tweets. The first part to need them saves them for the others."""
     if not (path := work / f"threads-{start}.npy").exists():
         threads = [batch["thread"].to_numpy().copy() for batch in corpus.batches(start, start + SHARD_TWEETS)]
         with drafting(path) as draft, draft.open("wb") as file:
@@ -83,6 +85,8 @@ def _lowest_threads(corpus: Rows, start: int, count: int, work: Path) -> NDArray
 
 @dataclass(frozen=True)
 class ShardEncoder:
+    """Encodes one shard in a worker process."""
+
     corpus: Rows
     tokenizer_file: Path
     heldout_boundary: int
@@ -103,7 +107,7 @@ class ShardEncoder:
                 encodings = tokenizer.encode_batch_fast(list(filter(None, parts)), add_special_tokens=False)
                 writers[split].add(kind, [encoding.ids for encoding in encodings], list(map(bool, parts)))
 
-        # The tokenizer works without the interpreter's lock, so the next batch is prepared meanwhile.
+        # The tokenizer works without the GIL, so the next batch is prepared meanwhile.
         for _ in prefetched(encode, self._texts(start)):
             pass
         with drafting_folder(folder) as draft:
@@ -125,19 +129,20 @@ class ShardEncoder:
 
 
 class SplitWriter:
-    """One split of one shard."""
+    """Collects the token ids of one split of one shard."""
 
     def __init__(self, vocab_size: int) -> None:
         self.dtype = np.uint16 if vocab_size <= 2**16 else np.uint32
         self.frequencies = np.zeros(vocab_size, np.int64)
-        self.tokens: list[list[NDArray]] = [[np.zeros(0, self.dtype)] for _ in Kind]
-        self.lengths: list[list[NDArray]] = [[] for _ in Kind]
+        self.tokens: list[list[NDArray]] = [[np.zeros(0, self.dtype)] for _ in ExampleKind]
+        self.lengths: list[list[NDArray]] = [[] for _ in ExampleKind]
 
-    def add(self, kind: Kind, runs: list[list[int]], filled: list[bool]) -> None:
+    def add(self, kind: ExampleKind, ids: list[list[int]], filled: list[bool]) -> None:
+        """Add the token ids of the parts that are `filled`. The other parts are empty."""
         lengths = np.zeros(len(filled), np.int32)
-        lengths[filled] = list(map(len, runs))
+        lengths[filled] = list(map(len, ids))
         self.lengths[kind].append(lengths)
-        self.tokens[kind].append(np.fromiter(chain.from_iterable(runs), self.dtype, lengths.sum()))
+        self.tokens[kind].append(np.fromiter(chain.from_iterable(ids), self.dtype, lengths.sum()))
         self.frequencies += np.bincount(self.tokens[kind][-1], minlength=len(self.frequencies))
 
     def save(self, folder: Path) -> None:
@@ -147,25 +152,25 @@ class SplitWriter:
         np.save(folder / "frequencies.npy", self.frequencies)
 
 
-def _filled(shards: Iterable[Path]) -> dict[Path, list[int]]:
-    """The shards that have examples, with how many of each kind."""
+def _example_counts(shards: Iterable[Path]) -> dict[Path, list[int]]:
+    """Return the shards that have examples, each with its count of every kind."""
     return {shard: counts for shard in shards if any(counts := read_json(shard / "counts.json"))}
 
 
-def _link(shards: list[Path], folder: Path) -> None:
+def _link_shards(shards: list[Path], folder: Path) -> None:
     folder.mkdir()
-    filled = _filled(shards)
+    filled = _example_counts(shards)
     for number, shard in enumerate(filled):
-        for part in ("tokens", "bounds"):
-            link_or_copy(shard_file(shard, 0, part), shard_file(folder, number, part))
+        for array in ("tokens", "bounds"):
+            link_or_copy(shard_file(shard, 0, array), shard_file(folder, number, array))
     write_json(folder / "index.json", list(filled.values()))
 
 
-def _join(shards: list[Path], folder: Path) -> None:
-    """Into one shard, for a split so small that each has only a few examples."""
+def _merge_shards(shards: list[Path], folder: Path) -> None:
+    """Merge the shards into one, for a split so small that each has only a few examples."""
     folder.mkdir()
-    filled, tokens, lengths = _filled(shards), [], []
-    for kind in Kind:
+    filled, tokens, lengths = _example_counts(shards), [], []
+    for kind in ExampleKind:
         for shard, counts in filled.items():
             first = 2 * sum(counts[:kind])
             bounds = np.load(shard_file(shard, 0, "bounds"))[first : first + 2 * counts[kind] + 1]
@@ -177,7 +182,7 @@ def _join(shards: list[Path], folder: Path) -> None:
 
 
 def _metrics(shards: list[Path]) -> Metrics:
-    counts = {kind.name.lower(): sum(each[kind] for each in _filled(shards).values()) for kind in Kind}
+    counts = {kind.name.lower(): sum(each[kind] for each in _example_counts(shards).values()) for kind in ExampleKind}
     total, tokens = sum(counts.values()), sum(int(np.load(shard / "frequencies.npy").sum()) for shard in shards)
     shares = {name: round(count / max(total, 1), 4) for name, count in counts.items()}
     return {"examples": total, "tokens": tokens, "shares": shares}

@@ -1,7 +1,7 @@
-"""Encoded examples on disk. Each is two runs of token ids, the second empty unless the example is a pair.
+"""Encoded examples on disk. Each has two parts of token ids, and the second is empty unless it is a pair.
 
-A shard is `N.tokens.npy`, the runs end to end, and `N.bounds.npy`, where each run starts. Its examples are
-grouped by kind, and `index.json` counts them, so an example is found by arithmetic alone.
+A shard is `N.tokens.npy`, with the parts end to end, and `N.bounds.npy`, with the offset of each. Both are
+memory-mapped. Its examples are grouped by kind and `index.json` counts them, so an example is found by arithmetic.
 """
 
 from collections.abc import Sequence
@@ -18,37 +18,37 @@ from ...core.files import read_json
 Integers = NDArray[np.int64]
 
 
-class Kind(IntEnum):
+class ExampleKind(IntEnum):
     REPLY = 0  # a parent and its reply
     SPLIT = 1  # the two halves of one tweet
     SINGLE = 2
 
 
-def shard_file(folder: Path, number: int, part: str) -> Path:
-    return folder / f"{number:05}.{part}.npy"
+def shard_file(folder: Path, number: int, array: str) -> Path:
+    return folder / f"{number:05}.{array}.npy"
 
 
-def write_shard(folder: Path, number: int, tokens: Sequence[NDArray], run_lengths: Sequence[NDArray]) -> None:
-    """Both come in pieces, and the tokens are never joined in memory."""
+def write_shard(folder: Path, number: int, tokens: Sequence[NDArray], part_lengths: Sequence[NDArray]) -> None:
+    """Write a shard from chunks of tokens and of lengths, without joining the tokens in memory."""
     header = {"descr": tokens[0].dtype.str, "fortran_order": False, "shape": (sum(map(len, tokens)),)}
     with shard_file(folder, number, "tokens").open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(piece.tobytes() for piece in tokens)
-    np.save(shard_file(folder, number, "bounds"), np.cumsum(np.concatenate([[0], *run_lengths]), dtype=np.int64))
+        file.writelines(chunk.tobytes() for chunk in tokens)
+    np.save(shard_file(folder, number, "bounds"), np.cumsum(np.concatenate([[0], *part_lengths]), dtype=np.int64))
 
 
 class Examples:
-    """One split. Examples are numbered by kind and then by shard; example i has the runs 2i and 2i + 1."""
+    """One split. Examples are numbered by kind and then by shard; example i has the parts 2i and 2i + 1."""
 
     def __init__(self, folder: Path) -> None:
-        counts = np.array(read_json(folder / "index.json"), np.int64).reshape(-1, len(Kind))
+        counts = np.array(read_json(folder / "index.json"), np.int64).reshape(-1, len(ExampleKind))
         self.kind_sizes: Integers = counts.sum(axis=0)
         self.kind_starts: Integers = np.cumsum(self.kind_sizes) - self.kind_sizes
         # A block is the examples of one kind in one shard.
         self._shards = len(counts)
         self._block_ends = np.cumsum(counts.T)
         self._block_to_shard_row = np.cumsum(counts, axis=1).T.ravel() - self._block_ends
-        self._open = cache(lambda shard, part: np.asarray(np.load(shard_file(folder, shard, part), mmap_mode="r")))
+        self._open = cache(lambda shard, array: np.asarray(np.load(shard_file(folder, shard, array), mmap_mode="r")))
 
     def __len__(self) -> int:
         return int(self.kind_sizes.sum())
@@ -56,29 +56,29 @@ class Examples:
     def kinds(self, examples: Integers) -> Integers:
         return np.searchsorted(np.cumsum(self.kind_sizes), examples, side="right")
 
-    def locate(self, runs: Integers) -> tuple[Integers, Integers, Integers]:
-        """The shard, start and length of each run."""
-        blocks = np.searchsorted(self._block_ends, runs // 2, side="right")
-        shards, local = blocks % self._shards, runs + 2 * self._block_to_shard_row[blocks]
-        # Grouped by shard, so that each file is asked once, and only about its own runs.
+    def locate(self, parts: Integers) -> tuple[Integers, Integers, Integers]:
+        """Return the shard, the start and the length of each part."""
+        blocks = np.searchsorted(self._block_ends, parts // 2, side="right")
+        shards, local = blocks % self._shards, parts + 2 * self._block_to_shard_row[blocks]
+        # The parts are grouped by shard, so that each file is indexed once.
         order, counts = np.argsort(shards), np.bincount(shards)
         wanted, groups = local[order, None] + np.arange(2), pairwise([0, *np.cumsum(counts).tolist()])
         found = [self._open(shard, "bounds").take(wanted[at:end]) for shard, (at, end) in enumerate(groups) if at < end]
-        starts, ends = np.empty_like(runs), np.empty_like(runs)
+        starts, ends = np.empty_like(parts), np.empty_like(parts)
         starts[order], ends[order] = np.concatenate(found or [wanted]).T
         return shards, starts, ends - starts
 
-    def read(self, runs: Integers) -> Sequence[NDArray]:
-        return self._tokens_at(*self.locate(runs))
+    def read(self, parts: Integers) -> Sequence[NDArray]:
+        return self._tokens_at(*self.locate(parts))
 
-    def joined(self, runs: Integers, kept: Integers) -> NDArray:
-        """The first `kept` tokens of each run, end to end."""
-        shards, starts, _ = self.locate(runs)
-        return np.concatenate(self._tokens_at(shards, starts, kept))
+    def read_flat(self, parts: Integers, lengths: Integers) -> NDArray:
+        """Return the first `lengths` tokens of each part, end to end."""
+        shards, starts, _ = self.locate(parts)
+        return np.concatenate(self._tokens_at(shards, starts, lengths))
 
-    def alike(self, runs: Integers, others: Integers) -> NDArray[np.bool_]:
-        """Whether each run has the same tokens as its counterpart. Only those of the same length are read."""
-        places = np.stack(self.locate(np.concatenate([runs, others])))
+    def same_tokens(self, parts: Integers, others: Integers) -> NDArray[np.bool_]:
+        """Return whether each part has the same tokens as its counterpart. Only those of equal length are read."""
+        places = np.stack(self.locate(np.concatenate([parts, others])))
         ours, theirs = np.hsplit(places, 2)
         same = ours[2] == theirs[2]
         pairs = zip(self._tokens_at(*ours[:, same]), self._tokens_at(*theirs[:, same]), strict=True)

@@ -1,1 +1,1 @@
-"""Training under DeepSpeed ZeRO, with optimizers that see whole tensors."""
+"""Training under DeepSpeed ZeRO, with optimizers that can see whole tensors."""

@@ -1,7 +1,7 @@
-"""`torch.compile` for the parts that treat each token alone.
+"""`torch.compile` for the position-wise parts of each layer, and for the cross-entropy.
 
-Attention stays outside, so the only size that varies is the number of tokens. It is symbolic, and a graph is
-compiled once however the batches differ.
+Attention stays outside, so the only size that varies is the number of tokens. That size is symbolic, so each graph
+is compiled once, however the batches differ.
 """
 
 from itertools import product
@@ -10,37 +10,38 @@ import torch
 from torch import Tensor
 
 from ...core.progress import warn
-from ...modeling.layers import AnyLayer
-from ..data.batches import random_batch
-from ..objective import Objective
+from ...modeling.layers import TransformerLayer
+from ..data.loader import random_batch
+from ..objectives import ModelWithLoss
+from ..settings import PretrainSettings
 
 
-def compile_checked(objective: Objective, micro_batch: int) -> None:
-    """Compile, and undo that with a warning unless one batch then gives the gradient that it gave before."""
-    shape = objective.model.shape
-    # The compiler tunes its kernels on the first sizes that it sees, so on a GPU they are those of a real pass.
-    sequences = micro_batch if objective.hardware.device.type == "cuda" else 5
-    inputs = objective.inputs(random_batch(shape.vocab_size, max(sequences, 2), length=min(shape.positions, 23)))
-    # One gradient from the bottom of the network has passed through all of it.
-    deepest = objective.model.encoder.embeddings.norm.weight
+def compile_checked(module: ModelWithLoss, settings: PretrainSettings, micro_batch: int) -> None:
+    """Compile the module, and undo that with a warning unless one batch then gives the same gradient as before."""
+    config = module.model.config
+    # The compiler tunes its kernels on the first sizes that it sees, so on a GPU they are those of a real micro-batch.
+    sequences = max(2, micro_batch) if module.hardware.device.type == "cuda" else 5
+    batch = module.to_device(random_batch(settings, config.vocab_size, sequences, length=min(config.positions, 23)))
+    # A gradient at the bottom of the network has passed through all of it.
+    lowest = module.model.encoder.embeddings.norm.weight
 
-    def figures() -> Tensor:
+    def scaled_gradient() -> Tensor:
         torch.manual_seed(0)
-        loss = objective(inputs, inputs.counts)["loss"]
-        return torch.autograd.grad(loss, deepest)[0] * loss.detach()
+        loss = module(batch, batch.counts)["loss"]
+        return torch.autograd.grad(loss, lowest)[0] * loss.detach()
 
-    expected = figures()
-    layers = [module for module in objective.modules() if isinstance(module, AnyLayer)]
-    parts = [(objective, "masked_loss"), *product(layers, ("project", "update"))]
-    for module, method in parts:
-        # With the eager generator, so that dropout draws the same masks.
-        setattr(module, method, torch.compile(getattr(module, method), dynamic=True, options={"fallback_random": True}))
+    expected = scaled_gradient()
+    layers = [layer for layer in module.modules() if isinstance(layer, TransformerLayer)]
+    methods = [(module.objective, "cross_entropy"), *product(layers, ("project", "update"))]
+    for owner, name in methods:
+        # `fallback_random` keeps the eager generator, so that dropout draws the same masks.
+        setattr(owner, name, torch.compile(getattr(owner, name), dynamic=True, options={"fallback_random": True}))
     try:
-        error = ((figures() - expected).norm() / expected.norm()).item()
+        error = ((scaled_gradient() - expected).norm() / expected.norm()).item()
         problem = None if error < 0.05 else f"its gradient is off by {error:.0%}"
     except Exception as failure:  # the compiler passes on the errors of whatever tools it calls
         problem = str(failure).strip().splitlines()[0]
     if problem:
         warn(f"torch.compile is not used: {problem}")
-        for module, method in parts:
-            delattr(module, method)
+        for owner, name in methods:
+            delattr(owner, name)

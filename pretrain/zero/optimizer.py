@@ -1,134 +1,126 @@
-"""LAMB, AdamW and Muon that know where each tensor begins and ends under ZeRO.
-
-Stock LAMB takes one trust ratio over whatever tensor it is given. Under ZeRO that is a rank's flat slice, so it
-silently becomes another algorithm, and one that changes with the number of ranks. Here each rank measures its
-partition of every tensor, and one all-reduce completes the norms.
-"""
+"""The base class of optimizers, and the adapter that runs one on ZeRO's partitions."""
 
 import math
-from collections.abc import Iterable
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 from ..settings import OptimizerSettings
-from .muon import MOMENTUM, Orthogonaliser
 from .partitions import Partition
+from .whole_tensors import WholeTensors
 
-# A trust ratio moves a tensor in proportion to its size, so a bias that starts at zero would hardly ever move.
-# Like the reference LAMB we give biases and norms a plain Adam step, scaled down from LAMB's much higher rates.
-VECTOR_RATIO = 0.1
+
+@dataclass
+class Shard:
+    """This rank's part of one parameter during a step. Its tensors are flat, and all have the same length."""
+
+    partition: Partition
+    weight: Tensor
+    grad: Tensor
+    state: dict[str, Tensor]
+    update: Tensor  # starts as the weight decay, and is finally added to the weight, times the learning rate
+
+
+@dataclass(frozen=True)
+class Step:
+    """What an optimizer may need beside its shards. The tensors are on the device, so reading one makes a GPU wait."""
+
+    count: Tensor  # the steps that have changed the weights, including this one
+    whole: WholeTensors
+    is_matrix: Tensor  # for each shard
+    matmul_dtype: torch.dtype
+    # Only a `fused` optimizer needs these two, which mean what they do in torch's fused kernels.
+    grad_scale: Tensor
+    found_inf: Tensor
+
+
+class Optimizer(ABC):
+    """An update rule. Gradient clipping, loss scaling, weight decay and checkpointing are done for it."""
+
+    # Each name gives every parameter a tensor that starts at zero, and that a checkpoint holds in NAME.safetensors.
+    state_names: ClassVar[tuple[str, ...]] = ()
+    # Whether `update` itself divides the gradients by `step.grad_scale`, and keeps its state if `step.found_inf`.
+    # That spares a pass over the gradients, and a wait for the device.
+    fused: ClassVar[bool] = False
+
+    def __init__(self, settings: OptimizerSettings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def update(self, shards: Sequence[Shard], step: Step) -> None:
+        """Advance each shard's state in place, and subtract its descent direction from `shard.update`."""
+
+    def needs_whole_tensor(self, partition: Partition) -> bool:
+        """Return whether `update` passes this parameter to `step.whole.map`, because its rule is not element-wise."""
+        return False
+
+    def lr_scales(self, shards: Sequence[Shard], step: Step) -> Tensor:
+        """Return a factor on the learning rate for each shard. It is called after `update`."""
+        return torch.ones_like(step.is_matrix)
 
 
 class ShardedOptimizer(torch.optim.Optimizer):
-    def __init__(self, parameters: Iterable[Tensor], settings: OptimizerSettings) -> None:
-        # One group, so that DeepSpeed makes one flat slice and calls `step` once.
-        super().__init__(parameters, {"lr": settings.peak_lr})
-        self.settings = settings
+    """The optimizer that DeepSpeed sees. It cuts ZeRO's flat buffer into shards, and applies an `Optimizer` to them."""
+
+    def __init__(self, parameters: Iterable[Tensor], rule: Optimizer) -> None:
+        # With one parameter group, DeepSpeed makes one flat buffer and calls `step` once.
+        super().__init__(parameters, {"lr": rule.settings.peak_lr})
+        self.rule = rule
         self.partitions: list[Partition] = []
 
-    def bind(self, partitions: list[Partition], divided: bool, linear: list[bool], products: torch.dtype) -> None:
-        """`divided` says whether other ranks hold the rest of each tensor, or a copy of it. `linear` marks the weights
-        of linear layers."""
-        self.partitions, self.divided, device = partitions, divided, partitions[0].holder.device
-        self.exp_avg = [torch.zeros_like(partition.weights()) for partition in partitions]
-        self.exp_avg_sq = [torch.zeros_like(partition.weights()) for partition in partitions]
-        self.owned = [index for index, partition in enumerate(partitions) if partition.length]
-        self._owned = torch.tensor(self.owned, device=device)
-        self._is_matrix = torch.tensor([len(partition.shape) > 1 for partition in partitions], device=device)
-        self._decays = [-self.settings.weight_decay * (len(partitions[index].shape) > 1) for index in self.owned]
-        # A classifier's two rows are opposites, and not a map between spaces.
-        hidden = [index for index, each in enumerate(partitions) if linear[index] and min(each.shape) > 2]
-        self.muon = Orthogonaliser(partitions, hidden, divided, products) if self.settings.name == "muon" else None
-        # On the device, like everything that a step decides, so that the host never waits for it.
+    def bind(self, partitions: list[Partition], sharded: bool, matmul_dtype: torch.dtype) -> None:
+        """Allocate the state. `sharded` says whether other ranks hold the rest of each tensor, or a copy of it."""
+        self.partitions, self.sharded, self.matmul_dtype = partitions, sharded, matmul_dtype
+        self.whole = WholeTensors(partitions, sharded, self.rule.needs_whole_tensor)
+        self.states = {
+            partition.name: {name: torch.zeros_like(partition.weights()) for name in self.rule.state_names}
+            for partition in partitions
+        }
+        self._owned, device = [each for each in partitions if each.length], partitions[0].buffer.device
+        is_matrix = [len(partition.shape) > 1 for partition in self._owned]
+        self._decays = [-self.rule.settings.weight_decay if matrix else 0.0 for matrix in is_matrix]
+        # Everything that a step decides stays on the device, so that the host never waits for it.
+        self._is_matrix = torch.tensor(is_matrix, device=device)
         self._updates, self.grad_norm = torch.zeros((), device=device), torch.zeros((), device=device)
 
     @property
     def updates(self) -> int:
-        """Steps that changed the weights."""
+        """The number of steps that changed the weights."""
         return int(self._updates)
 
     @updates.setter
     def updates(self, count: int) -> None:
         self._updates.fill_(count)
 
-    def expect_step(self, lr: float, loss_scale: float) -> None:
-        # At stage 3 DeepSpeed does not call the optimizer at all after a gradient that is not finite.
+    def begin_step(self, lr: float, loss_scale: float) -> None:
+        # At stage 3 DeepSpeed does not call `step` after a gradient that is not finite, so the norm starts as NaN.
         self.lr, self.loss_scale, self.grad_norm = lr, loss_scale, torch.full_like(self.grad_norm, math.nan)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        """Leaves weights and moments untouched if the gradient is not finite."""
+        """Update the weights and the state, or leave both untouched if the gradient is not finite."""
         assert self.partitions, "the optimizer must be bound to its partitions before it steps"
-        settings, weights = self.settings, [self.partitions[index].weights() for index in self.owned]
-        gradients = {index: self.partitions[index].gradient() for index in self.owned}
-        self.grad_norm = (self._norms(list(gradients.values())).norm() / self.loss_scale).float()
-        sound = self.grad_norm.isfinite()
-        self._updates += sound
-        divisor = self.loss_scale * ((self.grad_norm + 1e-6) / (settings.clip or math.inf)).nan_to_num().clamp(min=1)
+        weights, grads = [each.weights() for each in self._owned], [each.gradient() for each in self._owned]
+        self.grad_norm = (self.whole.total_norm(grads) / self.loss_scale).float()
+        finite = self.grad_norm.isfinite()
+        self._updates += finite
+        clipping = ((self.grad_norm + 1e-6) / (self.rule.settings.clip or math.inf)).nan_to_num().clamp(min=1)
+        grad_scale = self.loss_scale * clipping
+        if not self.rule.fused:
+            if not finite:
+                return
+            grads = torch._foreach_div(grads, grad_scale)
 
-        # Each direction starts as the weight decay.
-        directions = dict(zip(self.owned, torch._foreach_mul(weights, self._decays), strict=True))
-        if self.muon:
-            matrices = {index: gradients.pop(index) / divisor for index in self.muon.matrices if index in gradients}
-            # Adam's kernel keeps the momentum. The second moment lets the run go on under another optimizer.
-            self._adam(directions, matrices, 0.0, MOMENTUM, None, sound)
-            nesterov = {index: gradient.lerp_(self.exp_avg[index], MOMENTUM) for index, gradient in matrices.items()}
-            for index, update in self.muon.updates(nesterov).items():
-                directions[index] -= update
-        self._adam(directions, gradients, 1.0, settings.betas[0], divisor, sound)
-        steps = list(directions.values())
-        ratios = self._trust_ratios(weights, steps) if settings.name == "lamb" else torch.ones_like(self._is_matrix)
-        torch._foreach_addcmul_(weights, steps, (self.lr * ratios * sound).float()[self._owned].unbind())
-
-    def _adam(
-        self,
-        directions: dict[int, Tensor],
-        gradients: dict[int, Tensor],
-        rate: float,
-        beta1: float,
-        divisor: Tensor | None,
-        sound: Tensor,
-    ) -> None:
-        """Update these tensors' moments, and add Adam's step to their directions, in one fused kernel."""
-        if gradients:
-            torch._fused_adam_(
-                *(
-                    [each[index] for index in gradients]
-                    for each in (directions, gradients, self.exp_avg, self.exp_avg_sq)
-                ),
-                max_exp_avg_sqs=[],
-                state_steps=[self._updates] * len(gradients),
-                lr=rate,
-                beta1=beta1,
-                beta2=self.settings.betas[1],
-                eps=self.settings.eps,
-                weight_decay=0.0,
-                amsgrad=False,
-                maximize=False,
-                grad_scale=divisor,
-                found_inf=(~sound).float(),
-            )
-
-    def _trust_ratios(self, weights: list[Tensor], directions: list[Tensor]) -> Tensor:
-        weight, direction = self._norms(weights, directions)
-        ratios = torch.where((weight > 0) & (direction > 0), weight / direction, 1.0)
-        return torch.where(self._is_matrix, ratios, VECTOR_RATIO)
-
-    def _norms(self, *quantities: list[Tensor]) -> Tensor:
-        """For each quantity, given as this rank's parts, the norm of every whole tensor."""
-        squares = self._updates.new_zeros(len(quantities), len(self.partitions), dtype=torch.float64)
-        squares.index_copy_(1, self._owned, torch.stack(list(map(_squares, quantities))))
-        if self.divided:
-            dist.all_reduce(squares)
-        return squares.sqrt()
-
-
-def _squares(parts: list[Tensor]) -> Tensor:
-    if parts[0].is_cuda:
-        return torch.stack(torch._foreach_norm(parts)).double().square()
-    # A CPU adds a long fp32 vector carelessly enough to show, and converting it is slow, so it gets short ones.
-    sums = (torch.stack([piece @ piece for piece in part.split(1 << 17)]).sum(dtype=torch.float64) for part in parts)
-    return torch.stack(list(sums))
+        decays = torch._foreach_mul(weights, self._decays)
+        shards = [
+            Shard(partition, weight, grad, self.states[partition.name], decay)
+            for partition, weight, grad, decay in zip(self._owned, weights, grads, decays, strict=True)
+        ]
+        step = Step(self._updates, self.whole, self._is_matrix, self.matmul_dtype, grad_scale, (~finite).float())
+        self.rule.update(shards, step)
+        rates = (self.lr * self.rule.lr_scales(shards, step) * finite).float()
+        torch._foreach_addcmul_(weights, [shard.update for shard in shards], rates.unbind())

@@ -1,4 +1,4 @@
-"""Moving embeddings onto another vocabulary: each new piece gets the mean of the old pieces that spell it."""
+"""Embedding transfer to another vocabulary: each new piece gets the mean of the old pieces that spell it."""
 
 import torch
 from tokenizers import decoders
@@ -9,22 +9,22 @@ from ..tokenizer.encoding import TextEncoder
 from ..tokenizer.loading import continues_word
 
 
-def old_pieces(new: PreTrainedTokenizerFast, old: PreTrainedTokenizerFast) -> list[list[int]]:
-    """For each new piece, the old ids that spell it; none if the old vocabulary cannot."""
+def source_pieces(new: PreTrainedTokenizerFast, old: PreTrainedTokenizerFast) -> list[list[int]]:
+    """Return the old ids that spell each new piece. The list is empty where the old vocabulary cannot spell it."""
     known = old.get_vocab()
     if known == new.get_vocab():
         return [[index] for index in range(len(new))]
-    (texts, continuing), (old_texts, old_continuing) = _texts(new), _texts(old)
+    (texts, continuing), (old_texts, old_continuing) = _piece_texts(new), _piece_texts(old)
     inside = {text: index for index, text in enumerate(old_texts) if old_continuing[index]}
-    opening = {text: index for index, text in enumerate(old_texts) if not old_continuing[index]}
-    # After a space, which is how a byte-level vocabulary knows that a word starts.
+    word_initial = {text: index for index, text in enumerate(old_texts) if not old_continuing[index]}
+    # A byte-level vocabulary knows the start of a word by the space before it.
     spellings = TextEncoder(old).pieces([f" {text}" for text in texts])
     sources = []
     for text, continues, spelling in zip(texts, continuing, spellings, strict=True):
         if continues:
             spelling = _as_continuation(text, inside) or spelling
-        elif text in opening:
-            spelling = [opening[text]]
+        elif text in word_initial:
+            spelling = [word_initial[text]]
         sources.append([index for index in spelling if index != old.unk_token_id and old_texts[index]])
     for role in ("pad", "unk", "cls", "sep", "mask"):
         ours, theirs = getattr(new, f"{role}_token_id"), getattr(old, f"{role}_token_id")
@@ -33,8 +33,8 @@ def old_pieces(new: PreTrainedTokenizerFast, old: PreTrainedTokenizerFast) -> li
     return sources
 
 
-def _texts(tokenizer: PreTrainedTokenizerFast) -> tuple[list[str], list[bool]]:
-    """Each piece without the marks of its kind of vocabulary, and whether it continues a word."""
+def _piece_texts(tokenizer: PreTrainedTokenizerFast) -> tuple[list[str], list[bool]]:
+    """Return the text of each piece without its subword marker, and whether each continues a word."""
     pieces = [piece or "" for piece in tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))]
     continuing = continues_word(tokenizer)
     if isinstance(decoder := tokenizer.backend_tokenizer.decoder, decoders.ByteLevel):
@@ -44,7 +44,7 @@ def _texts(tokenizer: PreTrainedTokenizerFast) -> tuple[list[str], list[bool]]:
 
 
 def _as_continuation(text: str, inside: dict[str, int]) -> list[int]:
-    """Spell the inside of a word, longest piece first. Tokenizing it would treat it as the start of one."""
+    """Spell the inside of a word by greedy longest match. The tokenizer would treat it as the start of a word."""
     ids = []
     while text:
         length = next((length for length in range(len(text), 0, -1) if text[:length] in inside), None)
@@ -55,6 +55,7 @@ def _as_continuation(text: str, inside: dict[str, int]) -> list[int]:
     return ids
 
 
-def averaged(rows: Tensor, sources: list[list[int]]) -> Tensor:
+def transfer_embeddings(rows: Tensor, sources: list[list[int]]) -> Tensor:
+    """Return the mean of each new piece's source rows, or the mean of all the rows if it has none."""
     unknown = rows.mean(dim=0)
     return torch.stack([rows[ids].mean(dim=0) if ids else unknown for ids in sources])

@@ -1,0 +1,175 @@
+"""The data loader. The sequence at each position of its endless stream depends only on the seed and that position.
+
+Resuming is therefore a seek, and a step holds the same sequences however many ranks and micro-batches share it.
+"""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from transformers import PreTrainedTokenizerFast
+
+from ...core.keyed import below, keyed, shuffled, uniform
+from ...modeling.packing import Integers, offsets_within, starts_of
+from ..settings import PretrainSettings
+from .examples import ExampleKind, Examples
+from .masking import RandomStream, Vocabulary
+
+IGNORE_INDEX = -100
+NEGATIVE_ATTEMPTS = 4
+# Ranks balance their load in groups of at most this many. Each member plans all the sequences of its group.
+BALANCING_GROUP = 4
+
+
+@dataclass(frozen=True)
+class TokenBatch:
+    """One micro-batch on the host, with its sequences end to end."""
+
+    # These have one entry for each token.
+    ids: Integers
+    segments: Integers
+    random_keys: NDArray[np.uint64]  # from which a collator derives its random choices
+    noise_keys: Integers  # see `keyed_dropout`
+    # These have one entry for each sequence.
+    lengths: Integers
+    pair_labels: Integers  # as in stock BERT and ALBERT, 0 is a true pair in its true order
+    example_ids: Integers  # the training example that a sequence holds unaltered, or else IGNORE_INDEX
+    tokens: int  # how many were read, without any rows that a collator adds
+    # The objective's collator fills the rest.
+    prediction_rows: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # the tokens whose states predict
+    labels: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # the ids that they predict
+    positions: Integers | None = None  # by default each token's offset in its sequence
+    extras: dict[str, NDArray] = field(default_factory=dict)  # whatever else the objective needs on the device
+
+    @classmethod
+    def of_texts(cls, ids: Integers, lengths: Integers, random_keys: NDArray[np.uint64]) -> Self:
+        """Return a batch of single texts that are no training examples."""
+        ignored, noise_keys = np.full(len(lengths), IGNORE_INDEX), below(2**31, random_keys, RandomStream.DROPOUT)
+        return cls(ids, np.zeros_like(ids), random_keys, noise_keys, lengths, ignored, ignored, tokens=len(ids))
+
+
+def collate(batch: TokenBatch, vocabulary: Vocabulary, settings: PretrainSettings) -> TokenBatch:
+    """Apply the collator of every loss term. The objective's comes last, so it masks what the others have left."""
+    for term in reversed(settings.loss_terms()):
+        batch = term.collate(batch, vocabulary, settings)
+    return batch
+
+
+def random_batch(settings: PretrainSettings, vocab_size: int, sequences: int, length: int) -> TokenBatch:
+    """Return a collated batch of random tokens, for checking a machine or a compiler."""
+    special = np.arange(vocab_size) < 3
+    vocabulary = Vocabulary(0, 1, 2, special, np.zeros_like(special), np.flatnonzero(~special))
+    ids = np.random.default_rng(0).choice(vocabulary.ordinary_ids, (sequences, length))
+    ids[:, 0], ids[:, -1] = vocabulary.cls, vocabulary.sep
+    batch = TokenBatch.of_texts(ids.ravel(), np.full(sequences, length), keyed(np.arange(ids.size)))
+    return collate(replace(batch, pair_labels=np.arange(sequences) % 2), vocabulary, settings)
+
+
+def shuffled_examples(positions: Integers, size: int, seed: int) -> Integers:
+    """Return the example at each position of a stream in which every epoch has its own order."""
+    epochs, offsets = np.divmod(positions, size)
+    return shuffled(offsets, size, keyed(seed, RandomStream.SHUFFLE, epochs))
+
+
+@dataclass(frozen=True)
+class SequencePlan:
+    """What some positions of the stream hold, worked out before any token is read."""
+
+    positions: Integers
+    parts: Integers  # [sequences, 2]: the parts of examples that are its two segments
+    part_lengths: Integers  # [sequences, 2]: their lengths after truncation
+    pair_labels: Integers
+
+    @property
+    def lengths(self) -> Integers:
+        return self.part_lengths.sum(axis=1) + 2 + (self.pair_labels != IGNORE_INDEX)
+
+    def take(self, rows: Integers) -> "SequencePlan":
+        return SequencePlan(self.positions[rows], self.parts[rows], self.part_lengths[rows], self.pair_labels[rows])
+
+
+class DataLoader:
+    """Shuffles the examples, draws sentence pairs, truncates them and collates them."""
+
+    def __init__(self, examples: Examples, vocabulary: Vocabulary, settings: PretrainSettings, seed: int) -> None:
+        self.examples, self.vocabulary, self.settings, self.seed = examples, vocabulary, settings, seed
+
+    @classmethod
+    def for_training(cls, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> Self:
+        return cls(Examples(Path(settings.data) / "train"), Vocabulary.of(tokenizer), settings, settings.seed)
+
+    def heldout(self) -> "DataLoader":
+        """Return a loader of the held-out split. Its seed is fixed, so that every run is scored on the same masks."""
+        return DataLoader(Examples(Path(self.settings.data) / "heldout"), self.vocabulary, self.settings, 0)
+
+    def micro_batches(self, start: int, size: int, rank: int, ranks: int, count: int) -> list[TokenBatch]:
+        """Return one rank's share of the `size` positions from `start`, as `count` micro-batches.
+
+        A group's sequences are sorted by length and dealt out, so its ranks get equal work and each micro-batch
+        similar lengths. The groups get equal work by the law of large numbers, and the cost does not grow with `ranks`.
+        """
+        groups = -(-ranks // BALANCING_GROUP)
+        member, group = divmod(rank, groups)
+        members = np.arange(group, ranks, groups)
+        offsets = (np.arange(0, size, ranks)[:, None] + members).ravel()
+        plan = self.plan(start + offsets[offsets < size])
+        own = np.argsort(-plan.lengths, kind="stable")[member :: len(members)]
+        return [self.build(plan.take(rows)) if len(rows) else self._dummy() for rows in np.array_split(own, count)]
+
+    def plan(self, positions: Integers) -> SequencePlan:
+        examples = shuffled_examples(positions, len(self.examples), self.seed)
+        parts = 2 * examples[:, None] + np.arange(2)
+        pair_objective = self.settings.pair_objective
+        paired = (self.examples.kinds(examples) != ExampleKind.SINGLE) & (pair_objective != "none")
+        negative = paired & (uniform(self.seed, RandomStream.PAIR_LABEL, positions) < 0.5)
+        if pair_objective == "order":
+            parts[negative] = parts[negative, ::-1]
+        elif pair_objective == "next-sentence":
+            parts[negative, 1] = 2 * self._sample_negatives(examples[negative], positions[negative]) + 1
+            negative = parts[:, 1] != 2 * examples + 1
+        first, second = self.examples.locate(parts.ravel())[2].reshape(-1, 2).T
+        room = self.settings.max_length - 2 - paired
+        # A pair is truncated as by `longest_first`, and a single text at its end.
+        first = np.minimum(first, np.where(paired, np.maximum(room // 2, room - second), room))
+        part_lengths = np.stack([first, np.minimum(second, room - first)], axis=1)
+        return SequencePlan(positions, parts, part_lengths, np.where(paired, negative, IGNORE_INDEX))
+
+    def _sample_negatives(self, examples: Integers, positions: Integers) -> Integers:
+        """Return, for each example, another with a different first part, or the example itself if none turns up.
+
+        It is of the same kind, because the style of a reply beside half a tweet would give the label away.
+        """
+        kinds, found = self.examples.kinds(examples), examples.copy()
+        for attempt in range(NEGATIVE_ATTEMPTS):
+            if not len(rows := np.flatnonzero(found == examples)):
+                break
+            sizes, starts = self.examples.kind_sizes[kinds[rows]], self.examples.kind_starts[kinds[rows]]
+            others = starts + below(sizes, self.seed, RandomStream.NEGATIVE, attempt, positions[rows])
+            found[rows] = np.where(self.examples.same_tokens(2 * examples[rows], 2 * others), examples[rows], others)
+        return found
+
+    def build(self, plan: SequencePlan) -> TokenBatch:
+        """Read the planned sequences, add their special tokens and collate them."""
+        lengths, paired = plan.lengths, plan.pair_labels != IGNORE_INDEX
+        starts, offsets = starts_of(lengths), offsets_within(lengths)
+        first_ends = np.where(paired, plan.part_lengths[:, 0] + 1, lengths - 1)
+        is_text = np.ones(len(offsets), bool)
+        is_text[np.concatenate([starts, starts + first_ends, starts + lengths - 1])] = False
+        ids = np.full(len(offsets), self.vocabulary.sep)
+        ids[starts] = self.vocabulary.cls
+        ids[is_text] = self.examples.read_flat(plan.parts.ravel(), plan.part_lengths.ravel())
+        random_keys = keyed(np.repeat(keyed(self.seed, plan.positions), lengths), offsets)
+        batch = replace(
+            TokenBatch.of_texts(ids, lengths, random_keys),
+            segments=(offsets > np.repeat(first_ends, lengths)).astype(np.int64),
+            pair_labels=plan.pair_labels,
+            example_ids=np.where(plan.pair_labels == 1, IGNORE_INDEX, plan.parts[:, 0] // 2),
+        )
+        return collate(batch, self.vocabulary, self.settings)
+
+    def _dummy(self) -> TokenBatch:
+        """Return a batch without targets. ZeRO needs every rank to make the same number of forward passes."""
+        batch = TokenBatch.of_texts(np.array([self.vocabulary.cls]), np.array([1]), keyed(0))
+        return collate(replace(batch, tokens=0), self.vocabulary, self.settings)
