@@ -2,9 +2,10 @@
 
     python benchmarks/counts.py
 
-A pass runs on CUDA tensors that have shapes and no data, which takes every CUDA branch of the model and gives its
-memory traffic. A step runs through the real loop and DeepSpeed as one rank of 64 that are not there, which gives its
-collectives and the times that the host waits. Nothing here is a timing. It needs a C++ compiler and torch's CPU build.
+A forward and backward pass runs on fake CUDA tensors, which have shapes and no data. That takes every CUDA branch of
+the model and gives its memory traffic. It needs a C++ compiler and torch's CPU build, and a bare `--presets` skips it.
+A step runs through the real loop and DeepSpeed as one of 64 simulated ranks, which gives its collectives and the
+number of times that the host waits. Nothing here is a timing.
 """
 
 import argparse
@@ -35,10 +36,10 @@ from tuitbert.core.ranks import Hardware
 from tuitbert.core.stage import Context
 from tuitbert.modeling import kernels, packing
 from tuitbert.modeling.heads import PretrainingModel
-from tuitbert.pretrain import objective
-from tuitbert.pretrain.data.batches import Stream
-from tuitbert.pretrain.loop import Pretraining
+from tuitbert.pretrain import objectives
+from tuitbert.pretrain.data.loader import DataLoader
 from tuitbert.pretrain.settings import PretrainSettings
+from tuitbert.pretrain.train import Trainer
 from tuitbert.pretrain.zero import engine
 from tuitbert.tokenizer.loading import load_tokenizer
 
@@ -95,27 +96,29 @@ class Traffic(TorchDispatchMode):
 
 
 def count_pass(settings: PretrainSettings, precision: Any) -> dict[str, Any]:
-    """An operator whose result's shape depends on values, and so makes the host wait, raises an error here."""
+    """Count one forward and backward pass. An operator whose output shape depends on values raises an error here."""
     os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")  # ninja is there
     load_inline("absent_device", ABSENT_DEVICE, is_python_module=False, no_implicit_headers=True)
-    stream = Stream.of(settings, load_tokenizer(settings.data))
-    [batch], pieces = stream.share(0, 512, 0, 1, 1), len(stream.vocabulary.special)
+    loader = DataLoader.for_training(settings, load_tokenizer(settings.data))
+    [batch], pieces = loader.micro_batches(0, 512, 0, 1, 1), len(loader.vocabulary.special)
 
     def without_data(array: Any, device: torch.device) -> torch.Tensor:
         return torch.empty(array.shape, dtype=getattr(torch, str(array.dtype)), device=device)
 
     answers = {"is_available": True, "is_bf16_supported": True, "get_device_capability": (9, 0)}
-    with ExitStack() as pretence:
+    with ExitStack() as patches:
         for name, answer in answers.items():
-            pretence.enter_context(patch.object(torch.cuda, name, return_value=answer))
-        for module in (packing, objective):
-            pretence.enter_context(patch.object(module, "to_device", without_data))
-        pretence.enter_context(patch.object(kernels, "_problem_with", return_value=None))
-        pretence.enter_context(FakeTensorMode())
+            patches.enter_context(patch.object(torch.cuda, name, return_value=answer))
+        for module in (packing, objectives):
+            patches.enter_context(patch.object(module, "to_device", without_data))
+        patches.enter_context(patch.object(kernels, "_check_kernel", return_value=None))
+        patches.enter_context(FakeTensorMode())
         with CUDA:
-            model = PretrainingModel(settings.model.shape(pieces, settings.max_length))
-        losses = objective.Objective(model, Hardware(CUDA, precision, 512))
-        inputs = losses.inputs(batch)
+            model = PretrainingModel(settings.encoder_config(pieces, settings.max_length))
+        losses = objectives.ModelWithLoss(
+            model, settings, Context("counts", Path(), Path()), Hardware(CUDA, precision, 512)
+        )
+        inputs = losses.to_device(batch)
         with Traffic() as traffic, torch.autograd.set_multithreading_enabled(False):
             losses(inputs, inputs.counts)["loss"].backward()
         with Traffic() as control:
@@ -147,7 +150,7 @@ class Collectives(TorchDispatchMode):
 
 
 def count_step(settings: PretrainSettings, work: Path) -> dict[str, int]:
-    """The fourth, which is not logged, from its start to that of the next."""
+    """Count the fourth step, which is not logged, from its start to the start of the next."""
     seen, on_cpu = Counter[str](), Hardware(torch.device("cpu"), "fp32", 1)
 
     def wait(*_: object) -> None:
@@ -169,30 +172,34 @@ def count_step(settings: PretrainSettings, work: Path) -> dict[str, int]:
         suppress(InterruptedError),
         ExitStack() as counting,
     ):
-        training = Pretraining(settings, Context("counts", work, work, ranks=RANKS), on_cpu, work, None)
-        step = training.engine.train_step
+        trainer = Trainer(settings, Context("counts", work, work, ranks=RANKS), on_cpu, work)
+        step = trainer.engine.train_step
 
-        def counted_step(*arguments: Any) -> engine.Outcome:
-            if training.state.step == 5:
+        def counted_step(*arguments: Any, **options: Any) -> engine.StepMetrics:
+            if trainer.state.step == 5:
                 raise InterruptedError
-            if training.state.step == 4:
+            if trainer.state.step == 4:
                 seen.clear()
                 counting.enter_context(Collectives(seen))
-            return step(*arguments)
+            return step(*arguments, **options)
 
-        training.engine.train_step = counted_step
-        training.train()
+        trainer.engine.train_step = counted_step
+        trainer.train()
     counts = {name: seen[name] for name in ("waits", "host_collectives", "device_collectives")}
-    assert training.engine.optimizer.updates == 4
+    assert trainer.engine.optimizer.updates == 4
     return counts
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--presets", nargs="+", default=["bert-base", "modern-base"])
+    parser.add_argument("--presets", nargs="*", default=["bert-base", "modern-base"])
     options, found = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as folder:
-        common = {"data": str(synthetic_tokens(Path(folder), examples=2000)), "steps": 1000, "batch_size": 2 * RANKS}
+        common = {
+            "data": str(synthetic_tokens(Path(folder), 30_000 if options.presets else 100, examples=2000)),
+            "steps": 1000,
+            "batch_size": 2 * RANKS,
+        }
         dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=RANKS)
         for stage in (1, 2):
             settings = PretrainSettings(**common, model={"layers": 2, "hidden": 16}, resources={"zero_stage": stage})

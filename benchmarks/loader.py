@@ -12,8 +12,8 @@ from statistics import median
 import numpy as np
 
 from tuitbert.core.files import write_json
-from tuitbert.pretrain.data.batches import Stream
 from tuitbert.pretrain.data.examples import Examples, write_shard
+from tuitbert.pretrain.data.loader import DataLoader
 from tuitbert.pretrain.data.masking import Vocabulary
 from tuitbert.pretrain.settings import PretrainSettings
 
@@ -22,7 +22,7 @@ RANKS = (1, 8, 32, 256)
 
 
 def write_replies(folder: Path, examples: int, shards: int) -> None:
-    """Pairs of about 33 tokens, as tweets and their replies are."""
+    """Write pairs of about 33 tokens, which is the length of a tweet and its reply."""
     generator, each = np.random.default_rng(0), examples // shards
     for shard in range(shards):
         lengths = generator.gamma(1.6, 9.0, 2 * each).astype(np.int64) + 1
@@ -30,15 +30,15 @@ def write_replies(folder: Path, examples: int, shards: int) -> None:
     write_json(folder / "index.json", [[each, 0, 0]] * shards)
 
 
-def milliseconds(stream: Stream, ranks: int, step: int) -> float:
+def milliseconds(loader: DataLoader, ranks: int, step: int) -> float:
     began, size = time.process_time(), PER_RANK * ranks
-    stream.share(step * size, size, rank=0, ranks=ranks, passes=1)
+    loader.micro_batches(step * size, size, rank=0, ranks=ranks, count=1)
     return 1e3 * (time.process_time() - began)
 
 
-def excess(stream: Stream, ranks: int) -> float:
-    """How many more tokens the busiest rank has than the mean. The others wait for it."""
-    tokens = [len(stream.share(0, PER_RANK * ranks, rank, ranks, passes=1)[0].ids) for rank in range(ranks)]
+def load_imbalance(loader: DataLoader, ranks: int) -> float:
+    """Return by what share the busiest rank has more tokens than the mean. The others wait for it."""
+    tokens = [len(loader.micro_batches(0, PER_RANK * ranks, rank, ranks, count=1)[0].ids) for rank in range(ranks)]
     return max(tokens) / np.mean(tokens) - 1
 
 
@@ -55,10 +55,12 @@ def main() -> None:
         write_replies(Path(folder), options.examples, options.shards)
         examples = Examples(Path(folder))
         for objective in ("next-sentence", "order"):
-            stream = Stream(examples, vocabulary, PretrainSettings(data="", steps=1, pair_objective=objective), seed=0)
-            loads = [excess(stream, ranks) for ranks in RANKS]  # which also maps the files
-            # In turns, so that a busy spell of the machine falls on all alike.
-            rounds = [[milliseconds(stream, ranks, step) for ranks in RANKS] for step in range(1, STEPS + 1)]
+            loader = DataLoader(
+                examples, vocabulary, PretrainSettings(data="", steps=1, pair_objective=objective), seed=0
+            )
+            loads = [load_imbalance(loader, ranks) for ranks in RANKS]  # which also maps the files
+            # The sizes take turns, so that a busy spell of the machine affects them all alike.
+            rounds = [[milliseconds(loader, ranks, step) for ranks in RANKS] for step in range(1, STEPS + 1)]
             times = [median(column) for column in zip(*rounds, strict=True)]
             print(f"{f'{objective}: median CPU ms a step':40}" + "".join(f"{each:8.1f}" for each in times))
             print(f"{f'{objective}: busiest rank over mean':40}" + "".join(f"{each:8.1%}" for each in loads))

@@ -1,4 +1,4 @@
-"""What `throughput.py` races against: stock transformers, set up as well as we know how.
+"""The baselines of `throughput.py`: stock transformers, set up as well as we know how.
 
 They get their batches ready-made on the device, use fused AdamW, and pay for neither DeepSpeed nor logging.
 """
@@ -11,56 +11,57 @@ import torch
 from transformers import BertForPreTraining, ModernBertConfig, ModernBertForMaskedLM, PreTrainedModel
 
 from tuitbert.core.ranks import Hardware
-from tuitbert.modeling.shape import Shape
+from tuitbert.modeling.config import EncoderConfig
 from tuitbert.modeling.stock import pretraining_config
-from tuitbert.pretrain.data.batches import NO_LABEL, Stream
-from tuitbert.pretrain.data.puzzles import Batch
+from tuitbert.pretrain.data.loader import IGNORE_INDEX, DataLoader, TokenBatch
 
-# Given the positions at which some steps start, get ready and return the part to be timed.
+# It takes the positions at which some steps start, prepares their data, and returns the function to be timed.
 Contestant = Callable[[range], Callable[[], None]]
 
 
-def peers(shape: Shape, stream: Stream, hardware: Hardware, micro_batch: int) -> dict[str, Contestant]:
-    bert = BertForPreTraining(pretraining_config(shape))
+def peers(config: EncoderConfig, loader: DataLoader, hardware: Hardware, micro_batch: int) -> dict[str, Contestant]:
+    bert = BertForPreTraining(pretraining_config(config))
     return {
-        "(a) BertForPreTraining, dynamic padding": _trainer(bert, stream, hardware, micro_batch, grouped=False),
-        "(b) BertForPreTraining, length-grouped": _trainer(bert, stream, hardware, micro_batch, grouped=True),
+        "(a) BertForPreTraining, dynamic padding": _trainer(bert, loader, hardware, micro_batch, grouped=False),
+        "(b) BertForPreTraining, length-grouped": _trainer(bert, loader, hardware, micro_batch, grouped=True),
         "(c) ModernBERT, sparse, length-grouped": _trainer(
-            _modern(shape, hardware), stream, hardware, micro_batch, grouped=True
+            _modern(config, hardware), loader, hardware, micro_batch, grouped=True
         ),
     }
 
 
-def _modern(shape: Shape, hardware: Hardware) -> PreTrainedModel:
+def _modern(config: EncoderConfig, hardware: Hardware) -> PreTrainedModel:
     has_flash = hardware.precision != "fp32" and importlib.util.find_spec("flash_attn") is not None
-    config = ModernBertConfig(
-        vocab_size=shape.vocab_size,
-        hidden_size=shape.hidden,
-        num_hidden_layers=shape.layers,
-        num_attention_heads=shape.heads,
-        # Its gated feed-forward has three matrices to BERT's two. Rounded to a width that multiplies well.
-        intermediate_size=32 * round(2 * shape.feed_forward / 3 / 32),
+    modern = ModernBertConfig(
+        vocab_size=config.vocab_size,
+        hidden_size=config.hidden,
+        num_hidden_layers=config.layers,
+        num_attention_heads=config.heads,
+        # Its gated feed-forward has three matrices to BERT's two. The size is rounded to a multiple of 32.
+        intermediate_size=32 * round(2 * config.feed_forward / 3 / 32),
         global_attn_every_n_layers=1,  # a tweet is shorter than its local window
         sparse_prediction=True,
         attn_implementation="flash_attention_2" if has_flash else "sdpa",
         **dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"), 0),
     )
-    return ModernBertForMaskedLM(config)
+    return ModernBertForMaskedLM(modern)
 
 
-def _trainer(model: PreTrainedModel, stream: Stream, hardware: Hardware, micro_batch: int, grouped: bool) -> Contestant:
+def _trainer(
+    model: PreTrainedModel, loader: DataLoader, hardware: Hardware, micro_batch: int, grouped: bool
+) -> Contestant:
     model.to(hardware.device).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
 
-    def passes(start: int, size: int) -> list[dict[str, torch.Tensor]]:
-        sequences = stream.plan(np.arange(start, start + size))
+    def micro_batches(start: int, size: int) -> list[dict[str, torch.Tensor]]:
+        sequences = loader.plan(np.arange(start, start + size))
         order = np.argsort(sequences.lengths) if grouped else np.arange(size)
         parts = np.split(order, range(micro_batch, size, micro_batch))
         has_pairs = isinstance(model, BertForPreTraining)
-        return [_padded(stream.build(sequences.take(rows)), hardware.device, has_pairs) for rows in parts]
+        return [_padded(loader.build(sequences.take(rows)), hardware.device, has_pairs) for rows in parts]
 
     def prepare(starts: range) -> Callable[[], None]:
-        steps = [passes(start, starts.step) for start in starts]
+        steps = [micro_batches(start, starts.step) for start in starts]
 
         def train() -> None:
             for step in steps:
@@ -77,16 +78,16 @@ def _trainer(model: PreTrainedModel, stream: Stream, hardware: Hardware, micro_b
     return prepare
 
 
-def _padded(batch: Batch, device: torch.device, has_pairs: bool) -> dict[str, torch.Tensor]:
-    real = np.arange(batch.lengths.max()) < batch.lengths[:, None]
-    labels = np.full(len(batch.ids), NO_LABEL)
-    labels[batch.masked] = batch.targets
-    arrays = {"attention_mask": real.astype(np.int64)}
-    flat = {"input_ids": (batch.ids, 0), "labels": (labels, NO_LABEL)}
+def _padded(batch: TokenBatch, device: torch.device, has_pairs: bool) -> dict[str, torch.Tensor]:
+    mask = np.arange(batch.lengths.max()) < batch.lengths[:, None]
+    labels = np.full(len(batch.ids), IGNORE_INDEX)
+    labels[batch.prediction_rows] = batch.labels
+    arrays = {"attention_mask": mask.astype(np.int64)}
+    flat = {"input_ids": (batch.ids, 0), "labels": (labels, IGNORE_INDEX)}
     if has_pairs:
-        # The stock loss is NaN for a pass without a pair, so single tweets count as true pairs here.
+        # The stock loss is NaN for a batch without a pair, so single tweets count as true pairs here.
         arrays["next_sentence_label"], flat["token_type_ids"] = batch.pair_labels.clip(min=0), (batch.segments, 0)
     for name, (values, filler) in flat.items():
-        arrays[name] = np.full(real.shape, filler)
-        arrays[name][real] = values
+        arrays[name] = np.full(mask.shape, filler)
+        arrays[name][mask] = values
     return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}

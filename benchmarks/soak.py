@@ -48,7 +48,7 @@ def wait_for(condition: Callable[[], object], run: psutil.Popen) -> None:
 
 
 def kill_once(store: Path, steps: int, chance: random.Random) -> str:
-    """Returns what the run was doing when it died."""
+    """Start the run, kill it, and return what it was doing when it died."""
     work, began = store / "demo-encoder/work", time.time()
     run = start(store, steps)
     wait_for(lambda: len(run.children()) == 2, run)

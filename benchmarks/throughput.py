@@ -3,7 +3,7 @@
     python benchmarks/throughput.py "$(tuitbert path tokens)" --preset mini
 
 Ours is the stage's own loop: reading and masking the data, DeepSpeed, LAMB and a log line at every step. Only its
-checkpoints are left out. The contestants take turns, so that drift hits all alike.
+checkpoints are left out. The contestants take turns, so that any drift affects them all alike.
 """
 
 import argparse
@@ -30,10 +30,10 @@ from tuitbert.core.parallel import prefetched
 from tuitbert.core.precision import TYPES
 from tuitbert.core.ranks import Hardware, joined
 from tuitbert.core.stage import Context
-from tuitbert.modeling.shape import Shape
-from tuitbert.pretrain import loop
+from tuitbert.modeling.config import EncoderConfig
+from tuitbert.pretrain import train as training_loop
 from tuitbert.pretrain.data.examples import write_shard
-from tuitbert.pretrain.data.puzzles import Batch
+from tuitbert.pretrain.data.loader import TokenBatch
 from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.tokenizer.vocabulary import SPECIAL
 
@@ -41,16 +41,16 @@ DATA_SHEETS = {"V100": 125e12, "A100": 312e12, "H100 PCIe": 756e12, "H100": 989e
 
 
 class Ours:
-    def __init__(self, training: loop.Pretraining) -> None:
-        self.training, self.waiting, self.optimizing = training, 0.0, 0.0
-        training.checkpoints.save = lambda *_: None
+    def __init__(self, trainer: training_loop.Trainer) -> None:
+        self.trainer, self.waiting, self.optimizing = trainer, 0.0, 0.0
+        trainer.checkpoints.save = lambda *_: None
         progress.say = lambda _: None
 
     def __call__(self, starts: range) -> Callable[[], None]:
         def train() -> None:
-            self.training.state.position, self.training.context.pilot_steps = starts.start, len(starts)
-            with suppress(Stopped), patch.object(loop, "prefetched", self._timed_batches):
-                self.training.train()
+            self.trainer.state.position, self.trainer.context.pilot_steps = starts.start, len(starts)
+            with suppress(Stopped), patch.object(training_loop, "prefetched", self._timed_batches):
+                self.trainer.train()
 
         return train
 
@@ -63,8 +63,8 @@ class Ours:
             yield batch
 
     def optimizer_seconds(self, starts: range) -> float:
-        """For one step. Measured apart, since on a GPU it means waiting for the device."""
-        optimizer, taken = self.training.engine.optimizer, []
+        """Return the time of one optimizer step. It is measured separately, since on a GPU it makes the host wait."""
+        optimizer, taken = self.trainer.engine.optimizer, []
         step = optimizer.step
         with patch.object(optimizer, "step", lambda: taken.append(seconds_of(step))):
             self(starts)()
@@ -72,7 +72,7 @@ class Ours:
 
 
 def matrix_peak(hardware: Hardware) -> float:
-    """The fastest product of any library in the type that we train in."""
+    """Return the FLOP/s of the fastest matrix product of any library, in the dtype that we train in."""
     size = 8192 if hardware.device.type == "cuda" else 2048
     matrix = torch.randn(size, size, device=hardware.device, dtype=TYPES[hardware.precision])
     products = [lambda: matrix @ matrix]
@@ -85,18 +85,18 @@ def matrix_peak(hardware: Hardware) -> float:
     return 2 * size**3 / min(seconds_of(product) for product in products for _ in range(3))
 
 
-def useful_flops(shape: Shape, batch: Batch) -> float:
-    """The matrix products that we perform, forward and backward. Work that we skip is not counted."""
-    tokens, masked, hidden = len(batch.ids), len(batch.masked), shape.hidden
+def useful_flops(config: EncoderConfig, batch: TokenBatch) -> float:
+    """Count the matrix products that we perform, forward and backward, without the work that we skip."""
+    tokens, masked, hidden = len(batch.ids), len(batch.prediction_rows), config.hidden
     wanted = masked + len(batch.lengths)
     attention = 2 * hidden * float((batch.lengths**2).sum()) / tokens
-    as_key, as_query = 2 * hidden**2, 2 * hidden**2 + 2 * hidden * shape.feed_forward + attention
-    layers = shape.layers * tokens * as_key + ((shape.layers - 1) * tokens + wanted) * as_query
-    return 6 * (layers + masked * shape.embedding * (hidden + shape.vocab_size))
+    as_key, as_query = 2 * hidden**2, 2 * hidden**2 + 2 * hidden * config.feed_forward + attention
+    layers = config.layers * tokens * as_key + ((config.layers - 1) * tokens + wanted) * as_query
+    return 6 * (layers + masked * config.embedding * (hidden + config.vocab_size))
 
 
 def synthetic_tokens(folder: Path, vocab_size: int = 30_000, examples: int = 200_000) -> Path:
-    """Random ids in runs as long as tweets', for a machine that has no data."""
+    """Write random token ids with the lengths of tweets, for a machine that has no data."""
     generator, pieces = np.random.default_rng(0), [*SPECIAL.values(), *map(str, range(vocab_size - len(SPECIAL)))]
     vocabulary = models.WordPiece({piece: index for index, piece in enumerate(pieces)}, unk_token="[UNK]")
     PreTrainedTokenizerFast(tokenizer_object=Tokenizer(vocabulary), **SPECIAL).save_pretrained(folder)
@@ -111,9 +111,9 @@ def synthetic_tokens(folder: Path, vocab_size: int = 30_000, examples: int = 200
 
 def race(settings: PretrainSettings, context: Context, options: argparse.Namespace) -> None:
     with joined(context, settings.resources) as hardware:
-        ours = Ours(training := loop.Pretraining(settings, context, hardware, context.work, None))
-        shape, stream, span = training.engine.shape, training.stream, options.steps * settings.batch_size
-        rivals = peers(shape, stream, hardware, options.peer_micro_batch)
+        ours = Ours(trainer := training_loop.Trainer(settings, context, hardware, context.work))
+        config, loader, span = trainer.engine.config, trainer.loader, options.steps * settings.batch_size
+        rivals = peers(config, loader, hardware, options.peer_micro_batch)
         contestants: dict[str, Contestant] = {**rivals, "tuitbert": ours}
         for prepare in contestants.values():
             prepare(range(0, options.warm_up * settings.batch_size, settings.batch_size))()
@@ -122,23 +122,25 @@ def race(settings: PretrainSettings, context: Context, options: argparse.Namespa
         for first in range(span, (options.rounds + 1) * span, span):
             starts, whole = (
                 range(first, first + span, settings.batch_size),
-                stream.build(stream.plan(np.arange(first, first + span))),
+                loader.build(loader.plan(np.arange(first, first + span))),
             )
             for name, prepare in contestants.items():
                 speeds[name].append(len(whole.ids) / (took := seconds_of(prepare(starts))))
-            rates.append(useful_flops(shape, whole) / took)
+            rates.append(useful_flops(config, whole) / took)
             peaks.append(matrix_peak(hardware))
             our_seconds += took
         waiting = ours.waiting / our_seconds
         optimizing = ours.optimizer_seconds(starts[:2]) * options.rounds * options.steps / our_seconds
     began = time.perf_counter()
     prepared = sum(
-        len(batch.ids) for start in range(0, 20 * 2048, 2048) for batch in stream.share(start, 2048, 0, 1, 4)
+        len(batch.ids) for start in range(0, 20 * 2048, 2048) for batch in loader.micro_batches(start, 2048, 0, 1, 4)
     )
-    loader = prepared / (time.perf_counter() - began)
+    loader_speed = prepared / (time.perf_counter() - began)
 
     data, precision = "real tweets" if options.data else "random tokens", hardware.precision
-    print(f"{options.preset}, {shape.vocab_size} pieces, batch {settings.batch_size}, {data}, {precision}, {machine()}")
+    print(
+        f"{options.preset}, {config.vocab_size} pieces, batch {settings.batch_size}, {data}, {precision}, {machine()}"
+    )
     for name, measured in speeds.items():
         against = f"tuitbert is {ratio(speeds['tuitbert'], measured)}" if name in rivals else ""
         print(f"{name:42}{median(measured):10,.0f} tokens/s  {against}")
@@ -146,7 +148,7 @@ def race(settings: PretrainSettings, context: Context, options: argparse.Namespa
     if sheet := next((peak for name, peak in DATA_SHEETS.items() if name in machine()), None):
         print(f"That is {median(rates) / sheet:.0%} of the data sheet's dense 16-bit peak")
     print(f"Of a step, {waiting:.1%} waits for data and {optimizing:.1%} is the optimizer")
-    print(f"One loader prepares {loader:,.0f} tokens/s in batches of 2,048")
+    print(f"One loader prepares {loader_speed:,.0f} tokens/s in batches of 2,048")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""What the benchmarks share."""
+"""Timing helpers that the benchmarks share."""
 
 import os
 import statistics
@@ -12,7 +12,7 @@ from tuitbert.pipeline.run.variables import WORKER_ENVIRONMENT
 
 
 def as_a_worker() -> None:
-    """The allocator reads its settings at start-up. Every contestant gets the ones that our commands have."""
+    """Restart with the environment of our workers, since the allocator reads its settings at start-up."""
     if WORKER_ENVIRONMENT.keys() - os.environ.keys():
         os.execve(sys.executable, sys.orig_argv, WORKER_ENVIRONMENT | os.environ)
 
@@ -27,7 +27,7 @@ def seconds_of(work: Callable[[], object]) -> float:
 
 
 def ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
-    """The median over rounds, and the range."""
+    """Format the median ratio over the rounds, and its range."""
     ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
 

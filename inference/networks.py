@@ -23,7 +23,7 @@ from ..modeling.classifiers import ClassifierConfig
 from ..modeling.config import EncoderConfig
 from ..modeling.foreign import ForeignClassifier, ForeignModel, ForeignTagger
 from ..modeling.heads import ClassificationModel, TaggingModel
-from ..modeling.packing import Integers, PackedBatch, Inspector, offsets_within
+from ..modeling.packing import Inspector, Integers, PackedBatch, offsets_within
 from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
 from ..modeling.stock import native_config, stock_name, stock_pooling
 from ..tokenizer.encoding import Tokens
@@ -147,7 +147,9 @@ class Network(nn.Module):
         """The backbone, without the classification head."""
         return self.model.stock.base_model if isinstance(self.model, ForeignModel) else self.model.encoder
 
-    def forward(self, sequences: Sequence[Tokens], keys: Integers | None = None, probe: Inspector | None = None) -> Tensor:
+    def forward(
+        self, sequences: Sequence[Tokens], keys: Integers | None = None, probe: Inspector | None = None
+    ) -> Tensor:
         return self.model(replace(pack(sequences, self.device, keys), inspector=probe or Inspector()))
 
     @torch.no_grad()

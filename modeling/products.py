@@ -1,1 +1,1 @@
-from .ops import keyed_dropout as keyed_dropout  # noqa # MOVED
+from .ops import keyed_dropout as keyed_dropout  # MOVED

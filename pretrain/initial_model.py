@@ -46,7 +46,11 @@ def branch_point(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast)
 
 
 def initial_model(
-    loader: DataLoader, tokenizer: PreTrainedTokenizerFast, checkpoint: Path | None, context: Context, hardware: Hardware
+    loader: DataLoader,
+    tokenizer: PreTrainedTokenizerFast,
+    checkpoint: Path | None,
+    context: Context,
+    hardware: Hardware,
 ) -> ModelWithLoss:
     settings = loader.settings
     torch.manual_seed(settings.seed)

@@ -68,6 +68,12 @@ def _layer_parameters(config: EncoderConfig) -> int:
     return total
 
 
+def flops_per_token(settings: PretrainSettings, config: EncoderConfig) -> float:
+    """Count six FLOPs for each weight that a token meets, forward and backward. Attention over a tweet adds little."""
+    layer = config.hidden * (4 * config.attention_width + (3 if config.modern else 2) * config.feed_forward)
+    return 6 * (config.layers * layer + settings.predictions_per_token * config.embedding * config.vocab_size)
+
+
 @dataclass(frozen=True)
 class Estimate:
     parameters: int

@@ -140,7 +140,9 @@ class ModelSettings(Settings):
         if sizes["hidden"] % sizes["heads"]:
             raise ValueError(f"hidden ({sizes['hidden']}) must be a multiple of heads ({sizes['heads']})")
         if sizes["architecture"] == "modernbert":
-            if others := sorted(self.stated_sizes().keys() & {"position_encoding", "embedding", "share_layers", "memory"}):
+            if others := sorted(
+                self.stated_sizes().keys() & {"position_encoding", "embedding", "share_layers", "memory"}
+            ):
                 raise ValueError(f"{others[0]} is an option of bert and albert, and not of modernbert")
             if sizes["hidden"] // sizes["heads"] % 2:
                 raise ValueError("rotary positions rotate pairs of numbers, so hidden divided by heads must be even")
@@ -271,7 +273,8 @@ class PretrainResources(TrainingResources):
     keep_last: Annotated[int, Field(ge=2)] = 3
     """The number of recent checkpoints to keep, besides the milestones."""
     milestone_every: Count | None = None
-    """The number of steps between milestones, the checkpoints that are never deleted. Default: about a tenth of the run."""
+    """The number of steps between milestones, whose checkpoints are never deleted. Default: about a tenth of the
+    run."""
     log_every: Count = 50
     """The number of steps between lines of log.jsonl."""
     eval_every: Count | None = None
@@ -395,8 +398,6 @@ class PretrainSettings(StageSettings):
     def encoder_config(self, vocab_size: int, positions: int, pad_id: int = 0) -> EncoderConfig:
         config = self.model.encoder_config(vocab_size, positions, pad_id)
         return replace(config, reading=OBJECTIVES[self.objective].reading)
-
-    shape = encoder_config  # TRANSITIONAL
 
     def loss_terms(self) -> list[Any]:
         """Return the classes of the loss terms that are turned on, with the objective first."""

@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from safetensors.torch import load_file
 
 from ..core.errors import UserError
 from ..inference.exported import ExportedClassifier, ExportedEmbedder
-from ..inference.folders import load_config
+from ..inference.folders import load_config, load_weights
 from ..inference.formats import WEIGHTS, Role, config_of, is_export, writes
 from ..inference.loading import load_classifier
 from ..inference.networks import pack
@@ -193,7 +192,7 @@ def _encoder(folder: Path) -> UsageTest:
         raise UserError(f"Not published: tuitbert does not pretrain '{config_of(folder)['model_type']}' encoders.")
     model = PretrainingModel(shape).eval()
     try:
-        load_stock(model, shape, load_file(folder / WEIGHTS))
+        load_stock(model, shape, load_weights(folder / WEIGHTS))
     except KeyError as error:
         raise UserError(f"Not published: the encoder lacks the pretraining weight {error}.") from None
     # Only texts that fit the encoder's positions are used.

@@ -1,18 +1,58 @@
-"""Pretraining as a textbook has it: stock transformers, padded batches, one process, optimizers tensor by tensor."""
+"""A reference pretraining, with stock transformers, padded batches and one process, and ways to run our own."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraining
 
-from tuitbert.pretrain.data.batches import Stream
+import warm
+from support import ENCODER, merged
+from tuitbert.core.ranks import Hardware
+from tuitbert.core.stage import Context
 from tuitbert.pretrain.data.examples import Examples
+from tuitbert.pretrain.data.loader import DataLoader
 from tuitbert.pretrain.data.masking import Vocabulary
-from tuitbert.pretrain.schedules import share_of_peak
+from tuitbert.pretrain.objectives import ModelWithLoss
+from tuitbert.pretrain.train import lr_factor
 from tuitbert.tokenizer.loading import load_tokenizer
 
 
-def stream_of(data, settings):
-    return Stream(Examples(data / "train"), Vocabulary.of(load_tokenizer(data)), settings, settings.seed)
+def pretraining_values(built, **changes):
+    """Return the settings of the tests' usual pretraining on `built`'s tokens, with changes."""
+    values = merged(ENCODER, data=str(built.path("tokens")), **changes)
+    return {key: value for key, value in values.items() if key != "kind"}
+
+
+def cpu_module(model, settings, precision="fp32", device="cpu"):
+    """Return the model with its loss terms, without DeepSpeed."""
+    return ModelWithLoss(
+        model, settings, Context("test", Path(), Path()), Hardware(torch.device(device), precision, 64)
+    )
+
+
+def train_on_ranks(folder, ranks, cases, with_toys=False):
+    """Train each case on real processes, in `folder / name`, and return the weights of each."""
+    (folder / "cases.json").write_text(json.dumps(cases))
+    arguments = [Path(__file__).parent / "pretrain/train_cases.py", folder, str(ranks)]
+    if with_toys:
+        arguments.append("--toys")
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    if environment.get("CUDA_VISIBLE_DEVICES") == "":
+        process = warm.Process(warm.interpreter(None), [*warm.MODULE, *arguments], env=environment)
+    else:
+        process = subprocess.Popen([sys.executable, *arguments], env=environment)
+    assert process.wait(timeout=900) == 0
+    return {name: load_file(folder / name / "output/model.safetensors") for name in cases}
+
+
+def loader_of(data, settings):
+    return DataLoader(Examples(data / "train"), Vocabulary.of(load_tokenizer(data)), settings, settings.seed)
 
 
 def padded(flat, lengths, filler=0):
@@ -30,7 +70,7 @@ def stock_logits(model, batch):
         del inputs["token_type_ids"]
     words, *pairs = model(**{name: padded(flat, batch.lengths) for name, flat in inputs.items()}).to_tuple()
     real = padded(np.ones_like(batch.ids), batch.lengths).bool()
-    return words[real][batch.masked], *pairs
+    return words[real][batch.prediction_rows], *pairs
 
 
 def stock_model(folder, **options):
@@ -72,7 +112,7 @@ class AdamW:
 
 
 def newton_schulz(matrix):
-    """On the singular values, which is what the iteration comes to."""
+    """Apply the iteration to the singular values, which is equivalent to applying it to the matrix."""
     left, values, right = torch.linalg.svd(matrix.double() / matrix.norm().clamp(min=1e-7), full_matrices=False)
     for _ in range(5):
         values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
@@ -96,21 +136,21 @@ class Muon:
 
 
 def train(start, data, settings):
-    """The weights after `settings.steps` steps from those in the folder `start`, and each step's figures."""
-    model, stream, log = stock_model(start).eval(), stream_of(data, settings), []
+    """Train from the weights in the folder `start`, and return the final weights and each step's metrics."""
+    model, loader, log = stock_model(start).eval(), loader_of(data, settings), []
     rule = {"lamb": Lamb, "adamw": AdamW, "muon": Muon}[settings.optimizer.name]
     optimizer = rule(model if rule is Muon else model.parameters(), settings.optimizer)
     for step in range(1, settings.steps + 1):
-        batch = stream.build(stream.plan(np.arange(settings.batch_size) + (step - 1) * settings.batch_size))
+        batch = loader.build(loader.plan(np.arange(settings.batch_size) + (step - 1) * settings.batch_size))
         words, *pairs = stock_logits(model, batch)
         pair_labels = torch.from_numpy(batch.pair_labels)
-        loss = torch.nn.functional.cross_entropy(words, torch.from_numpy(batch.targets))
+        loss = torch.nn.functional.cross_entropy(words, torch.from_numpy(batch.labels))
         for each in pairs:
             total = torch.nn.functional.cross_entropy(each, pair_labels, reduction="sum")
             loss += total / max(1, (pair_labels >= 0).sum())
         model.zero_grad()
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), settings.optimizer.clip)
-        optimizer.step(settings.optimizer.lr * share_of_peak(settings.schedule, step, settings.steps))
+        optimizer.step(settings.optimizer.lr * lr_factor(settings.schedule, step, settings.steps))
         log.append({"loss": loss.item(), "grad_norm": norm.item()})
     return model.state_dict(), log

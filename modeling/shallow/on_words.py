@@ -97,7 +97,8 @@ class CnnEncoder(WordVectorEncoder):
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config)
-        self.filters = nn.ModuleList(nn.Conv1d(config.embedding, config.hidden // len(KERNEL_SIZES), each) for each in KERNEL_SIZES)
+        channels = config.hidden // len(KERNEL_SIZES)
+        self.filters = nn.ModuleList(nn.Conv1d(config.embedding, channels, size) for size in KERNEL_SIZES)
 
     def forward(self, batch: PackedBatch) -> Tensor:
         words, mask = batch.layout.padded(self.embeddings(batch.ids))

@@ -8,9 +8,10 @@ from rich.filesize import decimal
 
 from ...core.progress import PROGRESS_FILE, clock
 from ...core.settings import TrainingResources, slurm_seconds
-from ...modeling.shape import Shape
+from ...modeling.config import EncoderConfig
 from ...pretrain.estimate import parameters
 from ...pretrain.kept import kept_checkpoints
+from ...pretrain.planning import flops_per_token
 from ...pretrain.settings import PretrainSettings
 from ..run.build import Build
 from ..run.forecast import in_steps, sequence_length, shape_of
@@ -90,7 +91,7 @@ def cost_table(found: Sequence[Cost]) -> Iterator[tuple[str, ...]]:
 
 
 def _pretraining_time(
-    settings: PretrainSettings, shape: Shape | None, build: Build, plan: Plan
+    settings: PretrainSettings, shape: EncoderConfig | None, build: Build, plan: Plan
 ) -> tuple[float | None, str]:
     """Return the GPU hours and their basis: a pilot's speed if there is one, else a count of FLOPs."""
     resources, pilots = settings.resources, list(_pilots(settings, build, plan))
@@ -100,7 +101,7 @@ def _pretraining_time(
         basis = f"measured by a pilot of {pilot.steps:,} steps on {pilot.ranks} x {pilot.device}"
         basis += "" if pilot.ranks == ranks else ", assuming perfect scaling"
     elif shape:
-        flops = _flops_per_token(settings, shape) * sequence_length(settings, build, plan) * settings.batch_size
+        flops = flops_per_token(settings, shape) * sequence_length(settings, build, plan) * settings.batch_size
         rank_seconds = flops / (GPU_FLOPS if on_gpu else CORE_FLOPS * (resources.cpus or 1))
         assumed = f"{GPU_FLOPS / 1e12:.0f} TFLOP/s a GPU" if on_gpu else f"{CORE_FLOPS / 1e9:.0f} GFLOP/s a core"
         wanted = f"the pilot ran on {pilots[0].device}" if pilots else "`run --stop-after 200` there measures it"
@@ -146,12 +147,6 @@ def _saved_step(settings: PretrainSettings, build: Build, plan: Plan) -> int:
     saved = [] if build.waiting else kept_checkpoints(plan.store.work(build.stage.name, build.fingerprint).folder)
     branch = REF.fullmatch(settings.resume_from or "")
     return max(saved, default=int(branch["step"] or 0) if branch else 0)
-
-
-def _flops_per_token(settings: PretrainSettings, shape: Shape) -> float:
-    """Count six FLOPs for each weight that a token meets, forward and backward. Attention over a tweet adds little."""
-    layer = shape.hidden * (4 * shape.attention_width + (3 if shape.modern else 2) * shape.feed_forward)
-    return 6 * (shape.layers * layer + settings.predictions_a_token * shape.embedding * shape.vocab_size)
 
 
 def _max_checkpoints(settings: PretrainSettings) -> int:

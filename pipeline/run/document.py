@@ -148,5 +148,8 @@ def _explain(model: type[BaseModel], problem: dict[str, Any]) -> str:
 
 def _blocks(model: type[BaseModel]) -> dict[str, type[BaseModel]]:
     """Return the fields that are themselves blocks of settings."""
-    types = {name: field.annotation for name, field in model.model_fields.items()}
+    types = {
+        name: type(field.default) if isinstance(field.default, BaseModel) else field.annotation
+        for name, field in model.model_fields.items()
+    }
     return {name: kind for name, kind in types.items() if isinstance(kind, type) and issubclass(kind, BaseModel)}

@@ -65,7 +65,7 @@ def shape_of(settings: PretrainSettings, build: Build, plan: Plan) -> Shape | No
     ):
         return None
     if not (settings.init or settings.resume_from):
-        return settings.shape(vocab_size, settings.max_length)
+        return settings.encoder_config(vocab_size, settings.max_length)
     key = "init" if settings.init else "resume_from"
     shape = next((shape_to_go_on_with(each.path, settings, key) for each in build.sources.get((key,), [])), None)
     return shape and replace(shape, vocab_size=vocab_size, positions=max(shape.positions, settings.max_length))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...core.errors import Failure, UserError
 from ...core.files import checksum, damage, digest, files_under, write_json
-from ...pretrain.kept import INDEX, TRAINING_FILES
+from ...pretrain.checkpoint_index import INDEX, is_training_file
 from .store import BY_PRODUCTS, MANIFEST, Artifact, Checkpoint, Store
 
 MIN_CACHED_BYTES = 1 << 20
@@ -52,8 +52,9 @@ def require_intact(store: Store, found: Artifact | Checkpoint, thoroughly: bool 
 
     A large artifact is checked by its sizes alone, unless `thoroughly` is set, as it is just before the files are read.
     """
-    unread = (*BY_PRODUCTS, *TRAINING_FILES)
-    files = {name: each for name, each in found.record["files"].items() if not name.startswith(unread)}
+    files = {name: each for name, each in found.record["files"].items() if not name.startswith(BY_PRODUCTS)}
+    if isinstance(found, Checkpoint):
+        files = {name: each for name, each in files.items() if not is_training_file(name)}
     hashes = thoroughly or sum(each["size"] for each in files.values()) <= MAX_PLANNING_BYTES
     if problems := damage(found.folder, files, partial(sha256_of, store) if hashes else None):
         rebuild = f"rebuild it with `run RECIPE {found.record['name']} --force`"

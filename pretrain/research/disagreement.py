@@ -33,10 +33,13 @@ class HeadDisagreement(LossTerm):
 
     @contextmanager
     def observe(self, model: PretrainingModel) -> Iterator[None]:
+        def record(_module: Attention, _inputs: object, output: Tensor) -> None:
+            self.head_outputs.append(output)
+
         with ExitStack() as hooks:
             hooks.callback(self.head_outputs.clear)
             for module in (module for module in model.modules() if isinstance(module, Attention)):
-                hooks.enter_context(module.register_forward_hook(lambda _, __, output: self.head_outputs.append(output)))
+                hooks.enter_context(module.register_forward_hook(record))
             yield
 
     def loss(self, model: PretrainingModel, states: Tensor, batch: MicroBatch) -> dict[str, Tensor]:

@@ -100,8 +100,10 @@ def through(layers: Layers, shape: Shape, states: Value, batch: Batch) -> list[V
 
 def _bert_layer(layer: Layer, shape: Shape, states: Value, batch: Batch) -> Value:
     query, key, value = (_by_head(linear(each, states), shape) for each in (layer.query, layer.key, layer.value))
-    states = norm(layer.attention_norm, states + linear(layer.mix, _attended(layer, shape, query, key, value, batch)))
-    update = linear(layer.contract, activated(shape.activation, linear(layer.expand, states)))
+    states = norm(
+        layer.attention_norm, states + linear(layer.out_proj, _attended(layer, shape, query, key, value, batch))
+    )
+    update = linear(layer.down_proj, activated(shape.activation, linear(layer.up_proj, states)))
     return norm(layer.output_norm, states + update)
 
 
@@ -109,10 +111,10 @@ def _modern_layer(layer: ModernLayer, shape: Shape, states: Value, batch: Batch)
     normed = norm(layer.attention_norm, states)
     query, key, value = (_by_head(_product(normed, each), shape) for each in layer.projections.weight.chunk(3))
     query, key = (_rotated(each, shape, layer.rotary_base, batch) for each in (query, key))
-    states += linear(layer.mix, _attended(layer, shape, query, key, value, batch))
+    states += linear(layer.out_proj, _attended(layer, shape, query, key, value, batch))
     normed = norm(layer.output_norm, states)
-    signal, gate = (_product(normed, each) for each in layer.expand.weight.chunk(2))
-    return states + linear(layer.contract, activated(shape.activation, signal) * gate)
+    signal, gate = (_product(normed, each) for each in layer.up_proj.weight.chunk(2))
+    return states + linear(layer.down_proj, activated(shape.activation, signal) * gate)
 
 
 def _by_head(states: Value, shape: Shape) -> Value:

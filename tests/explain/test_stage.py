@@ -77,7 +77,7 @@ def test_the_only_head_that_reaches_the_prediction_carries_every_class(built, pl
     options = {"data": planted["data"], "vectors": planted["vectors"], "epochs": 5, "lr": 0.003, "dropout": 0.0}
     folder = trained(tmp_path / "te", built, "classify", method="te", pooling="first", **options)
     weights = load_file(file := folder / "model.safetensors")
-    by_head = weights["encoder.layers.0.mix.weight"].unflatten(1, (8, 64))
+    by_head = weights["encoder.layers.0.out_proj.weight"].unflatten(1, (8, 64))
     by_head[:, np.arange(8) != CARRIER] = 0
     by_head[:, CARRIER] *= 8
     save_file(weights, file)

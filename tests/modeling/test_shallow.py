@@ -9,12 +9,18 @@ from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from tuitbert.finetune.classify.settings import AttentionSettings
 from tuitbert.inference.networks import pack
-from tuitbert.modeling.classifiers import ClassifierShape, PooledClassifier
-from tuitbert.modeling.shallow.pooling import COMPATIBILITIES, DISTRIBUTIONS, SPREAD, CoAttention, LearntQuery
-from tuitbert.modeling.shape import Shape
+from tuitbert.modeling.classifiers import ClassifierConfig, PooledClassifier
+from tuitbert.modeling.config import EncoderConfig
+from tuitbert.modeling.shallow.pooling import (
+    COMPATIBILITIES,
+    DISTRIBUTIONS,
+    GAUSSIAN_SIGMA,
+    AttentionPooling,
+    CoAttention,
+)
 from tuitbert.tokenizer.encoding import Tokens
 
-BODY = Shape("bert", 30, 64, layers=1, hidden=12, heads=2, feed_forward=8, embedding=5)
+BODY = EncoderConfig("bert", 30, 64, layers=1, hidden=12, heads=2, feed_forward=8, embedding=5)
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +29,7 @@ def seeded():
 
 
 def model_of(method, **options):
-    model = PooledClassifier(ClassifierShape(method, BODY, **options), 3).eval()
+    model = PooledClassifier(ClassifierConfig(method, BODY, **options), 3).eval()
     model.encoder.embeddings.weight.normal_()
     return model
 
@@ -40,7 +46,7 @@ def test_the_cnn_finds_a_phrase_wherever_it_stands_and_minds_its_order():
     assert torch.allclose(early, late, atol=1e-6) and not torch.allclose(early, turned, atol=1e-3)
 
 
-def test_the_lstm_is_torch_s_two_way_one():
+def test_the_lstm_equals_the_bidirectional_one_of_torch():
     body, theirs = model_of("lstm").encoder, torch.nn.LSTM(5, 6, bidirectional=True)
     backwards = {f"{name}_reverse": each for name, each in body.backwards.state_dict().items()}
     theirs.load_state_dict(body.forwards.state_dict() | backwards)
@@ -83,10 +89,10 @@ def test_each_compatibility_is_its_formula():
 
 def test_a_sigmoid_weighs_each_word_alone_and_a_gaussian_favours_one_place():
     states, real = torch.randn(1, 20, 4), torch.ones(1, 20, dtype=torch.bool)
-    sigmoid = LearntQuery(4, distribution="sigmoid")
+    sigmoid = AttentionPooling(4, distribution="sigmoid")
     assert torch.allclose(sigmoid.weights(states, real)[:, :5], sigmoid.weights(states[:, :5], real[:, :5]))
-    [weights] = LearntQuery(4, distribution="gaussian").weights(states[:, :1].expand(1, 20, 4), real).detach()
-    assert weights.log().diff(n=2).numpy() == pytest.approx(-1 / SPREAD**2, abs=1e-4)
+    [weights] = AttentionPooling(4, distribution="gaussian").weights(states[:, :1].expand(1, 20, 4), real).detach()
+    assert weights.log().diff(n=2).numpy() == pytest.approx(-1 / GAUSSIAN_SIGMA**2, abs=1e-4)
     assert 0 < weights.argmax() < 19 and weights.sum() == pytest.approx(1)
 
 

@@ -10,64 +10,61 @@ from transformers import RobertaConfig
 
 import reference
 from support import ENCODER
-from tuitbert.core.ranks import Hardware
-from tuitbert.modeling import products
+from tuitbert.modeling import ops
+from tuitbert.modeling.config import EncoderConfig
 from tuitbert.modeling.heads import PretrainingModel
-from tuitbert.modeling.products import keyed_dropout
-from tuitbert.modeling.shape import Shape
-from tuitbert.modeling.stock import TRAINING_ONLY, pretraining_config, shape_of, stock_parameters
-from tuitbert.pretrain.objective import Objective
+from tuitbert.modeling.ops import keyed_dropout
+from tuitbert.modeling.stock import TRAINING_ONLY, native_config, pretraining_config, stock_parameters
 from tuitbert.pretrain.settings import PRESETS, ModelSettings, PretrainSettings
 
 SIZES = {"layers": 3, "hidden": 48, "heads": 3}
-SHAPES = {
-    "Bert": ModelSettings(**SIZES).shape(701, 48),
-    "Albert": ModelSettings(architecture="albert", embedding=16, **SIZES).shape(701, 48),
-    "ModernBert": (modern := ModelSettings(architecture="modernbert", **SIZES).shape(701, 48)),
+CONFIGS = {
+    "Bert": ModelSettings(**SIZES).encoder_config(701, 48),
+    "Albert": ModelSettings(architecture="albert", embedding=16, **SIZES).encoder_config(701, 48),
+    "ModernBert": (modern := ModelSettings(architecture="modernbert", **SIZES).encoder_config(701, 48)),
     "ModernBert-local": replace(modern, local_layers=(1, 2), reach=3, rotary_base=160_000.0),
 }
 
 
 @pytest.mark.parametrize("onednn", [False, True])
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("name", CONFIGS)
 def test_exported_logits_equal_ours(built, tmp_path, monkeypatch, name, onednn):
-    monkeypatch.setattr(products, "prefers_onednn", lambda: onednn)
+    monkeypatch.setattr(ops, "prefers_onednn", lambda: onednn)
     torch.manual_seed(0)
-    model = PretrainingModel(shape := SHAPES[name]).eval()
+    model = PretrainingModel(config := CONFIGS[name]).eval()
     for parameter in model.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
-    ours = {key: each for key, each in stock_parameters(model, shape).items() if not key.startswith(TRAINING_ONLY)}
+    ours = {key: each for key, each in stock_parameters(model, config).items() if not key.startswith(TRAINING_ONLY)}
     save_file(ours, tmp_path / "model.safetensors")
-    pretraining_config(shape).save_pretrained(tmp_path)
+    pretraining_config(config).save_pretrained(tmp_path)
     stock, report = reference.stock_model(tmp_path, output_loading_info=True)
     assert type(stock).__name__.startswith(name.partition("-")[0] + "For")
     assert not any(report.values())
-    assert shape_of(stock.config) == shape
+    assert native_config(stock.config) == config
 
-    stream = reference.stream_of(
-        built.path("tokens"), PretrainSettings(data="", steps=1, max_length=ENCODER["max_length"])
-    )
-    batch = stream.build(stream.plan(np.arange(40)))
-    inputs = Objective(model, Hardware(torch.device("cpu"), "fp32", 64)).inputs(batch)
-    assert (len(inputs.packed.rounded().ids) > len(batch.ids)) == onednn
+    settings = PretrainSettings(data="", steps=1, max_length=ENCODER["max_length"])
+    loader = reference.loader_of(built.path("tokens"), settings)
+    batch = loader.build(loader.plan(np.arange(40)))
+    inputs = reference.cpu_module(model, settings).to_device(batch)
+    assert (len(inputs.packed.with_spare_rows().ids) > len(batch.ids)) == onednn
     states = model.encoder(inputs.packed)
-    logits = model.word_logits(states[inputs.masked]), model.pair_logits(states[inputs.firsts])
+    logits = model.word_logits(states[inputs.prediction_rows]), model.pair_logits(states[inputs.first_rows])
     expected = reference.stock_logits(stock, batch)
     torch.testing.assert_close(logits[: len(expected)], expected, atol=1e-5, rtol=0)
     for outputs in (logits, expected):
-        torch.nn.functional.cross_entropy(outputs[0], inputs.targets).backward()
+        torch.nn.functional.cross_entropy(outputs[0], torch.from_numpy(batch.labels)).backward()
     for key, parameter in stock.named_parameters():
         torch.testing.assert_close(ours[key].grad, parameter.grad, atol=1e-5, rtol=0)
 
 
 def test_other_architectures_are_not_mistaken_for_ours():
-    assert shape_of(RobertaConfig()) is None
+    assert native_config(RobertaConfig()) is None
 
 
 @pytest.mark.parametrize(("preset", "millions"), [("bert-base", 110), ("bert-large", 336), ("albert-base", 12)])
 def test_presets_have_the_published_sizes(preset, millions):
     with torch.device("meta"):
-        model = PretrainingModel(Shape(vocab_size=30522, positions=512, **ModelSettings(preset=preset).sizes()))
+        model = PretrainingModel(EncoderConfig(vocab_size=30522, positions=512, **ModelSettings(preset=preset).sizes()))
     assert round(sum(parameter.numel() for parameter in model.parameters()) / 1e6) == millions
 
 
@@ -90,7 +87,7 @@ def test_dropout_has_its_rate_and_follows_the_keys():
 
 def test_a_norm_in_bf16_keeps_its_gradient_over_many_rows():
     torch.manual_seed(0)
-    norm, states = products.Norm(32), torch.randn(8192, 32)
+    norm, states = ops.LayerNorm(32), torch.randn(8192, 32)
     exact, rounded = (
         torch.autograd.grad(norm(states.to(dtype)).sum(), norm.bias)[0] for dtype in (torch.float32, torch.bfloat16)
     )

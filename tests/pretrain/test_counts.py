@@ -1,33 +1,112 @@
-"""The CUDA branches and a step among 64 ranks, on devices and ranks that are not there."""
+"""What can be known of a run on GPUs without one: where the host waits, and how much memory a step takes."""
 
 import json
-import shutil
 import subprocess
-import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
 
-from support import ROOT
-from tuitbert.pretrain.estimate import bytes_per_token, sequences_that_fit, state_bytes
-from tuitbert.pretrain.settings import PretrainSettings
+import warm
+from reference import cpu_module
+from support import ROOT, context_in, forget_process_groups
+from tuitbert.core.ranks import joined
+from tuitbert.modeling import attention, kernels
+from tuitbert.modeling.heads import PretrainingModel
+from tuitbert.pretrain import planning
+from tuitbert.pretrain.data.loader import random_batch
+from tuitbert.pretrain.settings import ModelSettings, PretrainSettings
+from tuitbert.pretrain.zero.engine import Engine
 
 
-@pytest.mark.skipif(not shutil.which("c++") or torch.backends.cuda.is_built(), reason="needs c++ and torch for CPUs")
-def test_a_pass_never_waits_and_a_step_has_no_collective_on_the_host():
-    command = [sys.executable, ROOT / "benchmarks/counts.py", "--presets", "mini", "modern-mini"]
-    counts = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    passes = [each for name, each in counts.items() if name.startswith("pass")]
-    assert [(each["waits"], each["flash_attention_calls"]) for each in passes] == [(0, 4)] * 4
+@pytest.mark.parametrize("preset", ["mini", "modern-mini"])
+def test_a_forward_and_backward_pass_never_reads_a_value_on_the_host(monkeypatch, preset):
+    """A meta tensor has no values, so any operation that would make the host wait for a GPU raises an error."""
+    settings, flash_calls = PretrainSettings(data="", steps=1, model={"preset": preset}), []
+    monkeypatch.setattr(attention, "fastest_kernel", lambda *_: lambda *a: flash_calls.append(1) or kernels.flash(*a))
+    # The meta device has no autocast.
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda _: False)
+    with torch.device("meta"):
+        model = PretrainingModel(settings.encoder_config(100, 32)).bfloat16()
+    module = cpu_module(model, settings, device="meta")
+    batch = module.to_device(random_batch(settings, 100, 8, 20))
+    module(batch, batch.counts)["loss"].backward()
+    assert len(flash_calls) == 4 and all(parameter.grad is not None for parameter in model.parameters())
+    with pytest.raises(RuntimeError, match="meta"):
+        batch.counts[0].item()
+
+
+def test_a_step_among_64_ranks_waits_once_and_has_no_collective_on_the_host(monkeypatch):
+    monkeypatch.setenv(warm.PRELUDE, f"import sys; sys.path.insert(0, {str(ROOT / 'benchmarks')!r})")
+    command = [*warm.MODULE, ROOT / "benchmarks/counts.py", "--presets"]
+    counts = json.loads(warm.Process(warm.interpreter(None), command, stdout=subprocess.PIPE).communicate()[0])
     # One wait is ours. DeepSpeed adds one whenever it has overlapped a reduction with the backward pass.
     steps = [counts[f"step, ZeRO {stage}"] for stage in (1, 2)]
     assert [(each["waits"], each["host_collectives"]) for each in steps] == [(2, 0), (3, 0)]
 
 
-@pytest.mark.parametrize("gigabytes", [12, 16, 40])
-def test_the_micro_batch_fills_most_of_a_card_and_no_more(gigabytes):
-    settings = PretrainSettings(data="", steps=1, model={"preset": "bert-large"})
-    shape = settings.model.shape(30_000, 128)
-    sequences = sequences_that_fit(settings, shape, 1, "fp16", gigabytes * 10**9)
-    used = state_bytes(settings, shape, 1) + sequences * 128 * bytes_per_token(settings, shape, "fp16", on_gpu=True)
-    assert 0.7 < used / (gigabytes * 10**9) < 0.9
+def saved_activation_bytes(module, batch):
+    """Return the bytes that autograd keeps for the backward pass, apart from the weights."""
+    saved = {}
+
+    def note(tensor):
+        saved[tensor.untyped_storage().data_ptr()] = tensor
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        module(batch, batch.counts)
+    weights = {parameter.untyped_storage().data_ptr() for parameter in module.parameters()}
+    return sum(tensor.untyped_storage().nbytes() for address, tensor in saved.items() if address not in weights)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("architecture", ["bert", "modernbert"])
+def test_estimated_activations_are_near_what_autograd_keeps(precision, architecture):
+    model, resources = {"architecture": architecture, "layers": 6, "hidden": 32}, {"precision": precision}
+    settings = PretrainSettings(
+        data="", steps=1, batch_size=32, model=model, masking={"rate": 0.25}, resources=resources
+    )
+    config = settings.encoder_config(100, 128)
+    module = cpu_module(PretrainingModel(config), settings, precision)
+    measured = saved_activation_bytes(module, module.to_device(random_batch(settings, 100, 32, 36)))
+    assert planning.estimate(settings, config, 1, on_gpu=False).activation_bytes == pytest.approx(measured, rel=0.2)
+
+
+@pytest.mark.parametrize("megabytes", [12, 30])
+def test_the_largest_micro_batch_fills_most_of_the_memory_and_no_more(tmp_path, monkeypatch, megabytes):
+    monkeypatch.setattr(planning, "LIBRARY_BYTES", 0)
+    model, resources = {"layers": 4, "hidden": 64}, {"precision": "fp32"}
+    settings = PretrainSettings(data="", steps=1, batch_size=1, max_length=32, model=model, resources=resources)
+    config = settings.encoder_config(500, 32)
+    sequences = planning.largest_micro_batch(settings, config, 1, "fp32", megabytes * 10**6)
+    forget_process_groups()
+    with joined(context_in(tmp_path), settings.resources):
+        engine = Engine(module := cpu_module(PretrainingModel(config), settings), settings)
+        activations = saved_activation_bytes(module, module.to_device(random_batch(settings, 500, sequences, 32)))
+    weights = sum(parameter.nbytes for parameter in module.parameters())
+    state = sum(tensor.nbytes for tensors in engine.optimizer.states.values() for tensor in tensors.values())
+    # The gradients and the update are each as large as the weights.
+    assert 0.7 < (3 * weights + state + activations) / (megabytes * 10**6) < 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"preset": "albert-base"},
+        {"preset": "modern-mini"},
+        {"preset": "mini", "position_encoding": "relative", "embedding": 70},
+        {"preset": "mini", "share_layers": True, "memory": {"layers": [2]}, "position_encoding": "none"},
+    ],
+)
+def test_parameters_are_counted_without_building_the_model(model):
+    config = ModelSettings(**model).encoder_config(1000, 128)
+    with torch.device("meta"):
+        assert planning.count_parameters(config) == sum(each.numel() for each in PretrainingModel(config).parameters())
+
+
+def test_a_dry_run_foretells_the_run(built, tmp_path):
+    metrics = built.metrics("encoder")
+    for store in (built.store.root, tmp_path):  # with the data stages built, and before them
+        assert f"encoder: {metrics['parameters']:,} parameters" in built.run("--dry-run", "--store", store).stderr
+    assert "1,920 tokens, at 8 a sequence" in built.run("--dry-run", "--set", "encoder.max_length=8").stderr

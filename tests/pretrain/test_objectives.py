@@ -1,4 +1,4 @@
-"""The objectives beside the masked one, and the loss on heads."""
+"""The biLM and permutation objectives, and the loss on the disagreement of heads."""
 
 import numpy as np
 import pytest
@@ -6,15 +6,15 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
+from reference import cpu_module
 from support import json_lines, run_stage, trained
 from tuitbert.core.errors import UserError
-from tuitbert.core.ranks import Hardware
 from tuitbert.modeling.heads import PretrainingModel
 from tuitbert.modeling.portable import TuitbertConfig, TuitbertForMaskedLM
+from tuitbert.pretrain.data.loader import TokenBatch, collate
 from tuitbert.pretrain.data.masking import Vocabulary
-from tuitbert.pretrain.data.puzzles import PUZZLES, Batch
-from tuitbert.pretrain.estimate import parameters
-from tuitbert.pretrain.objective import Objective, likeness
+from tuitbert.pretrain.planning import count_parameters
+from tuitbert.pretrain.research.disagreement import mean_head_cosine
 from tuitbert.pretrain.settings import PretrainSettings
 
 VOCABULARY = Vocabulary(0, 1, 2, np.arange(40) < 3, np.zeros(40, bool), np.arange(3, 40))
@@ -29,54 +29,54 @@ def settings_for(objective, **model):
 
 
 def predictions(model, settings, ids):
-    """The batch that the objective makes of these ids, and its logits."""
-    keys, no_pairs = np.random.default_rng(0).integers(2**31, size=len(ids)), np.full(2, -100)
-    whole = Batch(ids, 0 * ids, keys, LENGTHS, ids[:0], ids[:0], no_pairs, no_pairs)
-    batch = PUZZLES[settings.objective](whole, keys.astype(np.uint64), VOCABULARY, settings.masking)
-    inputs = Objective(model, Hardware(torch.device("cpu"), "fp32", 2)).inputs(batch)
-    return batch, model.word_logits(model.encoder(inputs.packed)[inputs.masked], inputs.halves)
+    """Return the batch that the objective collates from these ids, and its logits."""
+    keys = np.random.default_rng(0).integers(2**31, size=len(ids)).astype(np.uint64)
+    batch = collate(TokenBatch.of_texts(ids, LENGTHS, keys), VOCABULARY, settings)
+    module = cpu_module(model, settings)
+    inputs, objective = module.to_device(batch), module.objective
+    return batch, model.word_logits(objective.predicting_states(objective.encode(model, inputs), inputs))
 
 
 def moved_by(word, model, settings):
-    """Which predictions change when this word does."""
+    """Return which predictions change when this word does."""
     before, after = (predictions(model, settings, ids)[1] for ids in (IDS, np.where(word == IDS, 39, IDS)))
     return (before != after).any(dim=1).numpy()
 
 
 @pytest.mark.parametrize("options", MODELS, ids=str)
-def test_a_two_way_model_predicts_each_word_from_all_before_it_and_from_all_after_it(options):
+def test_a_bilm_predicts_each_word_from_all_before_it_and_from_all_after_it(options):
     settings = settings_for("two-way", **options)
-    stock = TuitbertForMaskedLM(TuitbertConfig.of(settings.shape(40, 12)))
+    stock = TuitbertForMaskedLM(TuitbertConfig.of(settings.encoder_config(40, 12)))
     batch, logits = predictions(model := stock.model, settings, IDS)
-    assert batch.targets.tolist() == [*range(3, 18)] * 2
+    assert batch.labels.tolist() == [*range(3, 18)] * 2
     for word in range(3, 13):
-        beyond = np.where(batch.halves == 0, batch.targets > word, batch.targets < word)
-        assert moved_by(word, model, settings).tolist() == (beyond & (batch.targets < 13)).tolist()
+        beyond = np.where(batch.extras["directions"] == 0, batch.labels > word, batch.labels < word)
+        assert moved_by(word, model, settings).tolist() == (beyond & (batch.labels < 13)).tolist()
     both_ways = (logits[:10] + logits[15:25]) / 2
     torch.testing.assert_close(stock(torch.tensor(IDS[None, :12])).logits[0, 1:-1], both_ways)
-    assert parameters(model.shape) == sum(each.numel() for each in model.parameters())
+    assert count_parameters(model.config) == sum(each.numel() for each in model.parameters())
 
 
 @pytest.mark.parametrize("options", MODELS, ids=str)
 def test_a_permuted_target_is_predicted_from_just_what_comes_earlier_in_the_order(options):
     settings = settings_for("permutation", **options)
-    batch, _ = predictions(model := PretrainingModel(settings.shape(40, 12)), settings, IDS)
-    turns = dict(zip(batch.targets.tolist(), batch.turns[batch.masked].tolist(), strict=True))
-    assert len(turns) > 6 and sorted(turns, key=turns.get) != sorted(turns) and batch.tokens == len(IDS)
-    assert IDS[batch.positions[batch.masked] + 12 * (batch.targets > 12)].tolist() == batch.targets.tolist()
+    batch, _ = predictions(model := PretrainingModel(settings.encoder_config(40, 12)), settings, IDS)
+    ranks = dict(zip(batch.labels.tolist(), batch.extras["ranks"][batch.prediction_rows].tolist(), strict=True))
+    assert len(ranks) > 6 and sorted(ranks, key=ranks.get) != sorted(ranks) and batch.tokens == len(IDS)
+    assert IDS[batch.positions[batch.prediction_rows] + 12 * (batch.labels > 12)].tolist() == batch.labels.tolist()
     for word in range(3, 13):
-        later = [target < 13 and turn > turns.get(word, 0) for target, turn in turns.items()]
+        later = [target < 13 and rank > ranks.get(word, 0) for target, rank in ranks.items()]
         assert moved_by(word, model, settings).tolist() == later
 
 
 def test_a_target_with_nothing_in_its_window_does_not_see_itself():
     settings = settings_for("permutation", window=1)
     settings = settings.model_copy(update={"masking": settings.masking.model_copy(update={"rate": 0.99})})
-    batch, _ = predictions(model := PretrainingModel(settings.shape(40, 12)), settings, IDS)
-    assert not any(moved_by(word, model, settings)[row] for row, word in enumerate(batch.targets))
+    batch, _ = predictions(model := PretrainingModel(settings.encoder_config(40, 12)), settings, IDS)
+    assert not any(moved_by(word, model, settings)[row] for row, word in enumerate(batch.labels))
 
 
-def test_a_task_learns_its_own_mixture_of_a_two_way_encoders_layers(built, tmp_path):
+def test_a_task_learns_its_own_mixture_of_a_bilms_layers(built, tmp_path):
     encoder = str(trained(tmp_path, built, "pretrain", objective="two-way", steps=2))
     tuned = trained(tmp_path / "tuned", built, "classify", encoder=encoder, layer_mix=True, pooling="mean", epochs=1)
     before, after = (load_file(f"{folder}/model.safetensors") for folder in (encoder, tuned))
@@ -92,7 +92,7 @@ def test_a_task_learns_its_own_mixture_of_a_two_way_encoders_layers(built, tmp_p
 def test_heads_are_made_to_disagree(built, tmp_path):
     outputs = torch.randn(5, 3, 4)
     pairs = [F.cosine_similarity(outputs[:, one], outputs[:, other]) for one, other in ((0, 1), (0, 2), (1, 2))]
-    torch.testing.assert_close(likeness(outputs), sum(pairs) / 3)
+    torch.testing.assert_close(mean_head_cosine(outputs), sum(pairs) / 3)
     runs = [trained(tmp_path / str(weight), built, "pretrain", disagreement=weight, steps=8) for weight in (1e-6, 1)]
     ignoring, heeding = (json_lines((run / "log.jsonl").read_text())[-1]["disagreement_loss"] for run in runs)
     assert heeding < ignoring - 0.2

@@ -2,7 +2,6 @@
 
 import random
 import re
-import resource
 import signal
 import time
 
@@ -11,15 +10,27 @@ import pytest
 
 import warm
 from support import ENCODER, SMALL_MEMORY, json_lines, largest_difference, merged, wait_until
-from tuitbert.pretrain.kept import kept_checkpoints
+from tuitbert.pretrain.checkpoint_index import list_checkpoints
 
 # With dropout, and more than two epochs of the demo's tweets.
 LONG = merged(
     ENCODER,
     model={"dropout": 0.1},
-    steps=120,
-    resources={"processes": 2, "zero_stage": 2, "checkpoint_every": 3},
+    steps=60,
+    batch_size=24,
+    resources={"processes": 2, "zero_stage": 2, "checkpoint_every": 3, "milestone_every": 12},
 )
+# For `warm.PRELUDE`. Under such a limit, Python would cache half a module.
+SMALL_DISK = """
+import resource, sys
+sys.dont_write_bytecode = True
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+"""
+
+
+def uninterrupted(stage):
+    """Return the stage without the frequent checkpoints, which do not change its result."""
+    return merged(stage, resources={"checkpoint_every": 1000})
 
 
 def log_without_timing(project, ref):
@@ -28,7 +39,7 @@ def log_without_timing(project, ref):
 
 
 def start_training(project):
-    """A running command and its ranks, once it has made some new steps."""
+    """Start the command, and return it with its ranks once it has made some new steps."""
     before = project.steps_logged("run")
     command = project.start("run", "recipe.yaml", "run")
     wait_until(lambda: project.steps_logged("run") > before + 2 or command.poll() is not None)
@@ -44,16 +55,18 @@ def all_gone(ranks):
 
 
 def test_signals_and_kills_leave_no_trace_in_the_result(project):
-    project.write(clean=LONG, run=LONG).run("clean")
+    project.write(clean=uninterrupted(LONG), run=LONG).run("clean")
 
     for target, number in [("command", signal.SIGINT), ("rank", signal.SIGUSR1)]:
         command, ranks = start_training(project)
         if target == "command":
+            ranks[0].suspend()  # so that the run cannot end in the meantime
             assert "already running" in project.run("run", status=2).stderr
+            ranks[0].resume()
         (command if target == "command" else ranks[1]).send_signal(number)
         message = command.communicate(timeout=60)[1]
         assert command.returncode == 75
-        assert f"saved at step {project.steps_logged('run')} of 120. Run the same command" in message
+        assert f"saved at step {project.steps_logged('run')} of 60. Run the same command" in message
 
     chance = random.Random(0)
     for target in ("rank", "command"):
@@ -65,7 +78,7 @@ def test_signals_and_kills_leave_no_trace_in_the_result(project):
         wait_until(lambda ranks=ranks: all_gone(ranks), seconds=60)
         assert target == "command" or (command.returncode == 1 and "rank 0 was killed by SIGKILL" in message)
 
-    *_, newest = kept_checkpoints(project.work("run")).values()
+    *_, newest = list_checkpoints(project.work("run")).values()
     with (newest / "exp_avg.safetensors").open("r+b") as file:
         file.seek(-9, 2)
         file.write(b"corrupt")
@@ -73,17 +86,17 @@ def test_signals_and_kills_leave_no_trace_in_the_result(project):
 
     assert project.model_bytes("run") == project.model_bytes("clean")
     assert log_without_timing(project, "run") == log_without_timing(project, "clean")
-    assert [line["step"] for line in log_without_timing(project, "run")] == list(range(1, 121))
-    assert list(kept_checkpoints(project.path("run"))) == [*range(12, 109, 12), 114, 117, 120]
+    assert [line["step"] for line in log_without_timing(project, "run")] == list(range(1, 61))
+    assert list(list_checkpoints(project.path("run"))) == [12, 24, 36, 48, 54, 57, 60]
     project("verify")
 
 
 def test_muon_with_a_teacher_is_byte_identical_after_a_kill(project):
     changes = {"model": {"architecture": "modernbert", "hidden": 36}, "optimizer": {"name": "muon", "lr": 0.003}}
-    stage = merged(LONG, steps=30, teacher="encoder", **changes)
-    project.write(clean=stage, run=stage).run("clean")
+    stage = merged(LONG, steps=18, teacher="encoder", **changes)
+    project.write(clean=uninterrupted(stage), run=stage).run("clean")
     command, ranks = start_training(project)
-    wait_until(lambda: kept_checkpoints(project.work("run")))
+    wait_until(lambda: list_checkpoints(project.work("run")))
     ranks[1].kill()
     command.communicate(timeout=60)
     message = project.run("run").stderr
@@ -108,14 +121,13 @@ def test_running_out_of_memory_halves_the_micro_batch_and_changes_nothing(projec
     assert largest_difference(project.weights("run"), project.weights("encoder")) < 1e-5
 
 
-def test_a_time_limit_saves_and_a_full_disk_spares_what_was_saved(project):
+def test_a_time_limit_saves_and_a_full_disk_spares_what_was_saved(project, monkeypatch):
     project.write(run=ENCODER)
     assert "saved at step 1 of 20" in project.run("--set", "run.resources.time_limit=0s", status=75).stderr
 
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
-    assert "free some space" in project.run(preexec_fn=limit_file_size, status=1).stderr
+    with monkeypatch.context() as patch:
+        patch.setenv(warm.PRELUDE, SMALL_DISK)
+        assert "free some space" in project.run(status=1).stderr
     assert [path.name for path in (project.work("run") / "checkpoints").iterdir()] == ["step1"]
     assert "resuming from step 1" in project.run().stderr
     assert project.model_bytes("run") == project.model_bytes("encoder")

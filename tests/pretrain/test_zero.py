@@ -1,9 +1,5 @@
 """Real DeepSpeed processes against a separately written single-process reference."""
 
-import json
-import os
-import subprocess
-import sys
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,10 +8,11 @@ import torch
 from safetensors.torch import load_file
 
 import reference
-import warm
+from reference import pretraining_values, train_on_ranks
 from support import ENCODER, json_lines, largest_difference, merged, run_stage
+from tuitbert.pretrain.optimizers import orthogonalise
 from tuitbert.pretrain.settings import PretrainSettings
-from tuitbert.pretrain.zero.muon import orthogonalised, owners_of
+from tuitbert.pretrain.zero.whole_tensors import assign_owners
 
 ARCHITECTURES = {"bert": {}, "albert": {"architecture": "albert", "embedding": 13}}
 MUON = {"model": {"architecture": "modernbert", "hidden": 36}, "optimizer": {"name": "muon", "lr": 0.003}, "steps": 8}
@@ -23,26 +20,8 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 
 
 def case(built, architecture="bert", stage=1, precision="fp32", micro_batch=3, **changes):
-    resources = {
-        "zero_stage": stage,
-        "micro_batch": micro_batch,
-        "precision": precision,
-        "checkpoint_every": 20,
-    }
-    values = merged(ENCODER, data=str(built.path("tokens")), model=ARCHITECTURES[architecture], resources=resources)
-    del values["kind"]
-    return merged(values, **changes)
-
-
-def train(folder, ranks, cases):
-    (folder / "cases.json").write_text(json.dumps(cases))
-    script, environment = Path(__file__).with_name("train_cases.py"), os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    if environment.get("CUDA_VISIBLE_DEVICES") == "":
-        process = warm.Process(warm.interpreter(None), [*warm.MODULE, script, folder, ranks], env=environment)
-    else:
-        process = subprocess.Popen([sys.executable, script, folder, str(ranks)], env=environment)
-    assert process.wait(timeout=900) == 0
-    return {name: load_file(folder / name / "output" / "model.safetensors") for name in cases}
+    resources = {"zero_stage": stage, "micro_batch": micro_batch, "precision": precision, "checkpoint_every": 20}
+    return merged(pretraining_values(built, model=ARCHITECTURES[architecture], resources=resources), **changes)
 
 
 def log_of(folder, name):
@@ -55,9 +34,9 @@ def expected(folder, start, values):
 
 @pytest.mark.parametrize("ranks", [2, 3, pytest.param(1, marks=[pytest.mark.gpu, needs_gpu], id="cuda")])
 def test_lamb_under_zero_is_lamb(built, tmp_path, ranks):
-    cases = {f"{name}-{stage}": case(built, name, stage) for name in ARCHITECTURES for stage in range(4)}
+    cases = {f"{name}-{stage}": case(built, name, stage, steps=8) for name in ARCHITECTURES for stage in range(4)}
     starts = {name: case(built, name, steps=0) for name in ARCHITECTURES}
-    trained = train(tmp_path, ranks, cases | starts)
+    trained = train_on_ranks(tmp_path, ranks, cases | starts)
     for name in ARCHITECTURES:
         weights, log = expected(tmp_path, name, cases[f"{name}-1"])
         assert largest_difference(trained[name], weights) > 1e-2, "training hardly moved the weights"
@@ -65,15 +44,15 @@ def test_lamb_under_zero_is_lamb(built, tmp_path, ranks):
         for stage in range(4):
             assert largest_difference(trained[f"{name}-{stage}"], weights) < 1e-5, f"{name} at stage {stage}"
             lines = log_of(tmp_path, f"{name}-{stage}")
-            for figure in ("loss", "grad_norm"):
-                assert [line[figure] for line in lines] == pytest.approx([step[figure] for step in log], rel=1e-4)
+            for metric in ("loss", "grad_norm"):
+                assert [line[metric] for line in lines] == pytest.approx([step[metric] for step in log], rel=1e-4)
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 def test_muon_under_zero_is_muon_and_resumes_on_other_ranks(built, tmp_path, ranks):
     common = MUON | {"pair_objective": "none", "micro_batch": 12, "resources": {"checkpoint_every": 4}}
     cases = {f"stage-{stage}": case(built, stage=stage, **common) for stage in range(4)}
-    trained = train(tmp_path, ranks, cases | {"start": case(built, **common | {"steps": 0})})
+    trained = train_on_ranks(tmp_path, ranks, cases | {"start": case(built, **common | {"steps": 0})})
     weights, log = expected(tmp_path, "start", cases["stage-1"])
     assert largest_difference(trained["start"], weights) > 1e-2, "training hardly moved the weights"
     for name in cases:
@@ -90,21 +69,21 @@ def test_muon_is_that_of_torch_and_its_work_is_shared():
     weight.grad = torch.randn_like(weight)
     torch.optim.Muon([weight], lr=1, weight_decay=0, adjust_lr_fn="match_rms_adamw").step()
     # torch iterates in bf16.
-    assert (weight + orthogonalised(weight.grad, torch.float32)).norm() < 0.03 * weight.norm()
-    owners = owners_of(dict(enumerate([(96, 32), (32, 32), (170, 32), (32, 85)] * 3)), ranks=3)
+    assert (weight + orthogonalise(weight.grad, torch.float32)).norm() < 0.03 * weight.norm()
+    owners = assign_owners(dict(enumerate([(96, 32), (32, 32), (170, 32), (32, 85)] * 3)), ranks=3)
     assert sorted(owners.values()) == [0] * 4 + [1] * 4 + [2] * 4
 
 
 @pytest.mark.parametrize("ranks", [2, pytest.param(1, marks=[pytest.mark.gpu, needs_gpu], id="cuda")])
 def test_fp16_finds_its_scale_skips_alike_at_every_stage_and_keeps_it(built, tmp_path, ranks):
-    # So few targets that the first scales overflow.
+    # There are so few targets that the first scales overflow.
     few = {"batch_size": 2, "masking": {"rate": 0.05}, "model": {"hidden": 32}, "steps": 12}
     half = few | {"precision": "fp16", "resources": {"checkpoint_every": 6}}
     cases = {f"stage-{stage}": case(built, stage=stage, **half) for stage in range(4)}
     resumed = case(built, stage=2, resume_from=str(tmp_path / "stage-2/checkpoints/step6"), **half)
     # A rate of next to nothing leaves the weights alone, so each step's gradient can be compared.
     still = {kind: case(built, precision=kind, optimizer={"lr": 1e-9}, **few) for kind in ("fp16", "fp32")}
-    trained = train(tmp_path, ranks, cases | still | {"resumed": resumed})
+    trained = train_on_ranks(tmp_path, ranks, cases | still | {"resumed": resumed})
 
     log = log_of(tmp_path, "stage-0")
     assert log[0]["overflow"] and not log[-1].get("overflow") and not any("skipped" in line for line in log)
@@ -123,7 +102,7 @@ def test_a_teacher_and_probes_do_not_depend_on_the_ranks(built, tmp_path):
     common = MUON | {"teacher": str(built.path("encoder")), "probes": [str(built.path("labelled"))], "micro_batch": 50}
     cases = {"two": case(built, stage=3, resources={"checkpoint_every": 4}, **common)}
     cases["resumed"] = cases["two"] | {"resume_from": str(tmp_path / "two/checkpoints/step4")}
-    trained = train(tmp_path, 2, cases)
+    trained = train_on_ranks(tmp_path, 2, cases)
     metrics = run_stage(tmp_path / "one", built, "pretrain", **cases["two"] | {"resources": {"zero_stage": 0}})
     assert largest_difference(trained["two"], load_file(tmp_path / "one/output/model.safetensors")) < 1e-4
     assert largest_difference(trained["resumed"], trained["two"]) < 1e-4
@@ -141,7 +120,7 @@ def test_adamw_frozen_heads_and_ranks_without_a_sequence(built, tmp_path):
         "adamw": case(built, stage=2, optimizer={"name": "adamw", "lr": 1e-3}, **small),
         "no-pairs": case(built, stage=3, pair_objective="none", **small),
     }
-    trained = train(tmp_path, 2, cases)
+    trained = train_on_ranks(tmp_path, 2, cases)
     assert largest_difference(trained["adamw"], expected(tmp_path, "start", cases["adamw"])[0]) < 1e-5
     head = {name: trained["no-pairs"].pop(name) for name in trained["start"] if "pooler" in name or "seq_rel" in name}
     assert largest_difference(head, trained["start"]) == 0
@@ -150,10 +129,10 @@ def test_adamw_frozen_heads_and_ranks_without_a_sequence(built, tmp_path):
 
 @pytest.mark.parametrize("ranks", [2, pytest.param(1, marks=[pytest.mark.gpu, needs_gpu], id="cuda")])
 def test_bf16_follows_fp32(built, tmp_path, ranks):
-    # Heads of a size that flash attention takes.
+    # Flash attention takes heads of this size.
     common = {"precision": "bf16", "micro_batch": 6, "model": {"hidden": 32}, "steps": 10}
     cases = {f"stage-{stage}": case(built, stage=stage, **common) for stage in range(4)}
-    trained = train(tmp_path, ranks, cases | {"start": case(built, **common | {"steps": 0})})
+    trained = train_on_ranks(tmp_path, ranks, cases | {"start": case(built, **common | {"steps": 0})})
     exact, _ = expected(tmp_path, "start", cases["stage-0"])
 
     def distance(weights):
@@ -183,7 +162,7 @@ def test_research_options_train_alike_at_every_stage_and_resume(built, tmp_path)
         cases[f"{name}-resumed"] = case(
             built, stage=2, resume_from=str(tmp_path / f"{name}-2/checkpoints/step2"), **common
         )
-    weights = train(tmp_path, 2, cases)
+    weights = train_on_ranks(tmp_path, 2, cases)
     for name, chosen in options.items():
         metrics = run_stage(tmp_path / name, built, "pretrain", steps=4, resources={"zero_stage": 0}, **chosen)
         alone = load_file(tmp_path / name / "output" / "model.safetensors")

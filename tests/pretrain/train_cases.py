@@ -1,11 +1,14 @@
-"""Ranks that train several configurations in turn, forked after the imports, so that a test pays for those once."""
+"""Trains several configurations in turn on real ranks, which are forked after the imports to pay for those once."""
 
 import json
 import multiprocessing
+import operator
 import sys
 from dataclasses import replace
 from multiprocessing.connection import wait
 from pathlib import Path
+
+from torch.nn import functional as F
 
 from tuitbert.core.ranks import joined
 from tuitbert.core.stage import Context
@@ -13,20 +16,28 @@ from tuitbert.pretrain.settings import PretrainResources, PretrainSettings
 from tuitbert.pretrain.stage import train
 
 
-def be_rank(rank):
+def run_rank(rank):
     place = {"rank": rank, "ranks": ranks, "rendezvous": f"file://{folder}/rendezvous"}
     cases = json.loads((folder / "cases.json").read_text())
     resources = PretrainResources(**next(iter(cases.values()))["resources"])
+    linear = F.linear
     with joined(Context("cases", folder, folder, **place), resources) as hardware:
         for name, values in cases.items():
             context = Context(name, folder / name, folder / name / "output", **place)
             context.output.mkdir(parents=True, exist_ok=True)
-            settings = PretrainSettings(**values)
-            train(settings, context, replace(hardware, precision=settings.resources.precision))
+            settings = settings_class(**values)
+            train(settings, context, replace(hardware, precision=settings.resources.precision or "fp32"))
+            F.linear = linear  # ZeRO stage 3 leaves a slower one behind
 
 
-folder, ranks = Path(sys.argv[1]), int(sys.argv[2])
-running = [multiprocessing.get_context("fork").Process(target=be_rank, args=[r], daemon=True) for r in range(ranks)]
+folder, ranks, settings_class = Path(sys.argv[1]), int(sys.argv[2]), PretrainSettings
+if "--toys" in sys.argv:
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    import toys
+
+    toys.register(operator.setitem)
+    settings_class = toys.ToySettings
+running = [multiprocessing.get_context("fork").Process(target=run_rank, args=[r], daemon=True) for r in range(ranks)]
 for process in running:
     process.start()
 while running:

@@ -67,7 +67,7 @@ def test_a_stranger_gets_what_the_author_measured(project, hub, tmp_path, monkey
     stock = {"README.md", "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
     stock |= {"tuitbert.json"}
     assert hub.repositories["lab/tass"].files().keys() == hub.repositories["lab/encoder"].files().keys() == stock
-    assert hub.repositories["lab/tuned"].files()["encoder.py"] == (ROOT / "modeling/encoder.py").read_bytes()
+    assert hub.repositories["lab/tuned"].files().keys() - stock == {"portable.py"}
     fingerprint = project.store.resolve("classifier").record["fingerprint"]
     assert hub.repositories["lab/tass"].refs.keys() == {"main", "v1", f"fingerprint-{fingerprint[:12]}"}
 

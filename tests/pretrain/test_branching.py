@@ -6,12 +6,30 @@ import pytest
 import torch
 from transformers import AutoTokenizer
 
-from support import CLASSIFIER, ENCODER, json_lines, largest_difference, merged, run_stage
+from support import CLASSIFIER, ENCODER, json_lines, largest_difference, merged, run_recipe, run_stage
 from tuitbert.core.errors import UserError
 from tuitbert.core.files import read_json
-from tuitbert.pretrain.checkpoints import TrainingState
-from tuitbert.pretrain.journal import note_health
-from tuitbert.pretrain.zero.engine import Outcome
+from tuitbert.pipeline.run.plan import Plan
+from tuitbert.pipeline.run.recipe import Recipe
+from tuitbert.pretrain.checkpoints import TrainerState
+from tuitbert.pretrain.train import check_step
+from tuitbert.pretrain.zero.engine import StepMetrics
+
+MUON = merged(ENCODER, optimizer={"name": "muon"}, masking={"rate": 0.4}, pair_objective="none", steps=10, seed=3)
+BRANCH = {"kind": "pretrain", "data": "tokens", "resume_from": "muon@step5", "steps": 10}
+
+
+def test_a_branch_that_sets_only_its_length_ends_as_its_origin_did(project):
+    run_recipe(project.write(muon=merged(MUON, model={"dropout": 0.1}), branch=BRANCH))
+    assert project.model_bytes("branch") == project.model_bytes("muon")
+
+    def planned(*overrides):
+        plan = Plan(Recipe(project.folder / "recipe.yaml", overrides), project.store, ["branch"])
+        return plan.preview(fetch=False)[-1].build.stage.settings
+
+    slower, other = planned("branch.optimizer.lr=0.001"), planned("branch.optimizer.name=adamw")
+    assert (slower.optimizer.name, slower.optimizer.lr, slower.optimizer.clip) == ("muon", 0.001, 0.5)
+    assert (other.optimizer.lr, other.masking.rate) == (None, 0.4)
 
 
 def test_a_branch_takes_moments_and_data_position(project):
@@ -25,12 +43,8 @@ def test_a_branch_takes_moments_and_data_position(project):
     # A stage may extend its own earlier run, and is then up to date.
     project.run("encoder")
     assert read_json(project.path("encoder@step24") / "state.json")["position"] == (24 + 3) * 12
-    assert [line["step"] for line in json_lines((project.path("encoder") / "log.jsonl").read_text())] == [
-        21,
-        22,
-        23,
-        24,
-    ]
+    log = json_lines((project.path("encoder") / "log.jsonl").read_text())
+    assert [line["step"] for line in log] == [21, 22, 23, 24]
     assert "running" not in project.run().stderr
     assert "encoder@v1" not in project("gc").stdout
 
@@ -76,10 +90,12 @@ def test_a_branch_that_cannot_work_is_refused(built, tmp_path, settings, cause):
 
 
 def test_a_spike_is_flagged_and_noise_is_not():
-    state = TrainingState()
+    state = TrainerState()
 
     def flags(loss):
-        return note_health(state, Outcome({"loss": loss, "grad_norm": 1.0}, 1, overflowed=False, stop_wished=False))
+        return check_step(
+            state, StepMetrics({"loss": loss, "grad_norm": 1.0}, 1, overflowed=False, stop_requested=False)
+        )
 
     assert not any(flags(5 - step / 100 + 0.2 * math.sin(step)) for step in range(200))
     assert flags(6.0) == {"spike": True}

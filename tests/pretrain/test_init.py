@@ -1,4 +1,4 @@
-"""Starting from a model of another family, with its vocabulary or moved onto ours."""
+"""`init` from a model of another family, with its own vocabulary or with its embeddings transferred to ours."""
 
 import json
 
@@ -25,7 +25,7 @@ TEXT = "que día tan bueno hace hoy en la playa"
 
 
 def foreign_model(folder, family, auto=transformers.AutoModelForMaskedLM):
-    """XLM-R with a SentencePiece vocabulary, and the others with a byte-level one."""
+    """Save a tiny model. XLM-R gets a SentencePiece vocabulary, and the others a byte-level one."""
     if family == "xlm-roberta":
         backend, trainer = Tokenizer(models.Unigram()), trainers.UnigramTrainer(vocab_size=500, unk_token="<unk>")
         backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()

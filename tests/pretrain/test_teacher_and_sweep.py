@@ -1,4 +1,4 @@
-"""What steers a run besides its data: a teacher, a sweep of the rate, and a length in epochs."""
+"""Distillation from a teacher, learning rate sweeps, probes, and a length in epochs."""
 
 import math
 import weakref
@@ -9,51 +9,52 @@ import torch
 from pydantic import ValidationError
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from support import ENCODER, context_in, forget_process_groups, json_lines, merged, run_stage, trained
+from reference import pretraining_values
+from support import ENCODER, context_in, forget_process_groups, json_lines, merged, run_recipe, run_stage, trained
 from tuitbert.core.ranks import joined
 from tuitbert.inference.embedder import Embedder
 from tuitbert.pipeline.report import curves
 from tuitbert.pipeline.report.page import render
 from tuitbert.pipeline.report.runs import runs_in
 from tuitbert.pretrain import stage
+from tuitbert.pretrain.data.loader import shuffled_examples
+from tuitbert.pretrain.research.teacher import TeacherEmbeddings
 from tuitbert.pretrain.settings import PretrainSettings
-from tuitbert.pretrain.teacher import Teacher
 from tuitbert.tokenizer.loading import load_tokenizer
 
 
 def settings_of(built, **changes):
-    values = merged(ENCODER, data=str(built.path("tokens")), **changes)
-    return PretrainSettings(**{key: value for key, value in values.items() if key != "kind"})
+    return PretrainSettings(**pretraining_values(built, **changes))
 
 
-def test_the_teacher_reads_only_what_the_run_meets_and_each_vector_is_its_examples(built, tmp_path, monkeypatch):
-    monkeypatch.setattr("tuitbert.pretrain.teacher.CENTRING_ROWS", 10)
+def test_the_teacher_reads_only_what_the_run_sees_and_each_vector_is_its_examples(built, tmp_path, monkeypatch):
+    monkeypatch.setattr("tuitbert.pretrain.research.teacher.CENTRING_ROWS", 10)
     settings = settings_of(built, teacher=str(built.path("encoder")), teacher_examples=400, steps=10)
     with joined(context := context_in(tmp_path), settings.resources) as hardware:
-        (teacher := Teacher(settings, context)).prepare(hardware)
-    examples, met = teacher.stream.examples, teacher.stream.examples_at(np.arange(120))
-    read = np.flatnonzero(teacher.vectors(np.arange(len(examples))).any(axis=1))
-    assert teacher.stride == 2 and read.tolist() == sorted({*met[met % 2 == 0], *2 * teacher.centring_rows})
+        (teacher := TeacherEmbeddings(settings, context)).compute_missing(hardware)
+    examples, seen = teacher.examples, shuffled_examples(np.arange(120), len(teacher.examples), settings.seed)
+    read = np.flatnonzero(teacher.centred(np.arange(len(examples))).any(axis=1))
+    assert teacher.stride == 2 and read.tolist() == sorted({*seen[seen % 2 == 0], *2 * teacher.centring_rows})
 
     tokenizer = load_tokenizer(settings.data)
     ids = [np.concatenate(examples.read(np.array([2 * each, 2 * each + 1]))).tolist() for each in read]
     vectors = Embedder(built.path("encoder")).embed([tokenizer.decode(each, skip_special_tokens=True) for each in ids])
     centre = vectors[np.isin(read, 2 * teacher.centring_rows)].mean(axis=0)
-    torch.testing.assert_close(teacher.vectors(read), vectors - centre, atol=2e-3, rtol=0)
+    torch.testing.assert_close(teacher.centred(read), vectors - centre, atol=2e-3, rtol=0)
 
     [block] = (tmp_path / "teacher").iterdir()
     intact = block.read_bytes()
     block.write_bytes(intact[:128] + bytes(len(intact) - 128))
     with joined(context, settings.resources) as hardware:
-        Teacher(settings, context).prepare(hardware)
+        TeacherEmbeddings(settings, context).compute_missing(hardware)
     assert block.read_bytes() == intact
 
 
 def test_an_encoder_comes_near_its_teacher_and_its_probes_are_plotted_by_tokens(built, tmp_path):
-    guides = {"teacher": str(built.path("encoder")), "optimizer": {"name": "muon", "lr": 0.01}, "steps": 30}
-    output = trained(tmp_path / "drawn", built, "pretrain", probes=[str(built.path("labelled"))], **guides)
+    distilling = {"teacher": str(built.path("encoder")), "optimizer": {"name": "muon", "lr": 0.01}, "steps": 30}
+    output = trained(tmp_path / "drawn", built, "pretrain", probes=[str(built.path("labelled"))], **distilling)
     # At next to no weight the map to the teacher's space still learns, and the encoder ignores it.
-    control = trained(tmp_path / "control", built, "pretrain", teacher_weight=1e-3, **guides)
+    control = trained(tmp_path / "control", built, "pretrain", teacher_weight=1e-3, **distilling)
     log, ignoring = (json_lines((each / "log.jsonl").read_text()) for each in (output, control))
     assert all(
         ours["teacher_loss"] < other["teacher_loss"] for ours, other in zip(log[-5:], ignoring[-5:], strict=True)
@@ -76,14 +77,14 @@ def test_a_sweep_takes_the_best_pilots_rate_and_reuses_the_parts_of_an_array(bui
 
 
 def test_pilots_leave_no_model_in_memory_and_a_teacher_reads_in_bf16(built, tmp_path, monkeypatch):
-    models, alive, real = [], [], stage.Pretraining
+    models, alive, real = [], [], stage.Trainer
 
     def watched(*arguments):
         alive.append(sum(model() is not None for model in models))
-        models.append(weakref.ref((run := real(*arguments)).engine.objective.model))
+        models.append(weakref.ref((run := real(*arguments)).engine.module.model))
         return run
 
-    monkeypatch.setattr(stage, "Pretraining", watched)
+    monkeypatch.setattr(stage, "Trainer", watched)
     sweep = {"optimizer": {"lr": None}, "sweep": {"lr": [0.01, 0.02]}, "teacher": str(built.path("encoder"))}
     run_stage(tmp_path, built, "pretrain", steps=2, resources={"zero_stage": 2, "precision": "bf16"}, **sweep)
     assert alive == [0, 0, 0]
@@ -112,7 +113,7 @@ def test_settings_that_contradict_each_other_are_refused(built, changes, cause):
 
 def test_the_report_draws_the_probes_of_several_runs_on_one_chart(project):
     probed = merged(ENCODER, steps=6, probes="labelled")
-    project.write(narrow=probed, wide=merged(probed, model={"hidden": 48})).run()
+    run_recipe(project.write(narrow=probed, wide=merged(probed, model={"hidden": 48})))
     [chart] = curves.probes(runs_in(project.store)[0])
     for name in ("narrow", "wide"):
         metrics = project.metrics(name)

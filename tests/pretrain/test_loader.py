@@ -1,3 +1,5 @@
+"""The encode stage, the data loader, masking and the learning rate schedules."""
+
 from collections import Counter
 
 import numpy as np
@@ -10,23 +12,23 @@ from tuitbert.core.arrow import Rows
 from tuitbert.core.files import write_json
 from tuitbert.modeling.packing import starts_of
 from tuitbert.pretrain.data import encode
-from tuitbert.pretrain.data.batches import NO_LABEL, TEAM_RANKS
-from tuitbert.pretrain.data.examples import Examples, Kind, write_shard
-from tuitbert.pretrain.schedules import share_of_peak
+from tuitbert.pretrain.data.examples import ExampleKind, Examples, write_shard
+from tuitbert.pretrain.data.loader import BALANCING_GROUP, IGNORE_INDEX
 from tuitbert.pretrain.settings import EncodeSettings, PretrainSettings, ScheduleSettings
+from tuitbert.pretrain.train import lr_factor
 from tuitbert.tokenizer.encoding import TextEncoder
 from tuitbert.tokenizer.loading import load_tokenizer
 
 
-def stream_with(built, **settings):
-    return reference.stream_of(built.path("tokens"), PretrainSettings(data="", steps=1, **settings))
+def loader_with(built, **settings):
+    return reference.loader_of(built.path("tokens"), PretrainSettings(data="", steps=1, **settings))
 
 
-def sample(stream, count=3000):
-    """A batch, and its ids before masking."""
-    batch = stream.build(stream.plan(np.arange(count)))
+def sample(loader, count=3000):
+    """Return a batch, and its ids before masking."""
+    batch = loader.build(loader.plan(np.arange(count)))
     original = batch.ids.copy()
-    original[batch.masked] = batch.targets
+    original[batch.prediction_rows] = batch.labels
     return batch, original
 
 
@@ -73,25 +75,25 @@ def test_the_parts_of_an_array_survey_each_shard_once_between_them(built, tmp_pa
 
 def test_leading_mentions_do_not_give_the_order_away():
     assert encode.as_example("@ana @eva Yo sí, @luz", ".@eva ¿Vienes?") == (
-        Kind.REPLY,
+        ExampleKind.REPLY,
         "¿Vienes?",
         "Yo sí, @luz",
     )
 
 
 def test_each_epoch_holds_every_example_in_a_new_order(built):
-    stream = stream_with(built, pair_objective="none")
-    first, second = stream.plan(np.arange(2 * len(stream.examples))).runs[:, 0].reshape(2, -1) // 2
-    assert sorted(first) == sorted(second) == list(range(len(stream.examples)))
+    loader = loader_with(built, pair_objective="none")
+    first, second = loader.plan(np.arange(2 * len(loader.examples))).parts[:, 0].reshape(2, -1) // 2
+    assert sorted(first) == sorted(second) == list(range(len(loader.examples)))
     assert (first != second).mean() > 0.9
 
 
 @pytest.mark.parametrize("strategy", ["token", "word", "span"])
 def test_a_step_holds_the_same_sequences_however_it_is_divided(built, strategy):
-    stream = stream_with(built, masking={"strategy": strategy}, max_length=24)
+    loader = loader_with(built, masking={"strategy": strategy}, max_length=24)
 
     def sequences(ranks, passes):
-        batches = (batch for rank in range(ranks) for batch in stream.share(640, 50, rank, ranks, passes))
+        batches = (batch for rank in range(ranks) for batch in loader.micro_batches(640, 50, rank, ranks, passes))
         return sorted(
             (ids.tolist(), label)
             for batch in batches
@@ -101,65 +103,65 @@ def test_a_step_holds_the_same_sequences_however_it_is_divided(built, strategy):
     assert sequences(1, 1) == sequences(3, 4) == sequences(21, 2)
 
 
-def test_many_ranks_get_even_work_and_each_plans_only_its_team(built, monkeypatch):
-    stream, planned = stream_with(built), []
-    plan = stream.plan
-    monkeypatch.setattr(stream, "plan", lambda positions: planned.append(len(positions)) or plan(positions))
-    batches = [stream.share(0, 35 * 256 + 3, rank, 35, passes=1)[0] for rank in range(35)]
+def test_many_ranks_get_even_work_and_each_plans_only_its_group(built, monkeypatch):
+    loader, planned = loader_with(built), []
+    plan = loader.plan
+    monkeypatch.setattr(loader, "plan", lambda positions: planned.append(len(positions)) or plan(positions))
+    batches = [loader.micro_batches(0, 35 * 256 + 3, rank, 35, count=1)[0] for rank in range(35)]
     assert [len(batch.lengths) for batch in batches] == [257] * 3 + [256] * 32
-    assert max(planned) <= TEAM_RANKS * 257
+    assert max(planned) <= BALANCING_GROUP * 257
     tokens = [len(batch.ids) for batch in batches]
     assert max(tokens) < 1.04 * np.mean(tokens)
 
 
-def test_runs_are_found_and_compared_across_shards(tmp_path):
+def test_parts_are_found_and_compared_across_shards(tmp_path):
     shards = [[[1, 2], [3], [1, 3], [4]], [[1, 2], [], [3], [5, 6, 7]]]
     for number, runs in enumerate(shards):
         write_shard(tmp_path, number, [np.array(run, np.uint16) for run in runs], [list(map(len, runs))])
     write_json(tmp_path / "index.json", [[2, 0, 0]] * 2)
     examples = Examples(tmp_path)
     assert [run.tolist() for run in examples.read(np.array([7, 0, 5, 3, 7]))] == [[5, 6, 7], [1, 2], [], [4], [5, 6, 7]]
-    assert examples.alike(np.array([0, 0, 0, 6]), np.array([4, 2, 1, 1])).tolist() == [True, False, False, True]
+    assert examples.same_tokens(np.array([0, 0, 0, 6]), np.array([4, 2, 1, 1])).tolist() == [True, False, False, True]
     assert examples.read(np.zeros(0, np.int64)) == []
 
 
 @pytest.mark.parametrize("strategy", ["token", "word", "span"])
 def test_masking_has_its_rate_and_its_shape(built, strategy):
-    stream = stream_with(built, masking={"strategy": strategy, "rate": 0.2})
-    (batch, original), vocabulary = sample(stream), stream.vocabulary
-    chosen = np.isin(np.arange(len(original)), batch.masked)
-    assert not vocabulary.special[batch.targets].any()
+    loader = loader_with(built, masking={"strategy": strategy, "rate": 0.2})
+    (batch, original), vocabulary = sample(loader), loader.vocabulary
+    chosen = np.isin(np.arange(len(original)), batch.prediction_rows)
+    assert not vocabulary.special[batch.labels].any()
     assert chosen.sum() / (~vocabulary.special[original]).sum() == pytest.approx(0.2, abs=0.01)
     assert np.add.reduceat(chosen, starts_of(batch.lengths)).all()
     assert (batch.ids[chosen] == vocabulary.mask).mean() == pytest.approx(0.8, abs=0.015)
-    assert (batch.ids[chosen] == batch.targets).mean() == pytest.approx(0.1, abs=0.015)
+    assert (batch.ids[chosen] == batch.labels).mean() == pytest.approx(0.1, abs=0.015)
     inside_words = np.flatnonzero(vocabulary.continues_word[original])
     assert (chosen[inside_words] == chosen[inside_words - 1]).all() == (strategy == "word")
-    assert (chosen[batch.masked + 1].mean() > 0.3) == (strategy != "token")
+    assert (chosen[batch.prediction_rows + 1].mean() > 0.3) == (strategy != "token")
 
 
 @pytest.mark.parametrize("objective", ["next-sentence", "order"])
-def test_pair_labels_tell_the_truth(built, objective):
-    stream = stream_with(built, pair_objective=objective, max_length=256)
+def test_pair_labels_are_correct(built, objective):
+    loader = loader_with(built, pair_objective=objective, max_length=256)
     true_pairs = {(first, second) for _, first, second in all_examples(built.path("tokens") / "train")}
-    batch, original = sample(stream)
+    batch, original = sample(loader)
     cuts = starts_of(batch.lengths)[1:]
     for ids, segments, label in zip(
         np.split(original, cuts), np.split(batch.segments, cuts), batch.pair_labels, strict=True
     ):
         first, second = tuple(ids[segments == 0][1:-1].tolist()), tuple(ids[segments == 1][:-1].tolist())
         assert ((first, second) in true_pairs) == (label != 1)
-        assert (label == NO_LABEL) == (not second)
+        assert (label == IGNORE_INDEX) == (not second)
         if objective == "order" and label == 1:
             assert (second, first) in true_pairs
-    assert batch.pair_labels[batch.pair_labels != NO_LABEL].mean() == pytest.approx(0.5, abs=0.05)
+    assert batch.pair_labels[batch.pair_labels != IGNORE_INDEX].mean() == pytest.approx(0.5, abs=0.05)
 
 
 def test_long_pairs_are_trimmed_on_both_sides(built):
-    stream = stream_with(built, max_length=9)
-    plan = stream.plan(np.arange(500))
+    loader = loader_with(built, max_length=9)
+    plan = loader.plan(np.arange(500))
     assert plan.lengths.max() == 9
-    assert plan.kept[plan.pair_labels != NO_LABEL].min() > 0
+    assert plan.part_lengths[plan.pair_labels != IGNORE_INDEX].min() > 0
 
 
 @pytest.mark.parametrize(
@@ -173,5 +175,5 @@ def test_long_pairs_are_trimmed_on_both_sides(built):
 )
 def test_schedules(name, expected):
     for warmup in (0.1, 10):
-        rates = [share_of_peak(ScheduleSettings(name=name, warmup=warmup), step, 99) for step in (5, 10, 55, 99)]
+        rates = [lr_factor(ScheduleSettings(name=name, warmup=warmup), step, 99) for step in (5, 10, 55, 99)]
         assert rates == pytest.approx(expected, abs=1e-4)
