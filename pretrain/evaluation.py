@@ -4,17 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import torch
 import torch.distributed as dist
-from datasets import Dataset
 from numpy.typing import NDArray
 from sklearn.linear_model import RidgeClassifier
 from sklearn.preprocessing import StandardScaler, add_dummy_feature
 from transformers import PreTrainedTokenizerFast
 
+from ..core.arrow import load_dataset_dict
 from ..core.errors import UserError
 from ..core.stage import Metrics
-from ..corpus.copies import copies_in
+from ..corpus.copies import has_duplicate_in
 from ..inference.networks import pack
 from ..scoring.classification import classification_scores
 from ..tokenizer.encoding import TextEncoder
@@ -54,11 +55,12 @@ class LinearProbe:
 
     def __init__(self, folder: Path, encoder: TextEncoder, max_length: int) -> None:
         self.name = folder.parent.name
-        train, dev = (_sample_split(folder, split) for split in MAX_PROBE_ROWS)
+        splits = load_dataset_dict(folder)
+        train, dev = (_sample_rows(splits[name], count) for name, count in MAX_PROBE_ROWS.items())
         if not all(isinstance(label, str) for label in train.get("label", [None])):
             raise UserError(f"probes: {self.name} must have one label for each text.")
         # A dataset that an earlier release built may have copies of a text in both splits.
-        if not (unseen := np.flatnonzero(~copies_in(dev["text"], train["text"])).tolist()):
+        if not (unseen := np.flatnonzero(~has_duplicate_in(dev["text"], train["text"])).tolist()):
             raise UserError(f"probes: every dev text of {self.name} is also in train. Rebuild it with --force.")
         self.train_labels, self.dev_labels = train["label"], [dev["label"][row] for row in unseen]
         self.sequences, _ = encoder.sequences(train["text"] + [dev["text"][row] for row in unseen], max_length)
@@ -88,6 +90,5 @@ class LinearProbe:
         return embeddings.cpu().double().nan_to_num(0, 0, 0).numpy()
 
 
-def _sample_split(folder: Path, split: str) -> dict[str, list]:
-    rows = Dataset.load_from_disk(folder / split)
-    return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[: MAX_PROBE_ROWS[split]]).tolist()]
+def _sample_rows(table: pa.Table, count: int) -> dict[str, list]:
+    return table.take(np.sort(np.random.default_rng(0).permutation(len(table))[:count])).to_pydict()

@@ -21,8 +21,8 @@ def top_level_bindings(source):
         elif isinstance(node, ast.FunctionDef | ast.ClassDef):
             yield node.name, ast.unparse(node)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
-            names = (each for each in ast.walk(node) if isinstance(getattr(each, "ctx", None), ast.Store))
-            yield from ((name.id, ast.unparse(node)) for name in names if name.col_offset < node.value.col_offset)
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            yield from ((each.id, ast.unparse(node)) for each in ast.walk(target) if isinstance(each, ast.Name))
 
 
 @pytest.mark.parametrize("module", ["modeling/portable.py", "inference/summarizers/portable_summarizer.py"])
