@@ -203,7 +203,9 @@ def _self_contained_source(entry: Path) -> str:
         for node in reversed(ast.parse("\n".join(lines)).body):
             if isinstance(node, ast.ImportFrom) and node.level and node.module:
                 add(path.parents[node.level - 1].joinpath(*node.module.split(".")).with_suffix(".py"))
-                aliases = [f"{each.asname} = {each.name}" for each in node.names if each.asname]
+                aliases = [
+                    f"{each.asname} = {each.name}" for each in node.names if each.asname not in (None, each.name)
+                ]
                 lines[node.lineno - 1 : node.end_lineno] = aliases
         sections[path] = "\n".join([f"# From {path.relative_to(PACKAGE).as_posix()} in tuitbert.", *lines])
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from ...core.errors import UserError
@@ -12,6 +12,7 @@ from ...finetune.classify.examples import dev_examples, train_examples
 from ...finetune.classify.selection import selection_score
 from ...finetune.classify.training import Estimator, ModelTrainer, TrainedModel
 from ...finetune.contamination import contaminated_rows
+from ...inference.folders import load_weights
 from ...modeling.encoder import Layers
 from .base import AuditContext
 
@@ -47,7 +48,7 @@ class LotteryTickets:
                     for variant, by_kind in finished.items()
                 }
                 rounds.append({"kept": finished[source]["ticket"].metrics["kept"], "macro_f1": scores})
-                masks = load_file(finished[source]["ticket"].folder / NEXT_MASKS)
+                masks = load_weights(finished[source]["ticket"].folder / NEXT_MASKS)
         return {"found_on": source, "weights": sum(each.numel() for each in masks.values()), "rounds": rounds}
 
     def _train(self, trainer: ModelTrainer, name: str, variant: str, masks: Masks) -> TrainedModel:
