@@ -11,7 +11,7 @@ from ...tasks import SINGLE_LABEL, task_name
 from ..hub.cache import PREFIX
 from ..run.inputs import model_source
 from ..store.integrity import require_intact
-from ..store.scores import exposure_at
+from ..store.scores import seen_data_at
 from ..store.store import Store, artifact_at
 
 if TYPE_CHECKING:
@@ -52,11 +52,11 @@ class ModelHandle:
         return self.source.record["content"] if self.source else LEAD
 
     @cached_property
-    def exposure(self) -> "Exposure":
+    def seen_data(self) -> "Exposure":
         """The labelled rows that the model was trained or selected on, as far as a store records them."""
         from ...finetune.exposure import Exposure
 
-        return exposure_at(self.source.path, self.store) if self.source else Exposure()
+        return seen_data_at(self.source.path, self.store) if self.source else Exposure()
 
     @property
     def summarizes(self) -> bool:

@@ -302,10 +302,10 @@ def _load(
     found = resolve_model(model, store)
     classifier = found.single_label_classifier(purpose)
     require_contexts(classifier, records)
-    if held_out := found.exposure.held_out:
+    if held_out := found.seen_data.held_out:
         for artifact in filter(None, map(artifact_at, (held_out.dataset, held_out.predictions))):
             require_intact(found.store, artifact, thoroughly=True)
-    return found.label, classifier, ValidationSet.load(found.exposure, classifier.labels)
+    return found.label, classifier, ValidationSet.load(found.seen_data, classifier.labels)
 
 
 def _write_rows(rows: list[dict[str, Any]], output: Output) -> None:

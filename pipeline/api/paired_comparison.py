@@ -15,7 +15,7 @@ from ...inference.classifier import Classifier
 from ...tasks import TASKS
 from ...tasks.task import Task
 from ..store.integrity import require_intact
-from ..store.scores import checked_record, left_out_of
+from ..store.scores import checked_record, contaminated_rows_of
 from ..store.store import Artifact, Checkpoint, Store
 from .handle import ModelHandle
 from .tables import Comparison, ComparisonRow
@@ -115,9 +115,9 @@ def _unseen_rows(
     """
     excluded: set[int] = set()
     for model, artifact in zip(models, artifacts, strict=True):
-        seen = left_out_of(artifact, model.store).get(split_name) if artifact else None
+        seen = contaminated_rows_of(artifact, model.store).get(split_name) if artifact else None
         if seen is None:
-            seen = model.exposure.has_learnt(split["text"]).nonzero()[0].tolist()
+            seen = model.seen_data.has_learnt(split["text"]).nonzero()[0].tolist()
         excluded.update(row for row in seen if split["label"][row] is not None)
         if not scored_rows(split, "label", excluded):
             raise UserError(

@@ -121,4 +121,3 @@ def _split_of(file: str) -> str | None:
     return next(found, None)
 
 
-Name = DatasetName  # MOVED

@@ -17,7 +17,7 @@ from ...publishing.licences import LICENCES, UNKNOWN_LICENCE
 from ..run.inputs import Source, model_source
 from ..store.integrity import problems_in
 from ..store.lineage import ancestors
-from ..store.scores import checked_record, gives_one_answer
+from ..store.scores import checked_record, predicts_a_constant
 from ..store.store import Artifact, Checkpoint, Store, artifact_at
 
 
@@ -63,7 +63,7 @@ def publish_model(
     if (found := source.stored) and (problems := problems_in(store, found)):
         raise Failure(f"{source.label} is damaged ({problems[0]}), and was not published.")
     role = publishable_role(source.path, source.label)
-    if not force and gives_one_answer(source.path, store):
+    if not force and predicts_a_constant(source.path, store):
         raise UserError(f"{source.label} is of no use: {ONE_ANSWER}. Train it further, or publish it with --force.")
     if not dry_run:
         require_token()

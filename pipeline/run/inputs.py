@@ -9,7 +9,7 @@ from ...core.errors import UserError
 from ...core.files import digest
 from ...inference.formats import GRAPH, is_export
 from ..hub.cache import PREFIX
-from ..hub.datasets import Name, data_snapshot
+from ..hub.datasets import DatasetName, data_snapshot
 from ..hub.models import model_snapshot
 from ..store.integrity import sha256_of
 from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, manifest_in
@@ -41,7 +41,7 @@ def file_source(store: Store, path: Path) -> Source:
 
 def hub_sources(text: str, split: str, fetch: bool) -> list[Source]:
     """Resolve the files of a hub data set. A commit and a name fix their content, so planning needs no download."""
-    name = Name.parse(text)
+    name = DatasetName.parse(text)
     folder, files = data_snapshot(name, split, fetch)
     commit = folder.name
     return [

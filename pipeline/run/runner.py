@@ -17,7 +17,7 @@ from ...core.settings import Input, TrainingResources, seconds
 from ..kinds import KINDS
 from ..store.integrity import remember_hashes, require_intact
 from ..store.lineage import unscreened_corpora
-from ..store.scores import exposure_at
+from ..store.scores import seen_data_at
 from ..store.store import Artifact, Store, Work, readable
 from .build import Build
 from .launch import Placement, StopRequests, launch, on_this_machine
@@ -141,7 +141,7 @@ def _exposures(build: Build, store: Store) -> dict[str, Any]:
     models = (
         build.sources[key] for key, _, mark in build.stage.marked(Input) if mark.external and key != ("tokenizer",)
     )
-    return {str(each.path): exposure_at(each.path, store).model_dump(mode="json") for group in models for each in group}
+    return {str(each.path): seen_data_at(each.path, store).model_dump(mode="json") for group in models for each in group}
 
 
 def _reuse(store: Store, artifact: Artifact, work: Work) -> Artifact:

@@ -1,1 +1,0 @@
-from ..cli.models import compare  # noqa # MOVED
