@@ -1,7 +1,6 @@
 """Comparing classifiers on one dataset, or encoders on a suite of tasks."""
 
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -47,7 +46,7 @@ def compare(
     require_choice("split", split, ("dev", "test"))
     given: list[Any] = [model for each in models for model in (each if isinstance(each, list | tuple) else [each])]
     opened = open_store(store) if store or not given else store_of(given[0], None)
-    data_name = data.ref if isinstance(data, Result) else data and os.fspath(data)
+    data_name = model_name(data) if data else None
     if suite:
         _require_no_metric(metric)
         return _tabulate(_run_suite(suite, given, data_name, overrides, opened), split)

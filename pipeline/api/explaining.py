@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...core.errors import UserError
-from ...explain.shading import Stretch, methods_of, stretches
+from ...explain.highlighting import Highlight, attribution_methods, highlights
 from ...inference.summarizers.base import ExtractiveSummarizer, Lead
 from .handle import ModelHandle
 from .inputs import PathLike, reporting_truncation, warn_truncated
@@ -22,7 +22,7 @@ class TextExplanation:
     """
 
     details: dict[str, Any]
-    highlights: dict[str, list[Stretch]] = field(default_factory=dict)
+    highlights: dict[str, list[Highlight]] = field(default_factory=dict)
 
 
 def explain(
@@ -41,12 +41,13 @@ def _explain_label(model: ModelHandle, text: str, context: str | None) -> TextEx
     classifier = model.single_label_classifier("explain")
     if classifier.reads_context and context is None:
         raise UserError(f"{model.label} reads a context beside each text. Give it with --context.")
-    from ...explain.relevance import explain_text
+    from ...explain.attribution import explain_text
 
     before = classifier.texts_cut
     details = explain_text(classifier, text, context).to_json()
     warn_truncated(min(1, classifier.texts_cut - before), "texts")  # The one text is run many times.
-    return TextExplanation(details, {method: list(stretches(details, method)) for method in methods_of(details)})
+    by_method = {method: list(highlights(details, method)) for method in attribution_methods(details)}
+    return TextExplanation(details, by_method)
 
 
 def _explain_summary(model: ModelHandle, text: str) -> TextExplanation:
@@ -54,7 +55,7 @@ def _explain_summary(model: ModelHandle, text: str) -> TextExplanation:
         raise UserError("lead takes the first sentences and scores none. Name the result of a summarize stage.")
     if not isinstance(summarizer, ExtractiveSummarizer):
         raise UserError(f"{model.label} is abstractive, so it gives the sentences of a document no score.")
-    from ...explain.sentences import explain_document
+    from ...explain.attribution import explain_document
 
     with reporting_truncation(summarizer, "sentences"):
         return TextExplanation(explain_document(summarizer, text))

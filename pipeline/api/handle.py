@@ -15,9 +15,9 @@ from ..store.scores import seen_data_at
 from ..store.store import Store, artifact_at
 
 if TYPE_CHECKING:
-    from ...finetune.exposure import Exposure
+    from ...finetune.contamination import SeenData
     from ...inference.classifier import Classifier
-    from ...inference.loading import Embeds
+    from ...inference.loading import SupportsEmbed
     from ...inference.summarizers.base import Summarizer
     from ...tokenizer.documents import Language
 
@@ -52,11 +52,11 @@ class ModelHandle:
         return self.source.record["content"] if self.source else LEAD
 
     @cached_property
-    def seen_data(self) -> "Exposure":
+    def seen_data(self) -> "SeenData":
         """The labelled rows that the model was trained or selected on, as far as a store records them."""
-        from ...finetune.exposure import Exposure
+        from ...finetune.contamination import SeenData
 
-        return seen_data_at(self.source.path, self.store) if self.source else Exposure()
+        return seen_data_at(self.source.path, self.store) if self.source else SeenData()
 
     @property
     def summarizes(self) -> bool:
@@ -90,7 +90,7 @@ class ModelHandle:
         return self._summarizers[language]
 
     @cached_property
-    def embedder(self) -> "Embeds":
+    def embedder(self) -> "SupportsEmbed":
         if self.source is None or role_of(self.source.path) is None:
             raise UserError(f"{self.label} has no encoder. Name a pretrained one, or a classifier fine-tuned from one.")
         from ...inference.loading import load_embedder

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
 from ...core.errors import UserError, how_to_name, suggest
 from ...core.progress import warn
-from ...corpus.readers import Layout, Record
-from ...corpus.readers.layout import USUAL_NAMES, known_encoding
+from ...corpus.readers import Record
+from ...corpus.readers.layout import COLUMN_ALIASES, FileLayout, validate_encoding
 from ..store.store import Store
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ Files = PathLike | Iterable[PathLike]
 Columns = Mapping[str, str | int | Sequence[str] | None]
 Language = Literal["es", "en"]
 
-FIELDS = tuple(USUAL_NAMES)
+FIELDS = tuple(COLUMN_ALIASES)
 LANGUAGES = get_args(Language)
 
 
@@ -72,7 +72,7 @@ def make_layout(
     encoding: str | None = None,
     quotes: bool | None = None,
     repair: bool = True,
-) -> Layout:
+) -> FileLayout:
     """Check the reader options, and return them in the form that the readers take."""
     if not isinstance(columns, Mapping | None):
         raise UserError("columns must map fields to column names, as in {'text': 'texto'}.")
@@ -83,10 +83,10 @@ def make_layout(
         names = given if isinstance(given, list | tuple) else [given]
         named[field] = [str(name) for name in names if name not in (None, "")]
     try:
-        encoding = known_encoding(encoding) if encoding else None
+        encoding = validate_encoding(encoding) if encoding else None
     except ValueError as error:
         raise UserError(f"--encoding: {error}.") from None
-    return Layout(named, sheet, encoding=encoding, quotes=quotes, repair=repair)
+    return FileLayout(named, sheet, encoding=encoding, quotes=quotes, repair=repair)
 
 
 def as_path(value: PathLike, name: str) -> Path:

@@ -137,9 +137,9 @@ def load(model: ModelLike, *, store: PathLike | None = None, device: str | None 
         A `Model`, with `predict`, `summarize` and `embed`.
     """
     if device not in (None, "cpu"):
-        from ...inference.neural import chosen_device
+        from ...inference.neural import resolve_device
 
-        chosen_device(device)
+        resolve_device(device)
     return Model(ModelHandle(model_name(model), store_of(model, store).root, device))
 
 

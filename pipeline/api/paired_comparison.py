@@ -10,7 +10,7 @@ from ...corpus.labels.formatting import load_prediction
 from ...corpus.settings import WHOLE_SPLIT
 from ...finetune.predictions import PREDICTIONS, read_labels, seed_folder
 from ...finetune.scores import BASELINES, CROSS_VALIDATION, remarks
-from ...finetune.splits import Columns, load_splits, pooled, scored_rows
+from ...finetune.splits import Columns, load_splits, scored_rows, train_and_dev_rows
 from ...inference.classifier import Classifier
 from ...tasks import TASKS
 from ...tasks.task import Task
@@ -37,7 +37,7 @@ def compare_classifiers(
     metric = metric or task.metric
     artifacts = [_if_trained_on(model.stored, dataset) for model in models]
     if all(each and each.record["settings"].get("folds") for each in artifacts):
-        splits[CROSS_VALIDATION] = pooled(splits)
+        splits[CROSS_VALIDATION] = train_and_dev_rows(splits)
     labelled = (name for name in ("test", CROSS_VALIDATION) if name in splits and scored_rows(splits[name], "label"))
     split_name = split_name or next(labelled, "dev")
     if split_name not in splits or not scored_rows(split := splits[split_name], "label"):
@@ -88,12 +88,10 @@ def _training_data(model: Stored) -> list[dict[str, Any]]:
 
 def _find_dataset(store: Store, ref: str | None, models: list[ModelHandle]) -> Stored:
     """Return the dataset that `ref` names, or by default the first stored classifier's."""
-    refs = (
-        [ref] if ref else [data["artifact"] for each in models if each.stored for data in _training_data(each.stored)]
-    )
-    if not refs:
+    defaults = (data["artifact"] for each in models if each.stored for data in _training_data(each.stored))
+    if not (ref := ref or next(defaults, None)):
         raise UserError("None of these is a classifier in the store. Name the dataset to compare them on with --data.")
-    dataset = store.resolve(refs[0])
+    dataset = store.resolve(ref)
     if dataset.record["kind"] != "dataset":
         raise UserError(f"--data: {dataset.ref} is not a dataset.")
     require_intact(store, dataset, thoroughly=True)

@@ -13,7 +13,8 @@ from ...core.files import is_replaceable
 from ...core.outputs import Output
 from ...core.progress import warn
 from ...corpus.gold import GoldReader
-from ...corpus.readers import Broken, Record
+from ...corpus.readers import Record
+from ...corpus.readers.record import BrokenLine
 from .inputs import (
     LANGUAGES,
     Files,
@@ -206,7 +207,7 @@ def peek(
     def records(path: Path) -> Iterator[Record]:
         nonlocal broken
         for row in labels.rows(path):
-            if isinstance(row, Broken):
+            if isinstance(row, BrokenLine):
                 broken += 1
                 warn(f"{row.place}: {row.reason}.")
             else:

@@ -13,7 +13,8 @@ from ...core.errors import UserError, suggest
 from ...core.markup import escape_controls
 from ...core.outputs import Output
 from ...corpus.labels.formatting import answer_cells, column_names
-from ...corpus.readers import Layout, Record
+from ...corpus.readers import Record
+from ...corpus.readers.layout import FileLayout
 from ...corpus.sheets.sheet import Labeller, labelled_sheet
 from ...corpus.sheets.writing import write_csv, write_xlsx
 from .inputs import record_texts, reporting_truncation, require_contexts
@@ -36,7 +37,7 @@ class FilePredictor:
     Making one checks that the input has the columns to `keep`, and the contexts that the model needs.
     """
 
-    def __init__(self, classifier: "Classifier", paths: list[Path], layout: Layout, keep: list[str]) -> None:
+    def __init__(self, classifier: "Classifier", paths: list[Path], layout: FileLayout, keep: list[str]) -> None:
         self.classifier, self.task, self.paths = classifier, classifier.task, paths
         self.layout = replace(layout.only("id", "text", "context"), task=self.task.name, keeps_cells=bool(keep))
         self._require_columns(keep)

@@ -13,7 +13,7 @@ from ...core.errors import UserError
 from ...core.files import files_under, seal, write_json
 from ...core.outputs import Output
 from ...core.stage import Context
-from ...inference.formats import CONFIG, DOMAIN, UNDOING
+from ...inference.formats import CONFIG, DOMAIN, ORIGINAL_WEIGHTS
 from ...publishing.export.settings import ExportSettings
 from ...publishing.licences import UNKNOWN_LICENCE
 from ..hub.publishing import Publication, publish_model
@@ -154,7 +154,7 @@ def _copy_export(source: Path, folder: Path, force: bool) -> None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, drafts.enter_context(Output(folder / name, force).drafting()))
     # If an earlier model left one of these, it would be loaded as part of this one.
-    for name in {DOMAIN, UNDOING} - files.keys():
+    for name in {DOMAIN, ORIGINAL_WEIGHTS} - files.keys():
         Output(folder / name, force).require_expendable()
         (folder / name).unlink(missing_ok=True)
 

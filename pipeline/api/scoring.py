@@ -9,7 +9,8 @@ from typing import Any, Unpack
 from ...core.errors import UserError, how_to_name
 from ...core.progress import say, warn
 from ...corpus.gold import GoldReader
-from ...corpus.readers import Layout, Record
+from ...corpus.readers import Record
+from ...corpus.readers.layout import FileLayout
 from ...inference.formats import config_of
 from ...scoring.metrics import LOWER_IS_BETTER, decimals_for
 from ...tasks import MULTI_LABEL, SINGLE_LABEL, labels_in
@@ -124,7 +125,7 @@ def score(
     return Scores(handle.label, _score_classifier(handle, records))
 
 
-def _layout_for(model: ModelHandle, layout: Layout) -> Layout:
+def _layout_for(model: ModelHandle, layout: FileLayout) -> FileLayout:
     """Return the layout that reads this model's kind of label."""
     layout = layout.only(*layout.wanted, "round")
     if model.source is None or model.summarizes:
@@ -135,7 +136,7 @@ def _layout_for(model: ModelHandle, layout: Layout) -> Layout:
     return replace(layout, task=model.task, label_columns=columns)
 
 
-def _read_with_gold(paths: list[Path], gold: list[Path], layout: Layout) -> list[Record]:
+def _read_with_gold(paths: list[Path], gold: list[Path], layout: FileLayout) -> list[Record]:
     reader = GoldReader(gold, layout)
     records = [record for path in paths for record in reader.texts(path)]
     reader.require_used()

@@ -11,7 +11,9 @@ from typing import Any, Self, TextIO, TypeVar
 
 from ...core.errors import UserError
 from ...core.progress import REPORT_SECONDS, clock, say, warn
-from ...corpus.readers import Broken, Layout, Record, limits, read_rows
+from ...corpus.readers import Record, limits, read_rows
+from ...corpus.readers.layout import FileLayout
+from ...corpus.readers.record import BrokenLine
 
 READ_BYTES = 1 << 16
 MAX_BYTES_PER_CHARACTER = 4
@@ -22,7 +24,7 @@ MIN_REPORTED_TEXTS = 1000  # A pipe that is sent a text now and then has no prog
 COUNT_AHEAD = 20  # For each text that is answered, this many are counted towards the total.
 STANDARD_INPUT = "Standard input"
 
-Row = Record | Broken
+Row = Record | BrokenLine
 AnyRow = TypeVar("AnyRow", bound=Row)
 
 
@@ -32,7 +34,7 @@ class SkippedLines:
     def __init__(self) -> None:
         self.count = 0
 
-    def __call__(self, row: Broken) -> None:
+    def __call__(self, row: BrokenLine) -> None:
         self.count += 1
         if self.count <= MAX_REPORTED_LINES:
             warn(f"{row.place}: {row.reason}. It is passed over.")
@@ -43,7 +45,7 @@ class SkippedLines:
             warn(f"lines that could not be read, and have no answer: {self.count:,}.{note}")
 
 
-def refuse(row: Broken) -> None:
+def refuse(row: BrokenLine) -> None:
     """Handle a broken line by raising `UserError`."""
     raise UserError(f"{row.place}: {row.reason}.")
 
@@ -74,13 +76,13 @@ def can_be_read_twice(files: list[Path]) -> bool:
     return bool(files) and all(path.is_file() or path.is_dir() for path in files)
 
 
-def scan_records(files: list[Path], layout: Layout) -> Iterator[Record]:
+def scan_records(files: list[Path], layout: FileLayout) -> Iterator[Record]:
     """Yield the files' records for a pass before or beside the real one, which reports the broken lines."""
     return (row for path in files for row in read_rows(path, layout) if isinstance(row, Record))
 
 
 def read_batches(
-    files: list[Path], layout: Layout, size: int, on_broken: Callable[[Broken], None] = refuse
+    files: list[Path], layout: FileLayout, size: int, on_broken: Callable[[BrokenLine], None] = refuse
 ) -> Iterator[list[Record]]:
     """Yield batches of up to `size` records, from the files or, if there are none, from standard input.
 
@@ -95,7 +97,7 @@ def read_batches(
     else:
         groups = (lines[start : start + size] for lines in _arriving_lines() for start in range(0, len(lines), size))
     for group in groups:
-        for row in (row for row in group if isinstance(row, Broken)):
+        for row in (row for row in group if isinstance(row, BrokenLine)):
             on_broken(row)
         if records := [row for row in group if isinstance(row, Record)]:
             yield records
@@ -108,14 +110,14 @@ def _checked_rows(file_rows: Iterator[Row]) -> Iterator[Row]:
         start.append(row)
         if isinstance(row, Record) or len(start) > MAX_REPORTED_LINES:
             break
-    if start and isinstance(start[-1], Broken):
+    if start and isinstance(start[-1], BrokenLine):
         refuse(start[0])
     return chain(start, rows)
 
 
 def _broken_without_text(row: Row) -> Row:
     if isinstance(row, Record) and row.text is None:
-        return Broken(row.line, "there is no text. Name its column with --column text=NAME", file=row.file)
+        return BrokenLine(row.line, "there is no text. Name its column with --column text=NAME", file=row.file)
     return row
 
 
@@ -132,7 +134,7 @@ def _arriving_lines() -> Iterator[list[Row]]:
             if sys.stdout:
                 sys.stdout.flush()  # The other end may wait for these answers before it writes more.
         if len(unfinished) > MAX_BYTES_PER_CHARACTER * limits.RECORD_SIZE:
-            refuse(Broken(done + 1, limits.TOO_LONG, file=STANDARD_INPUT))
+            refuse(BrokenLine(done + 1, limits.TOO_LONG, file=STANDARD_INPUT))
     if unfinished:
         yield [_parse_line(done + 1, unfinished)]
 
@@ -141,9 +143,9 @@ def _parse_line(number: int, line: bytearray) -> Row:
     try:
         text = line.decode("utf-8-sig").rstrip("\r")
     except UnicodeDecodeError:
-        return Broken(number, "not UTF-8. Name the file instead of piping it", file=STANDARD_INPUT)
+        return BrokenLine(number, "not UTF-8. Name the file instead of piping it", file=STANDARD_INPUT)
     if len(text) > limits.RECORD_SIZE:
-        refuse(Broken(number, limits.TOO_LONG, file=STANDARD_INPUT))
+        refuse(BrokenLine(number, limits.TOO_LONG, file=STANDARD_INPUT))
     return Record(number, str(number), text, file=STANDARD_INPUT)
 
 
@@ -153,7 +155,7 @@ class TextProgress:
     Only reading a file gives its total, so a little more of it is counted after each batch, and no answer waits long.
     """
 
-    def __init__(self, files: list[Path], layout: Layout, allow_bar: bool) -> None:
+    def __init__(self, files: list[Path], layout: FileLayout, allow_bar: bool) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn
 

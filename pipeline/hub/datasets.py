@@ -119,5 +119,3 @@ def _split_of(file: str) -> str | None:
         split for split, words in _SPLIT_WORDS.items() if re.search(rf"(?<![a-z])({words})(?![a-z])", file.lower())
     )
     return next(found, None)
-
-

@@ -10,7 +10,7 @@ from ...core.errors import Failure, UserError, suggest
 from ...core.files import digest, files_under
 from ...core.progress import say, warn
 from ...corpus.readers import read_text
-from ...finetune.scores import ONE_ANSWER
+from ...finetune.scores import CONSTANT_PREDICTIONS
 from ...inference.formats import is_export
 from ...publishing.files import prepare_upload, publishable_role
 from ...publishing.licences import LICENCES, UNKNOWN_LICENCE
@@ -64,7 +64,9 @@ def publish_model(
         raise Failure(f"{source.label} is damaged ({problems[0]}), and was not published.")
     role = publishable_role(source.path, source.label)
     if not force and predicts_a_constant(source.path, store):
-        raise UserError(f"{source.label} is of no use: {ONE_ANSWER}. Train it further, or publish it with --force.")
+        raise UserError(
+            f"{source.label} is of no use: {CONSTANT_PREDICTIONS}. Train it further, or publish it with --force."
+        )
     if not dry_run:
         require_token()
     if public and licence == UNKNOWN_LICENCE:

@@ -141,7 +141,9 @@ def _exposures(build: Build, store: Store) -> dict[str, Any]:
     models = (
         build.sources[key] for key, _, mark in build.stage.marked(Input) if mark.external and key != ("tokenizer",)
     )
-    return {str(each.path): seen_data_at(each.path, store).model_dump(mode="json") for group in models for each in group}
+    return {
+        str(each.path): seen_data_at(each.path, store).model_dump(mode="json") for group in models for each in group
+    }
 
 
 def _reuse(store: Store, artifact: Artifact, work: Work) -> Artifact:

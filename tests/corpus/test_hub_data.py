@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from support import Project
-from tuitbert.core.arrow import Rows
+from tuitbert.core.arrow import ArrowShards
 from tuitbert.core.errors import UserError
 from tuitbert.pipeline.hub.datasets import DatasetName, select_files
 
@@ -89,7 +89,7 @@ def test_a_data_set_is_fetched_at_submission_and_read_offline_at_that_commit(hub
     node = os.environ | hub | task | {"HF_HUB_OFFLINE": "1", "MASTER_ADDR": "127.0.0.1"}
     job = [sys.executable, "-P", "-m", "tuitbert.pipeline.job", user.store.root / "data/jobs/1"]
     subprocess.run(job, env=node, check=True)
-    labels = [next(Rows(user.path("data") / split).batches())["label"].to_pylist() for split in splits]
+    labels = [next(ArrowShards(user.path("data") / split).batches())["label"].to_pylist() for split in splits]
     assert labels == [["negativo", "positivo", "positivo"], ["positivo", "negativo"], [None]]
     assert user.store.resolve("data").record["inputs"]["dev.all"][0]["commit"] == COMMIT
     assert "up to date" in user.run("--dry-run", environment=hub).stdout

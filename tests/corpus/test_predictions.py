@@ -14,7 +14,8 @@ import xlsxwriter
 from support import json_lines
 from tuitbert.core.errors import Stopped, UserError
 from tuitbert.corpus.gold import GoldReader
-from tuitbert.corpus.readers import Layout, limits, read_records
+from tuitbert.corpus.readers import limits, read_records
+from tuitbert.corpus.readers.layout import FileLayout
 from tuitbert.pipeline.api import predicting, predictor
 from tuitbert.pipeline.cli.texts import predict as predict_command
 from tuitbert.tasks.regression import Regression
@@ -129,7 +130,7 @@ def test_labelling_twice_overwrites_no_column(predict):
 
 
 def labels_in(path, **named):
-    return [record.label for record in read_records(path, Layout(named))]
+    return [record.label for record in read_records(path, FileLayout(named))]
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.xlsx", "out.jsonl"])
@@ -139,7 +140,7 @@ def test_predictions_are_the_truth_only_when_named_so(predict, capsys, output):
     assert capsys.readouterr().err.count("label holds a model's predictions") == 1
     assert labels_in(path, label=["label"]) == ["P", "P"]
     with pytest.raises(UserError, match="needs an id and a label"):
-        GoldReader([path], Layout({"label": ["mine"]}))
+        GoldReader([path], FileLayout({"label": ["mine"]}))
 
 
 @pytest.mark.parametrize(

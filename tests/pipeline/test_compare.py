@@ -25,3 +25,10 @@ def test_the_table_has_the_mean_over_seeds(project):
     assert [float(row["mean"]), float(row["seeds_std"])] == pytest.approx([spread["mean"], spread["std"]], abs=1e-3)
     assert spread["mean"] < metrics["dev"]["all"]["macro_f1"]
     assert f"{spread['mean']:.1f} ± {spread['std']:.1f}" in table.to_markdown()
+
+
+def test_names_stay_text_in_latex_and_in_a_spreadsheet():
+    table = tuitbert.SuiteComparison({r"a_b & \input{x}": {"5% ± 1": 1.0}, "=1+1": {"5% ± 1": None}})
+    assert r"Encoder & 5\% $\pm$ 1 \\" in table.to_latex()
+    assert r"a\_b \& \textbackslash{}input\{x\} & 1.0 \\" in table.to_latex()
+    assert table.to_csv().endswith("\n./=1+1,\n")
