@@ -140,4 +140,3 @@ def _no_progress_bars() -> Iterator[None]:
 
 
 Rows = ArrowShards  # MOVED
-save = save_batches  # MOVED

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from .minhash import MOST_WORDS, text_keys, without_noise
+from .minhash import MAX_WORDS, strip_links_and_mentions, text_keys
 
 Integers = NDArray[np.int64]
 
@@ -79,8 +79,9 @@ def _with_and_without_hashtags(texts: Sequence[str]) -> tuple[list[str], Integer
 
 def _word_set(text: str) -> set[str]:
     """Return a text's words or, since long documents share most words by chance, a long document's bigrams."""
-    words = re.findall(r"[^\W_]+", _ACCENT.sub("", unicodedata.normalize("NFKD", without_noise(text))).lower())
-    return set(map(" ".join, pairwise(words))) if len(words) > MOST_WORDS else set(words)
+    unaccented = _ACCENT.sub("", unicodedata.normalize("NFKD", strip_links_and_mentions(text)))
+    words = re.findall(r"[^\W_]+", unaccented.lower())
+    return set(map(" ".join, pairwise(words))) if len(words) > MAX_WORDS else set(words)
 
 
 def _near_duplicate_pairs(forms: list[str], row_of: Integers, left: Integers, right: Integers) -> Iterator[Integers]:

@@ -20,9 +20,9 @@ from .copies import has_duplicate_in
 from .gold import GoldReader
 from .labels.parsing import parse_labels
 from .labels.validation import validate_labels
-from .minhash import hashed, text_keys
+from .minhash import hash_strings, text_keys
 from .readers import Record
-from .readers.record import author_name
+from .readers.record import normalize_author
 from .settings import GROUP_FIELDS, WHOLE_SPLIT, DatasetSettings
 from .splitting import hold_out, most_similar_rows, sample_rows
 
@@ -99,7 +99,7 @@ def _read_splits(settings: DatasetSettings) -> dict[str, Split]:
     if not splits["train"]:
         raise UserError("train lists no file.")
     for record in _records(*splits.values()):
-        record.author = author_name(record.author)
+        record.author = normalize_author(record.author)
     _link_suggested(_records(splits["train"], splits["dev"]))
     return splits
 
@@ -222,7 +222,7 @@ def _tables(splits: dict[str, Split], target: str, with_context: bool) -> dict[s
     columns["variant"] = pa.array([variant for _, variant in chain(*splits.values())], pa.string())
     if target == "label":
         # Names are hashed: grouping needs only to know which rows share one, and an author's is personal.
-        optional = {name: hashed(column(field)).cast(pa.string()) for name, field in GROUP_FIELDS.items()}
+        optional = {name: hash_strings(column(field)).cast(pa.string()) for name, field in GROUP_FIELDS.items()}
         optional["round"] = pa.array(column("round"), pa.string())
         columns |= {name: values for name, values in optional.items() if values.null_count < len(values)}
     table, tables, start = pa.table(columns), {}, 0

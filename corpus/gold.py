@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ..core.errors import UserError
 from .labels.raw import ONE_LABEL_HINT
-from .readers import Layout, Record, read_records, read_rows, unbroken
-from .readers.layout import USUAL, USUAL_NAMES, plain
-from .readers.record import Rows, record_from
+from .readers import Record, raise_on_broken, read_records, read_rows
+from .readers.layout import COLUMN_ALIASES, DEFAULT_LAYOUT, FileLayout, normalize_name
+from .readers.record import Rows, build_record
 
 _QREL = re.compile(r"(\d{6,}\S*)[ ,;]+(\S+)")  # A line of a TASS gold file: a tweet's id and its label.
 # The parts of a file's name that differ between a file of texts and its file of labels.
@@ -19,7 +19,7 @@ _ROLE = re.compile(r"text[so]*|tweets?|tuits?|sentences?|labels?|etiquetas?|gold
 class GoldReader:
     """Reads files of texts, and fills in their labels from the gold files in `paths`, if there are any."""
 
-    def __init__(self, paths: Iterable[Path] = (), layout: Layout = USUAL) -> None:
+    def __init__(self, paths: Iterable[Path] = (), layout: FileLayout = DEFAULT_LAYOUT) -> None:
         self.layout = layout
         self.by_id: dict[str | None, Record] = {}
         self.by_line: dict[Path, list[Record]] = {}  # The gold files that have no ids.
@@ -37,7 +37,7 @@ class GoldReader:
 
     def texts(self, path: Path) -> Iterator[Record]:
         """Yield the records of a file, and refuse any line that is unreadable or has no text."""
-        for record in unbroken(self.rows(path)):
+        for record in raise_on_broken(self.rows(path)):
             if record.text is None:
                 raise UserError(
                     f"{record.place}: there is a label but no text. "
@@ -99,23 +99,23 @@ def _require_same_label(record: Record, gold: Record) -> None:
         raise UserError(f"{record.place}: {subject} is labelled {labels}. {ONE_LABEL_HINT}.")
 
 
-def _read_gold_file(path: Path, layout: Layout) -> Iterator[Record]:
+def _read_gold_file(path: Path, layout: FileLayout) -> Iterator[Record]:
     # A gold file may name its columns as the file of texts does, or in the usual way.
     named = {field: names for field, names in layout.named.items() if field in ("id", "label")}
     for index, record in enumerate(read_records(path, replace(layout, named=named, sheet=None, or_usual=True))):
         if record.id is None and record.label is None and record.text:  # The readers take a plain line for a text.
-            if index == 0 and plain(record.text) in USUAL_NAMES["label"]:
+            if index == 0 and normalize_name(record.text) in COLUMN_ALIASES["label"]:
                 continue
             qrel = _QREL.fullmatch(record.text)
-            row = record_from(record.line, {"id": qrel[1], "label": qrel[2]} if qrel else {"label": record.text})
+            row = build_record(record.line, {"id": qrel[1], "label": qrel[2]} if qrel else {"label": record.text})
             row.file = record.file
-            yield from unbroken([row])
+            yield from raise_on_broken([row])
         else:
             yield record
 
 
 def _stem(path: Path) -> str:
-    return plain(_ROLE.sub("", path.name.lower()))
+    return normalize_name(_ROLE.sub("", path.name.lower()))
 
 
 Gold = GoldReader  # MOVED

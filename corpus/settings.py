@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from ..core.errors import suggest
 from ..core.settings import Count, Files, Input, Names, OneOrMany, Seed, ShardedSettings, Share, StageSettings
 from ..tasks import MULTI_LABEL, SINGLE_LABEL, TAGGING, TaskName
-from .readers.layout import USUAL_NAMES, Layout, known_encoding, plain
+from .readers.layout import COLUMN_ALIASES, FileLayout, normalize_name, validate_encoding
 
 WHOLE_SPLIT = "all"  # The variant that stands for all the rows of a split.
 # The columns of a stored dataset that group its rows, each with the field of a record that it comes from.
@@ -21,8 +21,10 @@ Lexicons = Annotated[dict[LexiconKind, Names], Files()]
 
 def group_column(name: str) -> str | None:
     """Return the grouping column of a stored dataset that `name` stands for, such as `author` for `usuario`."""
-    fields = GROUP_FIELDS | {"variant": "variant"}
-    return next((column for column, field in fields.items() if plain(name) in USUAL_NAMES.get(field, [field])), None)
+    for column, field in (GROUP_FIELDS | {"variant": "variant"}).items():
+        if normalize_name(name) in COLUMN_ALIASES.get(field, [field]):
+            return column
+    return None
 
 
 def _by_variant(split: Any) -> Any:
@@ -38,8 +40,8 @@ def _by_variant(split: Any) -> Any:
 
 def _known_fields(columns: dict[str, list[str] | None]) -> dict[str, list[str] | None]:
     for field in columns:
-        if field not in USUAL_NAMES:
-            raise ValueError(f"there is no field '{field}'. {suggest(field, USUAL_NAMES)}")
+        if field not in COLUMN_ALIASES:
+            raise ValueError(f"there is no field '{field}'. {suggest(field, COLUMN_ALIASES)}")
     return columns
 
 
@@ -56,7 +58,7 @@ class ReaderSettings(StageSettings):
     a number gives the position in a table without a header, and an empty value leaves the field out."""
     sheet: str | None = None
     """The sheet to read from a workbook. Default: the first with a table."""
-    encoding: Annotated[str, AfterValidator(known_encoding)] | None = None
+    encoding: Annotated[str, AfterValidator(validate_encoding)] | None = None
     """The encoding of text files, such as `mac_roman` or `cp850`. Default: UTF-8, UTF-16 or Windows-1252, whichever
     fits."""
     quotes: bool | None = None
@@ -64,9 +66,9 @@ class ReaderSettings(StageSettings):
     repair: bool = True
     """Repair mojibake and escapes that an export left in the texts, such as `QuÃ©` or `<U+2764>`."""
 
-    def layout(self) -> Layout:
+    def layout(self) -> FileLayout:
         named = {field: list(filter(None, names or [])) for field, names in self.columns.items()}
-        return Layout(named, self.sheet, encoding=self.encoding, quotes=self.quotes, repair=self.repair)
+        return FileLayout(named, self.sheet, encoding=self.encoding, quotes=self.quotes, repair=self.repair)
 
 
 class DatasetSettings(ReaderSettings):
@@ -103,7 +105,7 @@ class DatasetSettings(ReaderSettings):
     seed: Seed = 0
     """The random seed for the held-out split and for sampling."""
 
-    def layout(self) -> Layout:
+    def layout(self) -> FileLayout:
         return replace(super().layout(), task=self.task, label_columns=self.label_columns, annotators=self.annotators)
 
     @model_validator(mode="after")

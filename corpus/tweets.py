@@ -7,9 +7,9 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from ..core.arrow import Rows, even_batches, save
+from ..core.arrow import even_batches, load_dataset_dict, save_batches
 from ..core.errors import Failure, UserError
-from ..core.files import empty_folder, read_json
+from ..core.files import empty_folder
 from ..core.parallel import for_each, usable_cores
 from ..core.progress import warn
 from ..core.settings import size_in_bytes
@@ -43,7 +43,7 @@ def run(settings: CorpusSettings, context: Context) -> Metrics:
             deduplicator = Deduplicator(database, blocks, settings)
             metrics |= deduplicator.decide(_excluded_keys(settings.exclude))
             _require_tweets(metrics, context)
-            save(even_batches(deduplicator.tables(), SCHEMA), SCHEMA, context.output)
+            save_batches(even_batches(deduplicator.tables(), SCHEMA), SCHEMA, context.output)
     except duckdb.OutOfMemoryException as error:
         raise Failure("Deduplication ran out of memory. Raise resources.memory; what was read is kept.") from error
     finally:
@@ -106,13 +106,8 @@ def _database(scratch: Path, settings: CorpusSettings, tweets: int) -> duckdb.Du
 
 def _excluded_keys(datasets: list[str]) -> pa.Table:
     """Return the hashes of the texts and ids in the datasets' dev and test splits."""
-    splits = (
-        Path(folder, split)
-        for folder in datasets
-        for split in read_json(Path(folder, "dataset_dict.json"))["splits"]
-        if split != "train"
-    )
-    rows = [row for split in splits for batch in Rows(split).batches() for row in batch.to_pylist()]
+    splits = (split for folder in datasets for name, split in load_dataset_dict(folder).items() if name != "train")
+    rows = [row for split in splits for row in split.select(["id", "text"]).to_pylist()]
     return pa.table(
         {"key": TextHasher([row["text"] for row in rows]).keys(), "id_key": hash_strings([row["id"] for row in rows])}
     )

@@ -15,7 +15,8 @@ from ..inference.networks import Network
 from ..inference.neural import NeuralClassifier
 from ..modeling.classifiers import PooledClassifier
 from ..modeling.packing import Probe
-from ..scoring.confusion import Tally, confusion, score
+from ..scoring.classification import confusion_matrix
+from ..scoring.scorer import ClassCounts
 from ..tokenizer.encoding import Tokens
 
 MULTIPLY_ADD_BUDGET = 2e13  # for all the passes over the default sample
@@ -92,12 +93,12 @@ class Ablation:
         log_probabilities = self.network.logits(self.sequences, probe).double().log_softmax(dim=1).numpy()
         self.on_pass()
         classes = len(self.labels)
-        hard = confusion(self.truth, log_probabilities.argmax(axis=1), classes)
+        hard = confusion_matrix(self.truth, log_probabilities.argmax(axis=1), classes)
         soft = np.eye(classes)[self.truth].T @ np.exp(log_probabilities)
         return AblationScores(
-            score(hard, "macro_f1", self.labels),
+            float(ClassCounts.from_confusion_matrix(hard).macro_f1),
             -float(log_probabilities[np.arange(len(self.truth)), self.truth].mean()),
-            *(Tally.of_matrix(matrix).by_class()["f1"] for matrix in (hard, soft)),
+            *(ClassCounts.from_confusion_matrix(matrix).f1 for matrix in (hard, soft)),
         )
 
 

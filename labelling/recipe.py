@@ -15,7 +15,7 @@ from ..corpus.gold import Gold
 from ..corpus.readers import Layout, Record
 from ..corpus.readers.record import author_name
 from ..finetune.classify.settings import METHODS, TASKS_BY_KEY
-from ..tasks import SINGLE_LABEL, TASKS
+from ..tasks import SINGLE_LABEL
 
 DEFAULT_ENCODER = "hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FOLDS, MIN_FOLDS = 5, 3
@@ -179,7 +179,9 @@ def _read_labelled(files: list[Path], layout: Layout, task: str) -> list[Record]
     layout = replace(layout, task=task, repair=False).only("text", "label", "context", "author", "group", "annotated")
     reader = Gold(layout=layout)
     records = [record for path in files for record in reader.texts(path)]
-    TASKS[task].task.read(records)
+    from ..corpus.labels.parsing import parse_labels  # It needs numpy, which `--help` must not import.
+
+    parse_labels(task, records)
     return [record for record in records if record.label is not None]
 
 
@@ -194,7 +196,9 @@ def _require_enough(rows: list[Record], task: str) -> None:
     counts = Counter(row.label for row in rows)
     if rows and sum(count >= FOLDS for count in counts.values()) < 2:
         if len(counts) > 1:
-            TASKS[task].task.check({"train": rows})  # which says so if they look like the labels of another task
+            from ..corpus.labels.validation import validate_labels
+
+            validate_labels(task, {"train": rows})  # which says so if they look like the labels of another task
         found = ", ".join(f"{count} '{label}'" for label, count in counts.most_common(5))
         raise UserError(
             f"Scoring a model takes two labels with {FOLDS} rows each, and there are {found}. "

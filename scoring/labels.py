@@ -1,3 +1,1 @@
 from .classification import most_probable  # noqa # MOVED
-
-Scores = dict[str, float]

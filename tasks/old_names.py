@@ -20,7 +20,6 @@ RENAMED = {
 MOVED = {
     "require_known": "validation:require_known_labels",
     "cells": "formatting:answer_cells",
-    "rounded": "formatting:round_cell",
     "written": "formatting:dump_prediction",
     "parsed": "formatting:load_prediction",
 }

@@ -28,10 +28,6 @@ class Window(NamedTuple):
     positions: slice  # The positions in `ids` whose logits are used.
     tokens: slice  # The same tokens, as positions in the whole text.
 
-    @property
-    def places(self) -> slice:  # OLD NAMES
-        return self.positions
-
 
 class WindowedText(NamedTuple):
     offsets: list[Offsets]  # One for each token.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ...core.errors import UserError, listed
 from ...core.progress import say, warn
+from ..labels.formatting import column_names, rounded_cells
 from ..readers import Broken, Layout, Record
 from ..readers.archives import sources_in
 from ..readers.formats import open_grid
@@ -56,7 +57,7 @@ class Labeller:
 
     def headings(self, table: Table) -> list[str | float]:
         """Return headings for the added columns that no column of the table has yet."""
-        first, *rest = self.task.headings
+        first, *rest = column_names(self.task)
         # Beside true labels, a column headed `label` would later be read in their place.
         taken = {plain(name) for name in table.header} | ({first} if "label" in table.columns else set())
         names = [f"predicted_{first}" if first in taken else first, *rest]
@@ -69,7 +70,7 @@ class Labeller:
     def cells(self, records: list[Record]) -> Iterator[list[str | float]]:
         """Yield the cells to add for each record."""
         for answer in self.predict(records) if records else []:
-            cells = [self.task.rounded(cell) if isinstance(cell, float) else cell for cell in self.task.cells(answer)]
+            cells = rounded_cells(self.task, answer)
             if self.adds_in_domain:
                 cells.append(str(answer.get("in_domain")).lower())
             yield cells

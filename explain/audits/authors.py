@@ -3,7 +3,6 @@
 from ...core.stage import Metrics
 from ...corpus.settings import group_field
 from ...finetune.classify.cross_validation import CrossValidation
-from ...scoring.comparison import standings
 from .base import AuditContext
 
 FOLDS = 3
@@ -28,7 +27,7 @@ class AuthorLeakage:
                 folds = CrossValidation(settings, self.audit.splits, trainer, by_author=name == "apart")
                 logits = folds.out_of_fold_logits(settings)
             systems.append([examples.task.predictions(logits)])
-        scores = standings(examples.references, {"": list(range(len(examples.texts)))}, systems, "macro_f1")
+        scores = examples.task.compare(examples.references, {"": list(range(len(examples.texts)))}, systems, "macro_f1")
         return {
             "group_by": self.group_by,
             "groups": len(set(self.folds.rows[group_field(self.group_by) or ""]) - {None}),

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from ...core.errors import Failure
 from ...core.privacy import common_terms, masked, personal
+from ...corpus.labels.formatting import load_prediction
 from ...explain.settings import TEXTS_FILE
 from ...explain.shading import methods_of
 from ...finetune.predictions import PREDICTIONS, read_labels, read_probabilities
@@ -70,9 +71,9 @@ def largest_errors(run: Run) -> list[ErrorExample]:
     splits, split = load_splits(str(run.dataset.folder), "label"), next(iter(scores_in(run.metrics)))
     if split == "test":  # its dev split gives no score, and test is never quoted
         return []
-    task, rows = TASKS[splits.task].task.of(splits["train"]["label"]), splits.get(split) or pooled(splits)
-    predicted = map(task.parsed, read_labels(split, rows, run.folder / PREDICTIONS))
-    described = list(map(task.shown, rows["text"], rows["label"], predicted))  # truth, prediction, size of the error
+    task, rows = TASKS[splits.task].task.from_references(splits["train"]["label"]), splits.get(split) or pooled(splits)
+    predicted = (load_prediction(task, line) for line in read_labels(split, rows, run.folder / PREDICTIONS))
+    described = list(map(task.describe_error, rows["text"], rows["label"], predicted))
     examples = []
     for row in sorted(range(len(described)), key=lambda row: -described[row][2])[:MAX_ERRORS]:
         text, (truth, prediction, size) = rows["text"][row], described[row]

@@ -84,7 +84,7 @@ def test_tokens_from_shards_of_a_corpus_in_several_files(corpus, vocabulary, tmp
     monkeypatch.setattr(encode, "BATCH_TWEETS", 50)
     monkeypatch.setattr(arrow, "BATCHES_PER_FILE", 3)
     table = load_from_disk(corpus[1]).data.table
-    arrow.save(table.to_batches(70), table.schema, tmp_path / "corpus")
+    arrow.save_batches(table.to_batches(70), table.schema, tmp_path / "corpus")
     assert load_from_disk(tmp_path / "corpus").data.table == table
     metrics, output = build_in_parts(encode, settings(tmp_path / "corpus"), tmp_path / "sharded")
     assert metrics == expected

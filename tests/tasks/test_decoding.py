@@ -9,7 +9,7 @@ from tuitbert.tasks import TASKS
 from tuitbert.tasks.multi_label import MultiLabel
 from tuitbert.tasks.tagging import Tagging
 from tuitbert.tasks.words import split_into_windows, word_logits
-from tuitbert.tokenizer.normalise import normaliser, word_splitter
+from tuitbert.tokenizer.normalizer import build_normalizer, build_pre_tokenizer
 
 TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
 
@@ -24,7 +24,7 @@ def test_thresholds_find_labels_that_never_reach_one_half():
 def test_spans_point_into_the_raw_text_to_its_end(max_length):
     tags = {"[UNK]": 0, "[CLS]": 0, "[SEP]": 0, "@usuario": 1, "josé": 1, "maríaaa": 2, "url": 3, "lugo": 3}
     tokenizer = Tokenizer(models.WordLevel({word: at for at, word in enumerate(tags)}, "[UNK]"))
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normaliser(lowercase=True), word_splitter()
+    tokenizer.normalizer, tokenizer.pre_tokenizer = build_normalizer(lowercase=True), build_pre_tokenizer()
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
     text = "@Ana_B: 👩‍👩‍👧 &amp; JOSE\u0301  Maríaaaaaa…\nhttps://t.co/x1 jajajaja (Ｌugo). " * 3
 

@@ -17,8 +17,8 @@ from support import Project, context_in, json_lines, run_recipe, run_stage, trai
 from tuitbert.core.errors import UserError
 from tuitbert.corpus import dataset
 from tuitbert.corpus.settings import DatasetSettings
-from tuitbert.pipeline.commands.suite import Entry, suite_table
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.finetune.suite import SuiteEntry, suite_table
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 LABELS, FILLERS = {"gusto": "feliz", "pena": "triste"}, ["hoy", "muy", "día", "qué", "pero", "ya", "todo"]
 NAMES = {"PER": ["@ana", "Pedro Sánchez"], "LOC": ["Madrid", "Lugo"]}
@@ -231,5 +231,5 @@ def test_the_suite_gives_a_regression_the_mean_of_its_seeds(user, built, tmp_pat
     stage = {"data": str(user.path("price-data")), "encoder": str(user.folder / "tiny"), "epochs": 1, "seeds": 2}
     metrics = run_stage(tmp_path, built, "classify", **stage)
     one, other = metrics["seeds"]["test"]["all"]["pearson"]
-    _, rows = suite_table([Entry("tiny", "price", {"name": "price", "settings": {}, "metrics": metrics})], None)
+    _, rows = suite_table([SuiteEntry("tiny", "price", {"name": "price", "settings": {}, "metrics": metrics})], None)
     assert abs(one - other) > 1 and rows["tiny"][0] == pytest.approx((one + other) / 2)
