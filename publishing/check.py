@@ -135,7 +135,7 @@ def _classifier(folder: Path) -> UsageTest:
     pairs = [{"text": text, "text_pair": context} for text, context in zip(TEXTS, contexts or [], strict=False)]
 
     def differences(outputs: list[Any]) -> list[float]:
-        found, probabilities = [], classifier.task.opinions(classifier.logits(TEXTS, contexts))
+        found, probabilities = [], classifier.task.probabilities(classifier.logits(TEXTS, contexts))
         for (printed, every), row in zip(outputs, probabilities, strict=True):
             shown = printed if isinstance(printed, list) else [printed]
             ours = dict(zip(classifier.labels, row, strict=True))
@@ -154,7 +154,7 @@ def _tagger(folder: Path) -> UsageTest:
     def differences(outputs: list[Any]) -> list[float]:
         found, expected = [], tagger.logits(TAGGER_TEXTS, _contexts(folder, TAGGER_TEXTS))
         for (printed, words), ours in zip(outputs, expected, strict=True):
-            if [(start, end) for start, end, _ in words] != ours.bounds:
+            if [(start, end) for start, end, _ in words] != ours.offsets:
                 return [1.0]
             # Their own logits are decoded, since rounding could break a tie the other way.
             theirs = ours._replace(logits=np.reshape([logits for *_, logits in words], ours.logits.shape))

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from ..scoring.metrics import LOWER_IS_BETTER, round_significant
 from ..scoring.scorer import Runs, Scorer, SystemScores
 from . import TASKS, labels_in
-from .old_names import OldNames
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -43,7 +42,7 @@ class PredictionError(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Task(OldNames, ABC):
+class Task(ABC):
     labels: list[str]  # One for each logit.
 
     name: ClassVar[str]

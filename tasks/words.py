@@ -39,10 +39,6 @@ class WordLogits(NamedTuple):
     offsets: list[Offsets]  # One for each word.
     logits: NDArray  # The logits of each word's first token, as [words, labels].
 
-    @property
-    def bounds(self) -> list[Offsets]:  # OLD NAMES
-        return self.offsets
-
 
 def split_into_windows(tokenizer: "Tokenizer", texts: Sequence[str], max_length: int) -> list[WindowedText]:
     """Tokenize each text into overlapping windows of at most `max_length` tokens that cover it to its end."""

@@ -108,7 +108,7 @@ def test_fp32_gives_the_source_s_logits(built, tmp_path, name):
 def test_a_tagger_gives_its_source_s_logits_for_every_word_to_the_end(built, tmp_path, make):
     source, export = exported(make, built, tmp_path)
     for theirs, ours in zip(source.logits(AWKWARD), export.logits(AWKWARD), strict=True):
-        assert (ours.bounds, ours.logits) == (theirs.bounds, pytest.approx(theirs.logits, abs=2e-5))
+        assert (ours.offsets, ours.logits) == (theirs.offsets, pytest.approx(theirs.logits, abs=2e-5))
 
 
 def test_other_attention_is_refused_and_not_exported_as_the_default(built, tmp_path):
