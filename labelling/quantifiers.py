@@ -51,7 +51,8 @@ def prediction_powered(sample: LabelledSample, probabilities: NDArray) -> Preval
     """
     size, total = len(sample), len(probabilities)
     overlap = min(total, int(sample.in_population.sum()))
-    share, residuals = _regression_estimate(sample, probabilities.mean(axis=0))
+    [share], [slope] = _regression_estimate(sample, np.ones((1, size)), probabilities.mean(axis=0))
+    residuals = sample.one_hot - slope * sample.probabilities
     # With the finite population correction, this is zero once every text is labelled.
     variance_factor = 1 / size + 1 / total - 2 * overlap / (size * total)
     if variance_factor < 1e-12:
@@ -69,38 +70,46 @@ def adjusted_count(sample: LabelledSample, probabilities: NDArray, source_mean: 
     probabilities as in the sample. If the sample was drawn at random from other texts, pass their mean probabilities
     as `source_mean`, which narrows the interval.
     """
-    generator, mean = np.random.default_rng(0), probabilities.mean(axis=0)
-
-    def estimate(rows: LabelledSample, noise: NDArray | float) -> NDArray:
-        one_hot = rows.one_hot
-        centre = rows.probabilities.mean(axis=0) if source_mean is None else source_mean
-        class_means = one_hot.T @ (rows.probabilities - centre) / np.maximum(1, one_hot.sum(axis=0))[:, None]
-        source_share, _ = _regression_estimate(rows, centre)
-        # This is the change of mixture that explains the change of probabilities and sums to zero.
-        shift = (mean + noise - centre) @ np.linalg.pinv(class_means - class_means.mean(axis=0), rcond=1e-6)
-        return _clip_to_simplex(source_share + shift)
-
+    generator, size, classes = np.random.default_rng(0), len(sample), range(probabilities.shape[1])
     # Even at the true mixture, the mean probabilities of a finite population have sampling noise.
     within_class = sample.probabilities - sample.one_hot @ np.linalg.lstsq(sample.one_hot, sample.probabilities)[0]
-    noises = generator.normal(size=(RESAMPLES, len(sample))) @ within_class / np.sqrt(len(sample) * len(probabilities))
-    draws = [estimate(sample[generator.integers(len(sample), size=len(sample))], noise) for noise in noises]
-    share, (low, high) = estimate(sample, 0), np.percentile(draws, [2.5, 97.5], axis=0)
+    noise = generator.normal(size=(RESAMPLES, size)) @ within_class / np.sqrt(size * len(probabilities))
+    resamples = [np.bincount(generator.integers(size, size=size), minlength=size) for _ in range(RESAMPLES)]
+    # All resamples are computed at once, each as the number of times that it holds each row. The first is the sample.
+    counts = np.vstack([np.ones(size), *resamples])
+    means = probabilities.mean(axis=0) + np.vstack([np.zeros(len(classes)), noise])
+    centres = counts @ sample.probabilities / size if source_mean is None else np.tile(source_mean, (len(counts), 1))
+    support = (counts @ sample.one_hot)[..., None]
+    class_sums = np.stack([counts @ (sample.probabilities * sample.one_hot[:, [each]]) for each in classes], axis=1)
+    class_means = (class_sums - support * centres[:, None]) / np.maximum(1, support)
+    contrasts = class_means - class_means.mean(axis=1, keepdims=True)
+    contrasts[np.abs(contrasts) < 1e-12] = 0  # where the classes do not differ, rounding errors must not be inverted
+    # This is the change of mixture that explains the change of probabilities and sums to zero.
+    shifts = np.einsum("rp,rpc->rc", means - centres, np.linalg.pinv(contrasts, rcond=1e-6))
+    estimates = _clip_to_simplex(_regression_estimate(sample, counts, centres)[0] + shifts)
+    share, (low, high) = estimates[0], np.percentile(estimates[1:], [2.5, 97.5], axis=0)
     # The shift may instead be a covariate shift, under which the probabilities hold. The interval covers that too.
     other = prediction_powered(replace(sample, in_population=np.zeros(len(sample), bool)), probabilities)
     return Prevalence(share, np.min([low, share, other.low], axis=0), np.max([high, share, other.high], axis=0))
 
 
-def _regression_estimate(sample: LabelledSample, mean: NDArray) -> tuple[NDArray, NDArray]:
-    """Regress the labels on the probabilities, and return the shares predicted at `mean` and the residuals."""
-    label_mean, sample_mean = sample.one_hot.mean(axis=0), sample.probabilities.mean(axis=0)
-    x, y = sample.probabilities - sample_mean, sample.one_hot - label_mean
+def _regression_estimate(sample: LabelledSample, counts: NDArray, mean: NDArray) -> tuple[NDArray, NDArray]:
+    """Regress the labels on the probabilities, and return the shares predicted at `mean` and the slope.
+
+    There is one regression for each row of `counts`, which weights the rows of the sample.
+    """
+    origin, size = sample.probabilities.mean(axis=0), len(sample)
+    x, y = sample.probabilities - origin, sample.one_hot
+    x_mean, y_mean = counts @ x / size, counts @ y / size
+    covariance = counts @ (x * y).sum(axis=1) - size * (x_mean * y_mean).sum(axis=1)
+    variance = counts @ (x * x).sum(axis=1) - size * (x_mean * x_mean).sum(axis=1)
     # All classes have one slope, so that the shares sum to one.
-    slope = max(0, (x * y).sum()) / max(1e-12, (x**2).sum())
-    return _clip_to_simplex(label_mean + slope * (mean - sample_mean)), y - slope * x
+    slope = covariance.clip(0) / variance.clip(1e-12)
+    return _clip_to_simplex(y_mean + slope[:, None] * (mean - origin - x_mean)), slope
 
 
 def _clip_to_simplex(shares: NDArray) -> NDArray:
-    return shares.clip(0) / shares.clip(0).sum()
+    return shares.clip(0) / shares.clip(0).sum(axis=-1, keepdims=True)
 
 
 def _wilson_interval(share: NDArray, inverse_size: NDArray) -> Prevalence:

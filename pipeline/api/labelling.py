@@ -242,7 +242,7 @@ def estimate_accuracy(
     model: ModelLike, files: Files, *, store: PathLike | None = None, **reader: Unpack[ReaderOptions]
 ) -> AccuracyEstimate:
     """Estimate a classifier's accuracy on texts without labels, from its confidence and the domain shift."""
-    from ...labelling.domain_shift import source_and_target_accuracy
+    from ...labelling.expected_accuracy import source_and_target_accuracy
 
     records = _read_texts(as_paths(files), make_layout(**reader).only("text", "context"))
     ref, classifier, validation = _load(model, store, "--estimate", records)

@@ -91,7 +91,7 @@ class ChartRenderer:
 
         A row has an estimate, or None, for each system.
         """
-        width, height = 400, ROW_HEIGHT * (len(rows) + 1)
+        width, height = 340, ROW_HEIGHT * (len(rows) + 1)
         with self._axes(width, height, Bbox.from_extents(28, 0, width - 16, height - ROW_HEIGHT)) as axes:
             _set_ticks(axes.xaxis)
             for top, row in enumerate(rows):

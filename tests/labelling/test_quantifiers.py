@@ -40,3 +40,10 @@ def test_the_adjusted_count_finds_a_prevalence_that_the_labelled_rows_do_not_hav
     np.testing.assert_allclose(share, other, atol=0.1)
     assert (low < other).all() and (other < high).all()
     assert low[2] == unadjusted.low[2] < unadjusted.high[2] < other[2]
+
+
+def test_the_adjusted_count_of_a_constant_model_is_the_sample_s_own_share():
+    targets, constant = np.repeat([0, 1, 2], [11, 8, 1]), np.tile([0.5, 0.42, 0.08], (300, 1))
+    share, low, high = adjusted_count(LabelledSample(constant[:20], targets, np.zeros(20, bool)), constant)
+    np.testing.assert_allclose(share, [0.55, 0.4, 0.05])
+    assert (low < share).all() and (share < high).all() and high.max() < 0.8

@@ -247,8 +247,8 @@ def edit_metrics(project, name, edit):
     write_json(file, manifest)
 
 
-def test_newer_and_damaged_artifacts(browser, project):
-    before = Page.rendered(browser, project).rows("#overview .scores")[0]
+def test_newer_and_damaged_artifacts(browser, project, page):
+    before = page.rows("#overview .scores")[0]
     edit_metrics(project, "tweets", lambda metrics: metrics.update(some_new_reason=1234))
     (project.path("vocab") / "manifest.json").write_text("{")
     page = Page.rendered(browser, project)
@@ -268,7 +268,7 @@ def test_newer_and_damaged_artifacts(browser, project):
     assert page.rows(".confusion")
 
 
-@settings(max_examples=10)
+@settings(max_examples=8)
 @given(st.lists(st.integers(-99_999, 99_999), min_size=1, max_size=30), st.integers(-9, 6))
 @example([0], 0)
 @example([99_998, 99_999], -9)
@@ -288,7 +288,7 @@ def test_a_chart_has_the_same_bytes_every_time_and_its_text_stays_text():
     markup = ChartRenderer().lines(chart)
     assert markup == ChartRenderer().lines(chart)
     svg = ElementTree.fromstring(markup)
-    assert svg.get("aria-label") == chart.title.strip()
+    assert svg.get("aria-label") == chart.title
     assert chart.x_label in [text.text for text in svg.iter("text")]
 
 

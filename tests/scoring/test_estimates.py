@@ -57,7 +57,7 @@ def test_calibration_undoes_class_weights():
     truth = (generator.random(100_000) < 0.05).astype(int)
     evidence = generator.normal(truth - 0.5, 1)  # its log likelihood ratio, which a balanced model learns
     logits = 2 * np.stack([-evidence / 2, evidence / 2], axis=1)
-    bias, scale = fitted_calibration(logits[:20_000], truth[:20_000])
-    rare = softmax((logits[20_000:] + bias) * scale, axis=1)[:, 1]
+    bias, scale = fitted_calibration(logits[:5000], truth[:5000])
+    rare = softmax((logits[5000:] + bias) * scale, axis=1)[:, 1]
     assert rare.mean() == pytest.approx(0.05, abs=0.01)
-    assert rare[rare > 0.2].mean() == pytest.approx(truth[20_000:][rare > 0.2].mean(), abs=0.05)
+    assert rare[rare > 0.2].mean() == pytest.approx(truth[5000:][rare > 0.2].mean(), abs=0.05)
