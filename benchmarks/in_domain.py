@@ -26,8 +26,8 @@ kinds = {
     "IroSvA test": [row.text for row in pooled(task("irosva")[1])],
 }
 draws = [examples(draw(train, number), ["N", "NEU", "P"]) for number in range(20)]
-domains = [Domain.of(each.texts, vectors_of(each.texts), each.targets) for each in draws]
+domains = [Domain.fit(each.texts, vectors_of(each.texts), each.targets) for each in draws]
 for kind, texts in kinds.items():
-    both = np.mean([domain.holds(texts, vectors_of(texts)) for domain in domains])
+    both = np.mean([domain.contains(texts, vectors_of(texts)) for domain in domains])
     spelling = np.mean([domain.has_known_spelling(texts) for domain in domains])
     print(f"{kind:15} {both:.0%}; by spelling alone {spelling:.0%}")

@@ -42,7 +42,7 @@ class Classifier(ABC):
         if not self.domain:
             return self.task.decode(self.logits(texts, contexts))
         logits, embeddings = self.read(texts, contexts)
-        marked = zip(self.task.decode(logits), self.domain.holds(texts, embeddings).tolist(), strict=True)
+        marked = zip(self.task.decode(logits), self.domain.contains(texts, embeddings).tolist(), strict=True)
         return [answer | {"in_domain": known} for answer, known in marked]
 
     def scores(self, texts: Sequence[str], contexts: Contexts = None) -> list[dict[str, float]]:

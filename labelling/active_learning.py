@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ..corpus.readers import Record
 from ..inference.classifier import Classifier
 from ..scoring.domain import centre_and_normalise, char_trigrams
-from ..scoring.resemblance import wording
+from ..scoring.domain_shift import char_ngram_vectors
 from .validation import ValidationSet, keys_of, predict_proba, texts_of
 
 CANDIDATES_PER_QUERY = 5
@@ -47,7 +47,7 @@ def query(classifier: Classifier, pool: list[Record], count: int) -> list[Record
         return candidates
     texts = texts_of(candidates)
     _, embeddings = classifier.read(texts, [record.context for record in candidates])
-    vectors = wording(texts) if embeddings is None else centre_and_normalise(embeddings)
+    vectors = char_ngram_vectors(texts) if embeddings is None else centre_and_normalise(embeddings)
     return [candidates[row] for row in diverse_subset(vectors, count)]
 
 

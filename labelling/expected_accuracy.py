@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from ..corpus.readers import Record
 from ..scoring.calibration import expected_accuracy
 from ..scoring.classification import classification_scores
-from ..scoring.resemblance import strangeness
+from ..scoring.domain_shift import domain_shift
 from .validation import ValidationSet, keys_of, texts_of
 
 Estimate = tuple[float, list[float]]  # an accuracy from 0 to 100, and its 95% interval
@@ -21,7 +21,7 @@ def source_and_target_accuracy(
     accuracy, interval = scores["accuracy"], scores["intervals"]["accuracy"]
 
     unseen = [record for record, key in zip(records, keys_of(records), strict=True) if key not in source.training_keys]
-    shift = strangeness(texts_of(source.records), texts_of(unseen)) * len(unseen) / len(records)
+    shift = domain_shift(texts_of(source.records), texts_of(unseen)) * len(unseen) / len(records)
     source_logits, target_logits = (np.log(each + 1e-30) for each in (source.probabilities, probabilities))
     expected, margin = expected_accuracy(source.targets, source_logits, target_logits, shift)
     expected_interval = np.clip(np.array(interval) + expected - accuracy + [-margin, margin], 0, 100)

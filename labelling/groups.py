@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ..core.errors import UserError
 from ..corpus.dates import record_dates
-from ..corpus.readers import Layout, Record
-from ..corpus.readers.layout import USUAL_NAMES, plain
+from ..corpus.readers import Record
+from ..corpus.readers.layout import COLUMN_ALIASES, FileLayout, normalize_name
 
 # For each kind of period, the name of the one that a day falls in.
 PERIODS: dict[str, Callable[[date], str]] = {
@@ -19,7 +19,7 @@ PERIODS: dict[str, Callable[[date], str]] = {
 NO_GROUP = "(none)"
 
 
-def grouping_layout(layout: Layout, by: str | None = None) -> Layout:
+def grouping_layout(layout: FileLayout, by: str | None = None) -> FileLayout:
     """Return a layout that reads the texts, with all that `group_names` may need."""
     # A column can fill only one field, so that of the context, which the model may need, is not made the group.
     if by and not _is_context(by, layout) and (by.isdecimal() or not layout.positions):
@@ -27,7 +27,7 @@ def grouping_layout(layout: Layout, by: str | None = None) -> Layout:
     return layout.only("id", "text", "context", "group", "date", "round")
 
 
-def group_names(records: list[Record], by: str, layout: Layout) -> list[str | None]:
+def group_names(records: list[Record], by: str, layout: FileLayout) -> list[str | None]:
     """Return each record's group, or None if it has none. A column named `by` wins over a period or the file."""
     names = [record.context if _is_context(by, layout) else record.group for record in records]
     if not any(names):
@@ -55,5 +55,5 @@ def _period_names(records: list[Record], by: str) -> list[str | None]:
     return [PERIODS[by](day) if day else None for day in days]
 
 
-def _is_context(column: str, layout: Layout) -> bool:
-    return plain(column) in map(plain, layout.named.get("context", USUAL_NAMES["context"]))
+def _is_context(column: str, layout: FileLayout) -> bool:
+    return normalize_name(column) in map(normalize_name, layout.named.get("context", COLUMN_ALIASES["context"]))

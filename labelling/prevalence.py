@@ -11,7 +11,7 @@ from ..core.errors import UserError, listed
 from ..core.progress import say, warn
 from ..corpus.readers import Record
 from ..corpus.settings import WHOLE_SPLIT
-from ..scoring.resemblance import FOLDS, resemblance, sampled
+from ..scoring.domain_shift import FOLDS, domain_margins, sample_texts
 from .groups import NO_GROUP
 from .quantifiers import LabelledSample, Prevalence, adjusted_count, prediction_powered
 from .validation import ValidationSet, keys_of, texts_of
@@ -159,7 +159,8 @@ def _bias_in_wording(labelled: list[Record], unlabelled: list[Record]) -> str | 
     """Test whether a classifier can tell the labelled texts from the rest, by a Mann-Whitney test of its scores."""
     if len(unlabelled) < FOLDS:
         return None
-    source, target = resemblance(*(sampled(texts_of(each), MAX_COMPARED_TEXTS) for each in (labelled, unlabelled)))
+    sides = (sample_texts(texts_of(each), MAX_COMPARED_TEXTS) for each in (labelled, unlabelled))
+    source, target = domain_margins(*sides)
     statistic, p_value = mannwhitneyu(target, source, alternative="greater")
     auc = statistic / (len(source) * len(target))
     return "they are worded differently from the rest" if p_value < SIGNIFICANCE and auc > MIN_AUC else None

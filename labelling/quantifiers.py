@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..scoring.confusion import RESAMPLES
+from ..scoring.resampling import RESAMPLES
 
 Z = 1.96  # the normal quantile of a 95% interval
 

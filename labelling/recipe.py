@@ -11,13 +11,15 @@ import yaml
 from ..core.errors import UserError
 from ..core.files import digest
 from ..core.progress import say
-from ..corpus.gold import Gold
-from ..corpus.readers import Layout, Record
-from ..corpus.readers.record import author_name
+from ..corpus.gold import GoldReader
+from ..corpus.labels.parsing import parse_labels
+from ..corpus.labels.validation import validate_labels
+from ..corpus.readers import Record
+from ..corpus.readers.layout import FileLayout
+from ..corpus.readers.record import normalize_author
 from ..finetune.classify.settings import METHODS, TASKS_BY_KEY
 from ..tasks import SINGLE_LABEL
 
-DEFAULT_ENCODER = "hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FOLDS, MIN_FOLDS = 5, 3
 MANY_ROWS = 500
 FINE_TUNING_EXAMPLES = 3000  # about how many a tagger should see, over all its epochs
@@ -57,7 +59,7 @@ def stage_kinds(name: str) -> dict[str, str]:
 
 
 def build_recipe(
-    name: str, files: list[Path], layout: Layout, task: str, encoder: str, phrases: Phrases, group_by: str | None
+    name: str, files: list[Path], layout: FileLayout, task: str, encoder: str, phrases: Phrases, group_by: str | None
 ) -> str:
     """Return the text of a recipe that trains the model `name` on the labelled rows of the files."""
     for flag, given, key in (("--phrase", phrases, "phrases"), ("--group-by", group_by, "folds")):
@@ -145,7 +147,7 @@ def folds_for_groups(rows: list[Record], column: str) -> int:
 
 def folds_for_authors(rows: list[Record]) -> int:
     """Return the number of folds that keeps each author's rows together. A row without an author is its own group."""
-    authors = {author_name(row.author) for row in rows} - {None}
+    authors = {normalize_author(row.author) for row in rows} - {None}
     if len(authors) < 2:  # cross-validation ignores a single author
         return FOLDS
     if (groups := len(authors) + sum(row.author is None for row in rows)) < MIN_FOLDS:
@@ -156,7 +158,7 @@ def folds_for_authors(rows: list[Record]) -> int:
     return min(FOLDS, groups)
 
 
-def _dataset_stage(files: list[Path], layout: Layout, task: str, group_by: str | None) -> StageSettings:
+def _dataset_stage(files: list[Path], layout: FileLayout, task: str, group_by: str | None) -> StageSettings:
     columns = {field: list(names) for field, names in layout.named.items()}
     if group_by and group_by not in GROUP_FIELDS:
         columns["group"] = [group_by]
@@ -174,13 +176,11 @@ def _dataset_stage(files: list[Path], layout: Layout, task: str, group_by: str |
     return stage | {key: value for key, value in options.items() if value is not None}
 
 
-def _read_labelled(files: list[Path], layout: Layout, task: str) -> list[Record]:
+def _read_labelled(files: list[Path], layout: FileLayout, task: str) -> list[Record]:
     # Repairs are left to the dataset stage, so that they are reported once.
     layout = replace(layout, task=task, repair=False).only("text", "label", "context", "author", "group", "annotated")
-    reader = Gold(layout=layout)
+    reader = GoldReader(layout=layout)
     records = [record for path in files for record in reader.texts(path)]
-    from ..corpus.labels.parsing import parse_labels  # It needs numpy, which `--help` must not import.
-
     parse_labels(task, records)
     return [record for record in records if record.label is not None]
 
@@ -196,8 +196,6 @@ def _require_enough(rows: list[Record], task: str) -> None:
     counts = Counter(row.label for row in rows)
     if rows and sum(count >= FOLDS for count in counts.values()) < 2:
         if len(counts) > 1:
-            from ..corpus.labels.validation import validate_labels
-
             validate_labels(task, {"train": rows})  # which says so if they look like the labels of another task
         found = ", ".join(f"{count} '{label}'" for label, count in counts.most_common(5))
         raise UserError(

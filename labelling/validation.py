@@ -16,9 +16,9 @@ from ..core.errors import UserError
 from ..core.progress import say
 from ..corpus.minhash import text_keys
 from ..corpus.readers import Record
-from ..finetune.exposure import Exposure
+from ..finetune.contamination import SeenData
 from ..finetune.predictions import read_probabilities
-from ..finetune.splits import Splits, pooled
+from ..finetune.splits import Splits, train_and_dev_rows
 from ..inference.classifier import Classifier
 
 BATCH_SIZE = 512
@@ -53,26 +53,26 @@ class ValidationSet:
     records: list[Record]
     probabilities: NDArray
     labels: list[str]
-    exposure: Exposure  # what the final model was trained on
+    seen: SeenData  # what the final model was trained on
 
     @classmethod
-    def load(cls, exposure: Exposure, labels: list[str]) -> Self:
+    def load(cls, seen: SeenData, labels: list[str]) -> Self:
         """Read a model's stored predictions: the out-of-fold ones if it was cross-validated, and else those for dev.
 
         The set is empty for a model that no store holds.
         """
-        held_out = exposure.held_out
+        held_out = seen.held_out
         if not held_out or (probabilities := read_probabilities(held_out.split, held_out.predictions)) is None:
-            return cls([], np.zeros((0, len(labels))), labels, exposure)
+            return cls([], np.zeros((0, len(labels))), labels, seen)
         splits = Splits(held_out.dataset)
-        rows = splits.get(held_out.split) or pooled(splits)
+        rows = splits.get(held_out.split) or train_and_dev_rows(splits)
         rounds = rows.get("round") or [None] * len(rows["text"])
         records = [
             Record(0, id, text, label, round=round)
             for id, text, label, round in zip(rows["id"], rows["text"], rows["label"], rounds, strict=True)
         ]
         leaked = set(held_out.left_out)
-        return cls(records, probabilities, labels, exposure).select([row not in leaked for row in range(len(records))])
+        return cls(records, probabilities, labels, seen).select([row not in leaked for row in range(len(records))])
 
     def __len__(self) -> int:
         return len(self.records)
@@ -80,7 +80,7 @@ class ValidationSet:
     @cached_property
     def training_keys(self) -> frozenset[TextKey]:
         """The keys of the texts that the final model was trained on."""
-        return self.exposure.learnt_keys()
+        return self.seen.learnt_keys()
 
     @property
     def targets(self) -> NDArray:
@@ -100,7 +100,7 @@ class ValidationSet:
             if record.label not in self.labels:
                 raise UserError(f"{record.place}: the label '{record.label}' is not among the model's {self.labels}.")
         rounds = {key: record.round for key, record in zip(keys_of(self.records), self.records, strict=True)}
-        trained_on = self.exposure.has_learnt(texts_of(records))
+        trained_on = self.seen.has_learnt(texts_of(records))
         usable = [
             replace(record, round=record.round or rounds.get(key))
             for record, key, is_trained_on in zip(records, keys_of(records), trained_on, strict=True)

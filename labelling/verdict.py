@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core.stage import Metrics
-from ..finetune.scores import BASELINES, CROSS_VALIDATION, ONE_ANSWER, scores_in
-from ..scoring.metrics import LOWER_IS_BETTER, figure, title
+from ..finetune.scores import BASELINES, CONSTANT_PREDICTIONS, CROSS_VALIDATION, scores_in
+from ..scoring.metrics import LOWER_IS_BETTER, format_score, title
 from ..tasks import SINGLE_LABEL
 
 MIN_SUPPORT = 10  # rows of a label, below which its F1 is not judged
@@ -58,14 +58,14 @@ def _describe_single_label(ref: str, metrics: Metrics, settings: dict[str, Any])
 
 def _status(ref: str, metrics: Metrics) -> str:
     if metrics.get("constant"):
-        return f"{ref} is of no use yet: {ONE_ANSWER}. Label more rows, above all of the rarer answers."
+        return f"{ref} is of no use yet: {CONSTANT_PREDICTIONS}. Label more rows, above all of the rarer answers."
     return f"{ref} is ready."
 
 
 def _describe_other_task(ref: str, metrics: Metrics) -> Iterator[str]:
     metric, (split, variants) = metrics["metric"], next(iter(scores_in(metrics).items()))
     scores = variants["all"]
-    value, low, high = (figure(each, metric) for each in (scores[metric], *scores["intervals"][metric]))
+    value, low, high = (format_score(each, metric) for each in (scores[metric], *scores["intervals"][metric]))
     scale = "in your own scale, where less is better" if metric in LOWER_IS_BETTER else "out of 100"
     yield f"{_status(ref, metrics)} Its {title(metric)} is {value} ({low} to {high}), {scale}."
     source = f"The range is a 95% interval, from {scores['rows']:,} labelled texts"
@@ -74,7 +74,7 @@ def _describe_other_task(ref: str, metrics: Metrics) -> Iterator[str]:
     else:
         yield f"{source}. They also decided when training stopped, so the score is optimistic."
     baselines = metrics["baselines"].items()
-    others = (f"{BASELINES[name]} {figure(each[split]['all'][metric], metric)}" for name, each in baselines)
+    others = (f"{BASELINES[name]} {format_score(each[split]['all'][metric], metric)}" for name, each in baselines)
     yield f"To compare, the baselines score: {'; '.join(others)}."
 
 

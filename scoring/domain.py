@@ -38,7 +38,7 @@ class Domain:
     screened: bool = False  # whether each trigram occurs in several different texts, so that they spell no name
 
     @classmethod
-    def of(cls, texts: Sequence[str], vectors: NDArray | None, classes: NDArray) -> Self:
+    def fit(cls, texts: Sequence[str], vectors: NDArray | None, classes: NDArray) -> Self:
         """Fit the domain. Its thresholds come from leave-one-out scores, so each text is judged as a new one is."""
         by_text, common = list(filter(None, map(char_trigrams, texts))), common_terms(texts, char_trigrams)
         frequency = Counter(trigram for trigrams in by_text for trigram in set(trigrams))
@@ -62,7 +62,7 @@ class Domain:
         shares = (np.mean([trigram in known for trigram in each]) if each else -1 for each in map(char_trigrams, texts))
         return np.fromiter(shares, float) >= self.least_known
 
-    def holds(self, texts: Sequence[str], vectors: NDArray | None) -> NDArray[np.bool_]:
+    def contains(self, texts: Sequence[str], vectors: NDArray | None) -> NDArray[np.bool_]:
         """Return whether each text is in the domain. Without embeddings, its spelling alone decides."""
         if vectors is None or not self.centres:
             return self.has_known_spelling(texts)
@@ -74,5 +74,4 @@ def _threshold(values: ArrayLike) -> float:
     return float(np.quantile(np.asarray(values), FALSE_REJECTION_RATE, method="lower"))
 
 
-unit = centre_and_normalise  # MOVED
 letter_triples = char_trigrams  # MOVED

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ...core.errors import UserError, listed
 from ...core.progress import say, warn
-from ..labels.formatting import column_names, rounded_cells
-from ..readers import Broken, Layout, Record
-from ..readers.archives import sources_in
+from ..labels.formatting import Cell, column_names, rounded_cells
+from ..readers import Record
+from ..readers.archives import open_sources
 from ..readers.formats import open_grid
-from ..readers.grid import Cells, Grid, Table
-from ..readers.layout import plain
+from ..readers.grid import Cells, Grid
+from ..readers.heuristics.header import TableSchema
+from ..readers.layout import FileLayout, normalize_name
+from ..readers.record import BrokenLine
 
 if TYPE_CHECKING:
     from ...tasks.task import Answer, Task
@@ -25,7 +27,7 @@ class SheetRow(NamedTuple):
 
     number: int
     cells: Cells
-    added: list[str | float]  # empty for a title, a broken row or a row without a text
+    added: list[Cell]  # empty for a title, a broken row or a row without a text
 
 
 @dataclass(frozen=True)
@@ -52,22 +54,22 @@ class Labeller:
     predict: "Callable[[list[Record]], list[Answer]]"
     batch_size: int
     adds_in_domain: bool
-    on_broken: Callable[[Broken], None]
+    on_broken: Callable[[BrokenLine], None]
     extra_columns: Mapping[str, Callable[[Record], str]]  # what a new sheet has after the text, by heading
 
-    def headings(self, table: Table) -> list[str | float]:
+    def headings(self, table: TableSchema) -> list[Cell]:
         """Return headings for the added columns that no column of the table has yet."""
         first, *rest = column_names(self.task)
         # Beside true labels, a column headed `label` would later be read in their place.
-        taken = {plain(name) for name in table.header} | ({first} if "label" in table.columns else set())
+        taken = {normalize_name(name) for name in table.header} | ({first} if "label" in table.columns else set())
         names = [f"predicted_{first}" if first in taken else first, *rest]
         if self.adds_in_domain:
             names.append("in_domain")
         suffixes = (f"_{number}" if number > 1 else "" for number in count(1))
-        suffix = next(each for each in suffixes if taken.isdisjoint(plain(name + each) for name in names))
+        suffix = next(each for each in suffixes if taken.isdisjoint(normalize_name(name + each) for name in names))
         return [name + suffix for name in names]
 
-    def cells(self, records: list[Record]) -> Iterator[list[str | float]]:
+    def cells(self, records: list[Record]) -> Iterator[list[Cell]]:
         """Yield the cells to add for each record."""
         for answer in self.predict(records) if records else []:
             cells = rounded_cells(self.task, answer)
@@ -78,7 +80,7 @@ class Labeller:
 
 @contextmanager
 def labelled_sheet(
-    files: list[Path], layout: Layout, batches: Iterable[list[Record]], labeller: Labeller
+    files: list[Path], layout: FileLayout, batches: Iterable[list[Record]], labeller: Labeller
 ) -> Iterator[Sheet]:
     """Yield a labelled copy of the input if it is one table, and otherwise a new sheet of the records in `batches`."""
     layout = layout.only("text", "context")
@@ -88,7 +90,7 @@ def labelled_sheet(
             warn("with several files, only the ids and texts are kept. Add columns with --keep, or label each alone.")
         yield Sheet(_new_rows(batches, labeller), 2 + len(labeller.extra_columns), frozenset({1}))
         return
-    sources = sources_in(files[0], layout)
+    sources = open_sources(files[0], layout)
     with open_grid(next(sources)) as grid:
         assert grid
         if not grid.table.header:
@@ -98,10 +100,10 @@ def labelled_sheet(
         yield Sheet(_copied_rows(grid, labeller), width, texts, grid)
 
 
-def _table_width(path: Path, layout: Layout) -> int | None:
+def _table_width(path: Path, layout: FileLayout) -> int | None:
     """Return the width of the file's widest row, or None unless the file holds exactly one table."""
     width = None
-    for source in sources_in(path, layout):
+    for source in open_sources(path, layout):
         with open_grid(source) as grid:
             if grid is None or width is not None:
                 return None
@@ -112,14 +114,14 @@ def _table_width(path: Path, layout: Layout) -> int | None:
                 width = max(width, _filled_width(_cells_to_copy(cells)))
                 if not any_readable and (row := grid.row(number, cells)):
                     broken, any_readable = broken or row, isinstance(row, Record)
-            if isinstance(broken, Broken) and not any_readable:
+            if isinstance(broken, BrokenLine) and not any_readable:
                 raise source.refusal(broken.line, broken.reason)
     return width
 
 
-def _cells_to_copy(cells: Cells | Broken) -> Cells:
+def _cells_to_copy(cells: Cells | BrokenLine) -> Cells:
     """Return a row's cells. A broken row stays in the copy, with a question mark for each undecodable byte."""
-    return [cell.encode(errors="replace").decode() for cell in cells.cells] if isinstance(cells, Broken) else cells
+    return [cell.encode(errors="replace").decode() for cell in cells.cells] if isinstance(cells, BrokenLine) else cells
 
 
 def _filled_width(cells: Cells) -> int:
@@ -129,7 +131,7 @@ def _filled_width(cells: Cells) -> int:
 def _copied_rows(grid: Grid, labeller: Labeller) -> Iterator[SheetRow]:
     while batch := list(islice(grid.lines, labeller.batch_size)):
         rows = [grid.row(number, cells) for number, cells in batch]
-        for broken in (row for row in rows if isinstance(row, Broken)):
+        for broken in (row for row in rows if isinstance(row, BrokenLine)):
             labeller.on_broken(replace(broken, file=str(grid.source.path)))
         records = [row for row in rows if isinstance(row, Record) and row.text]
         added = dict(zip((record.line for record in records), labeller.cells(records), strict=True))
@@ -140,7 +142,7 @@ def _copied_rows(grid: Grid, labeller: Labeller) -> Iterator[SheetRow]:
 
 def _new_rows(batches: Iterable[list[Record]], labeller: Labeller) -> Iterator[SheetRow]:
     numbers = count(1)
-    yield SheetRow(next(numbers), ["id", "text", *labeller.extra_columns], labeller.headings(Table(1, 2, {})))
+    yield SheetRow(next(numbers), ["id", "text", *labeller.extra_columns], labeller.headings(TableSchema(1, 2, {})))
     for batch in batches:
         for record, added in zip(batch, labeller.cells(batch), strict=True):
             extras = (cell(record) for cell in labeller.extra_columns.values())

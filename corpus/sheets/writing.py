@@ -14,8 +14,8 @@ from typing import IO, Any
 from ...core.errors import UserError
 from ...core.outputs import Output
 from ...tasks import DECIMALS
-from ..readers.repairs import FORMULA
-from ..readers.tables import DelimitedGrid
+from ..readers.delimited import DelimitedGrid
+from ..readers.heuristics.repairs import FORMULA
 from ..readers.workbooks import SheetGrid
 from .sheet import Sheet, SheetRow
 

@@ -120,4 +120,4 @@ def _fit_domain(classifier: Classifier, train: Examples, sample: Examples | None
     if sample and len(sample.texts) >= MIN_DOMAIN_ROWS:
         sample = sample.sample(MAX_DOMAIN_ROWS)
         embeddings, classes = classifier.read(sample.texts, sample.contexts)[1], sample.targets
-    return Domain.of(train.sample(MAX_BASELINE_ROWS).texts, embeddings, classes)
+    return Domain.fit(train.sample(MAX_BASELINE_ROWS).texts, embeddings, classes)

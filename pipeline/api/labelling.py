@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 from ...core.errors import UserError
 from ...core.outputs import Output
 from ...core.progress import say, warn
-from ...corpus.gold import Gold
-from ...corpus.readers import Layout, Record
+from ...corpus.gold import GoldReader
+from ...corpus.readers import Record
+from ...corpus.readers.layout import FileLayout
 from ...corpus.sheets.sheet import Sheet
 from ...corpus.sheets.writing import write_csv, write_xlsx
 from ...labelling.groups import PERIODS, group_names, grouping_layout
-from ...labelling.recipe import DEFAULT_ENCODER, Phrases, build_recipe, is_unedited, stage_kinds
 from ...labelling.verdict import verdict
 from ...tasks import SINGLE_LABEL, TASKS, TaskName
 from ..store.integrity import require_intact
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from ...inference.classifier import Classifier
     from ...labelling.validation import ValidationSet
 
+DEFAULT_ENCODER = "hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SHEET_WRITERS = {"xlsx": write_xlsx, "csv": write_csv}
 CHART_SUFFIXES = ("png", "svg", "pdf")
 MAX_LABEL_ISSUES = 10
@@ -138,13 +139,14 @@ def train(
     It writes the recipe `NAME.yaml` in the current folder and runs it. `force` replaces one that has been edited.
     `phrases` maps labels to typical texts. `group_by` names a column whose values never span two folds.
     """
+    from ...labelling.recipe import build_recipe, is_unedited, stage_kinds
     from ..run.plan import Plan
     from ..run.recipe import Recipe
     from ..run.runner import run_plan
 
     paths, layout, opened = as_paths(files), make_layout(**reader), open_store(store)
     require_choice("task", task, TASKS)
-    _require_free_name(name, opened)
+    _require_free_name(name, stage_kinds(name), opened)
     recipe = Output(Path(f"{name}.yaml"), force, is_unedited)
     check_destination(recipe, ["yaml"], paths)
     text = build_recipe(name, paths, layout, task, model_name(encoder), _checked_phrases(phrases or {}), group_by)
@@ -262,15 +264,15 @@ def estimate_accuracy(
     return AccuracyEstimate(expected, measured, len(records), intervals)
 
 
-def _require_free_name(name: str, store: Store) -> None:
+def _require_free_name(name: str, kinds: dict[str, str], store: Store) -> None:
     if not isinstance(name, str) or not re.fullmatch(NAME, name):
         raise UserError(f"--name {name}: use only letters, digits, '-' and '_'.")
-    for stage, kind in stage_kinds(name).items():
+    for stage, kind in kinds.items():
         if (found := store.current(stage)) and found.record["kind"] != kind:
             raise UserError(f"--name {name}: {found.ref} is something else ({found.record['kind']}). Choose another.")
 
 
-def _checked_phrases(phrases: Mapping[str, str | Sequence[str]]) -> Phrases:
+def _checked_phrases(phrases: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
     problem = UserError(
         "phrases must map each label to a text or a list of texts, as in {'queja': 'Qué mal servicio'}."
     )
@@ -284,10 +286,10 @@ def _checked_phrases(phrases: Mapping[str, str | Sequence[str]]) -> Phrases:
     return {label: list(map(str, texts)) for label, texts in lists.items()}
 
 
-def _read_texts(paths: list[Path], layout: Layout) -> list[Record]:
+def _read_texts(paths: list[Path], layout: FileLayout) -> list[Record]:
     """Return the records that have a text. One without an id gets its position in the file."""
-    numbered = Numbering(paths)
-    records = [record for path in paths for record in numbered(path, Gold(layout=layout).texts(path)) if record.text]
+    numbered, reader = Numbering(paths), GoldReader(layout=layout)
+    records = [record for path in paths for record in numbered(path, reader.texts(path)) if record.text]
     if not records:
         raise UserError(f"{paths[0]} holds no texts.")
     return records

@@ -9,7 +9,7 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from ...finetune.scores import learnt_splits
+from ...finetune.scores import training_splits
 from .charts import LineChart, Point
 from .runs import READ_ERRORS, Run
 
@@ -36,7 +36,7 @@ def training(run: Run) -> list[LineChart]:
     x_key, wanted = ("step", PRETRAINING_CURVES) if run.kind == "pretrain" else ("epoch", FINE_TUNING_CURVES)
     # An earlier release logged a dev score even where the model was training on those rows.
     dev_withheld = run.finished and ("dev_score" if run.kind == "classify" else "dev") not in run.metrics
-    if dev_withheld or "dev" in learnt_splits(run.record["settings"]):
+    if dev_withheld or "dev" in training_splits(run.record["settings"]):
         wanted = {title: keys for title, keys in wanted.items() if "dev" not in keys}
     log = run.read_lines("log.jsonl") or _log_in_snapshot(run)
     # One point makes no curve, but it is worth showing while the run is in progress.

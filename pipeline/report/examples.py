@@ -11,13 +11,13 @@ from typing import Any, Literal
 from ...core.errors import Failure
 from ...core.privacy import common_terms, masked, personal
 from ...corpus.labels.formatting import load_prediction
+from ...explain.highlighting import attribution_methods
 from ...explain.settings import TEXTS_FILE
-from ...explain.shading import methods_of
 from ...finetune.predictions import PREDICTIONS, read_labels, read_probabilities
 from ...finetune.scores import CROSS_VALIDATION, scores_in
-from ...finetune.splits import load_split, load_splits, pooled, rows_by_variant
+from ...finetune.splits import load_split, load_splits, rows_by_variant, train_and_dev_rows
 from ...tasks import TASKS
-from ...tokenizer.words import words_of
+from ...tokenizer.words import split_words
 from .runs import Run
 
 MAX_ERRORS, MAX_SUMMARIES, MAX_EXPLANATIONS = 12, 4, 12
@@ -49,7 +49,7 @@ class SummaryExample:
 def confident_errors(run: Run) -> list[ErrorExample]:
     """Return the held-out errors of a single-label classifier, the most confident first."""
     if CROSS_VALIDATION in run.metrics:
-        split, rows = CROSS_VALIDATION, pooled(load_splits(str(run.dataset.folder), "label"))
+        split, rows = CROSS_VALIDATION, train_and_dev_rows(load_splits(str(run.dataset.folder), "label"))
     else:
         split, rows = "dev", load_split(run.dataset.folder, "dev")
     probabilities = read_probabilities(split, run.folder / PREDICTIONS)
@@ -71,16 +71,17 @@ def largest_errors(run: Run) -> list[ErrorExample]:
     splits, split = load_splits(str(run.dataset.folder), "label"), next(iter(scores_in(run.metrics)))
     if split == "test":  # its dev split gives no score, and test is never quoted
         return []
-    task, rows = TASKS[splits.task].task.from_references(splits["train"]["label"]), splits.get(split) or pooled(splits)
-    predicted = (load_prediction(task, line) for line in read_labels(split, rows, run.folder / PREDICTIONS))
-    described = list(map(task.describe_error, rows["text"], rows["label"], predicted))
+    task = TASKS[splits.task].task.from_references(splits["train"]["label"])
+    rows = splits.get(split) or train_and_dev_rows(splits)
+    predicted = [load_prediction(task, line) for line in read_labels(split, rows, run.folder / PREDICTIONS)]
+    described = map(task.describe_error, rows["text"], rows["label"], predicted)
+    errors = zip(rows["text"], rows["variant"], described, strict=True)
     examples = []
-    for row in sorted(range(len(described)), key=lambda row: -described[row][2])[:MAX_ERRORS]:
-        text, (truth, prediction, size) = rows["text"][row], described[row]
+    for text, variant, (truth, prediction, size) in sorted(errors, key=lambda each: -each[2].size)[:MAX_ERRORS]:
         if TASKS[splits.task].per_token:  # a tagger's spans quote the text
             truth, prediction = _mask_quotation(truth, text), _mask_quotation(prediction, text)
         if size:
-            examples.append(ErrorExample(masked(text), rows["variant"][row], truth, prediction))
+            examples.append(ErrorExample(masked(text), variant, truth, prediction))
     return examples
 
 
@@ -112,7 +113,7 @@ def listable_words(run: Run) -> set[str]:
     texts = [each["text"] for each in run.read_lines(TEXTS_FILE)]
     if "triggers" in run.metrics.get("audits", {}):  # triggers are words of the train split
         texts += filter(None, load_split(run.dataset.folder, "train")["text"])
-    return common_terms(texts, lambda text: (word.form for word in words_of(text)))
+    return common_terms(texts, lambda text: (word.form for word in split_words(text)))
 
 
 def _mask_explanation(explanation: dict[str, Any]) -> dict[str, Any]:
@@ -138,7 +139,7 @@ def _merge_personal_words(explanation: dict[str, Any]) -> tuple[list[dict[str, A
 
     Returns the new words, and the index among them of each old one.
     """
-    values, methods = list(personal(explanation["text"])), methods_of(explanation)
+    values, methods = list(personal(explanation["text"])), attribution_methods(explanation)
     words, new_index = [], []
     for word in explanation["words"]:
         overlapping = [value for value in values if value.start() < word["end"] and word["start"] < value.end()]

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
-from ...finetune.scores import ONE_ANSWER, UNSCORED, caveats, scores_in
-from ...scoring.metrics import figure, title
+from ...finetune.scores import CONSTANT_PREDICTIONS, UNSCORED, caveats, scores_in
+from ...scoring.metrics import format_score, title
 from ..store.scores import checked_record
 from ..store.store import Artifact, Checkpoint
 
@@ -15,7 +15,7 @@ def headline(stored: Artifact | Checkpoint) -> str:
     """Return the main figures of a result, with their caveats. It is empty if there are none."""
     record = checked_record(stored)
     if record.get("metrics", {}).get("constant"):
-        return f"{ONE_ANSWER}; {_describe(record)}"
+        return f"{CONSTANT_PREDICTIONS}; {_describe(record)}"
     return _describe(record)
 
 
@@ -52,7 +52,9 @@ def _describe(record: dict[str, Any]) -> str:
         case "export":
             check, size = metrics["check"], f"{metrics['bytes'] / 1e6:.1f} MB"
             scores = "".join(
-                f"; {name} {figure(check[name], check['metric'])}" for name in ("export", "source") if name in check
+                f"; {name} {format_score(check[name], check['metric'])}"
+                for name in ("export", "source")
+                if name in check
             )
             return f"{size} in {record['settings']['precision']}{scores}; agreement {check['agreement']:.1f}"
         case _:
@@ -89,12 +91,12 @@ def _selected_class_f1(record: dict[str, Any]) -> str:
 def _score_with_baselines(record: dict[str, Any], split: str, variants: dict[str, Any]) -> str:
     metrics, scores, notes = record["metrics"], variants["all"], []
     metric = metrics["metric"]
-    format_score = partial(figure, metric=metric)
+    show = partial(format_score, metric=metric)
     if "intervals" in scores and scores["rows"] < SMALL_SPLIT:
-        notes.append("95%: {} to {}".format(*map(format_score, scores["intervals"][metric])))
+        notes.append("95%: {} to {}".format(*map(show, scores["intervals"][metric])))
     notes += caveats(record, split)
     if seeds := metrics.get("seeds", {}).get(split):
-        notes.append(f"seeds {format_score(seeds['all']['mean'])} ± {format_score(seeds['all']['std'])}")
-    notes += [f"{name} {format_score(each[split]['all'][metric])}" for name, each in metrics["baselines"].items()]
-    score = f"{split.replace('_', '-')} {format_score(scores[metric])}"
+        notes.append(f"seeds {show(seeds['all']['mean'])} ± {show(seeds['all']['std'])}")
+    notes += [f"{name} {show(each[split]['all'][metric])}" for name, each in metrics["baselines"].items()]
+    score = f"{split.replace('_', '-')} {show(scores[metric])}"
     return f"{score} ({'; '.join(notes)})" if notes else score

@@ -13,10 +13,10 @@ from markupsafe import Markup
 from ... import __version__
 from ...core.markup import escape_controls
 from ...core.progress import clock, warn
-from ...explain.shading import methods_of, stretches
+from ...explain.highlighting import attribution_methods, highlights
 from ...finetune.scores import scores_in
-from ...publishing.disclosure import disclosed
-from ...scoring.metrics import figure, heading
+from ...publishing.privacy import shareable_settings
+from ...scoring.metrics import format_score, heading
 from ..store.store import Store
 from . import charts, curves, examples, lineage, tables
 from .headlines import headline
@@ -60,12 +60,12 @@ def _environment(store: Store) -> Environment:
         "colour": charts.colour,
         "row_height": charts.ROW_HEIGHT,
         "headline": headline,
-        "format_score": figure,
+        "format_score": format_score,
         "metric_heading": heading,
         "scores_by_split": scores_in,
-        "public_settings": disclosed,
-        "attribution_methods": methods_of,
-        "shaded_spans": stretches,
+        "public_settings": shareable_settings,
+        "attribution_methods": attribution_methods,
+        "shaded_spans": highlights,
         "or_notice": partial(_render_or_notice, store),
     }
     environment.globals |= names

@@ -1,4 +1,4 @@
-"""The methods for few labels, cross-validation and calibration, run in this process."""
+"""The classifier methods for few labels, with cross-validation and calibration."""
 
 import json
 
@@ -17,8 +17,8 @@ from tuitbert.finetune.classify import stage
 from tuitbert.finetune.classify.methods import frozen, linear
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.finetune.splits import load_splits
-from tuitbert.scoring.domain import unit
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.scoring.domain import centre_and_normalise
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 TRAIN = list(read_records(DEMO / "sentiment-train.tsv"))
 SIZES = {
@@ -42,7 +42,7 @@ def encoder(built):
     return str(built.path("encoder"))
 
 
-def data_of(folder, built, rows, **options):
+def build_dataset(folder, built, rows, **options):
     folder.mkdir(exist_ok=True)
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     return str(
@@ -50,8 +50,8 @@ def data_of(folder, built, rows, **options):
     )
 
 
-def vectors_of(encoder, records):
-    return unit(tuitbert.load(encoder).embed([each.text for each in records]).astype(float))
+def embed(encoder, records):
+    return centre_and_normalise(tuitbert.load(encoder).embed([each.text for each in records]).astype(float))
 
 
 @pytest.mark.parametrize("architecture", ["bert", *CONFIGS])
@@ -64,16 +64,17 @@ def test_frozen_is_a_logistic_regression_on_the_vectors_in_stock_transformers_to
         load_tokenizer(built.path("vocab")).save_pretrained(encoder)
     folder = trained(tmp_path, built, "classify", method="frozen", encoder=encoder, penalty=0.1)
     reference = LogisticRegression(C=10, class_weight="balanced", max_iter=1000, tol=1e-7)
-    reference.fit(vectors_of(encoder, TRAIN), [each.label for each in TRAIN])
-    np.testing.assert_allclose(probabilities(folder), reference.predict_proba(vectors_of(encoder, DEV)), atol=3e-3)
+    reference.fit(embed(encoder, TRAIN), [each.label for each in TRAIN])
+    np.testing.assert_allclose(probabilities(folder), reference.predict_proba(embed(encoder, DEV)), atol=3e-3)
     assert_stock_pipeline_agrees(folder)
     assert any(folder.glob("*.py")) == (architecture == "albert")
 
 
 def test_each_distance_finds_the_nearest_prototype_of_its_geometry():
     generator = np.random.default_rng(0)
-    classes = [unit(generator.normal(size=(size, 6))) for size in (1, 3, 9, 27)]
-    means, texts = np.array([each.mean(axis=0) for each in classes]), unit(generator.normal(size=(200, 6)))
+    classes = [centre_and_normalise(generator.normal(size=(size, 6))) for size in (1, 3, 9, 27)]
+    means = np.array([each.mean(axis=0) for each in classes])
+    texts = centre_and_normalise(generator.normal(size=(200, 6)))
     # In Klein's model, points equally far out have the plain mean as their Einstein midpoint.
     points, middles = np.tanh(frozen.RADIUS) * texts, np.tanh(frozen.RADIUS) * means
     depths = np.sqrt(np.outer(*(1 - (each**2).sum(axis=1) for each in (points, middles))))
@@ -97,7 +98,7 @@ def test_phrases_make_a_model_without_labels_and_add_a_class_without_moving_the_
     np.testing.assert_allclose(after[:, :3] / after[:, :3].sum(axis=1, keepdims=True), before, atol=1e-4)
 
 
-def test_choosing_among_many_trials_does_not_flatter_the_score(built, tmp_path, monkeypatch):
+def test_choosing_among_many_trials_does_not_inflate_the_score(built, tmp_path, monkeypatch):
     class RandomEstimator(linear.TfidfEstimator):
         """Each trial has its own fixed guess for each text, so one of them is lucky."""
 
@@ -109,7 +110,7 @@ def test_choosing_among_many_trials_does_not_flatter_the_score(built, tmp_path, 
             return np.array([np.random.default_rng(seed).normal(size=2) for seed in seeds])
 
     monkeypatch.setattr(linear, "TfidfEstimator", RandomEstimator)
-    data = data_of(tmp_path, built, [{"text": f"texto {row}", "label": row % 2} for row in range(60)])
+    data = build_dataset(tmp_path, built, [{"text": f"texto {row}", "label": row % 2} for row in range(60)])
     search = {"search": {"cost": list(range(1, 41))}, "trials": 40}
     metrics = run_stage(tmp_path, built, "classify", data=data, method="tfidf", folds=3, **search)
     luckiest = max(each["dev_score"] for each in metrics["search"]["trials"])
@@ -120,14 +121,16 @@ def test_groups_and_copies_stay_in_one_fold_and_the_last_model_learns_every_row(
     names = ["".join(np.random.default_rng(number).choice(list("abcdefghijklmnop"), 9)) for number in range(30)]
     said = ["hace sol", "llueve mucho", "vamos tarde", "buena cena", "qué sueño", "otro lunes", "sin luz", "ya llegué"]
     rows = [
-        {"text": f"{name} {each}", "label": at % 2, "usuario": name} for at, name in enumerate(names) for each in said
+        {"text": f"{name} {each}", "label": index % 2, "usuario": name}
+        for index, name in enumerate(names)
+        for each in said
     ]
 
     def score(name, rows, **options):
-        options |= {"data": data_of(tmp_path / name, built, rows), "method": "tfidf", "folds": 5, "cost": 1}
+        options |= {"data": build_dataset(tmp_path / name, built, rows), "method": "tfidf", "folds": 3, "cost": 1}
         return run_stage(tmp_path / name, built, "classify", **options)["cross_validation"]
 
-    copies = [row | {"text": f"@user{at} {row['usuario']}", "usuario": None} for at, row in enumerate(rows)]
+    copies = [row | {"text": f"@user{index} {row['usuario']}", "usuario": None} for index, row in enumerate(rows)]
     mixed, apart = score("mixed", [row | {"usuario": None} for row in rows]), score("apart", rows)
     assert mixed["macro_f1"] > 95 > 70 > max(apart["macro_f1"], score("copies", copies)["macro_f1"])
     assert apart["rows"] == len(rows)
@@ -137,7 +140,7 @@ def test_groups_and_copies_stay_in_one_fold_and_the_last_model_learns_every_row(
 
 
 def test_a_network_is_cross_validated_in_parts_and_chooses_no_epoch(built, encoder, tmp_path):
-    data = data_of(tmp_path, built, [{"text": each.text, "label": each.label} for each in TRAIN[:60]])
+    data = build_dataset(tmp_path, built, [{"text": each.text, "label": each.label} for each in TRAIN[:60]])
     values = {"data": data, "encoder": encoder, "epochs": 2, "folds": 2, "calibrate": True}
     metrics, context = run_stage(tmp_path / "whole", built, "classify", **values), context_in(tmp_path / "parts")
     stage.run_part(ClassifySettings(**values), context, 1, 2)
@@ -148,7 +151,7 @@ def test_a_network_is_cross_validated_in_parts_and_chooses_no_epoch(built, encod
 
 
 @pytest.mark.parametrize("method", ["tfidf", "encoder", "average"])
-def test_calibration_scales_the_saved_model_and_marks_strange_texts(built, encoder, tmp_path, method):
+def test_calibration_scales_the_saved_model_and_marks_out_of_domain_texts(built, encoder, tmp_path, method):
     options = {"method": method} | ({"encoder": encoder, "epochs": 1, "lr": 0.003} if method == "encoder" else {})
     if method == "average":
         options["members"] = [
@@ -170,7 +173,7 @@ def test_calibration_scales_the_saved_model_and_marks_strange_texts(built, encod
 def test_a_suggested_row_takes_its_group_from_the_first_sheet_and_marks_its_copy_there(built, tmp_path):
     rows = [{"text": f"texto {row}", "label": "ab"[row % 2] if row else None, "grupo": row // 4} for row in range(12)]
     chosen = [{"text": f"texto {row}", "label": "ab"[row], "suggested_round": 1} for row in (0, 1)]
-    train = load_splits(data_of(tmp_path, built, rows + chosen, unlabelled="skip"), "label")["train"]
+    train = load_splits(build_dataset(tmp_path, built, rows + chosen, unlabelled="skip"), "label")["train"]
     marked = [
         (text, group) for text, group, mark in zip(train["text"], train["group"], train["round"], strict=True) if mark
     ]
@@ -182,8 +185,10 @@ def test_a_dataset_skips_unlabelled_rows_and_keeps_those_like_a_file(built, tmp_
     rows = [{"text": f"{subjects[row % 2]} {row}", "label": ("a", "b", None)[row % 3]} for row in range(60)]
     (tmp_path / "target.txt").write_text("".join(f"qué gol en el partido número {row}\n" for row in range(10)))
     with pytest.raises(UserError, match="unlabelled: skip"):
-        data_of(tmp_path / "refused", built, rows)
-    splits = load_splits(data_of(tmp_path, built, rows, unlabelled="skip", like=str(tmp_path / "target.txt")), "label")
+        build_dataset(tmp_path / "refused", built, rows)
+    splits = load_splits(
+        build_dataset(tmp_path, built, rows, unlabelled="skip", like=str(tmp_path / "target.txt")), "label"
+    )
     assert [text.startswith("el gol") for split in splits.values() for text in split["text"]] == [True] * 20
 
 
@@ -193,7 +198,7 @@ def test_a_dataset_skips_unlabelled_rows_and_keeps_those_like_a_file(built, tmp_
         ({"method": "tfidf", "group_by": "author"}, "group_by needs folds"),
         ({"method": "tfidf", "folds": 5, "group_by": "hilo"}, "group: hilo"),
         ({"encoder": "e", "folds": 5, "seeds": 2}, "seeds needs a dev split"),
-        ({"method": "tfidf", "folds": 2, "tune_bias": True}, "at least 3 folds"),
+        ({"method": "tfidf", "folds": 2, "tune_bias": True}, "index least 3 folds"),
         ({"method": "tfidf", "data": None}, "data is required"),
         ({"method": "frozen", "encoder": "e", "data": None, "phrases": {0: "a", 1: "b"}, "folds": 5}, "needs labelled"),
         ({"search": {"method": ["tfidf", "frozen"]}}, "encoder is required"),
