@@ -198,7 +198,7 @@ def test_a_dataset_skips_unlabelled_rows_and_keeps_those_like_a_file(built, tmp_
         ({"method": "tfidf", "group_by": "author"}, "group_by needs folds"),
         ({"method": "tfidf", "folds": 5, "group_by": "hilo"}, "group: hilo"),
         ({"encoder": "e", "folds": 5, "seeds": 2}, "seeds needs a dev split"),
-        ({"method": "tfidf", "folds": 2, "tune_bias": True}, "index least 3 folds"),
+        ({"method": "tfidf", "folds": 2, "tune_bias": True}, "at least 3 folds"),
         ({"method": "tfidf", "data": None}, "data is required"),
         ({"method": "frozen", "encoder": "e", "data": None, "phrases": {0: "a", 1: "b"}, "folds": 5}, "needs labelled"),
         ({"search": {"method": ["tfidf", "frozen"]}}, "encoder is required"),

@@ -46,4 +46,4 @@ def test_the_adjusted_count_of_a_constant_model_is_the_sample_s_own_share():
     targets, constant = np.repeat([0, 1, 2], [11, 8, 1]), np.tile([0.5, 0.42, 0.08], (300, 1))
     share, low, high = adjusted_count(LabelledSample(constant[:20], targets, np.zeros(20, bool)), constant)
     np.testing.assert_allclose(share, [0.55, 0.4, 0.05])
-    assert (low < share).all() and (share < high).all() and high.max() < 0.8
+    assert (low < share).all() and (share < high).all() and (high - low).max() < 0.5
