@@ -13,12 +13,12 @@ from tuitbert.core.stage import Context
 from tuitbert.corpus import dataset
 from tuitbert.corpus.readers import Record
 from tuitbert.corpus.settings import DatasetSettings
-from tuitbert.finetune.classify.examples import Examples
 from tuitbert.finetune.classify.cross_validation import CrossValidation
-from tuitbert.finetune.classify.training import distributed_trainer
+from tuitbert.finetune.classify.examples import Examples
 from tuitbert.finetune.classify.settings import ClassifySettings
+from tuitbert.finetune.classify.training import distributed_trainer
 from tuitbert.finetune.splits import load_splits
-from tuitbert.labelling.recipe import DEFAULT_ENCODER
+from tuitbert.pipeline.api.labelling import DEFAULT_ENCODER
 from tuitbert.pipeline.hub.models import model_snapshot
 from tuitbert.tasks.single_label import SingleLabel
 
