@@ -93,6 +93,11 @@ class RowParser:
         ]
         return sum(whole) if whole[0] and whole[-1] else 0
 
+    def needs_quotes(self, lines: list[str], cells: list[str]) -> bool:
+        """Return whether a parsed row shows that a program quoted it: it has escaped quotes, or would not fit."""
+        escapes = len(lines) == 1 and '""' in lines[0] and cells != self.split(lines[0])
+        return escapes or (len(cells) == self.width and '"' in lines[0] and not self.rows_if_unquoted(lines))
+
 
 def is_delimited(source: Source) -> bool:
     return _find_table(source) is not None
@@ -108,10 +113,7 @@ def open_delimited(source: Source) -> Iterator[DelimitedGrid]:
         quoted = delimiter != "\t" or dialect.is_quoted_tsv("".join(body))
     parser = RowParser(source, delimiter, schema.width, quoted, dialect.has_padded_quotes(source.start, delimiter))
     sample = [(lines, cells) for _, lines, cells in islice(parser.parse(body), SAMPLE_TEXTS) if cells]
-    needs_quotes = any(
-        len(cells) == schema.width and '"' in lines[0] and not parser.rows_if_unquoted(lines) for lines, cells in sample
-    )
-    lines = _lines(parser, schema, needs_quotes)
+    lines = _lines(parser, schema, any(parser.needs_quotes(*row) for row in sample))
     yield DelimitedGrid(schema, lines, source, [cells for _, cells in sample], delimiter, quoted)
 
 

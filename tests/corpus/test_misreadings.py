@@ -78,6 +78,11 @@ def test_in_a_file_that_needs_its_quotes_only_many_such_lines_are_refused(read):
         read("b.csv", content + '"abre,P\n' + "un tuit,N\n" * 8 + 'cierra",P\n')
 
 
+def test_a_long_tweet_in_a_single_quoted_column_is_one_text(read):
+    texts = ['dijo "no"', "\n".join(["otra línea"] * 12)]
+    assert read("a.tsv", table([["text"], *zip(texts)], delimiter="\t"), ["text"]) == texts
+
+
 def test_a_tsv_keeps_the_quotes_that_no_program_would_have_added(read):
     assert read("a.tsv", 'id\ttext\n1\t"una cita"\n2\totro\n', ["text"]) == ['"una cita"', "otro"]
     assert read("b.tsv", 'id\ttext\n1\t"una cita"\n2\t"otro"\n', ["text"]) == ["una cita", "otro"]
