@@ -14,7 +14,7 @@ from ..inference.classifier import Classifier
 from ..inference.networks import Network
 from ..inference.neural import NeuralClassifier
 from ..modeling.classifiers import PooledClassifier
-from ..modeling.packing import Probe
+from ..modeling.packing import Inspector
 from ..scoring.classification import confusion_matrix
 from ..scoring.scorer import ClassCounts
 from ..tokenizer.encoding import Tokens
@@ -37,16 +37,16 @@ HeadSet = tuple[Head, ...]
 
 def exposes_attention(classifier: Classifier) -> TypeGuard[NeuralClassifier]:
     """Return whether the classifier runs on our encoder, whose attention can be recorded and masked."""
-    if not isinstance(classifier, NeuralClassifier) or classifier.network.shape is None:
+    if not isinstance(classifier, NeuralClassifier) or classifier.network.encoder_config is None:
         return False
     model = classifier.network.model
-    return not isinstance(model, PooledClassifier) or model.shape.method in ("encoder", "te")
+    return not isinstance(model, PooledClassifier) or model.config.method in ("encoder", "te")
 
 
 def head_grid(network: Network) -> tuple[int, int]:
     """Return the number of layers, and of heads in each."""
-    assert network.shape
-    return network.shape.layers, network.shape.heads
+    assert network.encoder_config
+    return network.encoder_config.layers, network.encoder_config.heads
 
 
 def all_heads(network: Network) -> list[Head]:
@@ -83,14 +83,14 @@ class Ablation:
             heads_on = torch.ones(head_grid(self.network), device=self.network.device)
             for head in heads:
                 heads_on[head] = 0
-            self.scores[key] = self._evaluate(Probe(heads_on=heads_on))
+            self.scores[key] = self._evaluate(Inspector(heads_on=heads_on))
         return self.scores[key]
 
     def without_layer(self, layer: int) -> AblationScores:
-        return self._evaluate(Probe(layers_off=frozenset([layer])))
+        return self._evaluate(Inspector(layers_off=frozenset([layer])))
 
-    def _evaluate(self, probe: Probe) -> AblationScores:
-        log_probabilities = self.network.logits(self.sequences, probe).double().log_softmax(dim=1).numpy()
+    def _evaluate(self, inspector: Inspector) -> AblationScores:
+        log_probabilities = self.network.logits(self.sequences, inspector).double().log_softmax(dim=1).numpy()
         self.on_pass()
         classes = len(self.labels)
         hard = confusion_matrix(self.truth, log_probabilities.argmax(axis=1), classes)
@@ -104,9 +104,9 @@ class Ablation:
 
 def affordable_rows(network: Network, sequences: Sequence[Tokens], passes: int) -> int:
     """Return how many rows fit the budget. It counts operations, not time, so every machine draws the same sample."""
-    shape = network.shape
-    assert shape
-    per_token = shape.layers * shape.hidden * (4 * shape.attention_width + 2 * shape.feed_forward)
+    config = network.encoder_config
+    assert config
+    per_token = config.layers * config.hidden * (4 * config.attention_width + 2 * config.feed_forward)
     per_row = per_token * np.mean([len(sequence.ids) for sequence in sequences])
     return max(MIN_ROWS, int(MULTIPLY_ADD_BUDGET / (passes * per_row)))
 

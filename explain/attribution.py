@@ -20,10 +20,10 @@ from ..core.stage import Metrics
 from ..inference.classifier import Classifier, Contexts
 from ..inference.networks import Network, batches_by_length
 from ..inference.neural import NeuralClassifier
-from ..inference.selection import Extractor
-from ..modeling.packing import Probe
-from ..scoring.confusion import RESAMPLES, interval
-from ..scoring.labels import most_probable
+from ..inference.summarizers.base import ExtractiveSummarizer
+from ..modeling.packing import Inspector
+from ..scoring.classification import most_probable
+from ..scoring.resampling import RESAMPLES, percentile_interval
 from ..tokenizer.encoding import Tokens
 from ..tokenizer.words import Word, align_words, split_words
 from .ablation import Head, exposes_attention
@@ -70,13 +70,13 @@ def tokenize_texts(classifier: NeuralClassifier, raw: Sequence[str], contexts: C
 def trace_texts(network: Network, texts: Sequence[TokenizedText]) -> Iterator[tuple[int, Trace]]:
     """Yield the index and the trace of each text, longest first. Every text must have a word."""
     for rows in batches_by_length([text.tokens for text in texts], network.device):
-        sequences, probe = [texts[row].tokens for row in rows], Probe(records=True)
+        sequences, inspector = [texts[row].tokens for row in rows], Inspector(records=True)
         with torch.enable_grad():
-            logits = network(sequences, probe=probe)
-            assert probe.embedded is not None
-            [gradient] = torch.autograd.grad(_log_odds_against(logits).sum(), probe.embedded)
+            logits = network(sequences, probe=inspector)
+            assert inspector.embedded is not None
+            [gradient] = torch.autograd.grad(_log_odds_against(logits).sum(), inspector.embedded)
         squares = gradient.double().square().sum(dim=1).cpu().split([len(each.ids) for each in sequences])
-        attention = torch.stack(probe.attention, dim=1).cpu().numpy()
+        attention = torch.stack(inspector.attention, dim=1).cpu().numpy()
         probabilities = logits.detach().double().softmax(dim=1).cpu().numpy()
         for place, row in enumerate(rows.tolist()):
             members = _word_piece_matrix(texts[row])
@@ -231,7 +231,7 @@ def _top_words(relevance: NDArray) -> list[int]:
 
 def _compare_with_random(ranked: NDArray, baseline: NDArray) -> Metrics:
     gains, generator = ranked[0] - baseline[0], np.random.default_rng(0)
-    low, high = interval(np.array([generator.choice(gains, len(gains)).mean() for _ in range(RESAMPLES)]))
+    low, high = percentile_interval(np.array([generator.choice(gains, len(gains)).mean() for _ in range(RESAMPLES)]))
     (drop, changed), (random_drop, random_changed) = (
         each.mean(axis=1).round(2).tolist() for each in (ranked, baseline)
     )
@@ -246,7 +246,7 @@ def _compare_with_random(ranked: NDArray, baseline: NDArray) -> Metrics:
     }
 
 
-def explain_document(summarizer: Extractor, document: str) -> dict[str, Any]:
+def explain_document(summarizer: ExtractiveSummarizer, document: str) -> dict[str, Any]:
     """Return the score that an extractive summarizer gives each sentence, and whether it is selected."""
     [ranking] = summarizer.rankings([summarizer.sentences(document)])
     chosen = ranking.select(summarizer.options.k, summarizer.options.max_words)

@@ -15,9 +15,10 @@ from ..core.files import write_json
 from ..core.keyed import keyed
 from ..core.progress import StepProgress, say, warn
 from ..core.stage import Context, Metrics
+from ..corpus.dataset import stored_task
 from ..corpus.lexicon import Lexicon
-from ..finetune.exposure import Exposure
-from ..finetune.splits import load_splits, rows_of, task_of_dataset
+from ..finetune.contamination import SeenData
+from ..finetune.splits import load_splits, rows_of
 from ..inference.formats import config_of
 from ..inference.loading import load_classifier
 from ..inference.neural import NeuralClassifier
@@ -55,7 +56,7 @@ def run(settings: ExplainSettings, context: Context) -> Metrics:
     statistics = AttentionStatistics(Lexicon(settings.lexicons))
     classifier = _load_classifier(Path(settings.classifier))
     network, labels = classifier.network, classifier.labels
-    sample = _sample_dev(settings, classifier, Exposure.of(settings.classifier, context))
+    sample = _sample_dev(settings, classifier, SeenData.of(settings.classifier, context))
     heads, audits = all_heads(network), AuditContext(classifier, sample.texts, settings, context).audits()
     ablation, by_layer, searches = _ablate(classifier, sample, settings, context)
     class_heads = [each.class_heads for each in searches]
@@ -113,12 +114,12 @@ def _load_classifier(folder: Path) -> NeuralClassifier:
     return classifier
 
 
-def _sample_dev(settings: ExplainSettings, classifier: NeuralClassifier, exposure: Exposure) -> Sample:
+def _sample_dev(settings: ExplainSettings, classifier: NeuralClassifier, seen: SeenData) -> Sample:
     """Sample the dev texts that the classifier was not trained on. The test split is never read."""
-    if (task := task_of_dataset(settings.data)) != classifier.task.name:
+    if (task := stored_task(settings.data)) != classifier.task.name:
         raise UserError(f"data: its task is {task}, and the classifier's is {classifier.task.name}.")
     dev = load_splits(settings.data, "label")["dev"]
-    if not (unseen := np.flatnonzero(~exposure.has_learnt(dev["text"])).tolist()):
+    if not (unseen := np.flatnonzero(~seen.has_learnt(dev["text"])).tolist()):
         raise UserError(
             "classifier: it was trained on every dev text of data, so its scores on them would be inflated. "
             "Name one that was trained without refit or folds, or a dataset with other dev texts."

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from ..core.arrow import Rows
+from ..core.arrow import ArrowShards
 from ..core.files import read_json, write_json
 from ..core.keyed import shuffled
 from ..core.parallel import for_each, usable_cores
@@ -60,12 +60,12 @@ class WordCounts:
 
 
 def run_part(settings: TokenizerSettings, context: Context, part: int, parts: int) -> None:
-    corpus = Rows(settings.corpus)
+    corpus = ArrowShards(settings.corpus)
     _count_missing(_shards(_sample(corpus, settings), context)[part::parts], corpus, settings, context)
 
 
 def run(settings: TokenizerSettings, context: Context) -> Metrics:
-    corpus = Rows(settings.corpus)
+    corpus = ArrowShards(settings.corpus)
     sample, counts = _sample(corpus, settings), WordCounts()
     shards = _shards(sample, context)
     _count_missing(shards, corpus, settings, context)
@@ -79,7 +79,7 @@ def run(settings: TokenizerSettings, context: Context) -> Metrics:
     return {"vocab_size": size, "tweets": len(sample), MIN_TWEETS_METRIC: FEWEST_TEXTS, **_statistics(tokenizer, texts)}
 
 
-def _sample(corpus: Rows, settings: TokenizerSettings) -> Indices:
+def _sample(corpus: ArrowShards, settings: TokenizerSettings) -> Indices:
     positions = np.arange(min(settings.sample, len(corpus)))
     if len(positions) == len(corpus):
         return positions
@@ -92,18 +92,18 @@ def _shards(sample: Indices, context: Context) -> list[Shard]:
     return [(context.work / f"words-{start}.json", sample[start : start + SHARD_TWEETS]) for start in starts]
 
 
-def _count_missing(shards: list[Shard], corpus: Rows, settings: TokenizerSettings, context: Context) -> None:
+def _count_missing(shards: list[Shard], corpus: ArrowShards, settings: TokenizerSettings, context: Context) -> None:
     missing = [(path, rows) for path, rows in shards if not path.exists()]
     count = partial(_count_shard, corpus, settings.lowercase)
     for_each(context.name, count, missing, usable_cores(settings.resources.cpus))
 
 
-def _count_shard(corpus: Rows, lowercase: bool, shard: Shard) -> None:
+def _count_shard(corpus: ArrowShards, lowercase: bool, shard: Shard) -> None:
     path, rows = shard
     count_words(_texts(corpus, rows), lowercase).save(path)
 
 
-def _texts(corpus: Rows, rows: Indices) -> Iterator[list[str]]:
+def _texts(corpus: ArrowShards, rows: Indices) -> Iterator[list[str]]:
     """Yield the texts of these rows in batches. The rows must be sorted."""
     start = int(rows[0])
     for batch in corpus.batches(start, int(rows[-1]) + 1):

@@ -15,7 +15,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from tokenizers import Tokenizer, models, processors
 from transformers import PreTrainedTokenizerFast
 
-from ..core.arrow import Rows
+from ..core.arrow import ArrowShards
 from ..core.errors import UserError
 from ..core.files import empty_folder
 from ..core.privacy import FEWEST_TEXTS, Support, anonymous, impersonal, sketch
@@ -73,7 +73,9 @@ def run(settings: VectorsSettings, context: Context) -> Metrics:
 def _train(settings: VectorsSettings, words: Callable[[str], list[str]], scratch: Path) -> Any:
     lines, support = empty_folder(scratch) / "words.txt", Support()
     with lines.open("w", encoding="utf-8") as file:
-        for text in (text for batch in Rows(settings.corpus or "").batches() for text in batch["text"].to_pylist()):
+        for text in (
+            text for batch in ArrowShards(settings.corpus or "").batches() for text in batch["text"].to_pylist()
+        ):
             support.add(line := words(anonymous(text)), sketch(impersonal(text)))
             file.write(" ".join(line) + "\n")
 

@@ -1,7 +1,7 @@
 """Tests whether a score depends on having seen the same authors or annotators in training (Geva et al., 2019)."""
 
 from ...core.stage import Metrics
-from ...corpus.settings import group_field
+from ...corpus.settings import group_column
 from ...finetune.classify.cross_validation import CrossValidation
 from .base import AuditContext
 
@@ -30,7 +30,7 @@ class AuthorLeakage:
         scores = examples.task.compare(examples.references, {"": list(range(len(examples.texts)))}, systems, "macro_f1")
         return {
             "group_by": self.group_by,
-            "groups": len(set(self.folds.rows[group_field(self.group_by) or ""]) - {None}),
+            "groups": len(set(self.folds.rows[group_column(self.group_by) or ""]) - {None}),
             "rows": len(examples.texts),
             **{
                 name: {"macro_f1": round(each.mean, 4), "interval": each.interval}

@@ -13,7 +13,7 @@ from ...finetune.classify.selection import selection_score
 from ...finetune.classify.training import Estimator, ModelTrainer, TrainedModel
 from ...finetune.contamination import contaminated_rows
 from ...inference.folders import load_weights
-from ...modeling.encoder import Layers
+from ...modeling.encoder import LayerStack
 from .base import AuditContext
 
 NEXT_MASKS = "masks.safetensors"
@@ -57,7 +57,7 @@ class LotteryTickets:
         train, dev = train_examples(splits, settings), dev_examples(splits, settings, self.left_out)
 
         def finish(estimator: Estimator) -> Metrics:
-            if not order:
+            if order == 0:
                 save_file(magnitude_masks(matrices), estimator.folder / NEXT_MASKS)
             kept = torch.cat([each.flatten() != 0 for each in matrices.values()]).double().mean().item()
             return {"kept": round(100 * kept, 2), "macro_f1": selection_score(estimator.logits(dev), dev, "macro_f1")}
@@ -68,7 +68,7 @@ class LotteryTickets:
 
 def prune(network: nn.Module, masks: Masks) -> dict[str, Tensor]:
     """Mask the layers' matrices and return them. A zero weight that gets no gradient stays zero under AdamW."""
-    layers = next(each for each in network.modules() if isinstance(each, Layers))
+    layers = next(each for each in network.modules() if isinstance(each, LayerStack))
     matrices: dict[str, Tensor] = {
         name: each.weight for name, each in layers.named_modules() if isinstance(each, nn.Linear)
     }

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ...core.errors import UserError
 from ...core.keyed import keyed
 from ...core.stage import Metrics
-from ...finetune.splits import pooled, rows_by_variant
+from ...finetune.splits import rows_by_variant, train_and_dev_rows
 from ...inference.embedder import Embedder
 from ...inference.networks import batches_by_length, pack
 from ...tokenizer.words import align_words
@@ -30,7 +30,7 @@ States = dict[str, NDArray]  # for each word, [depths, width]
 
 class RepresentationSimilarity:
     def __init__(self, audit: AuditContext) -> None:
-        settings, rows = audit.settings, pooled(audit.splits)
+        settings, rows = audit.settings, train_and_dev_rows(audit.splits)
         self.models = [Embedder(Path(each)) for each in (settings.classifier, settings.compare_with) if each]
         self.seed, self.texts, by_variant = settings.seed, [text or "" for text in rows["text"]], rows_by_variant(rows)
         self.variants = {name: self._sample(by_variant[name]) for name in audit.variants}

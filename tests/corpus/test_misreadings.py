@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuitbert.core.errors import UserError
+from tuitbert.corpus.labels.validation import validate_classes
 from tuitbert.corpus.readers import FileLayout, Record, limits, read_records, read_rows
-from tuitbert.pipeline.commands.texts import peek
-from tuitbert.tasks.classes import check_classes
+from tuitbert.pipeline.api.predicting import peek
 
 
 @pytest.fixture
@@ -203,14 +203,13 @@ def test_the_apostrophe_that_guards_a_copy_is_taken_off(read):
 
 
 @pytest.mark.parametrize("encoding", ["mac_roman", "cp850"])
-def test_an_old_encoding_is_refused_until_it_is_named(tmp_path, capsys, encoding):
+def test_an_old_encoding_is_refused_until_it_is_named(tmp_path, encoding):
     (tmp_path / "a.csv").write_bytes("text\nLa reunión es mañana\n".encode(encoding))
     with pytest.raises(UserError, match=encoding):
-        peek([tmp_path / "a.csv"])
-    peek([tmp_path / "a.csv"], encoding=encoding)
-    assert json.loads(capsys.readouterr().out)["text"] == "La reunión es mañana"
+        next(peek(tmp_path / "a.csv"))
+    assert next(peek(tmp_path / "a.csv", encoding=encoding))["text"] == "La reunión es mañana"
     with pytest.raises(UserError, match="no encoding 'base64'"):
-        peek([tmp_path / "a.csv"], encoding="base64")
+        next(peek(tmp_path / "a.csv", encoding="base64"))
 
 
 def test_it_is_so_even_with_bytes_that_windows_lacks_but_english_dashes_are_read(read):
@@ -346,7 +345,7 @@ def labelled(labels):
 )
 def test_scores_and_names_are_not_classes(labels, cause):
     with pytest.raises(UserError, match=cause):
-        check_classes(labelled(labels))
+        validate_classes(labelled(labels))
 
 
 @pytest.mark.parametrize(
@@ -364,7 +363,7 @@ def test_scores_and_names_are_not_classes(labels, cause):
 )
 def test_a_mistyped_label_is_refused(capsys, labels, doubted):
     with pytest.raises(UserError, match=f"line {len(labels)}: '{doubted}'") if doubted else nullcontext():
-        check_classes(labelled(labels))
+        validate_classes(labelled(labels))
     assert not capsys.readouterr().err
 
 
@@ -396,6 +395,12 @@ def test_quotes_that_never_close_do_not_take_quadratic_time(tmp_path, monkeypatc
         list(read_rows(tmp_path / "a.csv"))
 
 
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    """One folder for all the examples of a property test, since pytest is slow to number thousands."""
+    return tmp_path_factory.mktemp("examples")
+
+
 CELLS = st.text("añÉ1😂 ,;|\t\"'\n=", min_size=1, max_size=12).map(str.strip).filter(lambda text: text[:1] not in "'")
 
 
@@ -407,13 +412,13 @@ CELLS = st.text("añÉ1😂 ,;|\t\"'\n=", min_size=1, max_size=12).map(str.strip
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
 )
-def test_a_table_in_any_dialect_reads_back(tmp_path_factory, texts, order, delimiter, quoting, ending, encoding):
+def test_a_table_in_any_dialect_reads_back(scratch, texts, order, delimiter, quoting, ending, encoding):
     rows = [(str(number), text, "PN"[number % 2]) for number, text in enumerate(texts)]
     lines = (
         table([[row[at] for at in order]], delimiter=delimiter, quoting=quoting)
         for row in [("id", "text", "label"), *rows]
     )
-    path = tmp_path_factory.mktemp("table") / "a.csv"
+    path = scratch / "a.csv"
     path.write_bytes("".join(line.removesuffix("\r\n") + ending for line in lines).encode(encoding))
     assert [(each.id, each.text, each.label) for each in read_records(path)] == rows
 
@@ -442,8 +447,8 @@ PIECES = st.sampled_from(
 @given(
     content=st.lists(PIECES | st.binary(max_size=2), max_size=25).map(b"".join) | VALUES.map(json.dumps).map(str.encode)
 )
-def test_any_bytes_give_records_or_a_clear_error(tmp_path_factory, name, content):
-    path = tmp_path_factory.mktemp("any") / name
+def test_any_bytes_give_records_or_a_clear_error(scratch, name, content):
+    path = scratch / name
     path.write_bytes(content)
     try:
         rows = list(read_rows(path))

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from support import REAL_DATA, needs_real_data
 from tuitbert.core.errors import UserError
-from tuitbert.corpus.gold import Gold
+from tuitbert.corpus.gold import GoldReader
 from tuitbert.corpus.readers import BrokenLine, FileLayout, limits, read_records, read_rows
 from tuitbert.corpus.readers.source import Source
 
@@ -102,11 +102,17 @@ def test_however_a_file_was_saved_it_gives_the_same_records(tmp_path, name):
     assert read(tmp_path, name, SAVED[name]) == ROWS
 
 
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    """One folder for all the examples of a property test, since pytest is slow to number thousands."""
+    return tmp_path_factory.mktemp("examples")
+
+
 TEXTS = st.lists(st.text('añ😂 ,;\t"\n\\[]{}<&=', min_size=1).map(str.strip).filter(bool), min_size=1, max_size=5)
 
 
 @given(TEXTS, st.sampled_from([None, 1]), st.sampled_from(["utf-8", "utf-16"]), st.integers(1, 40))
-def test_a_json_list_is_read_back_wherever_its_chunks_end(tmp_path_factory, texts, indent, encoding, size):
+def test_a_json_list_is_read_back_wherever_its_chunks_end(scratch, texts, indent, encoding, size):
     rows, whole = [(str(number), text, "P") for number, text in enumerate(texts)], Source.chunks
 
     def small_chunks(source):
@@ -115,15 +121,15 @@ def test_a_json_list_is_read_back_wherever_its_chunks_end(tmp_path_factory, text
 
     with patch.object(Source, "chunks", small_chunks):
         content = json.dumps(objects(rows), indent=indent, ensure_ascii=False).encode(encoding)
-        assert read(tmp_path_factory.mktemp("list"), "data", content) == rows
+        assert read(scratch, "data", content) == rows
 
 
 @given(st.sampled_from(sorted(SAVED)), st.floats(0, 1), st.binary(max_size=4), st.integers(0, 50))
-def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, name, place, noise, lost):
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(scratch, name, place, noise, lost):
     content = SAVED[name] if isinstance(SAVED[name], bytes) else SAVED[name].encode()
-    at, folder = int(place * len(content)), tmp_path_factory.mktemp("damaged")
+    at = int(place * len(content))
     try:
-        assert len(read(folder, name, content[:at] + noise + content[at + lost :])) <= content.count(b"\n") + 9
+        assert len(read(scratch, name, content[:at] + noise + content[at + lost :])) <= content.count(b"\n") + 9
     except UserError as error:
         assert name in str(error)
 
@@ -132,12 +138,12 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, n
     st.lists(st.text('añ😂 ,;\t"\n', min_size=1).map(str.strip).filter(bool), min_size=1, max_size=5),
     st.sampled_from(",;\t"),
 )
-def test_what_a_spreadsheet_writes_is_read_back(tmp_path_factory, texts, delimiter):
+def test_what_a_spreadsheet_writes_is_read_back(scratch, texts, delimiter):
     rows = [(str(number), text, "P") for number, text in enumerate(texts)]
     # With a delimiter in its first and last lines, a text could also be two rows with stray quotes.
     lines = [text.split("\n") for text in texts if "\n" in text]
     quotes = any(each[0].count(delimiter) == each[-1].count(delimiter) == 1 for each in lines) or None
-    assert read(tmp_path_factory.mktemp("table"), "data.csv", table(rows, delimiter=delimiter), quotes=quotes) == rows
+    assert read(scratch, "data.csv", table(rows, delimiter=delimiter), quotes=quotes) == rows
 
 
 def test_tass_xml_with_a_bare_ampersand_cdata_and_entity_polarities(tmp_path):
@@ -214,14 +220,16 @@ def test_parallel_labels_go_with_the_texts_named_like_them(tmp_path):
     }
     for name, content in (files | {"short": "P"}).items():
         (tmp_path / f"{name}.txt").write_text(content)
-    gold = Gold(tmp_path.glob("*_labels.txt"))
+    gold = GoldReader(tmp_path.glob("*_labels.txt"))
     labels = [
         record.label for split in ("train", "val", "test") for record in gold.texts(tmp_path / f"{split}_text.txt")
     ]
     assert labels == ["0", "1", "1", "1", None, None]
-    assert [each.label for each in Gold([tmp_path / "val_labels.txt"]).texts(tmp_path / "test_text.txt")] == [None] * 2
+    assert [each.label for each in GoldReader([tmp_path / "val_labels.txt"]).texts(tmp_path / "test_text.txt")] == [
+        None
+    ] * 2
     with pytest.raises(UserError, match="has 1 labels for the 2 texts"):
-        list(Gold([tmp_path / "short.txt"]).texts(tmp_path / "test_text.txt"))
+        list(GoldReader([tmp_path / "short.txt"]).texts(tmp_path / "test_text.txt"))
 
 
 def test_plain_text_is_not_taken_for_a_table(tmp_path):
@@ -340,7 +348,9 @@ def test_real_files_have_their_published_counts(name, rows):
 
 @needs_real_data
 def test_real_gold_files_join_by_id():
-    irony = Gold([REAL_DATA / "irosva2019/irosva.es.test.truth.csv"]).texts(REAL_DATA / "irosva2019/irosva.es.test.csv")
+    irony = GoldReader([REAL_DATA / "irosva2019/irosva.es.test.truth.csv"]).texts(
+        REAL_DATA / "irosva2019/irosva.es.test.csv"
+    )
     assert sorted(record.label for record in irony) == ["0"] * 400 + ["1"] * 200
-    gold = Gold([REAL_DATA / "tass2019/es/intertass_es_dev_gold.tsv"])
+    gold = GoldReader([REAL_DATA / "tass2019/es/intertass_es_dev_gold.tsv"])
     assert len(list(gold.texts(REAL_DATA / "tass2019/es/intertass_es_dev.xml"))) == len(gold.by_id) == 581

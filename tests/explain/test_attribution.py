@@ -8,7 +8,7 @@ from transformers import AutoModelForSequenceClassification
 from tuitbert.explain.ablation import Ablation, Head
 from tuitbert.explain.attribution import build_explanation, tokenize_texts, trace_texts
 from tuitbert.inference.loading import load_classifier
-from tuitbert.modeling.packing import Probe
+from tuitbert.modeling.packing import Inspector
 
 TEXTS = [
     "Qué día",
@@ -31,11 +31,11 @@ def stock_loss(stock, texts, truth):
 @pytest.mark.parametrize("architecture", ["bert", "albert"])
 def test_recorded_attention_is_stock_eager_attention(stock_folders, architecture):
     stock, classifier, texts = both(stock_folders[architecture])
-    classifier.network([text.tokens for text in texts], probe=(probe := Probe(records=True)))
+    classifier.network([text.tokens for text in texts], probe=(inspector := Inspector(records=True)))
     for row, text in enumerate(texts):
         theirs = torch.cat(stock(torch.tensor([text.tokens.ids]), output_attentions=True).attentions)
         length = len(text.tokens.ids)
-        torch.testing.assert_close(torch.stack(probe.attention)[:, row, :, :length, :length], theirs)
+        torch.testing.assert_close(torch.stack(inspector.attention)[:, row, :, :length, :length], theirs)
 
 
 def test_words_get_the_attention_and_gradient_of_their_pieces(stock_folders):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer, SentencePieceBPETokenizer
 
-from tuitbert.core.printable import printable
+from tuitbert.core.markup import escape_controls
 from tuitbert.explain.attribution import tokenize_texts
 from tuitbert.inference.loading import load_classifier
 from tuitbert.tokenizer.words import align_words, split_words
@@ -61,6 +61,6 @@ def test_every_piece_of_any_text_is_in_one_word(classifier, raw):
 
 @given(st.text(st.characters(codec="utf-8") | st.sampled_from("\x1b\x9b\u202e\u2066\r\n\\")))
 def test_printable_json_keeps_its_value(text):
-    line = printable(json.dumps(text, ensure_ascii=False))
+    line = escape_controls(json.dumps(text, ensure_ascii=False))
     assert json.loads(line) == text
     assert not set(line) & set("\x1b\x9b\u202e\u2066")
