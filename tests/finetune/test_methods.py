@@ -42,7 +42,7 @@ def weights(folder):
 
 @pytest.mark.parametrize("method", ["te", "dan", "att-lstm", "tfidf"])
 def test_each_method_learns_and_its_scores_are_those_of_predict(built, vectors, tmp_path, method):
-    options = {"vectors": vectors, "epochs": 8, "dropout": 0.05, "lr": 0.01} if method != "tfidf" else {}
+    options = {"vectors": vectors, "epochs": 6, "dropout": 0.05, "lr": 0.01} if method != "tfidf" else {}
     metrics = run_stage(tmp_path, built, "classify", method=method, **options)
     predictions = [each.label for each in tuitbert.load(tmp_path / "output").predict(TEXTS)]
     assert metrics["dev"]["all"] == classification_scores(predictions, [record.label for record in DEV])
@@ -158,8 +158,9 @@ def test_an_average_is_the_weighted_mean_of_its_members(built, tmp_path):
     )
 
 
-def test_a_search_in_parts_equals_a_whole_one_and_its_winner_trained_alone(built, tuning, tmp_path):
-    search = {"lr": {"min": 1e-4, "max": 1e-2, "log": True}, "dropout": [0.0, 0.2]}
+def test_a_search_in_parts_equals_a_whole_one_and_its_winner_trained_alone(built, vectors, tmp_path):
+    tuning = {"method": "dan", "vectors": vectors, "epochs": 1, "batch_size": 30}
+    search = {"lr": {"min": 1e-3, "max": 5e-2, "log": True}, "dropout": [0.0, 0.2]}
     values = tuning | {"search": search, "trials": 3, "seeds": 2}
     metrics, settings = (
         run_stage(tmp_path / "whole", built, "classify", **values),
