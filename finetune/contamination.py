@@ -17,7 +17,7 @@ from ..core.errors import UserError
 from ..core.progress import say
 from ..core.stage import Context, Metrics
 from ..corpus.copies import author_columns, duplicate_groups, exact_duplicate_groups, has_duplicate_in
-from ..corpus.minhash import Texts, text_keys
+from ..corpus.minhash import TextHasher, text_keys
 from ..corpus.settings import group_column
 from .scores import CROSS_VALIDATION, training_splits
 from .splits import Columns, Splits, load_split, manifest_of, texts_in, train_and_dev_rows
@@ -171,10 +171,10 @@ def _group_by_columns(rows: Columns, group_by: str | None) -> list[list[Any]]:
 
 def count_leaks(splits: Splits, left_out: LeftOut, context: Context) -> Metrics:
     """Count each split's contaminated rows, and its texts that pretraining read without their labels."""
-    keys = {name: Texts(splits[name]["text"]).keys().to_pylist() for name in left_out if name in splits}
+    keys = {name: TextHasher(splits[name]["text"]).keys().to_pylist() for name in left_out if name in splits}
     wanted = {key for each in keys.values() for key in each} - {None}
     batches = (batch["text"].to_pylist() for corpus in context.corpora for batch in ArrowShards(corpus).batches())
-    pretrained = {key for texts in batches for key in wanted.intersection(Texts(texts).keys().to_pylist())}
+    pretrained = {key for texts in batches for key in wanted.intersection(TextHasher(texts).keys().to_pylist())}
     counts = {
         name: {"train": len(rows), "pretraining": sum(key in pretrained for key in keys.get(name, []))}
         for name, rows in left_out.items()

@@ -17,7 +17,7 @@ from ..inference.folders import save_weights
 from ..inference.formats import CONFIG, ORIGINAL_WEIGHTS
 from ..inference.neural import output_layer
 from ..modeling.classifiers import PooledClassifier
-from ..modeling.shape import Shape
+from ..modeling.config import EncoderConfig
 from ..modeling.stock import pretraining_config, stock_name
 
 FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert")
@@ -43,7 +43,7 @@ def has_stock_form(config: dict[str, Any]) -> bool:
 
 
 def _stock_body(head: dict[str, Any]) -> dict[str, Any]:
-    return head["foreign"] or pretraining_config(Shape.from_dict(head["body"])).to_diff_dict()
+    return head["foreign"] or pretraining_config(EncoderConfig.from_dict(head["body"])).to_diff_dict()
 
 
 @torch.no_grad()
@@ -52,15 +52,15 @@ def save_stock_form(ours: PooledClassifier, config: dict[str, Any], target: Path
     own_keys = ("model_type", "architectures", "auto_map", "encoder", "classifier")
     settings = _stock_body(config["classifier"]) | {key: value for key, value in config.items() if key not in own_keys}
     model = AutoModelForSequenceClassification.from_config(AutoConfig.for_model(**settings), dtype=torch.float32)
-    weights, shape = ours.state_dict(), ours.shape.body
+    weights, body = ours.state_dict(), ours.config.body
     names = {
-        name: stock_name(name, shape) if shape else name.replace("encoder.stock", model.base_model_prefix, 1)
+        name: stock_name(name, body) if body else name.replace("encoder.stock", model.base_model_prefix, 1)
         for name in weights
         if name.startswith("encoder.")
     }
     model.load_state_dict(model.state_dict() | {theirs: weights[name] for name, theirs in names.items()})
     layer, pooler = _add_pooling_layer(model)
-    fill = _pass_normalised_mean if ours.shape.normalised else _pass_logits
+    fill = _pass_normalised_mean if ours.config.normalised else _pass_logits
     fill(layer, pooler, output_layer(model), ours.classifier.weight)
     output_layer(model).bias.copy_(ours.classifier.bias)
     model.config.architectures = [type(model).__name__]

@@ -12,12 +12,12 @@ from ..core.errors import UserError
 from ..modeling.classifiers import PooledClassifier
 from ..tasks import TASKS, task_from_config
 from ..tasks.words import split_into_windows, word_logits
-from ..tokenizer.conventions import with_conventions
+from ..tokenizer.conventions import load_with_conventions
 from ..tokenizer.encoding import TextEncoder, Tokens
 from .classifier import Classifier, Contexts, Floats
 from .folders import load_config
 from .formats import config_of
-from .networks import Network, batches_by_length, load_classifier_model, longest_input
+from .networks import Network, batches_by_length, load_classifier_model, max_input_length
 
 
 def resolve_device(device: str | None) -> torch.device:
@@ -44,10 +44,10 @@ class NeuralClassifier(Classifier):
     def __init__(self, folder: Path, device: str | None = None) -> None:
         config, self.task = load_config(folder), task_from_config(config_of(folder))
         model = load_classifier_model(folder, config, per_token=TASKS[self.task.name].per_token)
-        self.tokenizer = with_conventions(folder)
+        self.tokenizer = load_with_conventions(folder)
         self.reads_context = getattr(config, "reads_context", False)
         self.encoder = TextEncoder(self.tokenizer)
-        self.max_length = min(self.tokenizer.model_max_length, longest_input(model))
+        self.max_length = min(self.tokenizer.model_max_length, max_input_length(model))
         self.network = Network(model).to(resolve_device(device)).eval()
 
     def tokens(self, texts: Sequence[str], contexts: Contexts = None) -> list[Tokens]:

@@ -16,12 +16,12 @@ from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
 from ..core.errors import UserError
 from ..tasks import task_from_config
 from ..tasks.task import Task
-from ..tokenizer.conventions import with_conventions
+from ..tokenizer.conventions import load_with_conventions
 from ..tokenizer.encoding import TextEncoder, Tokens
 from .classifier import Classifier, Contexts, Floats
 from .folders import load_config, load_pretrained
 from .formats import config_of
-from .networks import batches_by_length, longest_input
+from .networks import batches_by_length, max_input_length
 from .neural import resolve_device
 
 LANGUAGE_MODEL = "language-model"  # the classifier's sub-folder
@@ -39,7 +39,7 @@ class LanguageModel:
     """A causal or masked language model that scores the continuations of a text."""
 
     def __init__(self, folder: Path, device: str | None, max_length: int) -> None:
-        config, self.tokenizer = load_config(folder), with_conventions(folder)
+        config, self.tokenizer = load_config(folder), load_with_conventions(folder)
         self.masked = type(config) in MASKED and not getattr(config, "is_decoder", False)
         if getattr(config, "is_encoder_decoder", False) or not (self.masked or type(config) in CAUSAL):
             raise UserError(
@@ -47,7 +47,7 @@ class LanguageModel:
             )
         model = load_pretrained(AutoModelForMaskedLM if self.masked else AutoModelForCausalLM, folder)
         self.model: Any = model.to(resolve_device(device)).eval()  # pyright: ignore[reportArgumentType]
-        self.encoder, self.max_length = TextEncoder(self.tokenizer), min(max_length, longest_input(model))
+        self.encoder, self.max_length = TextEncoder(self.tokenizer), min(max_length, max_input_length(model))
 
     def likelihoods(self, texts: Sequence[str], phrases: Sequence[str]) -> tuple[Floats, int]:
         """Return the log-probability of each phrase after each text, and the number of texts that were truncated."""

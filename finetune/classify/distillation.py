@@ -13,7 +13,7 @@ from ...core.keyed import shuffled
 from ...core.progress import say
 from ...core.ranks import from_leader
 from ...core.stage import Context
-from ...corpus.minhash import Texts
+from ...corpus.minhash import TextHasher
 from ...inference.classifier import Classifier, Floats
 from ...inference.loading import load_classifier
 from ...tasks.task import Task
@@ -73,8 +73,8 @@ def _sample(corpus: ArrowShards, most: int | None) -> list[str]:
 
 def _unlabelled(texts: list[str], splits: dict[str, Columns]) -> np.ndarray:
     """Return the rows that are in no split, since a gold label is better and dev and test must stay unseen."""
-    known = {key for split in splits.values() for key in Texts(split["text"]).keys().to_pylist()} - {None}
-    return np.flatnonzero([key not in known for key in Texts(texts).keys().to_pylist()])
+    known = {key for split in splits.values() for key in TextHasher(split["text"]).keys().to_pylist()} - {None}
+    return np.flatnonzero([key not in known for key in TextHasher(texts).keys().to_pylist()])
 
 
 def _teacher_probabilities(teacher: Classifier, texts: list[str], folder: Path, context: Context) -> Floats:

@@ -11,8 +11,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, Robe
 import tuitbert
 from support import trained
 from tuitbert.core.files import read_json, write_json
-from tuitbert.inference.encoders import label_names
-from tuitbert.tokenizer.conventions import with_conventions
+from tuitbert.inference.networks import label_maps
+from tuitbert.tokenizer.conventions import load_with_conventions
 
 # The outputs are those of `preprocess_tweet` in pysentimiento 0.7.3.
 CLEANED = {
@@ -35,7 +35,7 @@ def roberta(folder, placeholders=("@usuario", "url", "hashtag", "emoji")):
     tokenizer.add_special_tokens({"additional_special_tokens": list(placeholders)})
     tokenizer.save_pretrained(folder)
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
-    config = RobertaConfig(vocab_size=len(tokenizer), initializer_range=0.5, **sizes, **label_names(["N", "NEU", "P"]))
+    config = RobertaConfig(vocab_size=len(tokenizer), initializer_range=0.5, **sizes, **label_maps(["N", "NEU", "P"]))
     AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
     return tokenizer
 
@@ -72,5 +72,5 @@ def test_predict_embed_and_an_average_clean_as_fine_tuning_does(built, tmp_path)
 def test_a_model_without_placeholders_is_known_by_the_origin_that_it_records(tmp_path, origin):
     roberta(folder := tmp_path / "cardiffnlp--twitter", [])
     write_json(folder / "config.json", read_json(folder / "config.json") | {"_name_or_path": origin})
-    tokenizer = with_conventions(folder)
+    tokenizer = load_with_conventions(folder)
     assert (tokenizer("@ana").input_ids == tokenizer("@eva").input_ids) == ("twitter" in origin)

@@ -15,8 +15,8 @@ from tuitbert.finetune.classify import stage
 from tuitbert.finetune.classify.methods.encoder import EncoderEstimator
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.inference.folders import save_tokenizer
-from tuitbert.publishing.files import gather
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.publishing.files import prepare_upload
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 QUICK = {"epochs": 1, "batch_size": 100, "max_length": 64}
 
@@ -41,7 +41,7 @@ def test_prototypes_serve_as_the_encoder_that_they_were_made_from(built, tmp_pat
     model = trained(tmp_path, built, "classify", method="prototypes", encoder=str(encoder))
     assert np.array_equal(embeddings(model), embeddings(encoder))
     (staged := tmp_path / "staged").mkdir()
-    gather(model, staged)
+    prepare_upload(model, staged)
     assert (staged / "model.safetensors").read_bytes() == (model / "model.safetensors").read_bytes()
     assert np.array_equal(embeddings(staged), embeddings(encoder))
     with pytest.raises(UserError, match="cannot be pretrained"):

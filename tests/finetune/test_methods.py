@@ -23,7 +23,7 @@ from tuitbert.finetune.classify import stage
 from tuitbert.finetune.classify.selection import expected_best, sample_trials, trial_settings
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.scoring.classification import classification_scores
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 
 @pytest.fixture(scope="module")

@@ -18,8 +18,8 @@ from tuitbert.finetune.classify.methods.word_vectors import require_aligned
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.inference.loading import load_classifier
 from tuitbert.inference.zero_shot import LanguageModel
-from tuitbert.modeling.packing import Probe
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.modeling.packing import Inspector
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 WORDS = ["mango", "pera", *(first + second for first in "bcdfglmnpr" for second in "aeiou")]
 PHRASES = {"N": "no me gusta", "NEU": ["hoy", "es así"], "P": "qué bien"}
@@ -95,8 +95,8 @@ def test_a_lexicon_draws_the_attention_to_its_words(built, planted, tmp_path):
     for lexicons in ({}, {"positive": str(folder / "lexicon.txt")}):
         guided = {"method": "att-lstm", "lexicons": lexicons, "select_by": "loss"}
         model = load_classifier(trained(tmp_path / str(len(shares)), built, "classify", **options | guided))
-        model.network.logits(model.tokens(["de pera la mango bo"]), probe := Probe())
-        shares.append(probe.pooling[0, 2])
+        model.network.logits(model.tokens(["de pera la mango bo"]), inspector := Inspector())
+        shares.append(inspector.pooling[0, 2])
     assert shares[0] < 0.2 < 0.6 < shares[1]
 
 

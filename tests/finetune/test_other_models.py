@@ -12,11 +12,10 @@ from transformers.utils import logging as transformers_logging
 import tuitbert
 from support import trained
 from tuitbert.core.files import read_json, write_json
-from tuitbert.inference.encoders import label_names
-from tuitbert.inference.networks import pack
+from tuitbert.inference.networks import label_maps, pack
 from tuitbert.modeling.foreign import ForeignClassifier
 from tuitbert.tokenizer.encoding import Tokens
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 SIZES = {"vocab_size": 701, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
 
@@ -34,7 +33,7 @@ def test_a_regression_model_with_several_outputs_gives_no_softmax(built, tmp_pat
 
 def test_a_head_that_does_not_fit_or_is_missing_is_never_made_up(built, tmp_path):
     config = read_json(saved(tmp_path, built) / "config.json")
-    write_json(tmp_path / "config.json", config | label_names(["a", "b", "c"]))
+    write_json(tmp_path / "config.json", config | label_maps(["a", "b", "c"]))
     with pytest.raises(tuitbert.UserError, match=r"classifier\.bias"):
         tuitbert.load(tmp_path).predict("hola")
 

@@ -18,7 +18,7 @@ from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.finetune.loop import FitOptions, fit
 from tuitbert.finetune.summarize.objectives import Summarization
 from tuitbert.finetune.summarize.settings import SummarizeSettings
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 ON_ENCODER = {"data": "", "encoder": "e"}
 

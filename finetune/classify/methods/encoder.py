@@ -7,16 +7,15 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from ....core.errors import UserError
-from ....inference.encoders import classifier_on, label_names, without_attention_dropout
 from ....inference.folders import has_unmarked_pooling_layer, load_config
-from ....inference.networks import load_classifier_model
+from ....inference.networks import classifier_from_encoder, label_maps, load_classifier_model, without_attention_dropout
 from ....inference.neural import output_layer
 from ....modeling.families import FAMILIES
 from ....modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
-from ....modeling.stock import shape_of, stock_pooling
+from ....modeling.stock import native_config, stock_pooling
 from ....tasks import SINGLE_LABEL, TASKS
 from ....tasks.task import Task
-from ....tokenizer.conventions import with_conventions
+from ....tokenizer.conventions import load_with_conventions
 from ..settings import EncoderSettings
 from .network import FROM_SCRATCH_LR, NetworkEstimator
 
@@ -28,16 +27,19 @@ class EncoderEstimator(NetworkEstimator[EncoderSettings]):
     def initial_model(self, task: Task) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
         """The model is a stock classifier where the settings allow that, and otherwise has one of our heads."""
         settings, folder = self.settings, Path(self.settings.encoder or "")
-        tokenizer, config = with_conventions(folder, settings.conventions), load_config(folder)
-        family, per_token = FAMILIES.get(config.model_type) if shape_of(config) else None, TASKS[task.name].per_token
+        tokenizer, config = load_with_conventions(folder, settings.conventions), load_config(folder)
+        family, per_token = (
+            FAMILIES.get(config.model_type) if native_config(config) else None,
+            TASKS[task.name].per_token,
+        )
         pooling = settings.pooling or (stock_pooling(config) if family else "first")
         stock_poolings = family.poolings if family else {"first": {}}
         has_own_head = isinstance(config, TuitbertConfig) or has_unmarked_pooling_layer(folder)
         if pooling not in stock_poolings or settings.layer_mix or has_own_head:
             options = {"pooling": "none" if per_token else pooling, "layer_mix": settings.layer_mix}
-            return classifier_on(folder, task.labels, **options, **self.head_options), tokenizer
+            return classifier_from_encoder(folder, task.labels, **options, **self.head_options), tokenizer
         config.update(stock_poolings[pooling])
-        config.update(label_names(task.labels) | task.config())
+        config.update(label_maps(task.labels) | task.config())
         model = load_classifier_model(folder, without_attention_dropout(config), fresh_head=True, per_token=per_token)
         if task.name != SINGLE_LABEL:  # a head that happens to fit would hold another model's scale, thresholds or tags
             nn.init.normal_(output_layer(model).weight, std=0.02)

@@ -11,7 +11,7 @@ from ....inference.formats import AVERAGE, CONFIG, config_of
 from ....inference.loading import load_classifier
 from ....tasks import task_from_config
 from ....tasks.task import Floats, LogitAdjustment
-from ....tokenizer.conventions import carry_conventions
+from ....tokenizer.conventions import copy_conventions
 from ...contamination import SeenData
 from ...predictions import read_probabilities
 from ...splits import Splits, train_and_dev_rows
@@ -33,7 +33,7 @@ class EnsembleEstimator(Estimator[EnsembleSettings]):
         for number, member in enumerate(map(Path, self.settings.members)):
             copy = self.folder / MEMBERS / str(number)
             shutil.copytree(member, copy, ignore=by_products, copy_function=_link_to_target)
-            carry_conventions(member, copy)
+            copy_conventions(member, copy)
         config = {"model_type": AVERAGE, "labels": self.task.labels, "weights": _member_weights(self.settings)}
         config |= {"bias": adjustment.bias.tolist(), "scale": adjustment.scale}
         write_json(self.folder / CONFIG, config | self.task.config())

@@ -16,9 +16,8 @@ from transformers import PreTrainedModel
 from ....core.stage import Metrics
 from ....inference.classifier import Contexts, Floats
 from ....inference.embedder import Embedder
-from ....inference.encoders import classifier_on, label_names
 from ....inference.folders import load_config, save_classifier, save_tokenizer
-from ....inference.networks import load_classifier_model
+from ....inference.networks import classifier_from_encoder, label_maps, load_classifier_model
 from ....inference.neural import output_layer
 from ....scoring.domain import centre_and_normalise
 from ....tasks import SINGLE_LABEL
@@ -88,7 +87,7 @@ class EmbeddingEstimator(Estimator[SettingsT]):
         if load_config(source).model_type == "modernbert":
             model = _mean_pooled_modernbert(source, self.task)
         else:
-            model = classifier_on(source, self.task.labels, normalised=True, norm_eps=NEGLIGIBLE_EPS)
+            model = classifier_from_encoder(source, self.task.labels, normalised=True, norm_eps=NEGLIGIBLE_EPS)
         model.config.update(self.task.config() | ({"reads_context": True} if self.reads_context else {}))
         # The head was fitted on vectors of length one, and a layer norm gives them the root of their size.
         output_layer(model).weight.copy_(Tensor(adjustment.scale * self.weight / embedder.width**0.5))
@@ -148,7 +147,7 @@ DISTANCES: dict[str, Callable[[Floats], Head]] = {
 def _mean_pooled_modernbert(folder: Path, task: Task) -> PreTrainedModel:
     """Return a stock ModernBERT whose head takes the mean and a layer norm, with an identity between the two."""
     config = load_config(folder)
-    config.update(label_names(task.labels) | task.config())
+    config.update(label_maps(task.labels) | task.config())
     model: Any = load_classifier_model(folder, config, fresh_head=True)
     model.config.update({"classifier_pooling": "mean", "classifier_activation": "linear"})
     for name, parameter in model.head.named_parameters():

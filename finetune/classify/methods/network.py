@@ -9,7 +9,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from ....core.stage import Metrics
 from ....inference.folders import save_classifier
-from ....inference.networks import Network, longest_input
+from ....inference.networks import Network, max_input_length
 from ....inference.neural import output_layer
 from ....tasks.task import LogitAdjustment, Task
 from ....tokenizer.encoding import TextEncoder
@@ -45,7 +45,7 @@ class NetworkEstimator(Estimator[SettingsT]):
             trainer.prepare(self.network)
         objective_class = LexiconObjective if getattr(settings, "lexicons", None) else SequenceObjective
         self.objective = (TokenObjective if self.network.per_token else objective_class)(
-            settings, train, dev, TextEncoder(self.tokenizer), min(settings.max_length, longest_input(self.model))
+            settings, train, dev, TextEncoder(self.tokenizer), min(settings.max_length, max_input_length(self.model))
         )
         peak_lr, lr_factors = self.configure_training()
         decay = settings.weight_averaging

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from ....core.errors import UserError
 from ....inference.networks import Network
-from ....modeling.packing import Integers, Probe
-from ....tasks.tagging import IGNORED, Tagging
+from ....modeling.packing import Inspector, Integers
+from ....tasks.tagging import IGNORE_INDEX, Tagging
 from ....tasks.words import split_into_windows, word_logits
 from ....tokenizer.encoding import TextEncoder, Tokens
 from ..examples import Examples
@@ -57,9 +57,8 @@ class SequenceObjective(SupervisedObjective):
     def prepare_examples(self) -> tuple[list[Tokens], np.ndarray]:
         train = self.train
         sequences, self.texts_cut = self.encoder.sequences(train.texts, self.max_length, train.contexts)
-        if getattr(self.settings, "pooling", None) == "co-attention" and not any(
-            any(each.segments) for each in sequences
-        ):
+        co_attends = getattr(self.settings, "pooling", None) == "co-attention"
+        if co_attends and not any(any(each.segments) for each in sequences):
             has_contexts = any(train.contexts or [])
             missing = "a tokenizer that marks the second text" if has_contexts else "context: true in the dataset"
             raise UserError(f"pooling: co-attention is between a text and its context, and needs {missing}.")
@@ -67,8 +66,8 @@ class SequenceObjective(SupervisedObjective):
         self.targets = (targets / self.initial.scale).float() if targets.is_floating_point() else targets
         return sequences, train.sample_weights(self.settings.class_weights)
 
-    def losses(self, network: nn.Module, rows: Integers, epoch: int, probe: Probe | None = None) -> Tensor:
-        logits = network([self.sequences[row] for row in rows], rows, probe).float()
+    def losses(self, network: nn.Module, rows: Integers, epoch: int, inspector: Inspector | None = None) -> Tensor:
+        logits = network([self.sequences[row] for row in rows], rows, inspector).float()
         return self.task.losses(logits + logits.new_tensor(self.initial.bias), self.targets[rows].to(logits.device))
 
     def logits(self, network: Network, examples: Examples) -> Any:
@@ -88,11 +87,11 @@ class TokenObjective(SupervisedObjective):
         for reference, text in zip(self.train.references, texts, strict=True):
             tags = self.task.token_targets(reference, text.offsets)
             for window in text.windows:
-                targets = np.full(len(window.ids), IGNORED)
+                targets = np.full(len(window.ids), IGNORE_INDEX)
                 targets[window.positions] = tags[window.tokens]
                 sequences.append(Tokens(window.ids, [0] * len(window.ids)))
                 self.targets.append(targets)
-        return sequences, np.array([max(1.0, np.sum(each != IGNORED)) for each in self.targets])
+        return sequences, np.array([max(1.0, np.sum(each != IGNORE_INDEX)) for each in self.targets])
 
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
         logits = network([self.sequences[row] for row in rows], rows).float()

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from ....core.errors import UserError
-from ....inference.encoders import label_names
-from ....modeling.classifiers import ClassifierShape
+from ....inference.networks import label_maps
+from ....modeling.classifiers import ClassifierConfig
+from ....modeling.config import EncoderConfig
 from ....modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
-from ....modeling.shape import Shape
 from ....tasks.task import LogitAdjustment, Task
-from ....tokenizer.loading import load_tokenizer
+from ....tokenizer.serialization import load_tokenizer
 from ....vectors.settings import VECTORS_FILE
 from ...splits import manifest_of
 from ..settings import WordVectorSettings
@@ -32,14 +32,9 @@ class WordVectorEstimator(NetworkEstimator[WordVectorSettings]):
             require_aligned(folder, Path(settings.swap_vectors))
         vectors = _load_vectors(folder)
         words, width = vectors.shape
-        body = Shape(
-            *(
-                "bert",
-                words,
-                settings.max_length,
-                getattr(settings, "layers", 1),
-                HIDDEN_SIZES.get(settings.method, width),
-            ),
+        layers, hidden = getattr(settings, "layers", 1), HIDDEN_SIZES.get(settings.method, width)
+        body = EncoderConfig(
+            *("bert", words, settings.max_length, layers, hidden),
             heads=8,
             head_size=64,
             feed_forward=width,
@@ -48,8 +43,8 @@ class WordVectorEstimator(NetworkEstimator[WordVectorSettings]):
             norm_eps=1e-5,
             position_encoding="sinusoidal" if getattr(settings, "positions", False) else "none",
         )
-        shape = ClassifierShape(settings.method, body, pooling=self._pooling, **self.head_options)
-        model = TuitbertForSequenceClassification(TuitbertConfig.of(shape, **label_names(task.labels)))
+        config = ClassifierConfig(settings.method, body, pooling=self._pooling, **self.head_options)
+        model = TuitbertForSequenceClassification(TuitbertConfig.of(config, **label_maps(task.labels)))
         model.model.encoder.embeddings.weight.copy_(_standardise(vectors, like=vectors))
         return model, self._tokenizer_of(folder)
 
