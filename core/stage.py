@@ -42,7 +42,7 @@ class Context:
     pilot_steps: int | None = None
     corpora: Sequence[str] = ()  # the pretraining corpora that may hold the stage's dev and test texts
     # By the folder of each model among the inputs, the labelled rows that it has learnt.
-    exposures: Mapping[str, Any] = field(default_factory=dict)
+    seen_data: Mapping[str, Any] = field(default_factory=dict)
     signalled: bool = False
     device: str = "CPU"  # the device's name, which is recorded beside each speed
     micro_batch: int | None = None  # the micro-batch size in use

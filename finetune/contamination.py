@@ -46,18 +46,18 @@ class HeldOutPredictions(BaseModel, frozen=True):
 class SeenData(BaseModel, frozen=True):
     """The labelled rows that a stored model and its ancestors were trained on, and those that selected them."""
 
-    learnt: tuple[SplitRows, ...] = ()
-    chosen_on: tuple[SplitRows, ...] = ()
+    trained_on: tuple[SplitRows, ...] = ()
+    selected_on: tuple[SplitRows, ...] = ()
     held_out: HeldOutPredictions | None = None
 
     @classmethod
     def of(cls, model: str | Path | None, context: Context) -> Self:
         """Return what one of a stage's input models has seen. Nothing is known of a model that no store holds."""
-        return cls.model_validate(context.exposures.get(str(model), {}))
+        return cls.model_validate(context.seen_data.get(str(model), {}))
 
     @cached_property
     def training_texts(self) -> list[str]:
-        return _load_texts(self.learnt)
+        return _load_texts(self.trained_on)
 
     def has_learnt(self, texts: Sequence[str]) -> Mask:
         """Return, for each text, whether the model was trained on it or on a near duplicate."""
@@ -65,7 +65,7 @@ class SeenData(BaseModel, frozen=True):
 
     def was_chosen_on(self, texts: Sequence[str]) -> Mask:
         """Return, for each text, whether it or a near duplicate took part in model selection."""
-        return has_duplicate_in(texts, _load_texts(self.chosen_on))
+        return has_duplicate_in(texts, _load_texts(self.selected_on))
 
     def learnt_keys(self) -> frozenset[int | str]:
         """Return the keys by which exact duplicates of the training texts are recognised."""
@@ -73,7 +73,7 @@ class SeenData(BaseModel, frozen=True):
 
     def includes_split(self, dataset: str | Path, split: str) -> bool:
         """Return whether the model was trained on this split of this dataset."""
-        return any(rows.split == split and _is_same_dataset(rows.dataset, dataset) for rows in self.learnt)
+        return any(rows.split == split and _is_same_dataset(rows.dataset, dataset) for rows in self.trained_on)
 
     def held_out_for(self, dataset: str | Path) -> HeldOutPredictions | None:
         """Return the predictions to use in place of the model's own, if it went on to train on this dataset's dev."""

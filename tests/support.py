@@ -182,7 +182,7 @@ def in_this_process(job, *_, signalled=False):
     kind, context = KINDS[job["kind"]], job["context"]
     module = importlib.import_module(f"tuitbert.{kind.module}")
     folders = Path(context["work"]), Path(context["output"])
-    known = {key: context[key] for key in ("exposures", "corpora")}
+    known = {key: context[key] for key in ("seen_data", "corpora")}
     context = Context(context["name"], *folders, **known, signalled=signalled)
     return module.run(kind.settings(**job["settings"]), context)
 

@@ -176,7 +176,7 @@ class HoldOut(Validation):
 def _checked_evaluator(settings: ClassifySettings, splits: Splits, context: Context) -> Evaluator:
     """Return the stage's evaluator. Refuse a training whose held-out rows are all contaminated."""
     task, values = task_for(splits, settings), settings.model_dump()
-    models = {key: value for key, value in values.items() if isinstance(value, str) and value in context.exposures}
+    models = {key: value for key, value in values.items() if isinstance(value, str) and value in context.seen_data}
     inputs = {key: SeenData.of(model, context) for key, model in models.items()}
     members = {member: SeenData.of(member, context) for member in values.get("members", [])}
     for member, seen in members.items() if settings.folds else ():

@@ -139,8 +139,8 @@ def _run_export(build: Build, model: ModelHandle, work: Work) -> Artifact:
 
     record, settings = open_record(build, work), ExportSettings(**build.located_settings())
     work.output.mkdir()
-    exposures = {settings.model: model.seen_data.model_dump(mode="json")}
-    metrics = run(settings, Context(build.stage.name, work.folder, work.output, exposures=exposures))
+    seen_data = {settings.model: model.seen_data.model_dump(mode="json")}
+    metrics = run(settings, Context(build.stage.name, work.folder, work.output, seen_data=seen_data))
     ending = {"metrics": metrics, "environment": versions(), "files": seal(work.output)}
     write_json(work.output / MANIFEST, {"format_version": FORMAT_VERSION} | record | ending)
     return Artifact(work.output)

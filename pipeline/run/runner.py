@@ -131,12 +131,12 @@ def job_for(build: Build, work: Work, pilot_steps: int | None = None) -> dict[st
         "cache": str(work.cache),
         "deadline": time.time() + seconds(limit) if limit else None,
         "pilot_steps": pilot_steps,
-        "exposures": _exposures(build, Store(work.folder.parents[2])),
+        "seen_data": _seen_data(build, Store(work.folder.parents[2])),
     }
     return {"kind": build.stage.kind, "settings": build.located_settings(), "context": context}
 
 
-def _exposures(build: Build, store: Store) -> dict[str, Any]:
+def _seen_data(build: Build, store: Store) -> dict[str, Any]:
     """What each model among the inputs has learnt, if it may be a classifier or come from one."""
     models = (
         build.sources[key] for key, _, mark in build.stage.marked(Input) if mark.external and key != ("tokenizer",)

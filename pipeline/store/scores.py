@@ -68,8 +68,8 @@ def _seen_data(model: Artifact | Checkpoint, store: Store) -> "SeenData":
         record, settings = run.record, run.record["settings"]
         for origin in _inputs_by_folder(run, store, *record["inputs"]):
             inherited = _seen_data(origin, _home_store(origin, store))
-            trained_on += inherited.learnt
-            selected_on += inherited.chosen_on
+            trained_on += inherited.trained_on
+            selected_on += inherited.selected_on
         if record["kind"] not in ("classify", "summarize") or "data" not in record["inputs"]:
             continue
         if not (dataset := _input(run, "data", store)):
@@ -82,7 +82,7 @@ def _seen_data(model: Artifact | Checkpoint, store: Store) -> "SeenData":
         if was_selected_on_dev(record):
             variants = settings.get("select_on") or variants
             selected_on.append(SplitRows(dataset=dataset.folder, split="dev", variants=variants))
-    return SeenData(learnt=tuple(trained_on), chosen_on=tuple(selected_on), held_out=_held_out(model, store))
+    return SeenData(trained_on=tuple(trained_on), selected_on=tuple(selected_on), held_out=_held_out(model, store))
 
 
 def _held_out(model: Artifact | Checkpoint, store: Store) -> "HeldOutPredictions | None":

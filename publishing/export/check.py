@@ -25,7 +25,7 @@ SAMPLED_TWEETS = 1000
 USUAL_LOSS, TEXTS_FORGIVEN = 1.5, 3
 
 
-def check_classifier(source: Classifier, settings: ExportSettings, folder: Path, exposure: Exposure) -> Metrics:
+def check_classifier(source: Classifier, settings: ExportSettings, folder: Path, seen: Exposure) -> Metrics:
     export, task, (name, split) = load_classifier(folder), source.task, _texts(settings)
     before, after = (task.predictions(each.logits(split["text"], split.get("context"))) for each in (source, export))
     check = _agreement(name, len(before), task.agreement(before, after), settings)
@@ -36,7 +36,7 @@ def check_classifier(source: Classifier, settings: ExportSettings, folder: Path,
         warn("the dataset is not labelled as the model answers, so only their agreement is checked.")
         return metrics
     splits = Splits(settings.data or "")
-    evaluator = Evaluator(task, splits, {}, learnt_rows(splits, {}, [exposure]))
+    evaluator = Evaluator(task, splits, {}, learnt_rows(splits, {}, [seen]))
     if ours := evaluator.scores("dev", after):
         theirs = evaluator.scores("dev", before)[WHOLE_SPLIT]
         check |= _loss(task.metric, theirs, ours[WHOLE_SPLIT], settings)

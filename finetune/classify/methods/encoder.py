@@ -25,13 +25,11 @@ SMALL_HIDDEN_SIZE = 256
 
 class EncoderEstimator(NetworkEstimator[EncoderSettings]):
     def initial_model(self, task: Task) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
-        """The model is a stock classifier where the settings allow that, and otherwise has one of our heads."""
+        """Return a stock classifier where the settings allow one, and otherwise a model with one of our heads."""
         settings, folder = self.settings, Path(self.settings.encoder or "")
         tokenizer, config = load_with_conventions(folder, settings.conventions), load_config(folder)
-        family, per_token = (
-            FAMILIES.get(config.model_type) if native_config(config) else None,
-            TASKS[task.name].per_token,
-        )
+        family = FAMILIES.get(config.model_type) if native_config(config) else None
+        per_token = TASKS[task.name].per_token
         pooling = settings.pooling or (stock_pooling(config) if family else "first")
         stock_poolings = family.poolings if family else {"first": {}}
         has_own_head = isinstance(config, TuitbertConfig) or has_unmarked_pooling_layer(folder)
