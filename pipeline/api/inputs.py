@@ -100,8 +100,8 @@ def as_paths(files: Files) -> list[Path]:
     """Return one path or several as a list, and refuse any that cannot be read."""
     if is_table(files):
         raise UserError(f"Expected a file or a list of files, not {type(files).__name__}. Save the table to a file.")
-    is_single = isinstance(files, str | bytes) or not isinstance(files, Iterable)
-    paths = [as_path(file, "file") for file in ([files] if is_single else files)]
+    given = [files] if isinstance(files, str | bytes) or not isinstance(files, Iterable) else files
+    paths = [as_path(file, "file") for file in given]
     if not paths:
         raise UserError("The list of files is empty. Name at least one.")
     for path in paths:

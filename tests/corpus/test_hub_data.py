@@ -13,7 +13,9 @@ from urllib.parse import unquote, urlsplit
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from huggingface_hub import constants
 
+import tuitbert
 from support import Project
 from tuitbert.core.arrow import ArrowShards
 from tuitbert.core.errors import UserError
@@ -68,20 +70,28 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def hub(tmp_path):
+def hub(tmp_path, monkeypatch):
+    """Aim this process's client at the server, and yield the variables that aim another process's."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path / "hf")}
+        url = f"http://127.0.0.1:{server.server_port}"
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, url)
+        aimed = {"ENDPOINT": url, "HUGGINGFACE_CO_URL_TEMPLATE": template, "HF_HUB_CACHE": str(tmp_path / "hf/hub")}
+        for name, value in (aimed | {"HF_HUB_OFFLINE": False}).items():
+            monkeypatch.setattr(constants, name, value)
+        yield {"HF_ENDPOINT": url, "HF_HUB_CACHE": aimed["HF_HUB_CACHE"]}
         server.shutdown()
 
 
-def test_a_data_set_is_fetched_at_submission_and_read_offline_at_that_commit(hub, tmp_path):
+def test_a_data_set_is_fetched_at_submission_and_read_offline_at_that_commit(hub, tmp_path, monkeypatch):
     (tmp_path / "sbatch").write_text("#!/bin/sh\necho 7\n")
     (tmp_path / "sbatch").chmod(0o755)
     (tmp_path / "site.yaml").write_text("{}")
     splits = dict.fromkeys(("train", "dev", "test"), "hub:lab/tuits/es")
     user = Project(tmp_path).write(data={"kind": "dataset", **splits})
-    user("submit", "recipe.yaml", "--site", "site.yaml", environment=hub | {"PATH": str(tmp_path)})
+    recipe, store = tmp_path / "recipe.yaml", user.store.root
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert tuitbert.submit(recipe, site=tmp_path / "site.yaml", store=store).jobs["data"].id == "7"
     assert len(list(tmp_path.glob("hf/hub/datasets--lab--tuits/snapshots/*/*/*"))) == 3
 
     (tmp_path / "hf/hub/datasets--lab--tuits/refs/main").write_text("a later commit")
@@ -92,11 +102,12 @@ def test_a_data_set_is_fetched_at_submission_and_read_offline_at_that_commit(hub
     labels = [next(ArrowShards(user.path("data") / split).batches())["label"].to_pylist() for split in splits]
     assert labels == [["negativo", "positivo", "positivo"], ["positivo", "negativo"], [None]]
     assert user.store.resolve("data").record["inputs"]["dev.all"][0]["commit"] == COMMIT
-    assert "up to date" in user.run("--dry-run", environment=hub).stdout
+    assert "up to date" in tuitbert.run(recipe, dry_run=True, store=store)["data"].reason
 
     next(tmp_path.glob("hf/hub/*/snapshots/*/es/train*")).unlink()
-    pinned = f"data.train=hub:lab/tuits@{COMMIT}/es"
-    assert "could not be fetched" in user.run("--set", pinned, environment=node, status=2).stderr
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(UserError, match="could not be fetched"):
+        tuitbert.run(recipe, overrides={"data.train": f"hub:lab/tuits@{COMMIT}/es"}, store=store)
 
 
 @pytest.mark.parametrize(

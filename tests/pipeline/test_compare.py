@@ -19,7 +19,7 @@ def test_compare_agrees_with_the_manifest_whether_it_reads_or_predicts(built, tm
 
 
 def test_the_table_has_the_mean_over_seeds(project):
-    run_recipe(project.write(seeded=merged(CLASSIFIER, seeds=2, epochs=7)))
+    run_recipe(project.write(seeded=merged(CLASSIFIER, seeds=2, epochs=2, pooling="mean", lr=0.003)))
     table, metrics = tuitbert.compare("seeded", store=project.store.root), project.metrics("seeded")
     row, spread = next(csv.DictReader(io.StringIO(table.to_csv()))), metrics["seeds"]["dev"]["all"]
     assert [float(row["mean"]), float(row["seeds_std"])] == pytest.approx([spread["mean"], spread["std"]], abs=1e-3)
