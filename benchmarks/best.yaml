@@ -1,6 +1,6 @@
-# Classifiers from a public encoder, with and without our pretraining. docs/results.md has their scores.
+# Classifiers from a public encoder, with and without continued pretraining, and the extractive summarizer.
 stages:
-  tass-data: # the official dev split is scored as test; a part held out of train does the choosing
+  tass-data: # the official dev split is scored as test, and a part held out of train chooses the model
     kind: dataset
     train:
       es: $TUITBERT_DATA/tass2019/es/*_train.xml

@@ -1,4 +1,4 @@
-# The held-out loss of small.yaml's encoder, in a fraction of its time.
+# A ModernBERT with Muon on the data of small.yaml, to compare the time that each takes to reach a held-out loss.
 stages:
   tass-data:
     kind: dataset

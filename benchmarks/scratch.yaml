@@ -1,6 +1,6 @@
-# Classifiers with no outside weights. docs/results.md has their scores, with and without pretraining.
+# Classifiers without outside weights: a small ModernBERT, pretrained from scratch and then fine-tuned.
 stages:
-  tass-data: # the official dev split is scored as test; a part held out of train does the choosing
+  tass-data: # the official dev split is scored as test, and a part held out of train chooses the model
     kind: dataset
     train:
       es: $TUITBERT_DATA/tass2019/es/*_train.xml
@@ -28,7 +28,7 @@ stages:
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
     context: true # the topic
 
-  tweets: # of the benchmark's tweets the more conversational half, and the tasks' own training texts
+  tweets: # the more conversational half of the benchmarks' tweets, and the tasks' own training texts
     kind: corpus
     files:
       - $TUITBERT_DATA/tweets/emoji_masked.jsonl.gz

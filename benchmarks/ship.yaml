@@ -1,6 +1,6 @@
 # A small, fast TASS classifier: scratch.yaml's encoder learns from an average of MiniLM and TF-IDF, and is exported in int8.
 stages:
-  tass-data: # the official dev split is scored as test; a part held out of train does the choosing
+  tass-data: # the official dev split is scored as test, and a part held out of train chooses the model
     kind: dataset
     train:
       es: $TUITBERT_DATA/tass2019/es/*_train.xml
@@ -28,7 +28,7 @@ stages:
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
     context: true # the topic
 
-  tweets: # of the benchmark's tweets the more conversational half, and the tasks' own training texts
+  tweets: # the more conversational half of the benchmarks' tweets, and the tasks' own training texts
     kind: corpus
     files:
       - $TUITBERT_DATA/tweets/emoji_masked.jsonl.gz
@@ -63,7 +63,7 @@ stages:
     lr: 0.00006
     weight_averaging: 0.98
   tass-tfidf: { kind: classify, data: tass-data, method: tfidf }
-  minilm-int8: { kind: export, model: tass-minilm, precision: int8, corpus: tweets } # labels the corpus sooner
+  minilm-int8: { kind: export, model: tass-minilm, precision: int8, corpus: tweets } # in int8 it labels the corpus faster
   teacher: { kind: classify, data: tass-data, method: average, members: [minilm-int8, tass-tfidf], member_weights: [3, 2] }
 
   student: &student

@@ -1,14 +1,14 @@
-# The run behind docs/results.md, sized for two CPU cores.
+# The default pipeline on real data, sized for two CPU cores: a BERT with next-sentence pairs under ZeRO with LAMB.
 stages:
   tass-data:
     kind: dataset
-    train: &tass-train
+    train:
       es: $TUITBERT_DATA/tass2019/es/*_train.xml
       cr: $TUITBERT_DATA/tass2019/cr/*_train.xml
       pe: $TUITBERT_DATA/tass2019/pe/*_train.xml
       uy: $TUITBERT_DATA/tass2019/uy/*_train.xml
       mx: $TUITBERT_DATA/tass2019/mx/*_train.xml
-    dev: &tass-dev
+    dev:
       es: $TUITBERT_DATA/tass2019/es/*_dev.xml
       cr: $TUITBERT_DATA/tass2019/cr/*_dev.xml
       pe: $TUITBERT_DATA/tass2019/pe/*_dev.xml
@@ -17,9 +17,6 @@ stages:
     test:
       es: $TUITBERT_DATA/tass2019/es/test.csv
       cr: $TUITBERT_DATA/tass2019/cr/*_test.xml
-
-  # To report the official dev split, a part held out of train must do the choosing.
-  tass-held-out: { kind: dataset, train: *tass-train, test: *tass-dev }
 
   irosva-data:
     kind: dataset
@@ -55,27 +52,3 @@ stages:
   tass: { kind: classify, data: tass-data, encoder: encoder }
   irosva: { kind: classify, data: irosva-data, encoder: encoder }
   news: { kind: summarize, data: news-data, encoder: encoder }
-
-  tass-first: &tuning { kind: classify, data: tass-held-out, encoder: encoder }
-  tass-mean: { <<: *tuning, pooling: mean }
-  tass-max: { <<: *tuning, pooling: max }
-  tass-label: { <<: *tuning, pooling: label }
-  tass-frozen: { <<: *tuning, frozen_layers: 2 }
-  tass-mix: { <<: *tuning, layer_mix: true, pooling: mean }
-  tass-decay: { <<: *tuning, layer_decay: 0.7 }
-  tass-averaged: { <<: *tuning, weight_averaging: 0.98 }
-  tass-bias: { <<: *tuning, tune_bias: true }
-
-  tass-why: &why
-    kind: explain
-    classifier: tass
-    data: tass-data
-    lexicons:
-      polarity: [$TUITBERT_DATA/lexicons/*/*.lex, $TUITBERT_DATA/lexicons/*/*.xml]
-      positive: $TUITBERT_DATA/lexicons/isol/positivas_mejorada.csv
-      negative: $TUITBERT_DATA/lexicons/isol/negativas_mejorada.csv
-      shifters: $TUITBERT_DATA/lexicons/shifters/negators_es.txt
-      intensifiers: [$TUITBERT_DATA/lexicons/shifters/booster_es.txt, $TUITBERT_DATA/lexicons/shifters/int_*]
-    ablation_rows: 200
-    head_sets: 64
-  irosva-why: { <<: *why, classifier: irosva, data: irosva-data }

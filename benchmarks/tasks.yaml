@@ -1,5 +1,5 @@
-# Humour, its rating and its targets (HAHA 2021), and entities (xLiMe). docs/tasks.md has the scores.
-# The dev files are scored as test; a part held out of train does the choosing.
+# Humour, its rating and its targets (HAHA 2021), and entities (xLiMe).
+# The dev files are scored as test, and a part held out of train chooses the model.
 stages:
   humour-data: &haha
     kind: dataset

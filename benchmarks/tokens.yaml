@@ -1,4 +1,4 @@
-# Tweets in a vocabulary of the usual size, for throughput.py on a larger model.
+# Tweets encoded with a vocabulary of the usual size, for running throughput.py on a larger model.
 stages:
   tweets: { kind: corpus, files: $TUITBERT_DATA/tweets/*.jsonl.gz }
   vocab-30k: { kind: tokenizer, corpus: tweets, vocab_size: 30000 }

@@ -1,4 +1,4 @@
-# Your encoder against BETO, RoBERTuito and multilingual BERT, each with the same search and seeds. Set the paths
+# Compares your encoder with BETO, RoBERTuito and multilingual BERT, using the same search and seeds. Set the paths
 # (they are relative to this file) and your encoder's REF, then:
 #
 #   tuitbert submit compare-encoders.yaml --site site.yaml    # each search is a job array
@@ -6,7 +6,7 @@
 stages:
   task-data:
     kind: dataset
-    train: [data/train.tsv] # a part of it is held out to choose with
+    train: [data/train.tsv] # a part of it is held out as the dev split
     test: [data/test.tsv]
 
   own: &tuning

@@ -1,13 +1,13 @@
-# An encoder from your own tweets, with the settings that did best on small pilots, and a classifier from it. Point the
+# Pretrains a ModernBERT with Muon on your own tweets, and fine-tunes a classifier from it. Point the
 # paths at your files (they are relative to this one), fit the resources to your cluster, and submit:
 #
 #   tuitbert submit modern-base.yaml --site site.yaml
 #
-# It has not been run at this size, so it sweeps its own rate, and probes the task as it goes.
+# It has not been run at this size, so it sweeps the learning rate and probes the task during training.
 stages:
   task-data:
     kind: dataset
-    train: [data/train.tsv] # a part of it is held out to choose with
+    train: [data/train.tsv] # a part of it is held out as the dev split
     test: [data/test.tsv]
     resources: { cpus: 1, memory: 8G, time: "00:30:00" }
 

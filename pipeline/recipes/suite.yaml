@@ -1,8 +1,8 @@
-# Encoders on sentiment, irony, humour, entities and parts of speech. It trains what the store lacks, and prints a table:
+# Compares encoders on sentiment, irony, humour, entities and parts of speech, training only what the store lacks:
 #
 #   tuitbert compare --suite suite --data FOLDER ENCODER...
 #
-# FOLDER is laid out as docs/benchmark-data.md says. On a cluster, set TUITBERT_DATA to it and first queue the runs:
+# FOLDER is laid out as benchmarks/README.md says. On a cluster, set TUITBERT_DATA to it and first queue the runs:
 #
 #   tuitbert submit suite --site site.yaml --set "encoders=[ENCODER, ...]"
 #
