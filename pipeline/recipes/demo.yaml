@@ -24,7 +24,7 @@ stages:
 
   demo-tweets:
     kind: corpus
-    files: [demo-data/tweets.jsonl]
+    files: [demo-data/tweets.jsonl, demo-data/sentiment-train.tsv] # a task's own texts help; their labels are not read
     exclude: [demo-sentiment-data, demo-irony-data] # their dev and test tweets stay out of pretraining
 
   demo-vocab: # WordPiece, with the tweet normalisation inside it
@@ -47,26 +47,28 @@ stages:
     pair_objective: next-sentence # does the second part follow the first? Or order, none
     optimizer: { name: lamb, lr: 0.01 } # or adamw, muon
     schedule: { name: linear } # or cosine, noam, warmup-stable-decay
-    batch_size: 32 # sequences per step, over all processes
-    steps: 150 # or epochs
+    batch_size: 16 # sequences per step, over all processes
+    steps: 100 # or epochs
     probes: [demo-sentiment-data] # a linear probe is scored during training, to show whether it helps the task
     resources: # how the result is computed, never which result
       zero_stage: 2 # DeepSpeed shards the optimizer state and the gradients across the processes
-      # processes: 2 # by default one for each GPU, or one on a CPU; never more than the visible GPUs
+      # processes: 2 # the default is one for each GPU, or one on a CPU
       checkpoint_every: 50
       log_every: 10
 
   demo-sentiment:
     kind: classify
     data: demo-sentiment-data
-    encoder: demo-encoder # or demo-encoder@step100, a folder, or hub:org/name
-    epochs: 8
+    encoder: demo-encoder # or demo-encoder@step50, a folder, or hub:org/name
+    epochs: 14
+    dropout: 0 # so short a training underfits
 
   demo-irony:
     kind: classify
     data: demo-irony-data
     encoder: demo-encoder
     epochs: 8
+    dropout: 0
 
   demo-news:
     kind: summarize
