@@ -1,119 +1,194 @@
-"""What `train` and `shares` make of 150 random labels, over many draws.
+"""Measure what `train` and `shares` achieve with 150 random labels, over many draws.
 
     TUITBERT_DATA=data python benchmarks/few_labels.py tass
 
-Labels are drawn from the train files. Models are scored on TASS 2020's dev files, or on IroSvA's test files. Shares
-are those of the train files, whole and by variant, and of the files scored.
+Labels are drawn from the train files, and models are scored on TASS 2020's dev files or on IroSvA's test files. This
+runs the code behind the two commands in one process, without saving models, so that each text is embedded only once.
 """
 
 import argparse
+import json
+import os
+import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from draws import LABELS, draw, pooled, task
-from in_process import MINILM, examples, folds_of, logits_of
 from scipy.special import softmax
 
+from tuitbert.core.stage import Context
+from tuitbert.corpus import dataset
+from tuitbert.corpus.gold import GoldReader
 from tuitbert.corpus.minhash import text_keys
 from tuitbert.corpus.readers import Record
-from tuitbert.finetune.classify.selection import dev_score
-from tuitbert.finetune.exposure import Exposure
+from tuitbert.corpus.settings import DatasetSettings
+from tuitbert.finetune.classify.cross_validation import CrossValidation
+from tuitbert.finetune.classify.examples import Examples
+from tuitbert.finetune.classify.selection import selection_score
+from tuitbert.finetune.classify.settings import ClassifySettings
+from tuitbert.finetune.classify.training import distributed_trainer
+from tuitbert.finetune.contamination import SeenData
+from tuitbert.finetune.splits import load_splits
 from tuitbert.inference.classifier import Classifier, Contexts, Floats
 from tuitbert.labelling.prevalence import estimate_prevalence
 from tuitbert.labelling.quantifiers import LabelledSample, adjusted_count, prediction_powered
-from tuitbert.labelling.recipe import classifier_stage, sentiment_phrases
+from tuitbert.labelling.recipe import DEFAULT_ENCODER, classifier_stage, sentiment_phrases
 from tuitbert.labelling.validation import ValidationSet
-from tuitbert.scoring.calibration import reliability
+from tuitbert.pipeline.hub.models import model_snapshot
+from tuitbert.scoring.calibration import reliability_diagram
 from tuitbert.scoring.classification import classification_scores
 from tuitbert.tasks.single_label import SingleLabel
 
+Variants = dict[str, list[Record]]
 
-class Remembered(Classifier):
+
+class PrecomputedClassifier(Classifier):
+    """A classifier that looks up logits which were computed before."""
+
     def __init__(self, labels: list[str], logits: dict[str, Floats]) -> None:
-        self.task, self.known = SingleLabel(labels), logits
+        self.task, self.by_text = SingleLabel(labels), logits
 
     def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
-        return np.array([self.known[text] for text in texts])
+        return np.array([self.by_text[text] for text in texts])
+
+
+def read_task(name: str) -> tuple[Variants, Variants]:
+    """Return the train and test rows of each variant. IroSvA's Mexican test file has no labels, so it is left out."""
+    data = Path(os.environ["TUITBERT_DATA"])
+    if name == "tass":
+        paths = sorted(data.glob("tass2020/task1/train/*.tsv"))
+        test = {path.stem: read(path.parents[1] / "dev" / path.name) for path in paths}
+        return {path.stem: read(path) for path in paths}, test
+    stems = {variant: data / f"irosva2019/irosva.{variant}" for variant in ("cu", "es")}
+    test = {variant: read(f"{stem}.test.csv", f"{stem}.test.truth.csv") for variant, stem in stems.items()}
+    return {variant: read(f"{stem}.training.csv") for variant, stem in stems.items()}, test
+
+
+def read(path: Path | str, *gold: str) -> list[Record]:
+    return list(GoldReader(map(Path, gold)).texts(Path(path)))
+
+
+def concatenate(variants: Variants) -> list[Record]:
+    return [record for records in variants.values() for record in records]
+
+
+def to_examples(rows: list[Record], labels: list[str]) -> Examples:
+    return Examples(SingleLabel(labels), [row.text for row in rows], None, [row.label for row in rows])
+
+
+@contextmanager
+def cross_validation(rows: list[Record], stage: dict[str, Any]) -> Iterator[CrossValidation]:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (folder / "rows.jsonl").write_text("".join(json.dumps({"text": r.text, "label": r.label}) + "\n" for r in rows))
+        context = Context("benchmark", folder, folder)
+        dataset.run(DatasetSettings(train=str(folder / "rows.jsonl")), context)
+        settings = ClassifySettings(**{key: value for key, value in stage.items() if key != "kind"})
+        with distributed_trainer(settings, context) as trainer:
+            yield CrossValidation(settings, load_splits(temporary, "label"), trainer)
+
+
+def fit_predict(folds: CrossValidation, settings: ClassifySettings, train: Examples, test: Examples) -> Floats:
+    name = Path(tempfile.mkdtemp(dir=folds.trainer.context.work)).name
+    return folds.trainer.held_out_logits(name, settings, train, test)
+
+
+def score_each_method(folds: CrossValidation, test: Examples, has_phrases: bool) -> dict[str, float]:
+    """Return the macro-F1 of each method that `train` tries, without calibration."""
+    train = folds.train_examples
+    runs = {trial.method: (trial, train) for trial in folds.trials}
+    if has_phrases:
+        runs |= {f"{trial.method} without phrases": (trial.changed(phrases={}), train) for trial in folds.trials[:2]}
+        runs["phrases alone"] = folds.trials[0], train.sample(0)
+    return {f"macro-F1 of {name}": selection_score(fit_predict(folds, *run, test), test) for name, run in runs.items()}
+
+
+def score_intervals(
+    model: Classifier, validation: ValidationSet, sample: LabelledSample, variants: Variants, test: list[Record]
+) -> dict[str, float]:
+    """Return how often the prevalence intervals contain the truth, and their mean half-width."""
+    labels, pool = list(model.task.names), concatenate(variants)
+    groups = [variant for variant, records in variants.items() for _ in records]
+    probabilities = validation.out_of_sample_proba(model, pool)
+    whole, *by_variant = estimate_prevalence(pool, probabilities, validation, groups)
+    [on_test] = estimate_prevalence(test, validation.out_of_sample_proba(model, test), validation)
+    without_own_labels = [
+        (adjusted_count(sample, probabilities[np.array(groups) == variant], probabilities.mean(axis=0)), records)
+        for variant, records in variants.items()
+    ]
+    # With uniform probabilities the model adds nothing, which gives the estimate from the labels alone.
+    uniform, size = np.full((len(pool), len(labels)), 1 / len(labels)), len(validation.records)
+    targets = to_examples(validation.records, labels).targets
+    labels_alone = prediction_powered(LabelledSample(uniform[:size], targets, np.ones(size, bool)), uniform)
+    estimates = {
+        "the train files": [(whole.prevalence, pool)],
+        "the train files, from the labels alone": [(labels_alone, pool)],
+        "the test files": [(on_test.prevalence, test)],
+        "each variant": [(group.prevalence, variants[group.name]) for group in by_variant],
+        "each variant, without labels of its own": without_own_labels,
+    }
+    figures = {}
+    for name, pairs in estimates.items():
+        truth = np.array([np.bincount(to_examples(records, labels).targets) / len(records) for _, records in pairs])
+        _, low, high = np.array([estimate for estimate, _ in pairs]).swapaxes(0, 1)
+        figures[f"shares of {name}: coverage"] = ((low <= truth) & (truth <= high)).mean()
+        figures[f"shares of {name}: half-width"] = 50 * (high - low).mean()
+    return figures
+
+
+def measure_draw(rows: list[Record], variants: Variants, test_rows: list[Record], encoder: str) -> dict[str, float]:
+    labels = sorted({row.label for row in test_rows})
+    test, everything = to_examples(test_rows, labels), to_examples(test_rows + concatenate(variants), labels)
+    phrases = sentiment_phrases(labels)
+    with cross_validation(rows, classifier_stage("data", len(rows), encoder, phrases)) as folds:
+        out_of_fold, choice = folds.nested_out_of_fold_logits(folds.trials), folds.select(folds.trials)
+        train = folds.train_examples
+        logits = choice.adjustment(fit_predict(folds, choice.settings, train, everything))
+        by_method = score_each_method(folds, test, bool(phrases))
+    test_logits = logits[: len(test_rows)]
+    true_score = selection_score(test_logits, test)
+    unseen = np.flatnonzero(~np.isin(everything.texts, [*train.texts, *test.texts]))
+    in_distribution = selection_score(logits[unseen], everything.take(unseen))
+    printed = classification_scores(out_of_fold.argmax(axis=1).tolist(), folds.examples.targets.tolist())
+    low, high = printed["intervals"]["macro_f1"]
+
+    labelled = [Record(0, None, text, label) for text, label in zip(train.texts, folds.rows["label"], strict=True)]
+    validation = ValidationSet(labelled, softmax(out_of_fold, axis=1), labels, SeenData())
+    vars(validation)["training_keys"] = frozenset(text_keys(train.texts))  # there is no stored model to ask
+    sample = LabelledSample(softmax(out_of_fold, axis=1), train.targets, np.zeros(len(labelled), bool))
+    model = PrecomputedClassifier(labels, dict(zip(everything.texts, logits, strict=True)))
+    return {
+        "macro-F1 of what train picks": true_score,
+        **by_method,
+        "printed score minus the true score": printed["macro_f1"] - true_score,
+        "printed score minus that on the rest of the train files": printed["macro_f1"] - in_distribution,
+        "printed interval contains the true score": low <= true_score <= high,
+        "calibration error": reliability_diagram(softmax(test_logits, axis=1), test.targets)["error"],
+        **score_intervals(model, validation, sample, variants, test_rows),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=["tass", "irosva"])
     parser.add_argument("--draws", type=int, default=20)
-    parser.add_argument("--labels", type=int, default=LABELS)
+    parser.add_argument("--labels", type=int, default=150)
+    parser.add_argument("--encoder", help="a model's folder, in place of the default encoder of train")
     options = parser.parse_args()
-    variants, scored = task(options.task)
-    figures = defaultdict(list)
-    for number in range(options.draws):
-        result = one_draw(draw(pooled(variants), number, options.labels), variants, pooled(scored))
-        scores = (f"{name[12:]} {value:.1f}" for name, value in result.items() if name.startswith("macro-F1 of "))
-        print(f"draw {number}:", "; ".join(scores), flush=True)
+    encoder = options.encoder or str(model_snapshot(DEFAULT_ENCODER, weights=True))
+    variants, test = read_task(options.task)
+    pool, figures = concatenate(variants), defaultdict(list)
+    for seed in range(options.draws):
+        rows = [pool[row] for row in np.random.default_rng(seed).choice(len(pool), options.labels, replace=False)]
+        result = measure_draw(rows, variants, concatenate(test), encoder)
+        print(f"draw {seed}: macro-F1 {result['macro-F1 of what train picks']:.1f}", flush=True)
         for name, value in result.items():
             figures[name].append(value)
     for name, values in figures.items():
         print(f"{name:64} {np.mean(values):7.3f} ± {np.std(values):.3f}")
-
-
-def one_draw(rows: list[Record], variants: dict[str, list[Record]], scored: list[Record]) -> dict[str, float]:
-    labels, pool = sorted({row.label for row in scored}), pooled(variants)
-    test, everything, phrases = examples(scored, labels), examples(scored + pool, labels), sentiment_phrases(labels)
-    with folds_of(rows, classifier_stage("data", len(rows), MINILM, phrases)) as folds:
-        honest, choice = folds.nested_out_of_fold_logits(folds.trials), folds.select(folds.trials)
-        winner, train = choice.settings, folds.train_examples
-        logits = choice.adjustment(logits_of(folds, winner, train, everything))
-        held_out = softmax(honest, axis=1)
-        others = {trial.method: (trial, train) for trial in folds.trials}
-        first = folds.trials[0]
-        others |= {f"prototypes, {name}": (first.changed(distance=name), train) for name in ("euclidean", "hyperbolic")}
-        if phrases:
-            others |= {f"{each.method}, no phrases": (each.changed(phrases={}), train) for each in folds.trials[:2]}
-            one_each, nothing = {label: texts[:1] for label, texts in phrases.items()}, train.sample(0)
-            others |= {"phrases alone": (first, nothing), "one phrase each": (first.changed(phrases=one_each), nothing)}
-        by_method = {name: dev_score(logits_of(folds, *each, test), test, "macro_f1") for name, each in others.items()}
-    true = dev_score(logits[: len(scored)], test, "macro_f1")
-    rest = np.flatnonzero(~np.isin(everything.texts, [*train.texts, *test.texts]))
-    at_home = dev_score(logits[rest], everything.take(rest), "macro_f1")
-    printed = classification_scores(honest.argmax(axis=1).tolist(), folds.examples.targets.tolist())
-    low, high = printed["intervals"]["macro_f1"]
-    figures = {
-        "macro-F1 of what train picks": true,
-        **{f"macro-F1 of {name}": score for name, score in by_method.items()},
-        **{f"picks {trial.method}": trial == winner for trial in folds.trials},
-        "printed score less the true one": printed["macro_f1"] - true,
-        "printed score less that on the rest of the train files": printed["macro_f1"] - at_home,
-        "printed interval holds the true score": low <= true <= high,
-        "calibration error": reliability(softmax(logits[: len(scored)], axis=1), test.targets)["error"],
-    }
-    own = [Record(0, None, text, label) for text, label in zip(train.texts, folds.rows["label"], strict=True)]
-    validation = ValidationSet(own, held_out, labels, Exposure())
-    vars(validation)["training_keys"] = frozenset(text_keys(train.texts))  # there is no stored model to ask
-    model, names = Remembered(labels, dict(zip(everything.texts, logits, strict=True))), []
-    for variant, records in variants.items():
-        names += [variant] * len(records)
-    answers = validation.out_of_sample_proba(model, pool)
-    whole, *groups = estimate_prevalence(pool, answers, validation, names)
-    [elsewhere] = estimate_prevalence(scored, validation.out_of_sample_proba(model, scored), validation)
-    sample = LabelledSample(held_out, train.targets, np.zeros(len(own), bool))
-    borrowed = [
-        (adjusted_count(sample, answers[np.array(names) == variant], answers.mean(axis=0)), records)
-        for variant, records in variants.items()
-    ]
-    blank = np.full((len(pool), len(labels)), 1 / len(labels))
-    alone = prediction_powered(LabelledSample(blank[: len(own)], train.targets, np.ones(len(own), bool)), blank)
-    intervals = {
-        "the train files": [(whole.prevalence, pool)],
-        "the train files, from the labels alone": [(alone, pool)],
-        "each variant": [(group.prevalence, variants[group.name]) for group in groups],
-        "each variant, without labels of its own": borrowed,
-        "the files scored": [(elsewhere.prevalence, scored)],
-    }
-    for name, pairs in intervals.items():
-        truth = np.array([np.bincount(examples(records, labels).targets) / len(records) for _, records in pairs])
-        _, low, high = np.array([shares for shares, _ in pairs]).swapaxes(0, 1)
-        figures[f"shares of {name}: hold the truth"] = ((low <= truth) & (truth <= high)).mean()
-        figures[f"shares of {name}: half-width"] = 50 * (high - low).mean()
-    return figures
 
 
 if __name__ == "__main__":

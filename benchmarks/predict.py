@@ -1,9 +1,9 @@
-"""`tuitbert predict` against the transformers pipeline, on the same weights and tweets.
+"""Compare `tuitbert.predict` with the transformers pipeline, on the same weights and tweets.
 
     python benchmarks/predict.py "$(tuitbert path tass)" tweets.jsonl
 
-Ours is the whole command but for its imports: it loads the model, reads the file and writes JSON lines. The pipeline
-is already loaded, and is handed a list. The contestants take turns, so that drift hits all alike.
+Our time covers loading the model, reading the file and writing JSON lines. The pipeline is already loaded, and is given
+a list. The candidates take turns, so that drift affects all alike.
 """
 
 import argparse
@@ -18,8 +18,8 @@ from statistics import median
 from timing import as_a_worker, machine, ratio, seconds_of
 from transformers import pipeline
 
+import tuitbert
 from tuitbert.corpus.readers import read_records
-from tuitbert.pipeline.cli import app
 
 
 def main() -> None:
@@ -36,20 +36,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(folder) / "in.jsonl", Path(folder) / "out.jsonl"
         source.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-        contestants = {
-            "pipeline, as it comes": partial(stock, texts),
+        candidates = {
+            "pipeline, default": partial(stock, texts),
             **{f"pipeline, batch_size={size}": partial(stock, texts, batch_size=size) for size in (4, 8, 16, 64)},
-            "tuitbert predict": partial(
-                app, ["predict", options.model, str(source), "-o", str(output)], standalone_mode=False
-            ),
+            "tuitbert predict": partial(tuitbert.predict, options.model, source, output=output),
         }
-        contestants["tuitbert predict"]()
+        candidates["tuitbert predict"]()
         ours = [json.loads(line)["label"] for line in output.read_bytes().splitlines()]
         agreeing = sum(label == each["label"] for label, each in zip(ours, stock(texts, batch_size=8), strict=True))
-        rounds = [[len(texts) / seconds_of(work) for work in contestants.values()] for _ in range(options.rounds)]
+        rounds = [[len(texts) / seconds_of(work) for work in candidates.values()] for _ in range(options.rounds)]
 
     print(f"{len(texts)} tweets, {machine()}; {agreeing} labels agree")
-    speeds = dict(zip(contestants, zip(*rounds, strict=True), strict=True))
+    speeds = dict(zip(candidates, zip(*rounds, strict=True), strict=True))
     for name, measured in speeds.items():
         against = f"tuitbert is {ratio(speeds['tuitbert predict'], measured)}" if "pipeline" in name else ""
         print(f"{name:26}{median(measured):8,.0f} tweets/s  {against}")

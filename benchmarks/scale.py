@@ -1,9 +1,9 @@
-"""Time and peak memory of the data stages at two sizes, and what they imply for 500 million tweets.
+"""Measure the time and peak memory of the data stages at two sizes, and extrapolate to 500 million tweets.
 
     python benchmarks/scale.py TWEETS.jsonl.gz...
 
-The tweets are made up, so that all are distinct at any size: words drawn at random from the given files, in tweets of
-their lengths. Each stage is timed as a whole `tuitbert run`, and its memory is the sum over all its processes.
+The tweets are synthetic, so that all are distinct at any size. Their words and lengths are drawn at random from the
+given files. Each stage is timed as a whole `tuitbert run`, and its memory is the sum over all its processes.
 """
 
 import argparse
@@ -25,12 +25,12 @@ import pyarrow.compute as pc
 import yaml
 from tokenizers import Tokenizer
 
-from tuitbert.core.arrow import Rows
+from tuitbert.core.arrow import ArrowShards
 from tuitbert.core.parallel import usable_cores
 from tuitbert.corpus.readers import read_records
-from tuitbert.pipeline.commands.common import print_table
+from tuitbert.pipeline.cli.printing import print_table
+from tuitbert.pipeline.garbage import size_of
 from tuitbert.pipeline.store.store import Store
-from tuitbert.pipeline.store.upkeep import size_of
 from tuitbert.pretrain.data.encode import BATCH_TWEETS
 
 GROWTH, GOAL = 10, 500_000_000
@@ -45,7 +45,7 @@ class Cost(NamedTuple):
 
 
 def write_dumps(sources: list[Path], folder: Path, size: int) -> list[str]:
-    """Enough files for the larger size; the first FILES_PER_SIZE of them make the smaller."""
+    """Write enough files for the larger size. The first FILES_PER_SIZE of them make the smaller size."""
     texts = [record.text or "" for path in sources for record in islice(read_records(path), 20_000)]
     split = pc.utf8_split_whitespace(pa.array(texts))
     words, lengths = split.flatten(), np.maximum(pc.list_value_length(split).to_numpy(), FEWEST_WORDS)
@@ -87,9 +87,9 @@ def measure(files: list[str], store: Store, sample: int, memory: str | None) -> 
 
 
 def bare_rate(store: Store) -> float:
-    """Tweets a second through the library's quickest batch call, given the texts that `encode` has to read."""
+    """Return the tweets per second of the tokenizer's fastest batch call, on the texts that `encode` reads."""
     tokenizer = Tokenizer.from_file(str(store.resolve("tokenizer").folder / "tokenizer.json"))
-    corpus = Rows(store.resolve("corpus").folder)
+    corpus = ArrowShards(store.resolve("corpus").folder)
     texts = [text for batch in corpus.batches() for name in ("text", "parent") for text in batch[name].to_pylist()]
     texts = list(filter(None, texts))
     began = time.monotonic()

@@ -1,9 +1,9 @@
-"""An export under `tuitbert predict`, against the transformers pipeline on a larger model, on one core.
+"""Compare `tuitbert predict` on an export with the transformers pipeline on a larger model, using one core.
 
     python benchmarks/ship.py "$(tuitbert path tass-small)" "$(tuitbert path tass-minilm)" TWEETS...
 
-Ours is the whole command: it starts, reads a file and writes JSON lines. The pipeline is already loaded, is handed a
-list, and has the batch size that did best in a trial. They take turns, so that drift hits both alike. This process
+Our time covers the whole command, which starts, reads a file and writes JSON lines. The pipeline is already loaded, is
+given a list, and uses its fastest batch size. The two take turns, so that drift affects both alike. This process
 imports nothing heavy, because a child's peak memory starts from its parent's.
 """
 
@@ -19,8 +19,8 @@ from pathlib import Path
 from statistics import median
 from subprocess import DEVNULL, PIPE, Popen
 
+from tuitbert.core.stage import WORKER_ENVIRONMENT
 from tuitbert.corpus.readers import read_records
-from tuitbert.pipeline.run.variables import WORKER_ENVIRONMENT
 
 BATCH_SIZES, TRIAL_TWEETS = (1, 4, 8, 16, 32, 64), 128
 STOCK = """
@@ -32,24 +32,24 @@ for texts, size in map(json.loads, sys.stdin):
 """
 
 
-class Contestant(Popen):
+class TimedProcess(Popen):
     def __init__(self, *arguments: str | Path) -> None:
         self.began = time.perf_counter()
         super().__init__([sys.executable, "-P", *arguments], stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True)
 
     def ask(self, line: str) -> float:
-        """The seconds until it answers."""
+        """Send a line, and return the seconds until the answer."""
         began = time.perf_counter()
         print(line, file=self.stdin, flush=True)
         if not self.stdout.readline():
             sys.exit(f"This failed: {self.args}")
         return time.perf_counter() - began
 
-    def age(self) -> float:
+    def elapsed(self) -> float:
         return time.perf_counter() - self.began
 
     def finish(self) -> float:
-        """Its peak memory, in MB."""
+        """Wait for the process to end, and return its peak memory in MB."""
         self.stdin.close()
         _, self.returncode, usage = os.wait4(self.pid, 0)
         if self.returncode:
@@ -58,15 +58,15 @@ class Contestant(Popen):
 
 
 def megabytes(folder: Path) -> float:
-    """Of what a user downloads."""
+    """Return the size of the files that a user downloads."""
     patterns = ("*.safetensors", "onnx/*", "tokenizer*.json", "config.json", "domain.json", "*.py")
     return sum(path.stat().st_size for pattern in patterns for path in folder.glob(pattern)) / 1e6
 
 
 def first_answer(export: Path, text: str) -> float:
-    command = Contestant("-m", "tuitbert", "predict", export)
+    command = TimedProcess("-m", "tuitbert", "predict", export)
     command.ask(" ".join(text.split()))
-    seconds = command.age()
+    seconds = command.elapsed()
     command.finish()
     return seconds
 
@@ -84,9 +84,9 @@ def main() -> None:
     pool = [record.text or "" for path in options.files for record in islice(read_records(path), 2000)]
     texts = random.Random(0).choices(pool, k=options.tweets)
 
-    stock = Contestant("-c", STOCK, options.teacher)
+    stock = TimedProcess("-c", STOCK, options.teacher)
     stock.ask(json.dumps([texts[:1], 1]))
-    starts = stock.age(), median(first_answer(options.export, text) for text in texts[:5])
+    starts = stock.elapsed(), median(first_answer(options.export, text) for text in texts[:5])
     trial = {size: TRIAL_TWEETS / stock.ask(json.dumps([texts[:TRIAL_TWEETS], size])) for size in BATCH_SIZES}
     best, ours, theirs, peaks = max(trial, key=trial.get), [], [], []
     with tempfile.TemporaryDirectory() as folder:
@@ -94,9 +94,9 @@ def main() -> None:
         source.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
         for turn in range(options.rounds):
             theirs.append(len(part := texts[turn::30]) / stock.ask(json.dumps([part, best])))
-            command = Contestant("-m", "tuitbert", "predict", options.export, source, "-o", output)
+            command = TimedProcess("-m", "tuitbert", "predict", options.export, source, "-o", output)
             peaks.append(command.finish())
-            ours.append(len(output.read_bytes().splitlines()) / command.age())
+            ours.append(len(output.read_bytes().splitlines()) / command.elapsed())
 
     ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
     print("The pipeline's trial:", ", ".join(f"{speed:.0f} a second at {size}" for size, speed in trial.items()))

@@ -1,65 +1,102 @@
-"""Writes reference.md from the settings classes: `python docs/generate_reference.py`."""
+"""Write reference.md from the settings classes: `python docs/generate_reference.py`."""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from tuitbert.core.settings import Resources, TrainingResources
-from tuitbert.finetune.classify.settings import METHODS, combined_settings
+from tuitbert.finetune.classify.settings import METHODS, combined_settings, methods_taking
 from tuitbert.pipeline.kinds import KINDS
+from tuitbert.pretrain.settings import OPTIMIZERS, OptimizerSettings
 from tuitbert.slurm.site import Site
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """\
 # Recipe and site keys
 
-Generated from the settings classes by `python docs/generate_reference.py`. A dotted key such as `optimizer.lr` is
-nested in YAML, and written with the dot after `--set`. [Recipes](recipes.md) explains the file as a whole.
+This page is generated from the settings classes by `python docs/generate_reference.py`. A dotted key such as
+`optimizer.lr` is nested in YAML, and written with the dot after `--set`. [Recipes](recipes.md) explains the whole file.
 """
 
 
-def rows(model: type[BaseModel], prefix: str = "", described: type[BaseModel] = BaseModel) -> Iterator[str]:
+def literal(value: Any) -> str:
+    return json.dumps(value).strip('"')
+
+
+def row(key: str, field: FieldInfo, remark: str = "") -> str:
+    if field.is_required():
+        default = "required"
+    else:
+        default = "" if field.default in (None, [], {}) else f"`{literal(field.default)}`"
+    meaning = " ".join(str(field.description).split())
+    for annotation in (field.annotation, *get_args(field.annotation)):
+        if get_origin(annotation) is Literal:
+            meaning += " One of " + ", ".join(f"`{each}`" for each in get_args(annotation)) + "."
+            break
+    return f"| `{key}` | {default} | {meaning}{remark} |"
+
+
+def rows(model: type[BaseModel], prefix: str = "", inherited: type[BaseModel] | None = None) -> Iterator[str]:
+    """Yield a row for each key of a model and its nested blocks, except the keys that `inherited` documents."""
     for name, field in model.model_fields.items():
-        if described is not BaseModel and name in described.model_fields:
+        if inherited and name in inherited.model_fields:
             continue
-        if isinstance(field.default, BaseModel):
-            shared = next(
-                (each for each in (TrainingResources, Resources) if isinstance(field.default, each)), BaseModel
-            )
+        if isinstance(field.default, OptimizerSettings):
+            yield from optimizer_rows(f"{prefix}{name}.")
+        elif isinstance(field.default, BaseModel):
+            shared = next((each for each in (TrainingResources, Resources) if isinstance(field.default, each)), None)
             yield from rows(type(field.default), f"{prefix}{name}.", shared)
-            continue
-        unset = field.default in (None, [], {})
-        default = (
-            "required" if field.is_required() else "" if unset else "`" + json.dumps(field.default).strip('"') + "`"
-        )
-        literals = [each for each in (field.annotation, *get_args(field.annotation)) if get_origin(each) is Literal]
-        choices = " One of " + ", ".join(f"`{each}`" for each in get_args(literals[0])) + "." if literals else ""
-        yield f"| `{prefix}{name}` | {default} | {' '.join(str(field.description).split())}{choices} |"
+        else:
+            yield row(prefix + name, field)
+
+
+def optimizer_rows(prefix: str) -> Iterator[str]:
+    """Yield the keys of all the optimizers, and name the optimizers that take a key if some do not."""
+    fields = {key: field for spec in OPTIMIZERS.values() for key, field in spec.settings.model_fields.items()}
+    for key, field in fields.items():
+        takers = [f"`{name}`" for name, spec in OPTIMIZERS.items() if key in spec.settings.model_fields]
+        yield row(prefix + key, field, f" Only for {', '.join(takers)}." if len(takers) < len(OPTIMIZERS) else "")
+
+
+def keys_by_method(combined: type[BaseModel]) -> str:
+    """Return a table of the keys that only some classifier methods take, with each method's own defaults."""
+    lines = ["These keys apply only to some methods. A method's own default is in brackets.", ""]
+    lines += ["| `method` | Keys |", "|---|---|"]
+    for name, method in METHODS.items():
+        keys = []
+        for key in sorted(key for key in method.options if len(methods_taking(key)) < len(METHODS)):
+            default = method.settings.model_fields[key].default
+            keys.append(
+                f"`{key}`" if default == combined.model_fields[key].default else f"`{key}` ({literal(default)})"
+            )
+        lines.append(f"| `{name}` | {', '.join(keys)} |")
+    return "\n".join([*lines, ""])
 
 
 def section(title: str, summary: str | None, lines: Iterator[str]) -> str:
-    required_first = sorted(lines, key=lambda line: ("| required |" not in line, "`resources." in line))
-    return "\n".join(
-        [f"## {title}", "", str(summary), "", "| Key | Default | Meaning |", "|---|---|---|", *required_first, ""]
-    )
+    required_first = sorted(lines, key=lambda line: ("| required |" not in line, "| `resources." in line))
+    header = [f"## {title}", "", str(summary), "", "| Key | Default | Meaning |", "|---|---|---|"]
+    return "\n".join([*header, *required_first, ""])
 
 
 def page() -> str:
-    models = {name: kind.settings for name, kind in KINDS.items()} | {"classify": combined_settings(*METHODS)}
-    kinds = (section(f"`{name}`", model.__doc__, rows(model)) for name, model in models.items())
+    parts = [INTRODUCTION]
+    for name, kind in KINDS.items():
+        model = combined_settings(*METHODS) if name == "classify" else kind.settings
+        parts.append(section(f"`{name}`", model.__doc__, rows(model)))
+        if name == "classify":
+            parts.append(keys_by_method(model))
     training = rows(TrainingResources, "resources.", Resources)
-    return "\n".join(
-        [
-            INTRODUCTION,
-            *kinds,
-            section("Resources of every stage", Resources.__doc__, rows(Resources, "resources.")),
-            section("Resources of training stages", "For pretraining and fine-tuning.", training),
-            section("Site file", Site.__doc__, rows(Site)),
-        ]
-    )
+    parts += [
+        section("Resources of every stage", Resources.__doc__, rows(Resources, "resources.")),
+        section("Resources of training stages", "These apply to pretraining and fine-tuning.", training),
+        section("Site file", Site.__doc__, rows(Site)),
+    ]
+    return "\n".join(parts)
 
 
 if __name__ == "__main__":

@@ -42,8 +42,14 @@ def write_example_files(folder):
         rows = [(row["text"], row["label"]) for row in csv.DictReader(file, delimiter="\t")][:90]
     tables = {
         "opinions.csv": [("opinion", "nota final"), *rows],
-        "hateval.tsv": [("text", "HS", "TR", "AG"), *((text, *(int(label == each) for each in ("N", "NEU", "P"))) for text, label in rows)],
-        "haha.csv": [("text", "humor_rating"), *((text, len(text) / 20 if label != "N" else "") for text, label in rows)],
+        "hateval.tsv": [
+            ("text", "HS", "TR", "AG"),
+            *((text, *(int(label == each) for each in ("N", "NEU", "P"))) for text, label in rows),
+        ],
+        "haha.csv": [
+            ("text", "humor_rating"),
+            *((text, len(text) / 20 if label != "N" else "") for text, label in rows),
+        ],
         "votes.csv": [("text", "ana", "luis", "eva"), *((text, label, label, "NEU") for text, label in rows)],
     }
     for name, table in tables.items():
@@ -156,3 +162,19 @@ def test_the_readme_lists_every_page():
 def test_the_reference_is_current():
     generator = runpy.run_path(ROOT / "docs/generate_reference.py")
     assert generator["PAGE"].read_text() == generator["page"](), "run python docs/generate_reference.py"
+
+
+def test_the_development_page_names_real_files_and_tables():
+    page = (ROOT / "docs/development.md").read_text()
+    assert [path for path in re.findall(r"`(\w+/[\w/]+\.py)`", page) if not (ROOT / path).is_file()] == []
+    for table, path in re.findall(r"`([A-Z_]+)` in `([\w/]+\.py)`", page):
+        assert re.search(rf"^{table}\b", (ROOT / path).read_text(), re.MULTILINE), table
+
+
+def test_the_demo_is_the_default_pipeline_and_learns(demo):
+    settings = demo.store.resolve("demo-encoder").record["settings"]
+    assert (settings["model"]["architecture"], settings["optimizer"]["name"]) == ("bert", "lamb")
+    assert (settings["objective"], settings["pair_objective"]) == ("masked", "next-sentence")
+    assert demo.metrics("demo-sentiment")["dev"]["all"]["macro_f1"] > 50  # three classes
+    summaries = demo.metrics("demo-news")["dev"]["all"]
+    assert summaries["rouge1"] > summaries["lead"]["rouge1"]
