@@ -1,6 +1,7 @@
 """Write reference.md from the settings classes: `python docs/generate_reference.py`."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -63,18 +64,17 @@ def optimizer_rows(prefix: str) -> Iterator[str]:
 
 
 def keys_by_method(combined: type[BaseModel]) -> str:
-    """Return a table of the keys that only some classifier methods take, with each method's own defaults."""
-    lines = ["These keys apply only to some methods. A method's own default is in brackets.", ""]
-    lines += ["| `method` | Keys |", "|---|---|"]
-    for name, method in METHODS.items():
-        keys = []
-        for key in sorted(key for key in method.options if len(methods_taking(key)) < len(METHODS)):
-            default = method.settings.model_fields[key].default
-            keys.append(
-                f"`{key}`" if default == combined.model_fields[key].default else f"`{key}` ({literal(default)})"
-            )
-        lines.append(f"| `{name}` | {', '.join(keys)} |")
-    return "\n".join([*lines, ""])
+    """Return a table of the keys that only some classifier methods take, and the methods' own defaults."""
+    groups, defaults = defaultdict(list), []
+    for key, field in combined.model_fields.items():
+        takers = methods_taking(key)
+        if len(takers) < len(METHODS):
+            groups[", ".join(f"`{name}`" for name in takers)].append(f"`{key}`")
+            own = {name: METHODS[name].settings.model_fields[key].default for name in takers}
+            if others := [f"`{literal(value)}` for `{name}`" for name, value in own.items() if value != field.default]:
+                defaults.append(f"The default `{key}` is {', '.join(others)}.")
+    table = (f"| {methods} | {', '.join(keys)} |" for methods, keys in groups.items())
+    return "\n".join(["| Methods | Keys that only they take |", "|---|---|", *table, "", *defaults, ""])
 
 
 def section(title: str, summary: str | None, lines: Iterator[str]) -> str:

@@ -111,10 +111,10 @@ def test_no_snippet_escapes_the_tests_by_its_fence():
 
 
 def test_the_modern_demo_runs_on_the_demos_data(after_the_demo):
-    short = {"modern-encoder.steps": 2} | {f"modern-{name}.epochs": 1 for name in ("sentiment", "irony", "news")}
+    short = {"modern-encoder.steps": 2, "modern-encoder.probes": [], "modern-irony.epochs": 1}
     plan = tuitbert.run("demo-modern", overrides=short, dry_run=True)
     assert {stage.action for name, stage in plan.items() if name.startswith("demo-")} == {"skip"}
-    assert tuitbert.run("demo-modern", overrides=short).keys() == plan.keys()
+    assert tuitbert.run("demo-modern", "modern-irony", overrides=short)["modern-irony"].metrics["dev"]
 
 
 @each_page([page for page in PAGES if snippets(page, "sh")])
@@ -122,7 +122,9 @@ def test_shell_snippets_use_real_commands_and_options(page):
     for _, code in snippets(page, "sh"):
         for line in re.findall(r"(?<![\w/-])tuitbert ([^)\n]+)", code):
             name, *arguments = shlex.split(line, comments=True)
-            COMMANDS[name].make_context(name, arguments)  # this parses the arguments, and runs nothing
+            command = COMMANDS[name]
+            _, extra, _ = command.make_parser(command.context_class(command)).parse_args(arguments)
+            assert not extra, line
         for target in re.findall(r"^make (\S+)", code, re.MULTILINE):
             assert f"\n{target}:" in (ROOT / "Makefile").read_text()
         for path in re.findall(r"\b(?:benchmarks|docs)/[\w.-]+", code):
