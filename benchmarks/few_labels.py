@@ -35,8 +35,9 @@ from tuitbert.finetune.splits import load_splits
 from tuitbert.inference.classifier import Classifier, Contexts, Floats
 from tuitbert.labelling.prevalence import estimate_prevalence
 from tuitbert.labelling.quantifiers import LabelledSample, adjusted_count, prediction_powered
-from tuitbert.labelling.recipe import DEFAULT_ENCODER, classifier_stage, sentiment_phrases
+from tuitbert.labelling.recipe import classifier_stage, sentiment_phrases
 from tuitbert.labelling.validation import ValidationSet
+from tuitbert.pipeline.api.labelling import DEFAULT_ENCODER
 from tuitbert.pipeline.hub.models import model_snapshot
 from tuitbert.scoring.calibration import reliability_diagram
 from tuitbert.scoring.classification import classification_scores
