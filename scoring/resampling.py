@@ -52,8 +52,8 @@ def permuted_differences(
     runs, counts = statistics
     second_runs = len(runs) - first_runs
     # Seeds are repeated until both systems have as many, which leaves each system's mean unchanged.
-    pairs = np.arange(lcm(first_runs, second_runs))
-    first, second = pairs % first_runs, first_runs + pairs % second_runs
+    pairs = range(lcm(first_runs, second_runs))
+    first, second = [pair % first_runs for pair in pairs], [first_runs + pair % second_runs for pair in pairs]
     change_per_swap = RowStatistics([runs[b] - runs[a] for a, b in zip(first, second, strict=True)], counts)
     sums, differences = statistics.sums()[:, None], []
     for size in _batch_sizes(PERMUTATIONS):

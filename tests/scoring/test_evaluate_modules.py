@@ -26,6 +26,11 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("evaluate")
 
 
+def forget_cached_scripts():
+    for name in [name for name in sys.modules if name.split(".")[0] == "evaluate_modules"]:
+        del sys.modules[name]
+
+
 @pytest.fixture
 def load(cache, monkeypatch):
     """Load a module by name. The test fails if anything creates a socket or looks up a host."""
@@ -40,7 +45,11 @@ def load(cache, monkeypatch):
     monkeypatch.setattr(socket.socket, "__init__", refuse)
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
     monkeypatch.setattr(evaluate.config, "HF_MODULES_CACHE", cache / "modules")
+    # Another test may have put the user's cache on the path, or imported scripts from it.
+    monkeypatch.syspath_prepend(cache / "modules")
+    forget_cached_scripts()
     yield lambda name, **options: evaluate.load(tuitbert.metric_path(name), cache_dir=str(cache), **options)
+    forget_cached_scripts()
     assert not attempts
 
 

@@ -24,6 +24,11 @@ LABELS, FILLERS = {"gusto": "feliz", "pena": "triste"}, ["hoy", "muy", "día", "
 NAMES = {"PER": ["@ana", "Pedro Sánchez"], "LOC": ["Madrid", "Lugo"]}
 TASKS = {"moods": "multi-label", "price": "regression", "names": "tagging"}
 READER_OPTIONS = {"moods": {"label_columns": list(LABELS)}, "price": {"columns": {"label": "price"}}, "names": {}}
+TRAINING = {
+    "moods": {"epochs": 16, "lr": 0.01, "batch_size": 30},
+    "price": {"epochs": 10, "lr": 0.005, "batch_size": 8},
+    "names": {"epochs": 5, "lr": 0.01, "batch_size": 16, "max_length": 12},
+}
 TEXTS = ["hoy feliz pero triste", "qué día", "ya Pedro Sánchez en Madrid, muy triste"]
 
 
@@ -65,8 +70,7 @@ def user(built, tmp_path_factory):
     for name, task in TASKS.items():
         files = {"train": held_out_file(name).replace("test", "train"), "test": held_out_file(name), "dev_share": 0.25}
         stages[f"{name}-data"] = {"kind": "dataset", "task": task, **files, **READER_OPTIONS[name]}
-        tuning = {"epochs": 6, "lr": 0.005, "batch_size": 8, "dropout": 0, "seeds": 2}
-        tuning |= {"names": {"max_length": 12}, "price": {"epochs": 16}, "moods": {"epochs": 16}}.get(name, {})
+        tuning = {"dropout": 0, "seeds": 2, **TRAINING[name]}
         stages[name] = {"kind": "classify", "data": f"{name}-data", "encoder": "tiny", **tuning}
     run_recipe(project.write(**stages))
     return project
