@@ -124,7 +124,7 @@ class ReadStats:
 
     counts: Counter[str]
     broken: Counter[str]  # by file
-    example: dict[str, str]  # of a broken line, by file
+    example: dict[str, str]  # the first broken line, by file
 
     @classmethod
     def from_blocks(cls, blocks: Iterable[Path] = ()) -> "ReadStats":

@@ -186,9 +186,8 @@ def _explain_by_occlusion(classifier: Classifier, raw: str, context: str | None)
     probabilities = softmax(classifier.logits([raw, *shortened], [context] * (1 + len(words))), axis=1)
     whole, predicted = probabilities[0], probabilities[0].argmax()
     scores = dict(zip(classifier.labels, whole.tolist(), strict=True))
-    return Explanation(
-        raw, scores, words, {"omission": _normalize(whole[predicted] - probabilities[1:, predicted])}, []
-    )
+    drops = whole[predicted] - probabilities[1:, predicted]
+    return Explanation(raw, scores, words, {"omission": _normalize(drops)}, [])
 
 
 def _normalize(values: NDArray) -> NDArray:

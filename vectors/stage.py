@@ -35,17 +35,13 @@ TEST_EVERY = 10  # one anchor in this many is held out to test the alignment
 
 def run(settings: VectorsSettings, context: Context) -> Metrics:
     tokenizer = Tokenizer(models.WordLevel())
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer = (
-        build_normalizer(lowercase=True),
-        build_pre_tokenizer(),
-    )
+    tokenizer.normalizer = normalizer = build_normalizer(lowercase=True)
+    tokenizer.pre_tokenizer = pre_tokenizer = build_pre_tokenizer()
 
     def words(text: str) -> list[str]:
         return [word for word, _ in pre_tokenizer.pre_tokenize_str(normalizer.normalize_str(text))]
 
-    table = (
-        _train(settings, words, context.scratch) if settings.corpus else _load_file(Path(settings.file[0]), settings)
-    )
+    table = _train(settings, words, context.scratch) if settings.corpus else _load_file(settings)
     # A file may hold several spellings of a word; the first is the commonest. Phrases are dropped because they
     # could never be looked up, and long numbers because they may identify someone.
     rows: dict[str, int] = {}
@@ -71,11 +67,9 @@ def run(settings: VectorsSettings, context: Context) -> Metrics:
 
 
 def _train(settings: VectorsSettings, words: Callable[[str], list[str]], scratch: Path) -> Any:
-    lines, support = empty_folder(scratch) / "words.txt", Support()
+    corpus, lines, support = ArrowShards(settings.corpus or ""), empty_folder(scratch) / "words.txt", Support()
     with lines.open("w", encoding="utf-8") as file:
-        for text in (
-            text for batch in ArrowShards(settings.corpus or "").batches() for text in batch["text"].to_pylist()
-        ):
+        for text in (text for batch in corpus.batches() for text in batch["text"].to_pylist()):
             support.add(line := words(anonymous(text)), sketch(impersonal(text)))
             file.write(" ".join(line) + "\n")
 
@@ -106,8 +100,9 @@ def _train(settings: VectorsSettings, words: Callable[[str], list[str]], scratch
     return model.wv
 
 
-def _load_file(path: Path, settings: VectorsSettings) -> Any:
+def _load_file(settings: VectorsSettings) -> Any:
     """Load a word2vec file, which starts with the table's two sizes, or a GloVe file, which does not."""
+    path = Path(settings.file[0])
     try:
         source = next(open_sources(path))
         first, _, rest = source.sample.partition(b"\n")
@@ -138,10 +133,8 @@ def align_vectors(words: Sequence[str], vectors: NDArray, target: Path) -> tuple
     moved = _fit_procrustes(ours[~tested], theirs[~tested])(ours[tested])
     nearest = cosine_similarity(moved - centre, theirs - centre).argmax(axis=1)
     found = round(100 * float(np.mean(nearest == np.flatnonzero(tested))), 2)
-    return _fit_procrustes(ours, theirs)(vectors).astype(np.float32), {
-        "shared_words": len(shared),
-        "words_found": found,
-    }
+    aligned = _fit_procrustes(ours, theirs)(vectors).astype(np.float32)
+    return aligned, {"shared_words": len(shared), "words_found": found}
 
 
 def _fit_procrustes(ours: NDArray, theirs: NDArray) -> Callable[[NDArray], NDArray]:

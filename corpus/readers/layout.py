@@ -159,9 +159,8 @@ def label_columns(names: tuple[str, ...], layout: FileLayout) -> list[str]:
     """Return the columns that together make up the label, or an empty list if a single column holds it."""
     if not layout.task or not layout.wants("label"):
         return []
-    return _combined_label_columns(names, layout) or (
-        named if len(named := _named_label_columns(names, layout)) > 1 else []
-    )
+    named = _named_label_columns(names, layout)
+    return _combined_label_columns(names, layout) or (named if len(named) > 1 else [])
 
 
 def prediction_columns(names: tuple[str, ...]) -> list[str]:
@@ -204,11 +203,8 @@ def _id_warning(names: tuple[str, ...], layout: FileLayout) -> str | None:
 
 
 def _label_warning(names: tuple[str, ...], layout: FileLayout) -> str | None:
-    if (
-        not layout.wants("label")
-        or ("label" in layout.named and not layout.or_usual)
-        or _combined_label_columns(names, layout)
-    ):
+    is_named = "label" in layout.named and not layout.or_usual
+    if not layout.wants("label") or is_named or _combined_label_columns(names, layout):
         return None
     found, predicted = _candidates(names, layout)["label"], prediction_columns(names)
     if len(found) > 1 and "label" not in layout.named:

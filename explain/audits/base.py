@@ -61,12 +61,8 @@ class AuditContext:
         [origin] = manifest["inputs"][method.needs]
         if manifest_of(start).get("fingerprint", origin["fingerprint"]) != origin["fingerprint"]:
             raise UserError(f"start: this is not the {method.needs} that the classifier was trained from.")
-        keys = {
-            "method",
-            "seed",
-            "conventions",
-            *set(SEARCHABLE) & method.options - {"teacher_weight", "lexicon_weight"},
-        }
+        hyperparameters = set(SEARCHABLE) & method.options - {"teacher_weight", "lexicon_weight"}
+        keys = {"method", "seed", "conventions", *hyperparameters}
         values = {key: chosen[key] for key in keys if key in chosen}
         return ClassifySettings.model_validate(
             values | {"data": self.settings.data, method.needs: str(start)} | changes

@@ -70,12 +70,13 @@ def test_an_option_settles_whether_lines_between_quotes_are_rows(read, name, del
     assert read(name, content, quotes=False) == rows
 
 
-def test_in_a_file_that_needs_its_quotes_only_many_such_lines_are_refused(read):
+def test_in_a_file_that_needs_its_quotes_a_few_lines_that_end_in_commas_are_one_text(read):
     texts = ["sí, claro", "Hola,\nqué tal,\nadiós"]
     content = table([("text", "label"), *((text, "P") for text in texts)])
     assert read("a.csv", content, ["text"]) == texts
-    with pytest.raises(UserError, match="lines 6 to 15"):
-        read("b.csv", content + '"abre,P\n' + "un tuit,N\n" * 8 + 'cierra",P\n')
+    for label, last in [("P", 8), ("", 15)]:
+        with pytest.raises(UserError, match=f"lines 6 to {last}"):
+            read("b.csv", content + f'"abre,{label}\n' + f"un tuit,{label}\n" * (last - 7) + f'cierra",{label}\n')
 
 
 def test_a_long_tweet_in_a_single_quoted_column_is_one_text(read):

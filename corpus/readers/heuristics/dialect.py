@@ -6,7 +6,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..source import Source
 
@@ -65,3 +65,38 @@ def is_quoted_tsv(text: str) -> bool:
     stray = len(re.findall('"[^\t\n]*', rest))
     rows = sum(bool(line.strip()) for line in rest.split("\n"))
     return '"' not in text or len(quoted) >= rows or needed > stray
+
+
+class StrayQuoteCheck:
+    """Notices a quoted cell that may really be several rows between two stray quotes. It never decides which."""
+
+    # In a file that is evidently quoted, it takes this many rows, or this many without an empty cell.
+    MIN_ROWS, MIN_FULL_ROWS = 10, 3
+
+    def __init__(self, delimiter: str, width: int, sample: Iterable[tuple[list[str], list[str]]]) -> None:
+        """`sample` has the lines and the parsed cells of the first rows."""
+        self.delimiter, self.width = delimiter, width
+        self.evidently_quoted = any(self._needs_quotes(lines, cells) for lines, cells in sample)
+
+    def may_hide_rows(self, lines: list[str]) -> bool:
+        rows = self._rows_if_unquoted(lines)
+        if self.width == 1:  # any line could be a row
+            return not self.evidently_quoted and len(rows) >= self.MIN_ROWS
+        if not self.evidently_quoted:
+            return bool(rows)
+        return len(rows) >= self.MIN_ROWS or sum(map(all, rows)) >= self.MIN_FULL_ROWS
+
+    def _needs_quotes(self, lines: list[str], cells: list[str]) -> bool:
+        escaped = len(lines) == 1 and '""' in lines[0] and cells != lines[0].rstrip("\n").split(self.delimiter)
+        return escaped or (len(cells) == self.width and '"' in lines[0] and not self._rows_if_unquoted(lines))
+
+    def _rows_if_unquoted(self, lines: list[str]) -> list[list[str]]:
+        """Return the lines that would be whole rows without quoting, or none unless the first and the last are."""
+
+        def is_row(line: str) -> bool:
+            is_prose = f"{self.delimiter} " in line
+            return line.count(self.delimiter) == self.width - 1 and not is_prose and not line.isspace()
+
+        if not (is_row(lines[0]) and is_row(lines[-1])):
+            return []
+        return [line.rstrip("\r\n").split(self.delimiter) for line in lines if is_row(line)]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from ..layout import FileLayout, find_columns
+from ..source import Source
+from . import dialect
 
 MAX_TITLE_LINES = 20  # a header is looked for only this far down
 SAMPLE_LINES = 200  # that a table without a header is judged by
@@ -29,6 +31,33 @@ class TableSchema:
     columns: dict[str, int]
     header: tuple[str, ...] = ()
     ignored: tuple[int, ...] = ()  # without a header, the columns that were taken for metadata
+
+
+def find_table(source: Source) -> tuple[str, TableSchema] | None:
+    """Return the delimiter and the schema of delimited text, or None if no column of texts or labels is found."""
+    head, layout = source.head[:SAMPLE_LINES], source.layout
+    if positions := layout.positions:
+        delimiter = dialect.guess_delimiter(head)
+        widths = (len(dialect.split_line(line, delimiter)) for line in head if line.strip())
+        return delimiter, TableSchema(0, max(next(widths, 0), 1 + max(positions.values())), positions)
+    # Prose has commas too, so a header needs two known names unless the file is evidently a table.
+    is_table = dialect.looks_delimited(source) or "text" in layout.named
+    headers = [
+        (number, delimiter, dialect.split_line(line, delimiter))
+        for number, line in enumerate(head[:MAX_TITLE_LINES], 1)
+        for delimiter in dialect.header_delimiters(line)
+    ]
+    for number, delimiter, names in headers:
+        if schema := schema_from_header(number, names, layout, min_known=1 if is_table and number == 1 else 2):
+            return delimiter, schema
+    for delimiter in "\t,;|" if is_table else "\t":
+        rows = [[cell.strip() for cell in dialect.split_line(line, delimiter)] for line in head]
+        if schema := schema_from_content(rows):
+            return delimiter, schema
+    for number, delimiter, names in headers if is_table else []:
+        if schema := schema_from_header(number, names, layout, min_known=1):
+            return delimiter, schema
+    return None
 
 
 def schema_from_header(line: int, names: Sequence[str], layout: FileLayout, min_known: int) -> TableSchema | None:

@@ -42,9 +42,8 @@ class ObjectReader:
             if (inner := self._wrapped_objects(item, columns)) is not None:
                 return [row for each in inner[0] for row in self.rows(line, each, inner[1], depth + 1)]
             if text_key is None and "label" not in columns:
-                return [
-                    BrokenLine(line, f"no 'text' among the keys ({listed(keys)}); name it with {how_to_name('text')}")
-                ]
+                reason = f"no 'text' among the keys ({listed(keys)}); name it with {how_to_name('text')}"
+                return [BrokenLine(line, reason)]
         if conflict:
             return [BrokenLine(line, conflict)]
         for warning in warnings:
@@ -58,9 +57,8 @@ class ObjectReader:
         if self.layout.keeps_cells and isinstance(row, Record):
             row.cells = flat
         if parent and isinstance(row, Record):
-            row.parent = next(
-                (each for each in self.rows(line, parent, {}, depth + 1) if isinstance(each, Record)), None
-            )
+            parents = self.rows(line, parent, {}, depth + 1)
+            row.parent = next((each for each in parents if isinstance(each, Record)), None)
         return [row]
 
     def _wrapped_objects(
