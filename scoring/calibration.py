@@ -68,16 +68,16 @@ def reliability_diagram(probabilities: NDArray, targets: NDArray) -> dict[str, A
     }
 
 
-def expected_accuracy(targets: NDArray, held_out: NDArray, unlabelled: NDArray, strange: float) -> tuple[float, float]:
+def expected_accuracy(targets: NDArray, held_out: NDArray, unlabelled: NDArray, shift: float) -> tuple[float, float]:
     """Estimate the accuracy on unlabelled texts and its margin, from logits (after Elsahar and Gallé, 2019).
 
     At best it is the held-out accuracy minus the drop in calibrated confidence. At worst the model is at chance on the
-    share `strange` of the texts, which are out of its domain.
+    share `shift` of the texts, which are out of its domain.
     """
     scale = fit_inverse_temperature(held_out, targets)
     before, after = (softmax(scale * logits, axis=1).max(axis=1).mean() for logits in (held_out, unlabelled))
     best = float(np.clip((held_out.argmax(axis=1) == targets).mean() + after - before, 0, 1))
-    margin = strange * max(0, best - 1 / held_out.shape[1]) / 2
+    margin = shift * max(0, best - 1 / held_out.shape[1]) / 2
     return 100 * (best - margin), 100 * margin
 
 

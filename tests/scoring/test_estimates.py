@@ -36,9 +36,9 @@ def test_the_expected_accuracy_falls_where_texts_are_harder():
     (home, truth), (away, hidden) = (simulated_logits(generator, 3000, skill) for skill in (2.0, 0.7))
     actual = 100 * (away.argmax(axis=1) == hidden).mean()
     assert 100 * (home.argmax(axis=1) == truth).mean() > actual + 15
-    best, _ = expected_accuracy(truth, 3 * home, 3 * away, strange=0)
+    best, _ = expected_accuracy(truth, 3 * home, 3 * away, shift=0)
     assert best == pytest.approx(actual, abs=3)
-    middle, margin = expected_accuracy(truth, 3 * home, 3 * away, strange=1)
+    middle, margin = expected_accuracy(truth, 3 * home, 3 * away, shift=1)
     assert (middle - margin, middle + margin) == pytest.approx((100 / 3, best))
 
 
