@@ -13,7 +13,6 @@ from .groups import NO_GROUP
 from .prevalence import GroupEstimate
 
 MAX_TICKS = 24
-STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def write_chart(groups: list[GroupEstimate], labels: list[str], output: Output, over_time: bool) -> None:
@@ -21,7 +20,7 @@ def write_chart(groups: list[GroupEstimate], labels: list[str], output: Output, 
     if over_time:
         groups = [group for group in groups[1:] if group.name != NO_GROUP]  # the first is the whole file
     by_label = np.array([group.prevalence for group in groups]).T  # [labels, 3, groups]
-    with rc_context(STYLE):
+    with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
         figure = Figure((9, 4.5), dpi=150, layout="constrained")
         axes, x, handles = figure.subplots(), np.arange(len(groups)), []
         for index, (share, low, high) in enumerate(by_label):
