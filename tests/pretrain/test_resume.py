@@ -109,14 +109,14 @@ def test_a_run_resumes_on_other_resources(project):
     legs = [(2, 2, 3), (1, 0, 5), (3, 3, 1)]
     for processes, stage, micro_batch in legs:
         resources = f"run.resources={{processes: {processes}, zero_stage: {stage}, micro_batch: {micro_batch}}}"
-        result = project.run("--set", resources, "--stop-after", 7, status=0 if processes == 3 else 75)
+        result = project.run("--set", resources, "--stop-after", 9, status=0 if processes == 3 else 75)
         assert processes == 3 or ("hours" in result.stderr and "0.37 epochs" in result.stderr)
     assert largest_difference(project.weights("run"), project.weights("encoder")) < 1e-5
 
 
 def test_running_out_of_memory_halves_the_micro_batch_and_changes_nothing(project, monkeypatch):
     monkeypatch.setenv(warm.PRELUDE, SMALL_MEMORY)
-    message = project.write(run=merged(ENCODER, resources={"processes": 2})).run().stderr
+    message = project.write(run=merged(ENCODER, resume_from="encoder@step15", resources={"processes": 2})).run().stderr
     assert re.findall(r"going on with a micro-batch of (\d+)", message) == ["3", "1"]
     assert largest_difference(project.weights("run"), project.weights("encoder")) < 1e-5
 

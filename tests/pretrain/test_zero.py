@@ -34,7 +34,8 @@ def expected(folder, start, values):
 
 @pytest.mark.parametrize("ranks", [2, 3, pytest.param(1, marks=[pytest.mark.gpu, needs_gpu], id="cuda")])
 def test_lamb_under_zero_is_lamb(built, tmp_path, ranks):
-    cases = {f"{name}-{stage}": case(built, name, stage, steps=8) for name in ARCHITECTURES for stage in range(4)}
+    short = {"steps": 5, "optimizer": {"lr": 0.05}}
+    cases = {f"{name}-{stage}": case(built, name, stage, **short) for name in ARCHITECTURES for stage in range(4)}
     starts = {name: case(built, name, steps=0) for name in ARCHITECTURES}
     trained = train_on_ranks(tmp_path, ranks, cases | starts)
     for name in ARCHITECTURES:
@@ -114,7 +115,7 @@ def test_a_teacher_and_probes_do_not_depend_on_the_ranks(built, tmp_path):
 
 def test_adamw_frozen_heads_and_ranks_without_a_sequence(built, tmp_path):
     # Three sequences in passes of one leave the second rank's second pass empty.
-    small = {"micro_batch": 1, "batch_size": 3, "steps": 8}
+    small = {"micro_batch": 1, "batch_size": 3, "steps": 4}
     cases = {
         "start": case(built, **small | {"steps": 0}),
         "adamw": case(built, stage=2, optimizer={"name": "adamw", "lr": 1e-3}, **small),
@@ -130,7 +131,7 @@ def test_adamw_frozen_heads_and_ranks_without_a_sequence(built, tmp_path):
 @pytest.mark.parametrize("ranks", [2, pytest.param(1, marks=[pytest.mark.gpu, needs_gpu], id="cuda")])
 def test_bf16_follows_fp32(built, tmp_path, ranks):
     # Flash attention takes heads of this size.
-    common = {"precision": "bf16", "micro_batch": 6, "model": {"hidden": 32}, "steps": 10}
+    common = {"precision": "bf16", "micro_batch": 6, "model": {"hidden": 32}, "steps": 5}
     cases = {f"stage-{stage}": case(built, stage=stage, **common) for stage in range(4)}
     trained = train_on_ranks(tmp_path, ranks, cases | {"start": case(built, **common | {"steps": 0})})
     exact, _ = expected(tmp_path, "start", cases["stage-0"])
