@@ -41,7 +41,7 @@ from tuitbert.pretrain.data.loader import DataLoader
 from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.pretrain.train import Trainer
 from tuitbert.pretrain.zero import engine
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 CUDA, RANKS, H100_BYTES_A_SECOND = torch.device("cuda", 0), 64, 3.35e12
 # The backward pass asks for a device's streams however fake its tensors, so something must answer.

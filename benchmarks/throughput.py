@@ -35,7 +35,7 @@ from tuitbert.pretrain import train as training_loop
 from tuitbert.pretrain.data.examples import write_shard
 from tuitbert.pretrain.data.loader import TokenBatch
 from tuitbert.pretrain.settings import PretrainSettings
-from tuitbert.tokenizer.vocabulary import SPECIAL
+from tuitbert.tokenizer.serialization import SPECIAL_TOKENS
 
 DATA_SHEETS = {"V100": 125e12, "A100": 312e12, "H100 PCIe": 756e12, "H100": 989e12, "H200": 989e12}
 
@@ -97,14 +97,19 @@ def useful_flops(config: EncoderConfig, batch: TokenBatch) -> float:
 
 def synthetic_tokens(folder: Path, vocab_size: int = 30_000, examples: int = 200_000) -> Path:
     """Write random token ids with the lengths of tweets, for a machine that has no data."""
-    generator, pieces = np.random.default_rng(0), [*SPECIAL.values(), *map(str, range(vocab_size - len(SPECIAL)))]
+    generator, pieces = (
+        np.random.default_rng(0),
+        [*SPECIAL_TOKENS.values(), *map(str, range(vocab_size - len(SPECIAL_TOKENS)))],
+    )
     vocabulary = models.WordPiece({piece: index for index, piece in enumerate(pieces)}, unk_token="[UNK]")
-    PreTrainedTokenizerFast(tokenizer_object=Tokenizer(vocabulary), **SPECIAL).save_pretrained(folder)
+    PreTrainedTokenizerFast(tokenizer_object=Tokenizer(vocabulary), **SPECIAL_TOKENS).save_pretrained(folder)
     np.save(folder / "frequencies.npy", np.ones(vocab_size))
     lengths = generator.gamma(1.6, 9.0, 2 * examples).astype(np.int64) + 1
     for split in (folder / "train", folder / "heldout"):
         split.mkdir()
-        write_shard(split, 0, [generator.integers(len(SPECIAL), vocab_size, lengths.sum(), np.uint16)], [lengths])
+        write_shard(
+            split, 0, [generator.integers(len(SPECIAL_TOKENS), vocab_size, lengths.sum(), np.uint16)], [lengths]
+        )
         write_json(split / "index.json", [[examples, 0, 0]])
     return folder
 

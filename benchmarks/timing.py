@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from tuitbert.pipeline.run.variables import WORKER_ENVIRONMENT
+from tuitbert.core.stage import WORKER_ENVIRONMENT
 
 
 def as_a_worker() -> None:

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from ..core.errors import UserError
 from ..modeling.classifiers import PooledClassifier
 from ..modeling.packing import mean_pool
-from ..tokenizer.conventions import with_conventions
+from ..tokenizer.conventions import load_with_conventions
 from ..tokenizer.encoding import TextEncoder
 from .classifier import Contexts
 from .formats import TRANSFORMERS, format_of
 from .networks import batches_by_length, classifier_from_encoder, max_input_length, pack
-from .neural import chosen_device
+from .neural import resolve_device
 
 
 class Embedder:
@@ -24,8 +24,8 @@ class Embedder:
         if format_of(folder).embedder != TRANSFORMERS.embedder:
             raise UserError(f"{folder} has no single encoder. Name an encoder, or a classifier fine-tuned from one.")
         model = classifier_from_encoder(folder, labels=["", " "])  # its head is never used
-        self.tokenizer = with_conventions(folder, conventions)
-        self.model: PooledClassifier = model.model.to(chosen_device(device)).eval()
+        self.tokenizer = load_with_conventions(folder, conventions)
+        self.model: PooledClassifier = model.model.to(resolve_device(device)).eval()
         self.encoder, self.width = TextEncoder(self.tokenizer), self.model.classifier.in_features
         self.max_length = min(limit or self.tokenizer.model_max_length, max_input_length(model))
 

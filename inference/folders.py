@@ -21,8 +21,8 @@ from ..modeling.config import EncoderConfig
 from ..modeling.encoder import Encoder
 from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
 from ..modeling.stock import stock_name
-from ..tokenizer.saving import save_beside_model
-from .formats import CONFIG, UNDOING, WEIGHTS, config_of, model_type
+from ..tokenizer.serialization import save_pretrained_tokenizer
+from .formats import CONFIG, ORIGINAL_WEIGHTS, WEIGHTS, config_of, model_type
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -111,9 +111,9 @@ def load_weights(path: Path) -> dict[str, Tensor]:
 
 def native_weights(folder: Path) -> dict[str, Tensor]:
     """Return the weights of a model with a `TuitbertConfig`, also if it was saved in the form of a stock one."""
-    if not (folder / UNDOING).exists():
+    if not (folder / ORIGINAL_WEIGHTS).exists():
         return load_weights(folder / WEIGHTS)
-    original, stock = read_json(folder / UNDOING), load_file(folder / WEIGHTS)
+    original, stock = read_json(folder / ORIGINAL_WEIGHTS), load_file(folder / WEIGHTS)
     unchanged = {ours: stock[theirs] for ours, theirs in original["names"].items()}
     altered = {name: torch.tensor(values) for name, values in original["weights"].items()}
     return migrations.renamed_weights(unchanged | altered)
@@ -162,7 +162,7 @@ def save_tokenizer(tokenizer: PreTrainedTokenizerFast, max_length: int, folder: 
     """Save a tokenizer with the settings that make stock transformers encode a text exactly as training did."""
     tokenizer.model_max_length = max_length
     tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
-    save_beside_model(tokenizer, folder)
+    save_pretrained_tokenizer(tokenizer, folder)
 
 
 def save_stock(model: PreTrainedModel, folder: Path) -> None:

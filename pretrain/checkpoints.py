@@ -25,7 +25,7 @@ from ..core.stage import Context
 from ..inference.folders import save_config
 from ..inference.formats import WEIGHTS
 from ..modeling.stock import TRAINING_ONLY, pretraining_config
-from ..tokenizer.saving import save_beside_model
+from ..tokenizer.serialization import save_pretrained_tokenizer
 from .checkpoint_index import (
     CHECKPOINTS,
     FORMAT_VERSION,
@@ -119,7 +119,7 @@ class Checkpoints:
         if not engine.config.segments:
             names = ["input_ids", "attention_mask"]
             self.tokenizer.model_input_names = self.tokenizer.init_kwargs["model_input_names"] = names
-        save_beside_model(self.tokenizer, folder)
+        save_pretrained_tokenizer(self.tokenizer, folder)
         scale = {"loss_scale": asdict(engine.loss_scale)} if engine.loss_scale.value > 1 else {}
         write_json(folder / STATE, asdict(state) | {"updates": engine.optimizer.updates} | scale)
         milestone = state.step % self.settings.milestone_every == 0

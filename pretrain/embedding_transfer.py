@@ -6,7 +6,7 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
 from ..tokenizer.encoding import TextEncoder
-from ..tokenizer.loading import continues_word
+from ..tokenizer.serialization import continuation_mask
 
 
 def source_pieces(new: PreTrainedTokenizerFast, old: PreTrainedTokenizerFast) -> list[list[int]]:
@@ -36,7 +36,7 @@ def source_pieces(new: PreTrainedTokenizerFast, old: PreTrainedTokenizerFast) ->
 def _piece_texts(tokenizer: PreTrainedTokenizerFast) -> tuple[list[str], list[bool]]:
     """Return the text of each piece without its subword marker, and whether each continues a word."""
     pieces = [piece or "" for piece in tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))]
-    continuing = continues_word(tokenizer)
+    continuing = continuation_mask(tokenizer)
     if isinstance(decoder := tokenizer.backend_tokenizer.decoder, decoders.ByteLevel):
         return [decoder.decode([piece]).strip() for piece in pieces], continuing
     marks = ("##" if continues else "▁" for continues in continuing)

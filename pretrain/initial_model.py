@@ -19,7 +19,7 @@ from ..inference.formats import WEIGHTS, model_type
 from ..modeling.families import FAMILIES
 from ..modeling.heads import PretrainingModel
 from ..modeling.stock import load_stock
-from ..tokenizer.loading import load_tokenizer
+from ..tokenizer.serialization import load_tokenizer
 from .checkpoint_index import INDEX, TRAINING_WEIGHTS, checkpoint_damage, list_checkpoints
 from .data.examples import ExampleKind
 from .data.loader import DataLoader

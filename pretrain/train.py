@@ -20,7 +20,7 @@ from ..core.parallel import prefetched
 from ..core.progress import StepProgress, clock, say, warn
 from ..core.ranks import Hardware
 from ..core.stage import Context, Metrics
-from ..tokenizer.loading import load_tokenizer
+from ..tokenizer.serialization import load_tokenizer
 from .checkpoints import Checkpoints, TrainerState, restore
 from .data.examples import ExampleKind
 from .data.loader import DataLoader

@@ -20,7 +20,7 @@ from tuitbert.pretrain.data.loader import DataLoader
 from tuitbert.pretrain.data.masking import Vocabulary
 from tuitbert.pretrain.objectives import ModelWithLoss
 from tuitbert.pretrain.train import lr_factor
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 
 def pretraining_values(built, **changes):

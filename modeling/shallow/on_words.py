@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from ..config import EncoderConfig
 from ..encoder import LayerStack, sinusoids
-from ..hierarchy import LstmLevel, through_lstm
+from ..lstm import AttentiveLstm, run_lstm
 from ..ops import keyed_dropout
 from ..packing import PackedBatch, offsets_within, to_device
 
@@ -71,7 +71,7 @@ class AttentionLstmEncoder(WordVectorEncoder):
 
     def __init__(self, config: EncoderConfig, *attention: str) -> None:
         super().__init__(config)
-        self.level = LstmLevel(config.embedding, config.hidden, config.dropout, *attention)
+        self.level = AttentiveLstm(config.embedding, config.hidden, config.dropout, *attention)
 
     def forward(self, batch: PackedBatch) -> Tensor:
         return self.level.read(self.embeddings(batch.ids), batch)
@@ -88,8 +88,8 @@ class BiLstmEncoder(WordVectorEncoder):
     def forward(self, batch: PackedBatch) -> Tensor:
         words, lengths = keyed_dropout(self.embeddings(batch.ids), batch.noise_keys, self.dropout), batch.layout.lengths
         mirrored = to_device(lengths.cumsum().repeat(lengths) - 1 - offsets_within(lengths), words.device)
-        backwards = through_lstm(self.backwards, words[mirrored], batch)[mirrored]
-        return torch.cat([through_lstm(self.forwards, words, batch), backwards], dim=1)
+        backwards = run_lstm(self.backwards, words[mirrored], batch)[mirrored]
+        return torch.cat([run_lstm(self.forwards, words, batch), backwards], dim=1)
 
 
 class CnnEncoder(WordVectorEncoder):

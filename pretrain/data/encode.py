@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from ...core.arrow import Rows
+from ...core.arrow import ArrowShards
 from ...core.files import drafting, drafting_folder, link_or_copy, read_json, write_json
 from ...core.parallel import for_each, prefetched, usable_cores
 from ...core.stage import Context, Metrics
-from ...tokenizer.saving import BACKEND_FILE, copy_for_pretraining
-from ...tokenizer.sentences import split_in_two, without_leading_mentions
+from ...tokenizer.sentence_pairs import split_sentence_pair, strip_leading_mentions
+from ...tokenizer.serialization import TOKENIZER_FILE, copy_for_pretraining
 from ..settings import EncodeSettings
 from .examples import ExampleKind, shard_file, write_shard
 
@@ -47,8 +47,8 @@ def run(settings: EncodeSettings, context: Context) -> Metrics:
 def as_example(text: str, parent: str | None) -> tuple[ExampleKind, str, str]:
     """Return a tweet's kind and its two parts. A reply loses its leading mentions, which would reveal the order."""
     if parent is not None:
-        return ExampleKind.REPLY, without_leading_mentions(parent), without_leading_mentions(text)
-    if halves := split_in_two(text):
+        return ExampleKind.REPLY, strip_leading_mentions(parent), strip_leading_mentions(text)
+    if halves := split_sentence_pair(text):
         return ExampleKind.SPLIT, *halves
     return ExampleKind.SINGLE, text, ""
 
@@ -58,7 +58,7 @@ def _encode_missing(
 ) -> list[Path]:
     """Encode the shards of this part that do not exist yet, and return the folders of all its shards."""
     copy_for_pretraining(Path(settings.tokenizer), tokenizer_folder)
-    corpus, cores = Rows(settings.corpus), usable_cores(settings.resources.cpus)
+    corpus, cores = ArrowShards(settings.corpus), usable_cores(settings.resources.cpus)
     starts = range(0, len(corpus), SHARD_TWEETS)
     shards = [(context.work / f"shard-{start}", start) for start in starts[part::parts]]
     if missing := [(folder, start) for folder, start in shards if not folder.exists()]:
@@ -69,12 +69,12 @@ def _encode_missing(
         lowest = [_lowest_threads(corpus, start, heldout + 1, context.work) for start in (*starts[own:], *starts[:own])]
         # A thread's id is a hash, so the threads below this id are a random sample of at most `heldout` tweets.
         boundary = int(np.sort(np.concatenate(lowest))[: heldout + 1][-1])
-        encoder = ShardEncoder(corpus, tokenizer_folder / BACKEND_FILE, boundary, -(-cores // processes))
+        encoder = ShardEncoder(corpus, tokenizer_folder / TOKENIZER_FILE, boundary, -(-cores // processes))
         for_each(context.name, encoder, missing, processes)
     return [folder for folder, _ in shards]
 
 
-def _lowest_threads(corpus: Rows, start: int, count: int, work: Path) -> NDArray[np.uint64]:
+def _lowest_threads(corpus: ArrowShards, start: int, count: int, work: Path) -> NDArray[np.uint64]:
     """Return the lowest thread ids of one shard's tweets. The first part to need them saves them for the others."""
     if not (path := work / f"threads-{start}.npy").exists():
         threads = [batch["thread"].to_numpy().copy() for batch in corpus.batches(start, start + SHARD_TWEETS)]
@@ -87,7 +87,7 @@ def _lowest_threads(corpus: Rows, start: int, count: int, work: Path) -> NDArray
 class ShardEncoder:
     """Encodes one shard in a worker process."""
 
-    corpus: Rows
+    corpus: ArrowShards
     tokenizer_file: Path
     heldout_boundary: int
     threads: int

@@ -10,7 +10,7 @@ from transformers import PreTrainedTokenizerFast
 
 from ...core.keyed import below, uniform
 from ...modeling.packing import Integers, starts_of
-from ...tokenizer.loading import continues_word
+from ...tokenizer.serialization import continuation_mask
 from ..settings import MaskingSettings
 
 # Spans of 1, 2 and 3 pieces are drawn in the ratio 6:3:2, as in TWilBERT. These are the chances of exceeding 1 and 2.
@@ -46,7 +46,7 @@ class Vocabulary:
     def of(cls, tokenizer: PreTrainedTokenizerFast) -> Self:
         special = np.isin(np.arange(len(tokenizer)), tokenizer.all_special_ids)
         first, separator, mask = (getattr(tokenizer, f"{role}_token_id") for role in ("cls", "sep", "mask"))
-        return cls(first, separator, mask, special, np.array(continues_word(tokenizer)), np.flatnonzero(~special))
+        return cls(first, separator, mask, special, np.array(continuation_mask(tokenizer)), np.flatnonzero(~special))
 
 
 def choose_targets(

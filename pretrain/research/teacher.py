@@ -22,7 +22,7 @@ from ...inference.embedder import Embedder
 from ...modeling.config import EncoderConfig
 from ...modeling.heads import PretrainingModel
 from ...modeling.packing import Integers, mean_pool
-from ...tokenizer.loading import load_tokenizer
+from ...tokenizer.serialization import load_tokenizer
 from ..data.examples import Examples
 from ..data.loader import TokenBatch, shuffled_examples
 from ..objectives import LossTerm, MicroBatch

@@ -8,7 +8,7 @@ from datasets import load_from_disk
 
 import reference
 from support import context_in
-from tuitbert.core.arrow import Rows
+from tuitbert.core.arrow import ArrowShards
 from tuitbert.core.files import write_json
 from tuitbert.modeling.packing import starts_of
 from tuitbert.pretrain.data import encode
@@ -17,7 +17,7 @@ from tuitbert.pretrain.data.loader import BALANCING_GROUP, IGNORE_INDEX
 from tuitbert.pretrain.settings import EncodeSettings, PretrainSettings, ScheduleSettings
 from tuitbert.pretrain.train import lr_factor
 from tuitbert.tokenizer.encoding import TextEncoder
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 
 def loader_with(built, **settings):
@@ -61,8 +61,8 @@ def test_shards_do_not_change_the_examples(built, tmp_path, monkeypatch):
 
 def test_the_parts_of_an_array_survey_each_shard_once_between_them(built, tmp_path, monkeypatch):
     monkeypatch.setattr(encode, "SHARD_TWEETS", 100)
-    reads, batches = Counter(), Rows.batches
-    monkeypatch.setattr(Rows, "batches", lambda rows, *span: reads.update([span]) or batches(rows, *span))
+    reads, batches = Counter(), ArrowShards.batches
+    monkeypatch.setattr(ArrowShards, "batches", lambda rows, *span: reads.update([span]) or batches(rows, *span))
     settings = EncodeSettings(corpus=str(built.path("tweets")), tokenizer=str(built.path("vocab")))
     context = context_in(tmp_path)
     for part in (2, 0):

@@ -15,12 +15,12 @@ from tuitbert.core.ranks import joined
 from tuitbert.inference.embedder import Embedder
 from tuitbert.pipeline.report import curves
 from tuitbert.pipeline.report.page import render
-from tuitbert.pipeline.report.runs import runs_in
+from tuitbert.pipeline.report.runs import collect_runs
 from tuitbert.pretrain import stage
 from tuitbert.pretrain.data.loader import shuffled_examples
 from tuitbert.pretrain.research.teacher import TeacherEmbeddings
 from tuitbert.pretrain.settings import PretrainSettings
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 
 def settings_of(built, **changes):
@@ -114,7 +114,7 @@ def test_settings_that_contradict_each_other_are_refused(built, changes, cause):
 def test_the_report_draws_the_probes_of_several_runs_on_one_chart(project):
     probed = merged(ENCODER, steps=6, probes="labelled")
     run_recipe(project.write(narrow=probed, wide=merged(probed, model={"hidden": 48})))
-    [chart] = curves.probes(runs_in(project.store)[0])
+    [chart] = curves.probes(collect_runs(project.store)[0])
     for name in ("narrow", "wide"):
         metrics = project.metrics(name)
         assert chart.series[f"{name}@v1"][-1] == (metrics["tokens"], metrics["probes"]["labelled"]["macro_f1"])
