@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.errors import Failure, UserError
 from ...core.progress import say
-from ...pretrain.kept import kept_checkpoints
+from ...pretrain.checkpoint_index import list_checkpoints
 from ..garbage import collectable, size_of
 from ..report.headlines import headline
 from ..store.integrity import problems_in
@@ -38,7 +38,7 @@ def ls(*, store: PathLike | None = None) -> list[StoreEntry]:
             result = headline(artifact) if readable(artifact) else "damaged"
             entries.append(_entry(artifact, artifact.ref, artifact == current, result))
         for work in opened.unfinished(name):
-            steps = ", ".join(f"{name}@step{step}" for step in kept_checkpoints(work.folder))
+            steps = ", ".join(f"{name}@step{step}" for step in list_checkpoints(work.folder))
             entries.append(_entry(work, name, False, f"unfinished; kept: {steps}" if steps else "unfinished"))
     if not entries:
         say(f"The store {opened.root} is empty.")
@@ -62,7 +62,7 @@ class ArtifactDetails:
 def show(ref: str, *, store: PathLike | None = None) -> ArtifactDetails:
     """Return an artifact's manifest, without any score that rests on rows that the model was trained on."""
     found = _resolve(ref, store)
-    return ArtifactDetails(checked_record(found), list(kept_checkpoints(found.folder)))
+    return ArtifactDetails(checked_record(found), list(list_checkpoints(found.folder)))
 
 
 def path(ref: str, *, store: PathLike | None = None) -> Path:

@@ -1,1 +1,0 @@
-from ..cli.printing import print_table  # noqa # MOVED

@@ -1,1 +1,0 @@
-from ..cli.texts import peek  # noqa # MOVED
