@@ -1,6 +1,7 @@
 """The manual's snippets run as pasted, its commands and links exist, and its reference is current."""
 
 import csv
+import inspect
 import re
 import runpy
 import shlex
@@ -141,6 +142,14 @@ def test_every_command_has_a_row_and_every_option_a_mention(name, command):
     known = {*re.findall(r"--?[\w-]+", usage), *re.findall(r"`(--[\w-]+)", page)}
     assert [spellings for spellings in options if known.isdisjoint(spellings)] == []
     assert set(re.findall(r"(?<![\w-])--?[\w-]+", usage)) <= {each for spellings in options for each in spellings}
+
+
+@pytest.mark.parametrize("name", [name for name in tuitbert.__all__ if name.islower()])
+def test_the_python_page_has_each_functions_parameters(name):
+    signature = re.search(rf"`{name}\((.*?)\)`", (ROOT / "docs/python.md").read_text())[1]
+    explained_once = {"store", "reader", "columns", "sheet", "encoding", "quotes", "repair"}
+    parameters = inspect.signature(getattr(tuitbert, name)).parameters.keys() - explained_once
+    assert set(re.findall(r"\w+", signature)) == parameters
 
 
 def anchors_of(page):

@@ -44,7 +44,7 @@ stages:
     max_length: 96
     objective: masked # masked language modelling
     masking: { strategy: span, rate: 0.2 } # or token, word
-    pair_objective: next-sentence # does the second part follow the first? Or order, none
+    pair_objective: next-sentence # or order, none; it takes far more pairs than the demo has to learn this
     optimizer: { name: lamb, lr: 0.01 } # or adamw, muon
     schedule: { name: linear } # or cosine, noam, warmup-stable-decay
     batch_size: 16 # sequences per step, over all processes
