@@ -15,13 +15,13 @@ TOKEN = "hf_a-token-for-the-stand-in"
 ATTRIBUTES = {".gitattributes": b"*.safetensors filter=lfs diff=lfs merge=lfs -text\n"}
 # Kept in the environment, since a worker of xdist inherits an HF_ENDPOINT that is a stand-in already.
 PUBLIC_HUB = "TEST_PUBLIC_HUB"
-# What would give the client a token or another address.
+# These variables would give the client a token or another address.
 UNSET = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_OIDC_RESOURCE", "HF_OIDC_ID_TOKEN", "HUGGINGFACE_CO_STAGING")
 
 
 @cache
 def stand_in():
-    """Starts it, and aims at it this process and all that it starts. The client reads this once, as it is imported."""
+    """Start the stand-in, and point this process and its children at it. The client reads the address on import."""
     server = Hub()
     os.environ.setdefault(PUBLIC_HUB, os.environ.get("HF_ENDPOINT", "https://huggingface.co"))
     for name in UNSET:
@@ -33,7 +33,7 @@ def stand_in():
 
 
 def public_model(name, **options):
-    """Reads a model from the real hub, without a token, into the cache where `hub:org/name` then finds it."""
+    """Download a model from the real hub, without a token, into the cache where `hub:org/name` then finds it."""
     from huggingface_hub import snapshot_download
 
     return snapshot_download(name, endpoint=os.environ[PUBLIC_HUB], token=False, **options)
@@ -68,12 +68,12 @@ class Repository:
     tags: set = field(default_factory=set)
 
     def files(self, revision="main"):
-        """Without the hub's own."""
+        """Return the files at a revision, without the hub's own .gitattributes."""
         files = self.commits[self.refs.get(revision, revision)].files
         return {name: content for name, content in files.items() if name not in ATTRIBUTES}
 
     def commit(self, changes, title="Update", branch="main"):
-        """None deletes a file. A new branch starts from main."""
+        """Commit the changes, in which None deletes a file. A new branch starts from main."""
         parent = self.refs.get(branch, self.refs["main"])
         files = {name: each for name, each in (self.commits[parent].files | changes).items() if each is not None}
         self.refs[branch] = commit = git_hash(repr([parent, title, files]).encode())
@@ -86,14 +86,14 @@ class Repository:
 
 
 class Refusal(Exception):
-    """The status, and the hub's code for it."""
+    """An error response, with the HTTP status and the hub's error code."""
 
 
 class Hub(ThreadingHTTPServer):
     """`faults` lists (part of a path, fault), each used once. A fault is a status, or one of:
 
     "drop" closes the connection, "hang" never answers, "lose" does the work and then drops, "corrupt" alters a file.
-    A function is called, as if someone else came first.
+    A fault that is a function is called before the request, as if someone else had acted first.
     """
 
     daemon_threads = True

@@ -13,7 +13,7 @@ from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.publishing.card import Card
 from tuitbert.publishing.files import prepare_upload
 from tuitbert.publishing.usage import usage_of
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 SUMMARIES = {"casa": "todo va bien", "agua": "no me gusta nada"}
 FILLERS = ["de", "la", "que", "el", "en", "un", "por", "con"]

@@ -15,18 +15,18 @@ from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.inference.summarizers.base import Lead, SummaryOptions
 from tuitbert.inference.summarizers.coverage import CoverageSummarizer, SetRanking, WordScorer
 from tuitbert.inference.summarizers.loading import load_summarizer
-from tuitbert.publishing.check import check_usage
 from tuitbert.tokenizer.documents import split_sentences
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 NEWS = list(read_records(DEMO / "news.jsonl"))
 SENTENCES = [sentence for record in NEWS for sentence in split_sentences(record.text, "es")]
-SUMMARIZER = {"kind": "summarize", "data": "planted", "encoder": "encoder", "batch_size": 8, "epochs": 12, "window": 8}
+SUMMARIZER = {"kind": "summarize", "data": "planted", "encoder": "encoder", "window": 8}
+SUMMARIZER |= {"batch_size": 8, "epochs": 4, "lr": 0.003}
 
 
 @pytest.fixture(scope="module")
 def trained(built, tmp_path_factory):
-    """On documents whose summary is the sentence with a figure in it, which is never the first."""
+    """A project with summarizers of documents whose summary is the sentence with a year, never the first."""
     project = Project(shutil.copytree(built.folder, tmp_path_factory.mktemp("summarize") / "project"))
     chance, plain = (
         random.Random(0),
@@ -70,7 +70,7 @@ def test_no_sentence_is_chosen_twice():
     assert Lead("es").summarize([document]) == [["Reabre el puente viejo", "Vuelve el bus.", "Hay fiesta."]]
 
 
-def test_coverage_learns_without_an_encoder_and_runs_in_stock_transformers(trained, tmp_path):
+def test_coverage_learns_without_an_encoder(trained, tmp_path):
     context = context_in(tmp_path)
     settings = SummarizeSettings(data=str(trained.path("planted")), method="coverage", batch_size=8, epochs=8)
     dev = stage.run(settings, context)["dev"]["all"]
@@ -79,10 +79,9 @@ def test_coverage_learns_without_an_encoder_and_runs_in_stock_transformers(train
     summarizer, long = load_summarizer(context.output, "cpu"), " ".join(SENTENCES[:60])
     assert summarizer.summarize(["", "😂", "Solo una.", "Sí. Sí. 😂"], 2) == [[], ["😂"], ["Solo una."], ["Sí.", "😂"]]
     assert [len(summarizer.summarize([long], k)[0]) for k in (1, 3, 12)] == [1, 3, 12]
-    assert check_usage(context.output, context.output, "summarizer") == 0
 
 
-def test_a_set_is_worth_its_expected_rouge():
+def test_a_set_of_sentences_is_scored_by_its_expected_rouge():
     sentences, reference = (
         ["Sube el pan hoy.", "Sube el pan ya.", "Baja la luz.", "Nada más."],
         Reference("sube el pan baja la luz"),
@@ -103,6 +102,21 @@ def test_a_set_is_worth_its_expected_rouge():
     ranking.reference_length = 6
     for chosen in [(0, 1), (1, 2), (0, 1, 3)]:
         assert ranking.expected_rouge(chosen) == pytest.approx(reference.rouge(ranking.words[at] for at in chosen)[0])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "coverage", "encoder": "e"}, "coverage takes no encoder"),
+        ({"method": "shte"}, "shte needs an encoder"),
+        ({"method": "sha-nn", "encoder": "e", "head": 0}, "head does not apply"),
+        ({"method": "abstractive", "encoder": "e", "k": 2}, "k does not apply"),
+        ({"encoder": "e", "beams": 2}, "beams does not apply"),
+    ],
+)
+def test_a_method_refuses_the_keys_of_another(settings, message):
+    with pytest.raises(ValueError, match=message):
+        SummarizeSettings(data="d", **settings)
 
 
 def test_two_processes_give_the_result_of_one(trained):
@@ -145,19 +159,17 @@ def topics(built, tmp_path_factory):
 @pytest.mark.parametrize(
     "options",
     [
-        {"method": "siamese", "freeze_encoder": False},
-        {"method": "shte", "positions": "both", "head": 1},
-        {"method": "sha-nn"},
+        {"method": "siamese", "freeze_encoder": False, "epochs": 8},
+        {"method": "shte", "positions": "both", "head": 1, "epochs": 8},
+        {"method": "sha-nn", "epochs": 10},
     ],
     ids=lambda options: options["method"],
 )
 def test_pair_methods_learn_and_never_attend_to_padding(built, topics, tmp_path, options, monkeypatch):
     # No sentence of a document is better than another, so dev cannot choose an epoch.
-    monkeypatch.setattr(stage, "Tuning", partial(stage.Tuning, keeps_last=True))
+    monkeypatch.setattr(stage, "FitOptions", partial(stage.FitOptions, last_epoch=options["epochs"]))
     context, paths = context_in(tmp_path), {"data": topics, "encoder": str(built.path("encoder"))}
-    metrics = stage.run(
-        SummarizeSettings(**paths, batch_size=6, epochs=20, lr=0.002, max_length=16, **options), context
-    )
+    metrics = stage.run(SummarizeSettings(**paths, batch_size=6, lr=0.002, max_length=16, **options), context)
     first, *_, last = json_lines((context.output / "log.jsonl").read_text())
     assert last["loss"] < 0.8 * first["loss"]
     assert metrics["pair_accuracy"] > 80

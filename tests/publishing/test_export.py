@@ -1,4 +1,4 @@
-"""The export stage, and its result in our commands."""
+"""The export stage, and the use of an export in our commands."""
 
 import json
 import os
@@ -14,10 +14,10 @@ import pytest
 
 import tuitbert
 from answers import TEXTS, probabilities
-from support import DEMO, Project, json_lines, run_stage, trained, wait_until
+from support import DEMO, Project, json_lines, run_recipe, run_stage, trained, wait_until
+from tuitbert import publish
 from tuitbert.core.errors import Failure, UserError
 from tuitbert.core.files import read_json
-from tuitbert.pipeline.commands.publish import publish
 from tuitbert.pipeline.store.lineage import ancestors
 from tuitbert.publishing.card import Card
 from tuitbert.publishing.usage import TWEET
@@ -28,7 +28,7 @@ HEAVY = {"torch", "transformers", "scipy", "sklearn", "onnx"}
 @pytest.fixture(scope="module")
 def shipped(built, tmp_path_factory):
     project = Project(shutil.copytree(built.folder, tmp_path_factory.mktemp("shipped") / "project"))
-    project.write(small={"kind": "export", "model": "classifier", "precision": "int8", "corpus": "tweets"}).run()
+    run_recipe(project.write(small={"kind": "export", "model": "classifier", "precision": "int8", "corpus": "tweets"}))
     return project
 
 
@@ -80,7 +80,7 @@ def test_a_calibrated_model_still_tells_its_domain(built, tmp_path):
     assert {each.in_domain for each in after} == {True, False}
 
 
-def test_what_is_no_network_is_refused_with_the_way_round(built, shipped, tmp_path):
+def test_what_is_not_one_network_is_refused_with_a_remedy(built, shipped, tmp_path):
     linear = trained(tmp_path / "linear", built, "classify", method="tfidf")
     for model, reason in [(linear, "teacher"), (shipped.path("small"), "already")]:
         with pytest.raises(UserError, match=reason):
@@ -88,7 +88,7 @@ def test_what_is_no_network_is_refused_with_the_way_round(built, shipped, tmp_pa
 
 
 def printed_by_card(folder):
-    """Where nothing can be imported but the two libraries and what they need."""
+    """Run the card's snippet where neither tuitbert nor a heavy library can be imported."""
     lines = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[1]
     prelude = f"import sys; sys.modules.update(dict.fromkeys({[*HEAVY, 'tuitbert']}))\n"
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
@@ -98,8 +98,14 @@ def printed_by_card(folder):
 
 
 @pytest.mark.parametrize("task", ["multi-label", "regression", "tagging"])
-def test_every_task_is_scored_as_its_source_and_its_card_s_lines_give_our_answers(built, tasked, tmp_path, hub, task):
-    settings = {"model": str(tasked[task]), "data": str(tasked[task].parent / "data/output"), "precision": "int8"}
+def test_every_task_is_scored_as_its_source_and_its_card_s_lines_give_our_answers(
+    built, task_models, tmp_path, hub, task
+):
+    settings = {
+        "model": str(task_models[task]),
+        "data": str(task_models[task].parent / "data/output"),
+        "precision": "int8",
+    }
     metrics, folder = run_stage(tmp_path, built, "export", **settings), tmp_path / "output"
     check, [ours], printed = metrics["check"], tuitbert.load(folder).predict(TWEET), printed_by_card(folder)
     assert check["metric"] == {"multi-label": "macro_f1", "regression": "rmse", "tagging": "entity_f1"}[task]
@@ -160,7 +166,7 @@ def test_each_line_of_an_open_pipe_is_answered_at_once(shipped, form):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_run_that_is_ended_goes_on_where_it_was(shipped, tmp_path, number):
+def test_a_run_that_is_ended_resumes_where_it_stopped(shipped, tmp_path, number):
     (texts := tmp_path / "many.txt").write_text("\n".join(TEXTS * 3))
     output, journal = tmp_path / "out.jsonl", tmp_path / "out.jsonl.partial"
     command = shipped.start("predict", "small", "-o", output, stdin=subprocess.PIPE)
@@ -184,7 +190,8 @@ def test_an_export_teaches_and_is_averaged_and_a_student_s_card_names_its_teache
     project.write(
         both=classify | {"method": "average", "members": ["small", "classifier"]},
         student=classify | {"encoder": "encoder", "epochs": 1, "teacher": "both", "corpus": "tweets"},
-    ).run()
+    )
+    run_recipe(project)
     both, *members = (probabilities(project.path(name)) for name in ("both", "small", "classifier"))
     assert both == pytest.approx(np.mean(members, axis=0), abs=1e-6)
     student = project.store.resolve("student").record

@@ -1,4 +1,4 @@
-"""From a store to a stranger's `pipeline` call."""
+"""Publishing from a store, down to the `pipeline` call of someone who does not have tuitbert."""
 
 import getpass
 import json
@@ -12,23 +12,42 @@ import pytest
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 from safetensors.torch import load_file, save_file
+from transformers import dynamic_module_utils
 
 import tuitbert
 from hub import TOKEN, Repository
 from support import DEMO, ROOT, run_recipe, trained
+from tuitbert import publish
 from tuitbert.core.errors import Failure, UserError
 from tuitbert.core.files import read_json, write_json
 from tuitbert.corpus.readers import read_records
 from tuitbert.pipeline.cli import app
-from tuitbert.pipeline.commands.publish import publish
 from tuitbert.publishing import check as checking
 from tuitbert.publishing.card import Card
 from tuitbert.publishing.check import check_usage
+from tuitbert.publishing.run_snippets import run_snippet
 from tuitbert.publishing.usage import DOCUMENT, TWEET
 
 
+@pytest.fixture(autouse=True)
+def checked_code(monkeypatch, tmp_path_factory):
+    """Run the check's snippets in this process, and record them. test_versions.py runs them in a new interpreter."""
+    code = {}
+
+    def run_here(models):
+        home = tmp_path_factory.mktemp("home")
+        requests = {name: checking._request(home, name, *model) for name, model in models.items()}
+        code.update({name: request["code"] for name, request in requests.items()})
+        return [run_snippet(request | {"without": []}) for request in requests.values()]
+
+    monkeypatch.setattr(checking, "run_isolated", run_here)
+    monkeypatch.setattr(dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path_factory.getbasetemp() / "modules"))
+    monkeypatch.setattr(sys, "path", [*sys.path])  # transformers appends that cache
+    return code
+
+
 def printed_by_snippets(hub, folder):
-    """What each repository's card prints, in one process that cannot import tuitbert."""
+    """Return what each repository's card prints, in one process that cannot import tuitbert."""
     cards = {name: repository.files()["README.md"].decode() for name, repository in hub.repositories.items()}
     snippets = [re.search(r"```python\n(.*?)```", card, re.DOTALL)[1] for card in cards.values()]
     prelude = "import json, sys; sys.modules['tuitbert'] = None; show = print; print = lambda it: show(json.dumps(it))"
@@ -39,24 +58,21 @@ def printed_by_snippets(hub, folder):
     return dict(zip(cards, map(json.loads, done.stdout.splitlines()), strict=True))
 
 
-def test_a_stranger_gets_what_the_author_measured(project, hub, tmp_path, monkeypatch):
-    ran, request = {}, checking._request
-    monkeypatch.setattr(
-        checking, "_request", lambda home, name, *rest: ran.setdefault(name, request(home, name, *rest))
-    )
+def test_a_published_model_gives_our_answers_without_tuitbert(project, hub, tmp_path, checked_code):
     options = {"position_encoding": "relative", "attention": "entmax", "embedding": 10, "share_layers": True}
     memory = {"layers": [1], "keys": 8, "nearest": 3, "width": 8}
     research = trained(tmp_path / "research", project, "pretrain", steps=2, model=options | {"memory": memory})
     tuned = trained(tmp_path / "tuned", project, "classify", encoder=str(research), pooling="label", epochs=1)
-    pairs = trained(tmp_path / "pairs", project, "dataset", train=[str(DEMO / "news.jsonl")], dev=[], test=[])
+    (articles := tmp_path / "news.jsonl").write_bytes(b"\n".join((DEMO / "news.jsonl").read_bytes().split(b"\n")[:12]))
+    pairs = trained(tmp_path / "pairs", project, "dataset", train=[str(articles)], dev_share=0.25, dev=[], test=[])
     news = trained(tmp_path / "news", project, "summarize", data=str(pairs), encoder=str(research), epochs=1)
     (tmp_path / "notes.md").write_text("Hecho en **Valencia** {{ 7 * 7 }}", "cp1252")
-    publish("classifier", "lab/tass", licence="mit", notes=tmp_path / "notes.md", store=project.store.root)
+    publish("classifier", "lab/tass", license="mit", notes=tmp_path / "notes.md", store=project.store.root)
     for name, model in {"encoder": "encoder", "research": research, "tuned": tuned, "news": news}.items():
         publish(str(model), f"lab/{name}", store=project.store.root)
 
     for name, repository in hub.repositories.items():
-        assert f"```python\n{ran[name]['code']}\n```" in repository.files()["README.md"].decode()
+        assert f"```python\n{checked_code[name]}\n```" in repository.files()["README.md"].decode()
     printed = printed_by_snippets(hub, tmp_path)
     for name, model in {"tass": project.path("classifier"), "tuned": tuned}.items():
         [ours], [theirs] = tuitbert.load(model).predict(TWEET), printed[f"lab/{name}"]
@@ -95,18 +111,15 @@ def test_a_dry_run_shows_the_card_and_sends_nothing(built, hub, capsys, monkeypa
     monkeypatch.delenv("HF_TOKEN")
     with pytest.raises(UserError, match="hf auth login"):
         publish("encoder@step20", "lab/encoder", store=built.store.root)
-    publish("encoder@step20", "lab/encoder", dry_run=True, store=built.store.root)
+    app(
+        ["publish", "encoder@step20", "lab/encoder", "--dry-run", "--store", str(built.store.root)],
+        standalone_mode=False,
+    )
     assert re.search(r"model\.safetensors .*pipeline_tag: fill-mask", capsys.readouterr().out, re.DOTALL)
     assert hub.requests == []
 
 
-@pytest.fixture
-def unchecked(monkeypatch):
-    """The check costs a new interpreter, and other tests hold it."""
-    monkeypatch.setattr(checking, "check", lambda *_: 0.0)
-
-
-def test_what_was_published_is_marked_in_its_store(project, hub, unchecked):
+def test_what_was_published_is_marked_in_its_store(project, hub):
     def marks():
         return {path.relative_to(project.store.root).as_posix() for path in project.store.root.rglob("*.published")}
 
@@ -125,17 +138,17 @@ def test_what_was_published_is_marked_in_its_store(project, hub, unchecked):
     publish("classifier", "lab/c", store=project.store.root)
 
 
-def test_a_version_that_was_built_again_is_published_over_the_first(project, hub, unchecked, capsys):
+def test_a_version_that_was_built_again_is_published_over_the_first(project, hub):
     publish("classifier", "lab/a", store=project.store.root)
     again = shutil.copytree(project.path("classifier"), project.path("classifier").with_name("v2"))
     write_json(again / "manifest.json", read_json(again / "manifest.json") | {"version": 2, "seconds": 9999})
-    publish("classifier@v2", "lab/a", store=project.store.root)
+    done = publish("classifier@v2", "lab/a", store=project.store.root)
     refs = hub.repositories["lab/a"].refs
-    assert capsys.readouterr().out.splitlines()[-1].split() == ["lab/a", refs["main"], "v2"]
+    assert (done.repo_id, done.commit, done.tags) == ("lab/a", refs["main"], ["v2"])
     assert refs["v1"] != refs["v2"]
 
 
-def test_the_command_takes_force(project, hub, unchecked):
+def test_the_command_takes_force(project, hub, capsys):
     hub.repositories["lab/a"] = Repository(private=True)
     hub.repositories["lab/a"].commit({"README.md": b"Escrito a mano."})
     command = ["publish", "classifier", "lab/a", "--store", str(project.store.root)]
@@ -143,6 +156,11 @@ def test_the_command_takes_force(project, hub, unchecked):
         app(command, standalone_mode=False)
     app([*command, "--force"], standalone_mode=False)
     assert b"pipeline" in hub.repositories["lab/a"].files()["README.md"]
+    assert capsys.readouterr().out.splitlines()[-1].split()[:3] == [
+        "lab/a",
+        hub.repositories["lab/a"].refs["main"],
+        "v1",
+    ]
 
 
 def test_the_check_notices_other_outputs(built, tmp_path):
@@ -167,7 +185,7 @@ def test_what_cannot_be_published_is_refused_with_the_reason(project, hub, tmp_p
         with pytest.raises(Failure, match=reason):
             publish(str(model), repository, store=project.store.root)
     with pytest.raises(UserError, match=r"Did you mean 'cc-by-4\.0'"):
-        publish("encoder", "lab/x", licence="CC-BY-4", dry_run=True, store=project.store.root)
+        publish("encoder", "lab/x", license="CC-BY-4", dry_run=True, store=project.store.root)
     assert hub.requests == []
 
 

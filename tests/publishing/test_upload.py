@@ -30,7 +30,7 @@ def send(hub, tmp_path_factory):
 
 @pytest.fixture
 def repository(hub):
-    """A new and private one."""
+    """A new private repository."""
     return hub.repositories.setdefault("lab/model", Repository(private=True))
 
 
@@ -64,7 +64,7 @@ def assert_refused(repository, message, send, *arguments, **options):
         [("/revision/", "hang")],
     ],
 )
-def test_passing_faults_still_give_one_commit(hub, send, monkeypatch, faults):
+def test_transient_faults_still_give_one_commit(hub, send, monkeypatch, faults):
     monkeypatch.setattr(retries, "TIMEOUT_SECONDS", 2.0)
     hub.faults += faults
     commit, repository = send(), hub.repositories["lab/model"]
@@ -89,7 +89,7 @@ def test_a_hub_without_xet_storage_gets_lfs(hub, send, monkeypatch):
         ([("/commit/", "corrupt")], Failure, "model.safetensors is not the file that was sent", 1),
     ],
 )
-def test_lasting_faults_are_explained_and_nothing_is_tagged(hub, send, faults, error, message, commits_tried):
+def test_permanent_faults_are_explained_and_nothing_is_tagged(hub, send, faults, error, message, commits_tried):
     hub.faults += faults
     with pytest.raises(error, match=message):
         send()
@@ -213,7 +213,7 @@ def test_a_card_that_the_hub_refuses_leaves_no_repository(hub, send):
 
 
 @pytest.mark.parametrize(("left", "pauses"), [(0, [250]), (9, [0])])
-def test_it_waits_for_the_hub_s_window_of_requests_to_end(hub, send, monkeypatch, left, pauses):
+def test_it_waits_for_the_hub_s_rate_limit_to_reset(hub, send, monkeypatch, left, pauses):
     monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=(slept := []).append))
     hub.faults, hub.fault_headers = [("/commit/", 429)], {"RateLimit": f'"api";r={left};t=250'}
     send()

@@ -18,7 +18,7 @@ from tuitbert.publishing.check import TAGGER_TEXTS, TOLERANCE, usage_test_for
 from tuitbert.publishing.files import prepare_upload
 from tuitbert.publishing.run_snippets import run_snippet
 from tuitbert.publishing.usage import usage_of
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 TAGS = {
     "entities": ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"],
@@ -45,7 +45,7 @@ PARTS += ["holaaaaaa", "jajajaja", "&amp;", "\u200b", "…", "[SEP]", "</s>", "E
 
 
 def sentencepiece():
-    """As MiniLM's and XLM-R's, it parts words only at spaces."""
+    """Return a tokenizer that, like MiniLM's and XLM-R's, splits words only at spaces."""
     roles = {"cls_token": "<s>", "pad_token": "<pad>", "sep_token": "</s>", "unk_token": "<unk>"}
     backend = Tokenizer(models.Unigram())
     backend.pre_tokenizer = pre_tokenizers.Metaspace()
@@ -66,7 +66,7 @@ def sentencepiece():
     ids=" ".join,
 )
 def tagger(request, built, tmp_path_factory):
-    """As it is stored and as it goes up. Its weights are random, so the pieces of a word disagree."""
+    """A tagger as it is stored and as it is published. Its weights are random, so a word's tokens disagree."""
     (kind, tags), source, staged = request.param, tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("staged")
     tokenizer = sentencepiece() if kind == "SentencePiece" else load_tokenizer(built.path("encoder"))
     tokenizer.model_max_length = 16
@@ -82,7 +82,7 @@ def tagger(request, built, tmp_path_factory):
 
 
 def largest_gap(source, staged, role="classifier", **changes):
-    """The check, in this process, of the card's code with some changes."""
+    """Run the check in this process, on the card's snippet with some changes."""
     usage, test = replace(usage_of(staged, role, str(staged)), **changes), usage_test_for(source, role)
     repetitions = list(map(usage.applied_to, test.inputs))
     request = {"folder": staged, "without": [], "code": str(usage), "repetitions": repetitions, "detail": test.detail}

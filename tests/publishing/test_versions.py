@@ -20,7 +20,7 @@ from tuitbert.publishing.card import Card
 from tuitbert.publishing.check import TOLERANCE, run_isolated, usage_test_for
 from tuitbert.publishing.files import prepare_upload
 from tuitbert.publishing.usage import usage_of
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
 VERSION_4 = Path(sys.prefix) / "transformers-4"
 RELEASED = [
@@ -31,15 +31,15 @@ NEED_CODE = {"research", "on-research", "te", "dan", "att-lstm", "supervised", "
 
 
 @pytest.fixture(scope="module")
-def models(built, tasked, tmp_path_factory):
-    """Each as it is stored, and as it goes up."""
+def models(built, task_models, tmp_path_factory):
+    """Each model's folder as it is stored, and as it is published."""
     folder = tmp_path_factory.mktemp("versions")
     with tarfile.open(ROOT / "tests/release/d571f54.tar.xz") as archive:
         archive.extractall(folder, filter="data")
-    stored = {name: Project(folder).path(name) for name in RELEASED} | tasked
+    stored = {name: Project(folder).path(name) for name in RELEASED} | task_models
     modern = {"architecture": "modernbert", "hidden": 32}
     stored["modern"] = trained(folder / "modern", built, "pretrain", steps=10, model=modern)
-    tagged = str(tasked["tagging"].parent / "data/output")
+    tagged = str(task_models["tagging"].parent / "data/output")
     for name, settings in {
         "on-modern": {"encoder": stored["modern"], "epochs": 2, "lr": 0.01},
         "frozen": {"encoder": stored["modern"], "method": "frozen"},
@@ -47,7 +47,10 @@ def models(built, tasked, tmp_path_factory):
         "mixed-tagger": {"encoder": built.path("encoder"), "data": tagged, "epochs": 1, "layer_mix": True},
     }.items():
         stored[name] = trained(folder / name, built, "classify", **settings | {"encoder": str(settings["encoder"])})
-    for method, settings in {"coverage": {}, "abstractive": {"encoder": str(stored["modern"]), "epochs": 1}}.items():
+    for method, settings in {
+        "coverage": {},
+        "abstractive": {"encoder": str(stored["modern"]), "epochs": 1, "beams": 1},
+    }.items():
         articles = str(Project(folder).path("articles"))
         stored[method] = trained(folder / method, built, "summarize", data=articles, method=method, **settings)
     staged = {name: tmp_path_factory.mktemp(name) for name in stored}
@@ -61,24 +64,22 @@ def request_for(name, source, staged):
 
 
 @pytest.fixture(scope="module")
-def trials(models):
-    """With a dot in each name, of which transformers must make a module's."""
+def requests(models):
+    """Each repository name has a dot, which transformers must handle when it turns the name into a module's."""
     return {f"lab/{name}-1.0": request_for(f"lab/{name}-1.0", *folders) for name, folders in models.items()}
 
 
 @pytest.mark.parametrize("version", [4, 5])
-def test_stock_transformers_gives_our_answers(models, trials, monkeypatch, version):
+def test_stock_transformers_gives_our_answers(models, requests, monkeypatch, version):
+    # These models also work straight from the store, without being published.
+    for name in ("modern", "on-modern", "coverage"):
+        requests = requests | {f"stored/{name}": request_for(f"stored/{name}", models[name][0], models[name][0])}
     if version == 4:
         if not VERSION_4.is_dir() and not os.environ.get("CI"):
             pytest.skip("`make install` adds transformers 4")
         assert [each.version[0] for each in distributions(name="transformers", path=[str(VERSION_4)])] == ["4"]
         monkeypatch.setenv("PYTHONPATH", str(VERSION_4))
-        # A stock model of this release needs no publishing for it.
-        trials = trials | {
-            f"stored/{name}": request_for(f"stored/{name}", models[name][0], models[name][0])
-            for name in ("modern", "on-modern")
-        }
-    outputs = zip(trials.items(), run_isolated(trials), strict=True)
+    outputs = zip(requests.items(), run_isolated(requests), strict=True)
     gaps = {name: np.max(test.differences(each)) for (name, (*_, test)), each in outputs}
     assert {name: gap for name, gap in gaps.items() if not gap < TOLERANCE / 5} == {}
 
@@ -89,7 +90,7 @@ def test_only_what_no_stock_class_computes_carries_code(models):
     assert "last layer only takes the mean" in str(Card(models["mean"][1], "classifier", "lab/x", [], "mit", ""))
 
 
-def test_the_layer_that_pools_holds_in_a_padded_batch_and_in_half_precision(models):
+def test_the_pooling_layer_holds_in_a_padded_batch_and_in_half_precision(models):
     source, staged = models["mean"]
     batch, ours = load_tokenizer(staged)(TEXTS, padding=True, return_tensors="pt"), probabilities(source)
     assert ours.std(axis=0).min() > 0.1
@@ -99,7 +100,7 @@ def test_the_layer_that_pools_holds_in_a_padded_batch_and_in_half_precision(mode
 
 
 @pytest.mark.parametrize("name", ["mean", "pooled-roberta"])
-def test_our_own_code_takes_the_layer_that_pools_off_again(models, name):
+def test_our_own_code_takes_the_pooling_layer_off_again(models, name):
     source, staged = map(tuitbert.load, models[name])
     assert staged.predict(TEXTS) == source.predict(TEXTS)
     assert (staged.embed(TEXTS) == source.embed(TEXTS)).all()
