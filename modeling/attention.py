@@ -56,22 +56,26 @@ class Attention(nn.Module):
         weights = self._eager_weights(queries.transpose(1, 2), keys.transpose(1, 2), mask[:, None, None], positions)
         return weights * mask[:, None, :, None]
 
+    def scores(self, queries: Tensor, keys: Tensor, offsets: Tensor) -> Tensor:
+        """Return the scaled scores of padded queries and keys. `offsets` is each key's position minus the query's."""
+        scores = queries @ keys.transpose(2, 3)
+        if self.distances is not None:
+            clipped = offsets.clamp(-MAX_RELATIVE_DISTANCE, MAX_RELATIVE_DISTANCE) + MAX_RELATIVE_DISTANCE
+            scores = scores + (queries @ self.distances.T).gather(3, clipped.expand_as(scores))
+        return scores.float() / int(queries.shape[-1]) ** 0.5  # `int` makes it a constant in a traced graph
+
     def _can_fuse(self, batch: PackedBatch) -> bool:
         within_window = self.window is None or batch.layout.longest <= self.window + 1
         unmasked = within_window and self.direction == "whole" and batch.mask_function is None
         return unmasked and self.distribution == "softmax" and self.distances is None
 
     def _eager_weights(self, queries: Tensor, keys: Tensor, mask: Tensor, query_positions: Tensor) -> Tensor:
-        scores = queries @ keys.transpose(2, 3)
         offsets = torch.arange(keys.shape[2], device=keys.device) - query_positions
-        if self.distances is not None:
-            clipped = offsets.clamp(-MAX_RELATIVE_DISTANCE, MAX_RELATIVE_DISTANCE) + MAX_RELATIVE_DISTANCE
-            scores = scores + (queries @ self.distances.T).gather(3, clipped.expand_as(scores))
         if self.window is not None:
             mask = mask & (offsets.abs() <= self.window)
         if self.direction != "whole":
             mask = mask & (offsets <= 0 if self.direction == "forward" else offsets >= 0)
-        scores = (scores.float() / queries.shape[-1] ** 0.5).masked_fill(~mask, MASKED_SCORE)
+        scores = self.scores(queries, keys, offsets).masked_fill(~mask, MASKED_SCORE)
         weights = scores.softmax(dim=-1) if self.distribution == "softmax" else _sparse(scores, self.distribution)
         # Without the second masking, a query whose keys are all masked would attend to all of them.
         return weights * mask

@@ -101,7 +101,7 @@ class ModernBertLayer(TransformerLayer):
 
     def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         query, key, value = self.projections(self.attention_norm(states)).unflatten(-1, (3, self.heads, -1)).unbind(-3)
-        half = query.shape[-1] // 2
+        half = int(query.shape[-1]) // 2  # `int` makes it a constant in a traced graph
         angles = positions[..., None, None] / self.rotary_base ** (torch.arange(half, device=states.device) / half)
         cos, sin = angles.cos().to(query.dtype), angles.sin().to(query.dtype)
         cos, sin = torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
@@ -116,7 +116,7 @@ class ModernBertLayer(TransformerLayer):
 
 def _apply_rotary(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Rotate each element of a head's first half with its partner in the second half."""
-    return torch.addcmul(vectors * cos, vectors.roll(vectors.shape[-1] // 2, dims=-1), sin)
+    return torch.addcmul(vectors * cos, vectors.roll(int(vectors.shape[-1]) // 2, dims=-1), sin)
 
 
 Layer = BertLayer  # MOVED

@@ -14,8 +14,8 @@ from ..core.files import read_json
 from ..core.markup import markdown_table, markdown_text
 from ..core.progress import clock
 from ..finetune.scores import BASELINES, scores_in
-from ..inference.formats import UNDOING, Role, config_of, is_export, writes
-from ..scoring.metrics import LOWER_IS_BETTER, decimals_for, figure, heading, title
+from ..inference.formats import ORIGINAL_WEIGHTS, Role, config_of, is_export, is_seq2seq
+from ..scoring.metrics import LOWER_IS_BETTER, decimals_for, format_score, heading, title
 from ..tasks import TASKS, labels_in, task_name
 from .privacy import shareable_settings
 from .usage import pipeline_task, requirements, usage_of
@@ -40,13 +40,13 @@ class Card:
     def __str__(self) -> str:
         template = Path(__file__).with_name("card.md.jinja").read_text("utf-8")
         environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
-        environment.filters |= {"text": markdown_text, "table": markdown_table, "figure": figure, "metric": title}
+        environment.filters |= {"text": markdown_text, "table": markdown_table, "figure": format_score, "metric": title}
         body = environment.from_string(template).render(
             card=self,
             config=config_of(self.folder),
             snippet=usage_of(self.folder, self.role, self.repo_id),
             requirements=requirements(self.folder, self.role),
-            last_layer_pools=(self.folder / UNDOING).exists(),
+            last_layer_pools=(self.folder / ORIGINAL_WEIGHTS).exists(),
             carries_code=any(self.folder.glob("*.py")),
         )
         return f"---\n{self._metadata().to_yaml()}\n---\n\n{body}"
@@ -72,7 +72,7 @@ class Card:
 
     @property
     def is_abstractive(self) -> bool:
-        return writes(self.folder)
+        return is_seq2seq(self.folder)
 
     @property
     def pipeline_tag(self) -> str:
@@ -163,18 +163,18 @@ class Card:
     def _score_cells(self, split: str, variant: str, scores: dict[str, Any]) -> dict[str, str]:
         names = self.metric_names
         first = next(iter(names))
-        row = {"Rows": f"{scores['rows']:,}"} | {name: figure(scores[key], key) for key, name in names.items()}
+        row = {"Rows": f"{scores['rows']:,}"} | {name: format_score(scores[key], key) for key, name in names.items()}
         if interval := scores.get("intervals", {}).get(first):
-            row[f"{names[first]}, 95% interval"] = " to ".join(figure(each, first) for each in interval)
+            row[f"{names[first]}, 95% interval"] = " to ".join(format_score(each, first) for each in interval)
         if split in (seeds := self.metrics.get("seeds", {})):
             row[f"Over {len(seeds['seeds'])} seeds"] = " ± ".join(
-                figure(seeds[split][variant][key], first) for key in ("mean", "std")
+                format_score(seeds[split][variant][key], first) for key in ("mean", "std")
             )
         if self.role == "summarizer":
             row["Best lead"] = " / ".join(f"{scores['lead'][key]:.1f}" for key in names)
         elif baselines := self.metrics.get("baselines"):
             for system, splits in baselines.items():
-                row[f"{BASELINES[system]} baseline"] = figure(splits[split][variant][first], first)
+                row[f"{BASELINES[system]} baseline"] = format_score(splits[split][variant][first], first)
         return row
 
     def _oldest_first(self) -> list[Manifest]:

@@ -17,16 +17,16 @@ from numpy.typing import ArrayLike
 from ..core.errors import UserError
 from ..inference.exported import ExportedClassifier, ExportedEmbedder
 from ..inference.folders import load_config, load_weights
-from ..inference.formats import WEIGHTS, Role, config_of, is_export, writes
+from ..inference.formats import WEIGHTS, Role, config_of, is_export, is_seq2seq
 from ..inference.loading import load_classifier
 from ..inference.networks import pack
 from ..inference.summarizers.loading import load_summarizer
 from ..inference.summarizers.seq2seq import Seq2SeqSummarizer
 from ..modeling.heads import PretrainingModel
-from ..modeling.stock import load_stock, shape_of
+from ..modeling.stock import load_stock, native_config
 from ..tasks import TAGGING, task_name
 from ..tokenizer.encoding import Tokens
-from ..tokenizer.loading import load_tokenizer
+from ..tokenizer.serialization import load_tokenizer
 from .usage import AWKWARD_TWEETS, DOCUMENT, Usage, usage_of
 
 TOLERANCE = 1e-4
@@ -67,7 +67,7 @@ def usage_test_for(source: Path, role: Role) -> UsageTest:
         return _tagger(source)
     if is_export(source):
         return _exported_classifier(source) if role == "classifier" else _exported_encoder(source)
-    if writes(source):
+    if is_seq2seq(source):
         return _seq2seq(source)
     return {"classifier": _classifier, "summarizer": _summarizer, "encoder": _encoder}[role](source)
 
@@ -187,7 +187,7 @@ def _seq2seq(folder: Path) -> UsageTest:
 
 
 def _encoder(folder: Path) -> UsageTest:
-    tokenizer, shape = load_tokenizer(folder), shape_of(load_config(folder))
+    tokenizer, shape = load_tokenizer(folder), native_config(load_config(folder))
     if shape is None:
         raise UserError(f"Not published: tuitbert does not pretrain '{config_of(folder)['model_type']}' encoders.")
     model = PretrainingModel(shape).eval()
@@ -210,6 +210,3 @@ def _encoder(folder: Path) -> UsageTest:
         return found
 
     return UsageTest(texts, differences)
-
-
-check = check_usage  # MOVED

@@ -13,8 +13,8 @@ from ..inference.formats import (
     CONFIG,
     DOMAIN,
     GRAPH,
+    ORIGINAL_WEIGHTS,
     SUMMARIZER,
-    UNDOING,
     WEIGHTS,
     Role,
     config_of,
@@ -22,8 +22,8 @@ from ..inference.formats import (
     is_export,
     role_of,
 )
-from ..tasks import task_of
-from ..tokenizer.saving import BACKEND_FILE, CONFIG_FILE, save_beside_model
+from ..tasks import task_from_config
+from ..tokenizer.serialization import TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, save_pretrained_tokenizer
 
 WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
 TOKENIZER_FILES = (
@@ -34,7 +34,7 @@ GENERATION = "generation_config.json"
 
 
 def is_model_file(name: str) -> bool:
-    patterns = (*WEIGHT_FILES, *TOKENIZER_FILES, DOMAIN, UNDOING, GENERATION)
+    patterns = (*WEIGHT_FILES, *TOKENIZER_FILES, DOMAIN, ORIGINAL_WEIGHTS, GENERATION)
     return name == GRAPH or ("/" not in name and any(fnmatch(name, pattern) for pattern in patterns))
 
 
@@ -57,12 +57,12 @@ def prepare_upload(source: Path, target: Path) -> None:
     """
     from .privacy import copy_domain, require_no_personal_tokens
 
-    if (source / BACKEND_FILE).exists():
-        require_no_personal_tokens(Tokenizer.from_file(str(source / BACKEND_FILE)), source)
+    if (source / TOKENIZER_FILE).exists():
+        require_no_personal_tokens(Tokenizer.from_file(str(source / TOKENIZER_FILE)), source)
     copy_domain(source, target)
     if is_export(source):
-        _link(source, target, [GRAPH, BACKEND_FILE])
-        _copy_settings(source, target, [CONFIG, CONFIG_FILE])
+        _link(source, target, [GRAPH, TOKENIZER_FILE])
+        _copy_settings(source, target, [CONFIG, TOKENIZER_CONFIG_FILE])
         return
     _copy_settings(source, target, [GENERATION])
     if any(any(source.glob(pattern)) for pattern in TOKENIZER_FILES):
@@ -72,13 +72,15 @@ def prepare_upload(source: Path, target: Path) -> None:
 
 def _save_model(source: Path, target: Path) -> None:
     from ..finetune.stock_form import has_stock_form, save_stock_form
-    from ..inference.folders import copy_code, load_config, load_weights, save_weights, with_older_keys
+    from ..inference.folders import load_config, load_weights, save_weights, with_v4_keys, write_modeling_file
     from ..inference.networks import load_classifier_model
     from ..inference.summarizers.loading import add_remote_code
 
-    config = without_paths(with_older_keys(config_of(source)))
+    config = without_paths(with_v4_keys(config_of(source)))
     if role_of(source) == "classifier":
-        config |= task_of(config).config()  # or the stock pipeline would put a regression value through a sigmoid
+        config |= task_from_config(
+            config
+        ).config()  # or the stock pipeline would put a regression value through a sigmoid
     if has_stock_form(config):
         save_stock_form(load_classifier_model(source, load_config(source)).model, config, target)
         return
@@ -91,7 +93,7 @@ def _save_model(source: Path, target: Path) -> None:
     if config["model_type"] == SUMMARIZER:
         add_remote_code(target)
     else:
-        copy_code("modeling/portable.py", target)
+        write_modeling_file("modeling/portable.py", target)
 
 
 def _link(source: Path, target: Path, patterns: Iterable[str]) -> None:
@@ -107,15 +109,12 @@ def _copy_settings(source: Path, target: Path, names: Iterable[str]) -> None:
 
 def _save_tokenizer(source: Path, target: Path) -> None:
     from ..inference.folders import save_tokenizer
-    from ..tokenizer.conventions import with_conventions
-    from ..tokenizer.loading import load_tokenizer
+    from ..tokenizer.conventions import load_with_conventions
+    from ..tokenizer.serialization import load_tokenizer
 
     if role_of(source) == "classifier":
         # Users will give it raw tweets, so its tokenizer must include any preprocessing that the model expects.
-        tokenizer = with_conventions(source)
+        tokenizer = load_with_conventions(source)
         save_tokenizer(tokenizer, tokenizer.model_max_length, target)
     else:
-        save_beside_model(load_tokenizer(source), target)
-
-
-gather = prepare_upload  # MOVED
+        save_pretrained_tokenizer(load_tokenizer(source), target)

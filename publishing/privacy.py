@@ -12,17 +12,17 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from ..core.arrow import Rows
+from ..core.arrow import ArrowShards
 from ..core.errors import UserError
 from ..core.files import read_json, write_json
 from ..core.privacy import SHORTEST_NAME, impersonal, names_in, personal
 from ..core.progress import say
-from ..finetune.classify.methods import methods_with
+from ..finetune.classify.settings import methods_taking
 from ..inference.formats import DOMAIN
-from ..scoring.domain import letter_triples
-from ..tokenizer.normalise import MENTION
-from ..tokenizer.saving import BACKEND_FILE
-from ..tokenizer.vocabulary import SCREENED
+from ..scoring.domain import char_trigrams
+from ..tokenizer.normalizer import MENTION
+from ..tokenizer.serialization import TOKENIZER_FILE
+from ..tokenizer.settings import MIN_TWEETS_METRIC
 
 MAX_TEXTS = 1_000_000  # a larger corpus is sampled
 Record = dict[str, Any]
@@ -62,7 +62,7 @@ def shareable_settings(record: Record) -> Record:
     metrics = record.get("metrics", {})
     values = record["settings"] | metrics.get("search", {}).get("chosen", {})
     if record["kind"] == "classify":
-        values = {key: value for key, value in values.items() if values["method"] in methods_with(key)}
+        values = {key: value for key, value in values.items() if values["method"] in methods_taking(key)}
     if "optimizer" in values and "lr" in metrics:
         values["optimizer"] = values["optimizer"] | {"lr": metrics["lr"]}
     if "best_epoch" in metrics:  # fine-tuning derives these when they are unset
@@ -97,7 +97,7 @@ def require_no_personal_tokens(tokenizer: Tokenizer, model: Path) -> None:
         return  # tuitbert did not train it
     pieces, lineage = set(tokenizer.get_vocab()), _lineage(model)
     producer = next((record for folder, record in lineage.items() if _built_vocabulary(pieces, folder, record)), None)
-    if producer and (SCREENED in producer["metrics"] or "corpus" not in producer["inputs"]):
+    if producer and (MIN_TWEETS_METRIC in producer["metrics"] or "corpus" not in producer["inputs"]):
         return  # it was screened when it was trained, or it is someone else's word vectors
     found = {piece for piece in pieces if any(value.lastgroup == "number" for value in personal(piece))}
     if not found and producer and (corpus := _input_folder(producer, "corpus", lineage)):
@@ -122,7 +122,7 @@ def copy_domain(model: Path, target: Path) -> None:
             say(f"{DOMAIN} is left out, because it may spell out names. Train the model again to keep `in_domain`.")
             return
         texts = [text for split in ("train", "dev") if (data / split).exists() for text in _texts(data / split)]
-        ordinary = {triple for text in texts for triple in letter_triples(impersonal(text))}
+        ordinary = {triple for text in texts for triple in char_trigrams(impersonal(text))}
         domain["triples"] = [triple for triple in domain["triples"] if triple in ordinary]
     write_json(target / DOMAIN, domain)
 
@@ -148,7 +148,7 @@ def _only_personal(words: set[str], texts: Iterable[str]) -> set[str]:
 
 
 def _texts(folder: Path) -> Iterator[str]:
-    rows = Rows(folder)
+    rows = ArrowShards(folder)
     for batch in rows.batches():
         yield from filter(None, batch["text"][:: 1 + len(rows) // MAX_TEXTS].to_pylist())
 
@@ -156,7 +156,7 @@ def _texts(folder: Path) -> Iterator[str]:
 def _built_vocabulary(pieces: set[str], folder: Path, record: Record) -> bool:
     if record["kind"] not in ("tokenizer", "vectors"):
         return False
-    return pieces <= read_json(folder / BACKEND_FILE)["model"]["vocab"].keys()
+    return pieces <= read_json(folder / TOKENIZER_FILE)["model"]["vocab"].keys()
 
 
 def _input_folder(record: Record, key: str, lineage: dict[Path, Record]) -> Path | None:

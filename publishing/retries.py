@@ -113,6 +113,3 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _set_timeout(request: Any) -> None:
     # It is set on each request, because many calls pass their own timeout of None.
     request.extensions["timeout"] = dict.fromkeys(("connect", "read", "write", "pool"), TIMEOUT_SECONDS)
-
-
-persistently = with_retries  # MOVED

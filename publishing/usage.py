@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ..core.files import read_json
-from ..inference.formats import GRAPH, Role, config_of, is_export, summary_prefix, writes
+from ..inference.formats import GRAPH, Role, config_of, is_export, is_seq2seq, summary_prefix
 from ..tasks import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TAGGING, TASKS, task_name
 from ..tasks.tagging import Tagging
 from ..tasks.words import OVERLAP, UNIT
-from ..tokenizer.saving import CONFIG_FILE
+from ..tokenizer.serialization import TOKENIZER_CONFIG_FILE
 
 TWEET, TOPIC = "jajaja qué día 😂 @ana", "el tema del tuit"
 AWKWARD_TWEETS = (
@@ -179,7 +179,7 @@ def usage_of(folder: Path, role: Role, repo_id: str) -> Usage:
         return _tagger_usage(folder, source)
     if is_export(folder):
         return _export_usage(config, role)
-    if writes(folder):
+    if is_seq2seq(folder):
         text = f"{prefix!r} + text" if (prefix := summary_prefix(config)) else "text"
         return Usage(SEQ2SEQ_SETUP.format(source=source), DOCUMENT, SEQ2SEQ_USE.format(text=text))
     setup = f'from transformers import pipeline\n\nmodel = pipeline("{pipeline_task(folder, role)}", {source})'
@@ -188,7 +188,7 @@ def usage_of(folder: Path, role: Role, repo_id: str) -> Usage:
         options = "truncation=True, top_k=None" if task_name(config) == MULTI_LABEL else "truncation=True"
         return Usage(setup, example, f"print(model(text, {options}))")
     if role == "encoder":
-        mask = read_json(folder / CONFIG_FILE).get("mask_token", "[MASK]")
+        mask = read_json(folder / TOKENIZER_CONFIG_FILE).get("mask_token", "[MASK]")
         return Usage(setup, f"jajaja qué {mask} 😂 @ana", "print(model(text))")
     return Usage(setup, DOCUMENT, "print(model(text))")
 
@@ -198,7 +198,7 @@ def _tagger_usage(folder: Path, source: str) -> Usage:
         loading = EXPORTED_TAGGER_SETUP.format(source=f'"{GRAPH}"')
     else:
         loading = TAGGER_SETUP.format(source=source)
-    max_length = read_json(folder / CONFIG_FILE)["model_max_length"]
+    max_length = read_json(folder / TOKENIZER_CONFIG_FILE)["model_max_length"]
     words = _TOKENS_AND_WORDS.format(max_length=max_length, overlap=OVERLAP, unit=UNIT.pattern)
     spans = _SINGLE_WORDS if Tagging.from_config(config_of(folder)).by_word else _ENTITIES
     return Usage(loading + words + spans, TWEET, "print(spans_in(text))")
@@ -218,7 +218,7 @@ def requirements(folder: Path, role: Role) -> list[str]:
     """Return the packages that the snippet needs."""
     if is_export(folder):
         return ["onnxruntime", "tokenizers"]
-    if writes(folder):
+    if is_seq2seq(folder):
         return ["torch", "transformers"]
     config = config_of(folder)
     shape = (

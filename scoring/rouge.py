@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from rouge_score.rouge_scorer import RougeScorer
 
-from .confusion import RESAMPLES
 from .overlap import density, words_of
+from .resampling import RESAMPLES
 
 KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 # The upper bound of the extractive density in each subset, as in the Newsroom corpus.

@@ -21,12 +21,12 @@ from transformers import (
 from ...core.errors import UserError
 from ...core.stage import Metrics
 from ...inference.folders import load_config, load_pretrained, save_stock, save_tokenizer, trained_weights
-from ...inference.networks import batches_by_length, longest_input
+from ...inference.networks import batches_by_length, max_input_length
 from ...inference.summarizers.base import SummaryOptions
 from ...inference.summarizers.seq2seq import Seq2SeqSummarizer
 from ...modeling.families import FAMILIES
 from ...modeling.packing import Integers
-from ...tokenizer.loading import load_tokenizer
+from ...tokenizer.serialization import load_tokenizer
 from ..splits import Columns
 from .data import SummaryDataset
 from .method import SummarizationMethod
@@ -91,7 +91,7 @@ class AbstractiveMethod(SummarizationMethod):
 
     def _targets(self, data: SummaryDataset) -> list[list[int]]:
         model = self.summarizer.model
-        limit = min(MAX_SUMMARY_TOKENS, longest_input(model.get_decoder()) - 1)
+        limit = min(MAX_SUMMARY_TOKENS, max_input_length(model.get_decoder()) - 1)
         sequences, _ = self.summarizer.encoder.sequences(data.summaries, limit)
         return [each.ids[each.ids[0] == model.generation_config.decoder_start_token_id :] for each in sequences]
 

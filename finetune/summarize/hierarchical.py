@@ -13,15 +13,15 @@ from torch.nn import functional as F
 from ...core.errors import UserError
 from ...core.keyed import below
 from ...core.stage import Metrics
-from ...inference.folders import encoder_config, encoder_weights
+from ...inference.folders import backbone_config, encoder_weights
 from ...inference.summarizers.base import Ranking, SummaryOptions
 from ...inference.summarizers.features import hashed_idf
 from ...inference.summarizers.hierarchical import WINDOWS_PER_BATCH, HierarchicalSummarizer, Window
 from ...inference.summarizers.networks import NETWORKS, HierarchicalConfig, PretrainedSentenceEncoder, TransformerLevel
 from ...modeling.packing import Integers
-from ...modeling.stock import shape_of
+from ...modeling.stock import native_config
 from ...tokenizer.documents import split_reference
-from ...tokenizer.loading import load_tokenizer
+from ...tokenizer.serialization import load_tokenizer
 from ..splits import Columns
 from .data import SummaryDataset
 from .method import ExtractiveMethod
@@ -35,8 +35,8 @@ class HierarchicalMethod(ExtractiveMethod):
 
     def __init__(self, settings: SummarizeSettings, splits: dict[str, Columns], device: torch.device) -> None:
         folder = settings.encoder or ""
-        stored = encoder_config(folder)
-        if (encoder := shape_of(stored)) is None:
+        stored = backbone_config(folder)
+        if (encoder := native_config(stored)) is None:
             raise UserError(
                 f"encoder: a summarizer needs a standard BERT or ALBERT, and this is a '{stored.model_type}'."
             )

@@ -14,9 +14,9 @@ from ...inference.summarizers.loading import load_summarizer
 from ...scoring.overlap import words_of
 from ...scoring.rouge import SummaryScores
 from ...tokenizer.documents import split_reference
-from ..evaluation import is_constant, learnt_rows
-from ..exposure import Exposure
-from ..loop import Tuning, fit
+from ..contamination import SeenData, contaminated_rows
+from ..evaluation import is_constant
+from ..loop import FitOptions, fit
 from ..splits import Columns, load_splits, rows_by_variant, scored_rows
 from .data import Reference
 from .method import SummarizationMethod
@@ -25,14 +25,14 @@ from .settings import METHODS, SummarizeSettings
 
 def run(settings: SummarizeSettings, context: Context) -> Metrics:
     splits = load_splits(settings.data, "summary")
-    left_out = learnt_rows(splits, {}, [Exposure.of(settings.encoder, context)])
+    left_out = contaminated_rows(splits, {}, [SeenData.of(settings.encoder, context)])
     with joined(context, settings.resources) as hardware:
         torch.manual_seed(settings.seed)
         if context.leads:
             say(f"{context.name}: reading {len(splits['train']['text']) + len(splits['dev']['text']):,} documents")
         trainer = resolve_name(f"{__package__}.{METHODS[settings.method].trainer}")
         method: SummarizationMethod = trainer(settings, splits, hardware.device)
-        tuning = Tuning(method.peak_lr, context.work / "snapshot.safetensors", context.output)
+        tuning = FitOptions(method.peak_lr, context.work / "snapshot.safetensors", context.output)
         metrics = fit(method.summarizer, method, tuning, settings, context, hardware)
     if not context.leads:
         return {}

@@ -69,16 +69,12 @@ class Ranking:
 
 class Summarizer(ABC):
     options: SummaryOptions
-    reads = "sentences"  # the unit of text that it truncates to `max_length`, for the warning
+    truncation_unit = "sentences"  # what it truncates to `max_length`, as a warning names it
     texts_cut = 0
 
     @property
     def language(self) -> Language:
         return self.options.language
-
-    @property
-    def reading(self) -> SummaryOptions:
-        return self.options
 
     def sentences(self, document: str) -> list[str]:
         return split_sentences(document, self.language, version=2 if self.options.mended else 1)

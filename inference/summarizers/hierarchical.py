@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedTokenizerFast
 
 from ...core.keyed import below
-from ...modeling.packing import Integers, Packed, offsets_within, to_device
+from ...modeling.packing import Integers, PackedBatch, offsets_within, to_device
 from ...tokenizer.encoding import TextEncoder
 from .base import ExtractiveSummarizer, Ranking, SummaryOptions
 from .features import surface_features
@@ -91,7 +91,7 @@ class HierarchicalSummarizer(ExtractiveSummarizer, nn.Module):
             cached += [replace(window, vectors=vectors) for window, vectors in zip(batch, parts, strict=True)]
         return cached
 
-    def _collate(self, windows: Sequence[Window], keys: Integers | None = None) -> tuple[Tensor, Packed, Any]:
+    def _collate(self, windows: Sequence[Window], keys: Integers | None = None) -> tuple[Tensor, PackedBatch, Any]:
         """Return the sentence level's inputs: the sentence vectors, their packing, and any surface features."""
         counts = np.array([len(window.ids) for window in windows])
         keys = below(2**31, np.repeat(np.zeros_like(counts) if keys is None else keys, counts), offsets_within(counts))
@@ -101,7 +101,7 @@ class HierarchicalSummarizer(ExtractiveSummarizer, nn.Module):
             vectors = self._encode_sentences([ids for window in windows for ids in window.ids], keys)
         features = [window.surface for window in windows if window.surface is not None]
         surface = to_device(np.concatenate(features), self.device) if features else None
-        return vectors, Packed.build(np.zeros_like(keys), counts, self.device, noise_keys=keys), surface
+        return vectors, PackedBatch.build(np.zeros_like(keys), counts, self.device, noise_keys=keys), surface
 
     def _encode_sentences(self, sentences: list[list[int]], keys: Integers) -> Tensor:
         lengths = np.array([len(ids) for ids in sentences])
@@ -111,6 +111,8 @@ class HierarchicalSummarizer(ExtractiveSummarizer, nn.Module):
         for rows in np.split(order, range(size, len(order), size)):
             ids = np.fromiter(chain.from_iterable(sentences[row] for row in rows), np.int64)
             noise_keys = below(2**31, np.repeat(keys[rows], lengths[rows]), offsets_within(lengths[rows]))
-            batch = Packed.build(ids, lengths[rows], self.device, noise_keys=noise_keys, wanted=np.arange(len(ids)))
+            batch = PackedBatch.build(
+                ids, lengths[rows], self.device, noise_keys=noise_keys, output_rows=np.arange(len(ids))
+            )
             vectors.append(self.model.words(batch))
         return torch.cat(vectors).index_select(0, to_device(np.argsort(order), self.device))

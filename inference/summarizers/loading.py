@@ -5,11 +5,10 @@ from pathlib import Path
 
 from ...core.files import write_json
 from ...tokenizer.documents import Language
-from ...tokenizer.loading import load_tokenizer
-from ...tokenizer.saving import save_beside_model
-from ..folders import copy_code, load_weights, save_weights
-from ..formats import CONFIG, SUMMARIZER, WEIGHTS, config_of, writes
-from ..neural import chosen_device
+from ...tokenizer.serialization import load_tokenizer, save_pretrained_tokenizer
+from ..folders import load_weights, save_weights, write_modeling_file
+from ..formats import CONFIG, SUMMARIZER, WEIGHTS, config_of, is_seq2seq
+from ..neural import resolve_device
 from .base import Summarizer
 from .hierarchical import HierarchicalSummarizer
 from .networks import HierarchicalModel
@@ -22,20 +21,20 @@ _MODULE = "portable_summarizer"
 
 def load_summarizer(folder: Path, device: str | None = None, language: Language = "es") -> Summarizer:
     """Load a summarizer of any method. `language` applies only to a model that does not store its own."""
-    if writes(folder):
+    if is_seq2seq(folder):
         return Seq2SeqSummarizer.load(folder, device, language)
     config = config_of(folder)
     network = build_network(config["shape"])
     network.load_state_dict(load_weights(folder / WEIGHTS))
     tokenizer = load_tokenizer(folder) if isinstance(network, HierarchicalModel) else None
-    return build_summarizer(network, tokenizer, config["reading"]).to(chosen_device(device)).eval()
+    return build_summarizer(network, tokenizer, config["reading"]).to(resolve_device(device)).eval()
 
 
 def save_summarizer(summarizer: TrainedExtractive, folder: Path) -> None:
     shape = COVERAGE_SHAPE
     if isinstance(summarizer, HierarchicalSummarizer):
         shape = asdict(summarizer.model.config)
-        save_beside_model(summarizer.tokenizer, folder)
+        save_pretrained_tokenizer(summarizer.tokenizer, folder)
     write_json(folder / CONFIG, {"model_type": SUMMARIZER, "shape": shape, "reading": asdict(summarizer.options)})
     save_weights(summarizer.model, folder)
     add_remote_code(folder)
@@ -50,4 +49,4 @@ def add_remote_code(folder: Path) -> None:
         "custom_pipelines": {PIPELINE_TASK: pipeline},
     }
     write_json(folder / CONFIG, config_of(folder) | entries)
-    copy_code(f"inference/summarizers/{_MODULE}.py", folder)
+    write_modeling_file(f"inference/summarizers/{_MODULE}.py", folder)

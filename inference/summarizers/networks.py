@@ -6,12 +6,12 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor, nn
 
+from ...modeling.config import EncoderConfig
 from ...modeling.encoder import Encoder, sinusoids
-from ...modeling.layers import Layer
+from ...modeling.layers import BertLayer
 from ...modeling.lstm import AttentiveLstm
-from ...modeling.packing import Packed, mean_of
-from ...modeling.products import keyed_dropout
-from ...modeling.shape import Shape
+from ...modeling.ops import keyed_dropout
+from ...modeling.packing import PackedBatch, mean_pool
 from .features import SURFACE_FEATURES, WORD_BUCKETS
 
 
@@ -20,14 +20,14 @@ class HierarchicalConfig:
     """config.json stores it under `shape`."""
 
     method: str
-    encoder: Shape  # the pretrained one; `shte` takes only its vocabulary, and `sha-nn` its word embeddings
+    encoder: EncoderConfig  # the pretrained one; `shte` takes only its vocabulary, and `sha-nn` its word embeddings
     positions: Literal["sentences", "words", "both", "none"] = "sentences"
     head: int | None = None  # the head whose attention ranks the sentences, or None for the mean of all
     dropout: float = 0.0
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
-        return replace(cls(**values), encoder=Shape.from_dict(values["encoder"]))
+        return replace(cls(**values), encoder=EncoderConfig.from_dict(values["encoder"]))
 
 
 class TransformerLevel(nn.Module):
@@ -39,20 +39,20 @@ class TransformerLevel(nn.Module):
         plain = {"position_encoding": "learned", "attention": "softmax", "dropout": config.dropout}
         self.layer_config = replace(config.encoder, **plain, **sizes)
         self.adds_positions, self.pooling, self.head = config.positions in (over, "both"), pooling, config.head
-        self.layers = nn.ModuleList(Layer(self.layer_config) for _ in range(self.layer_config.layers))
+        self.layers = nn.ModuleList(BertLayer(self.layer_config) for _ in range(self.layer_config.layers))
 
-    def forward(self, states: Tensor, batch: Packed) -> tuple[Tensor, Tensor]:
+    def forward(self, states: Tensor, batch: PackedBatch) -> tuple[Tensor, Tensor]:
         states = self._run_layers(states, batch, len(self.layers))
-        return states, batch.layout.padded(states)[0].amax(dim=1) if self.pooling == "max" else mean_of(states, batch)
+        return states, batch.layout.padded(states)[0].amax(dim=1) if self.pooling == "max" else mean_pool(states, batch)
 
-    def attention_received(self, states: Tensor, batch: Packed) -> Tensor:
+    def attention_received(self, states: Tensor, batch: PackedBatch) -> Tensor:
         """Return the last layer's attention to each item, summed over the queries, so that the mean is 1."""
         last: Any = self.layers[-1]
-        weights = last.attention(self._run_layers(states, batch, len(self.layers) - 1), batch.layout)
+        weights = last.attention_weights(self._run_layers(states, batch, len(self.layers) - 1), batch.layout)
         received = (weights.mean(dim=1) if self.head is None else weights[:, self.head]).sum(dim=1)
-        return received.flatten()[batch.layout.rectangle.unpad]
+        return batch.layout.unpadded(received)
 
-    def _run_layers(self, states: Tensor, batch: Packed, count: int) -> Tensor:
+    def _run_layers(self, states: Tensor, batch: PackedBatch, count: int) -> Tensor:
         if self.adds_positions:
             states = states + sinusoids(batch.positions, self.layer_config.hidden)
         for layer in list(self.layers)[:count]:
@@ -65,8 +65,8 @@ class PretrainedSentenceEncoder(nn.Module):
         super().__init__()
         self.encoder = Encoder(replace(config.encoder, dropout=config.dropout))
 
-    def forward(self, batch: Packed) -> Tensor:
-        return mean_of(self.encoder(batch), batch)
+    def forward(self, batch: PackedBatch) -> Tensor:
+        return mean_pool(self.encoder(batch), batch)
 
 
 class ShallowSentenceEncoder(nn.Module):
@@ -74,7 +74,7 @@ class ShallowSentenceEncoder(nn.Module):
         super().__init__()
         self.embeddings, self.level = nn.Embedding(vocab_size, width), level
 
-    def forward(self, batch: Packed) -> Tensor:
+    def forward(self, batch: PackedBatch) -> Tensor:
         return self.level(self.embeddings(batch.ids), batch)[1]
 
 
@@ -92,11 +92,11 @@ class HierarchicalModel(nn.Module):
         super().__init__()
         self.config = config
 
-    def forward(self, vectors: Tensor, batch: Packed, surface: Any) -> Tensor:
+    def forward(self, vectors: Tensor, batch: PackedBatch, surface: Any) -> Tensor:
         """Return one vector for each text, from the vectors of its sentences."""
         return self.sentences(vectors, batch)[1]
 
-    def sentence_scores(self, vectors: Tensor, batch: Packed, surface: Any) -> Tensor:
+    def sentence_scores(self, vectors: Tensor, batch: PackedBatch, surface: Any) -> Tensor:
         return self.sentences.attention_received(vectors, batch)
 
     def match(self, documents: Tensor, summaries: Tensor) -> Tensor:
@@ -117,12 +117,12 @@ class SupervisedModel(HierarchicalModel):
         self.head = nn.Linear(64, 2)
         self.register_buffer("word_rarity", torch.zeros(WORD_BUCKETS))
 
-    def forward(self, vectors: Tensor, batch: Packed, surface: Any) -> Tensor:
+    def forward(self, vectors: Tensor, batch: PackedBatch, surface: Any) -> Tensor:
         """Return two values for each sentence: the logit that the oracle picks it, and its ROUGE alone."""
         vectors = keyed_dropout(vectors, batch.noise_keys, self.config.dropout if self.training else 0.0)
         return self.head(self.sentences(0.1 * self.adapter(vectors) + self.surface(surface), batch)[0])
 
-    def sentence_scores(self, vectors: Tensor, batch: Packed, surface: Any) -> Tensor:
+    def sentence_scores(self, vectors: Tensor, batch: PackedBatch, surface: Any) -> Tensor:
         return self(vectors, batch, surface).sum(dim=1)
 
 

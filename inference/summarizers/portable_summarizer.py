@@ -8,7 +8,7 @@ from typing import Any
 
 from transformers import Pipeline, PretrainedConfig, PreTrainedTokenizerFast
 
-from ...modeling.portable import Portable
+from ...modeling.portable import TuitbertPreTrainedModel
 from .base import SummaryOptions
 from .coverage import CoverageSummarizer, WordScorer
 from .hierarchical import HierarchicalSummarizer
@@ -38,7 +38,7 @@ class SummarizerConfig(PretrainedConfig):
         super().__init__(**others)
 
 
-class TuitbertSummarizer(Portable):
+class TuitbertSummarizer(TuitbertPreTrainedModel):
     config_class = SummarizerConfig
 
     def __init__(self, config: SummarizerConfig) -> None:

@@ -11,22 +11,22 @@ from transformers import AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedToken
 
 from ...tokenizer.documents import Language, split_reference
 from ...tokenizer.encoding import TextEncoder, Tokens
-from ...tokenizer.loading import load_tokenizer
+from ...tokenizer.serialization import load_tokenizer
 from ..folders import load_pretrained
 from ..formats import summary_prefix
-from ..networks import batches_by_length, longest_input
-from ..neural import chosen_device
+from ..networks import batches_by_length, max_input_length
+from ..neural import resolve_device
 from .base import Summarizer, SummaryOptions
 
 
 class Seq2SeqSummarizer(Summarizer, nn.Module):
-    reads = "documents"
+    truncation_unit = "documents"
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, options: SummaryOptions) -> None:
         super().__init__()
         self.model: Any = model.eval()
         self.tokenizer, self.encoder, self.options = tokenizer, TextEncoder(tokenizer), options
-        self.max_length = min(options.max_length, longest_input(self.model.get_encoder()))
+        self.max_length = min(options.max_length, max_input_length(self.model.get_encoder()))
 
     @classmethod
     def load(cls, folder: Path, device: str | None, language: Language) -> Self:
@@ -35,7 +35,7 @@ class Seq2SeqSummarizer(Summarizer, nn.Module):
         options = SummaryOptions(
             getattr(model.config, "summary_language", language), max_length=tokenizer.model_max_length
         )
-        return cls(model, tokenizer, options).to(chosen_device(device))
+        return cls(model, tokenizer, options).to(resolve_device(device))
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode, since the stock dropout would make the result depend on the micro-batch size."""

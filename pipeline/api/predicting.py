@@ -191,7 +191,7 @@ def summarize(
             yield Summary(" ".join(sentences), sentences, record.id)
 
     batches = map(summaries, read_batches(paths, layout, DOCUMENTS_PER_BATCH))
-    with reporting_truncation(summarizer, summarizer.reads):
+    with reporting_truncation(summarizer, summarizer.truncation_unit):
         if not target:
             return list(chain.from_iterable(batches))
         rows = write_lines(([json_line({"id": each.id} | vars(each)) for each in batch] for batch in batches), target)

@@ -189,7 +189,7 @@ def _score_summarizer(model: ModelHandle, records: list[Record], k: int | None, 
     summarizer, documents = model.summarizer(language), record_texts(records)
     from ...scoring.rouge import SummaryScores
 
-    with reporting_truncation(summarizer, summarizer.reads):
+    with reporting_truncation(summarizer, summarizer.truncation_unit):
         summaries = summarizer.summarize(documents, k)
     references = [split_reference(record.summary or "", summarizer.language) for record in records]
     return SummaryScores(summaries, references, documents, summarizer.language).report()

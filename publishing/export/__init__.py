@@ -1,1 +1,1 @@
-"""The export stage: a model as an ONNX graph, made smaller if asked, and checked against its source."""
+"""The export stage: trace a model to ONNX, optionally quantize and trim it, and check it against its source."""

@@ -1,6 +1,8 @@
-"""An ONNX graph that is written as arithmetic."""
+"""Tracing a torch module into an ONNX graph, and a small notation with which int8.py rewrites that graph."""
 
-from collections.abc import Callable, Mapping, Sequence
+import io
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -8,17 +10,18 @@ from typing import Any
 
 import numpy as np
 import onnx
+import torch
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
-from torch import Tensor
+from torch import Tensor, nn
 from xxhash import xxh3_64_hexdigest
 
 from ... import __version__
+from ...core.errors import UserError
 from ...inference.exported import INPUTS
 
-# Only standard operators, of the first set that has a layer norm, so that old runtimes and browsers can run them.
+# The first operator set that has a layer norm, so that old runtimes and browsers can run the graph.
 OPSET, IR_VERSION = 17, 8
-Dimensions = Sequence[str | int]
 
 
 @dataclass(frozen=True)
@@ -38,27 +41,17 @@ class Value:
     def __truediv__(self, other: Any) -> "Value":
         return self.graph.Div(self, other)
 
-    def __matmul__(self, other: Any) -> "Value":
-        return self.graph.MatMul(self, other)
-
-    def floats(self) -> "Value":
+    def to_float(self) -> "Value":
         return self.graph.Cast(self, to=TensorProto.FLOAT)
-
-    def unsqueeze(self, *axes: int) -> "Value":
-        return self.graph.Unsqueeze(self, axes)
-
-    def sliced(self, axis: int, start: int, end: "int | Value") -> "Value":
-        return self.graph.Slice(self, [start], end if isinstance(end, Value) else [end], [axis])
 
 
 class Graph:
-    """`graph.Relu(x)` adds that operator. An input that is no `Value` becomes a constant."""
+    """An editable ONNX graph. `graph.Relu(x)` appends that operator, and makes a constant of any other argument."""
 
-    def __init__(self) -> None:
+    def __init__(self, output_shapes: Mapping[str, list[str | int]]) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, NDArray] = {}
-        self.outputs: dict[str, Dimensions] = {}
-        self.ids, self.mask = (Value(self, name) for name in INPUTS)
+        self.output_shapes = output_shapes
         self._numbers = count()
 
     def __getattr__(self, operator: str) -> Callable[..., Value]:
@@ -70,48 +63,78 @@ class Graph:
         return Value(self, self.nodes[-1].output[0])
 
     def constant(self, value: Any) -> Value:
-        """Named by its content, so that a layer which serves several depths is stored once."""
-        array = np.asarray(value.detach() if isinstance(value, Tensor) else value)
+        """Add a constant. It is named by its content, so that the weights of shared layers are stored once."""
+        array = np.asarray(value)
         array = np.asarray(array, np.float32 if array.dtype == np.float64 else None, order="C")
         name = f"{array.dtype}_{'x'.join(map(str, array.shape))}_{xxh3_64_hexdigest(array.reshape(-1).data)}"
         self.constants[name] = array
         return Value(self, name)
 
-    def rename(self, value: Value, name: str) -> None:
+    def alias(self, value: Value, name: str) -> None:
         self.nodes.append(helper.make_node("Identity", [value.name], [name]))
 
-    def output(self, name: str, value: Value, *dimensions: str | int) -> None:
-        self.rename(value, name)
-        self.outputs[name] = dimensions
-
-    def absorb(self, other: onnx.ModelProto, inputs: Mapping[str, Value]) -> list[Value]:
-        """Another model's graph as a part of this one. Returns its outputs."""
-        graph = onnx.compose.add_prefix_graph(other.graph, "stock/", inplace=True)
-        names = {f"stock/{name}": value.name for name, value in inputs.items()}
-        names |= {each.name: self.constant(numpy_helper.to_array(each)).name for each in graph.initializer}
-        for node in graph.node:
-            node.input[:] = [names.get(name, name) for name in node.input]
-            # A tracer may note there the source files that it ran.
-            node.ClearField("doc_string")
-            node.ClearField("metadata_props")
-            self.nodes.append(node)
-        return [Value(self, each.name) for each in graph.output]
-
-    def model(self) -> onnx.ModelProto:
-        """Without what no output needs."""
-        needed, nodes = set(self.outputs), []
-        for node in reversed(self.nodes):
-            if not needed.isdisjoint(node.output):
-                needed.update(node.input)
-                nodes.append(node)
+    def to_onnx(self) -> onnx.ModelProto:
+        """Return the model, without the constants that no node reads."""
+        used, shapes = {name for node in _with_subgraphs(self.nodes) for name in node.input}, self.output_shapes
         graph = helper.make_graph(
-            nodes[::-1],
+            self.nodes,
             "model",
             [helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "length"]) for name in INPUTS],
-            [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in self.outputs.items()],
-            [numpy_helper.from_array(array, name) for name, array in self.constants.items() if name in needed],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in shapes.items()],
+            [numpy_helper.from_array(array, name) for name, array in self.constants.items() if name in used],
         )
         producer = {"producer_name": "tuitbert", "producer_version": __version__}
         return helper.make_model(
             graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION, **producer
         )
+
+
+@torch.no_grad()
+def trace(module: nn.Module) -> Graph:
+    """Trace a module that maps `input_ids` and `attention_mask` to a dictionary of float tensors."""
+    # The example has padding, or the trace could record a shortcut for batches that have none.
+    mask = torch.ones(2, 7, dtype=torch.long).tril(5)
+    example = (mask * 3, mask)
+    outputs: dict[str, Tensor] = module.eval()(*example)
+    try:
+        # The weights stay out of torch's file, which could not hold more than 2 GB of them before they are quantized.
+        # This is the TorchScript exporter, because the newer one needs the onnxscript package.
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                module,
+                example,
+                file := io.BytesIO(),  # pyright: ignore[reportArgumentType]
+                input_names=list(INPUTS),
+                output_names=list(outputs),
+                dynamic_axes={name: {0: "batch", 1: "length"} for name in INPUTS},
+                opset_version=OPSET,
+                export_params=False,
+                do_constant_folding=False,
+                dynamo=False,
+            )
+    except (IndexError, RuntimeError, TypeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise UserError(f"model: torch cannot export this architecture ({reason}).") from error
+    graph = Graph({name: [*["batch", "length"][: each.ndim - 1], each.shape[-1]] for name, each in outputs.items()})
+    weights = {name: each.numpy() for name, each in module.state_dict().items()}
+    for node in onnx.load_from_string(file.getvalue()).graph.node:
+        if node.op_type == "Constant":
+            weights[node.output[0]] = numpy_helper.to_array(node.attribute[0].t)
+        elif node.op_type == "Transpose" and node.input[0] in weights:  # as in every linear layer
+            weights[node.output[0]] = weights[node.input[0]].transpose(node.attribute[0].ints)
+        else:
+            graph.nodes.append(node)
+    for node in _with_subgraphs(graph.nodes):
+        node.input[:] = [graph.constant(weights[name]).name if name in weights else name for name in node.input]
+        # The tracer may note there the paths of the source files that it ran.
+        for field in ("name", "doc_string", "metadata_props"):
+            node.ClearField(field)
+    return graph
+
+
+def _with_subgraphs(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Yield the nodes, and those in the branches of an `If`, which may read the outer graph's constants."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from _with_subgraphs(attribute.g.node)

@@ -1,3 +1,5 @@
+"""The settings of the export stage."""
+
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -6,16 +8,16 @@ from ...core.settings import Input, StageSettings
 
 
 class ExportSettings(StageSettings):
-    """Writes a classifier or an encoder for ONNX Runtime, and checks the result against it."""
+    """Exports a classifier or an encoder for ONNX Runtime, and checks the export against its source."""
 
     model: Annotated[str, Input(("classify", "pretrain"), external=True)]
     """A neural classifier or an encoder: a stage, a REF, a folder or `hub:org/name`."""
     precision: Literal["fp32", "int8"] = "fp32"
-    """Of the weights and the matrix products. `int8` takes a quarter of the space, and is faster."""
+    """The precision of the weights and the matrix products. `int8` takes a quarter of the space, and is faster."""
     corpus: Annotated[str | None, Input(("corpus",))] = None
-    """Keep only the pieces that this corpus uses, and the characters that they are made of."""
+    """Trim the vocabulary to the tokens that this corpus uses, and the characters that they are made of."""
     data: Annotated[str | None, Input(("dataset", "corpus"), inherited_from="model")] = None
-    """The texts of the check: a dataset's dev split, or a sample of a corpus. Default: what the model learnt from."""
+    """The texts for the check: a dataset's dev split, or a sample of a corpus. Default: the model's training data."""
     max_loss: Annotated[float, Field(ge=0)] | None = None
     """Fail if the dev score falls by more points than this, or an RMSE rises by more percent. Default: 1.5, or 300
     divided by the rows if that is more, since in a small split one text moves the score by a point."""

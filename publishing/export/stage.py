@@ -1,4 +1,4 @@
-"""The export stage: write the graph and its tokenizer, and then judge the written files."""
+"""The export stage: write the graph, the tokenizer and the configuration, and then check the written files."""
 
 from pathlib import Path
 from typing import Any
@@ -8,49 +8,53 @@ import torch
 from tokenizers import Tokenizer
 from torch import nn
 
-from ...core.arrow import Rows
+from ...core.arrow import ArrowShards
 from ...core.errors import UserError
+from ...core.files import write_json
+from ...core.privacy import without_paths
 from ...core.progress import say
 from ...core.stage import Context, Metrics
-from ...finetune.exposure import Exposure
+from ...finetune.contamination import SeenData
 from ...inference.embedder import Embedder
-from ...inference.exported import EMBEDDING, LOGITS, STATES, VECTORS
-from ...inference.formats import GRAPH, format_of, role_of
+from ...inference.exported import EMBEDDING, INPUTS, LOGITS, STATES, VECTORS
+from ...inference.folders import with_v4_keys
+from ...inference.formats import CONFIG, GRAPH, config_of, format_of, role_of
 from ...inference.loading import load_classifier
+from ...inference.networks import label_maps
 from ...inference.neural import NeuralClassifier
+from ...modeling.families import FAMILIES, parse_encoder_config
+from ...tasks import task_from_config
+from ...tokenizer.serialization import GENERIC_CLASS, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE
 from ..card import Card
+from ..licences import UNKNOWN_LICENCE
 from ..privacy import copy_domain, require_no_personal_tokens
 from .check import check_classifier, check_encoder
-from .description import describe
-from .encoder import Batch
-from .graph import Graph
-from .heads import depths_of, reading_of
+from .graph import trace
 from .int8 import quantize
+from .padded import PaddedModel
 from .settings import ExportSettings
-from .vocabulary import cut, pieces_to_keep
+from .vocabulary import tokens_to_keep, trim_tokenizer
 
-LARGEST_FILE = 2**31 - 2**20  # that protobuf can write
+MAX_GRAPH_BYTES = 2**31 - 2**20  # protobuf cannot write more
 Source = NeuralClassifier | Embedder
 
 
 def run(settings: ExportSettings, context: Context) -> Metrics:
     folder, output = Path(settings.model), context.output
-    # Cutting the vocabulary alters the model, so the check opens the source anew.
-    facts = _write(_opened(folder), folder, settings, output)
-    (output / "README.md").write_text(
-        str(Card(output, role_of(output) or "encoder", context.name, [], "unknown", "")), "utf-8"
-    )
+    # Trimming and tracing alter the model, so the check loads the source again.
+    facts = _write(_load_source(folder), folder, settings, output)
+    card = Card(output, role_of(output) or "encoder", context.name, [], UNKNOWN_LICENCE, "")
+    (output / "README.md").write_text(str(card), "utf-8")
     say(f"{context.name}: checking the export against its source")
-    source = _opened(folder)
-    scores = (
-        check_encoder(source, settings, output)
-        if isinstance(source, Embedder)
-        else check_classifier(source, settings, output, Exposure.of(folder, context))
-    )
+    source = _load_source(folder)
+    if isinstance(source, Embedder):
+        scores = check_encoder(source, settings, output)
+    else:
+        scores = check_classifier(source, settings, output, SeenData.of(folder, context))
     return facts | scores | {"bytes": sum(path.stat().st_size for path in [output / GRAPH, *output.glob("*.json")])}
 
 
-def _opened(folder: Path) -> Source:
+def _load_source(folder: Path) -> Source:
     if reason := format_of(folder).why_unexportable:
         raise UserError(f"model: {reason}.")
     if role_of(folder) == "encoder":
@@ -64,47 +68,81 @@ def _opened(folder: Path) -> Source:
 def _write(source: Source, folder: Path, settings: ExportSettings, output: Path) -> Metrics:
     model = source.model if isinstance(source, Embedder) else source.network.model
     source.encoder.backend.no_truncation()
-    tokenizer, pieces = source.encoder.backend, source.encoder.backend.get_vocab_size()
+    tokenizer, source_vocab_size = source.encoder.backend, source.encoder.backend.get_vocab_size()
     if settings.corpus:
-        batches = (batch["text"].to_pylist() for batch in Rows(settings.corpus).batches())
-        kept = pieces_to_keep(source.encoder, batches, source.tokenizer.all_special_ids)
-        tokenizer, table = cut(tokenizer, kept), _word_table(model)
+        batches = (batch["text"].to_pylist() for batch in ArrowShards(settings.corpus).batches())
+        kept = tokens_to_keep(source.encoder, batches, source.tokenizer.all_special_ids)
+        tokenizer, table = trim_tokenizer(tokenizer, kept), _word_embeddings(model)
         table.weight = nn.Parameter(table.weight[kept])
     require_no_personal_tokens(tokenizer, folder)
-    graph = Graph()
-    _add_outputs(source, model, Batch(graph, _separator(tokenizer) if source.encoder.marks_segments else None))
+    separator = _separator_id(tokenizer) if source.encoder.marks_segments else None
+    graph = trace(PaddedModel(model, _output_names(source), separator))
     if settings.precision == "int8":
         quantize(graph)
-    _save(graph.model(), output / GRAPH)
-    describe(folder, source.tokenizer, tokenizer, source.max_length, settings.precision, output)
+    _save_graph(graph.to_onnx(), output / GRAPH)
+    _save_tokenizer(source, tokenizer, output)
+    export = {"precision": settings.precision, "max_length": source.max_length}
+    write_json(output / CONFIG, _export_config(source, folder, tokenizer) | {"export": export})
     copy_domain(folder, output)
-    return {"vocab_size": tokenizer.get_vocab_size(), "source_vocab_size": pieces}
+    return {"vocab_size": tokenizer.get_vocab_size(), "source_vocab_size": source_vocab_size}
 
 
-def _word_table(model: nn.Module) -> Any:
-    """Every architecture makes it first."""
+def _word_embeddings(model: nn.Module) -> Any:
+    """Return the word embeddings, which are the first embedding table in every architecture."""
     return next(each for each in model.modules() if isinstance(each, nn.Embedding))
 
 
-def _separator(tokenizer: Tokenizer) -> int | None:
+def _separator_id(tokenizer: Tokenizer) -> int | None:
     pair = tokenizer.encode("a", "a")
     return pair.ids[pair.type_ids.index(1) - 1] if 1 in pair.type_ids else None
 
 
-def _add_outputs(source: Source, model: Any, batch: Batch) -> None:
+def _output_names(source: Source) -> list[str]:
     if isinstance(source, Embedder):
-        states = depths_of(model.encoder, batch)[-1]
-        batch.graph.output(STATES, states, "batch", "length", source.width)
-        batch.graph.output(EMBEDDING, batch.mean(states), "batch", source.width)
-        return
-    reading = reading_of(model, batch)
-    batch.graph.output(LOGITS, reading.logits, "batch", *["length"] * source.network.per_token, len(source.labels))
-    if source.domain and source.domain.centres:
-        batch.graph.output(VECTORS, reading.vectors, "batch", len(source.domain.centres[0]))
+        return [STATES, EMBEDDING]
+    return [LOGITS, VECTORS] if source.domain and source.domain.centres else [LOGITS]
 
 
-def _save(model: onnx.ModelProto, path: Path) -> None:
-    if sum(len(each.raw_data) for each in model.graph.initializer) > LARGEST_FILE:
-        raise UserError("model: an ONNX file holds at most 2 GB. Set precision: int8, or cut it to a corpus.")
+def _save_graph(model: onnx.ModelProto, path: Path) -> None:
+    if sum(len(each.raw_data) for each in model.graph.initializer) > MAX_GRAPH_BYTES:
+        raise UserError("model: an ONNX file holds at most 2 GB. Set precision: int8, or trim it to a corpus.")
     path.parent.mkdir()
     onnx.save(model, path)
+
+
+def _save_tokenizer(source: Source, tokenizer: Tokenizer, output: Path) -> None:
+    """Save it set to truncate and pad, for callers that have only the `tokenizers` library."""
+    roles = {role: token for role, token in source.tokenizer.special_tokens_map.items() if isinstance(token, str)}
+    padding = roles.setdefault("pad_token", tokenizer.id_to_token(0) or "")
+    saved = Tokenizer.from_str(tokenizer.to_str())
+    saved.enable_truncation(source.max_length)
+    saved.enable_padding(pad_id=tokenizer.token_to_id(padding), pad_token=padding)
+    saved.save(str(output / TOKENIZER_FILE), pretty=False)
+    options = {"model_input_names": INPUTS, "model_max_length": source.max_length, "split_special_tokens": True}
+    write_json(output / TOKENIZER_CONFIG_FILE, {"tokenizer_class": GENERIC_CLASS} | options | roles)
+
+
+def _export_config(source: Source, folder: Path, tokenizer: Tokenizer) -> dict[str, Any]:
+    """Return the source's config.json as Optimum reads it, with the ids of `tokenizer`, which may be trimmed."""
+    config = without_paths(_as_stock_config(with_v4_keys(config_of(folder))))
+    for key, number in config.items():
+        if key.endswith("_token_id") and isinstance(number, int):
+            config[key] = tokenizer.token_to_id(source.tokenizer.backend_tokenizer.id_to_token(number) or "")
+    if role_of(folder) == "classifier":
+        task = task_from_config(config)
+        config |= task.config() | label_maps(task.labels)
+    return config | {"vocab_size": tokenizer.get_vocab_size()}
+
+
+def _as_stock_config(config: dict[str, Any]) -> dict[str, Any]:
+    """Return a config that asks for no remote code, since the graph needs none."""
+    if config["model_type"] != "tuitbert":
+        return config
+    if not (body := (config.get("classifier") or {}).get("foreign")):
+        shape = parse_encoder_config(config)
+        sizes = {theirs: getattr(shape, ours) for ours, theirs in FAMILIES[shape.architecture].keys.items()}
+        body = sizes | {"model_type": shape.architecture}
+    rest = {key: value for key, value in config.items() if key not in ("encoder", "classifier", "auto_map")}
+    prefix = FAMILIES.get(body["model_type"], FAMILIES["bert"]).class_prefix
+    names = [name.replace("Tuitbert", prefix) for name in config["architectures"]]
+    return body | rest | {"model_type": body["model_type"], "architectures": names}

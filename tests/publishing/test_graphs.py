@@ -12,23 +12,23 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoMod
 from answers import TEXTS
 from support import run_stage
 from tuitbert.core.errors import UserError
-from tuitbert.inference.encoders import label_names
 from tuitbert.inference.folders import save_classifier
 from tuitbert.inference.formats import GRAPH
 from tuitbert.inference.loading import load_classifier
-from tuitbert.modeling.classifiers import ClassifierShape
+from tuitbert.inference.networks import label_maps
+from tuitbert.modeling.classifiers import ClassifierConfig
+from tuitbert.modeling.config import EncoderConfig
 from tuitbert.modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
-from tuitbert.modeling.shape import Shape
-from tuitbert.publishing.export.vocabulary import cut, pieces_to_keep
+from tuitbert.publishing.export.vocabulary import tokens_to_keep, trim_tokenizer
 from tuitbert.tokenizer.encoding import TextEncoder
-from tuitbert.tokenizer.loading import load_tokenizer
+from tuitbert.tokenizer.serialization import load_tokenizer
 
-LABELS = label_names(["a", "b", "c"])
+LABELS = label_maps(["a", "b", "c"])
 SIZES = {"vocab_size": 701, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "pad_token_id": 0}
 MODERN = {"local_attention": 4, "classifier_pooling": "mean"} | dict.fromkeys(
     ("bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id")
 )
-BODY = Shape("bert", 701, 64, layers=2, hidden=32, heads=2, feed_forward=24, embedding=32)
+BODY = EncoderConfig("bert", 701, 64, layers=2, hidden=32, heads=2, feed_forward=24, embedding=32)
 AWKWARD = [*TEXTS[:12], "", "un [SEP] escrito", "muy largo " * 100]
 CONTEXTS = [None, "el clima", "otro tema más"] * 5
 
@@ -39,7 +39,7 @@ def stock(kind, auto=AutoModelForSequenceClassification, **options):
 
 
 def ours(method="encoder", body=BODY, **options):
-    return TuitbertForSequenceClassification(TuitbertConfig.of(ClassifierShape(method, body, **options), **LABELS))
+    return TuitbertForSequenceClassification(TuitbertConfig.of(ClassifierConfig(method, body, **options), **LABELS))
 
 
 MODELS = {
@@ -47,8 +47,9 @@ MODELS = {
     "albert": lambda: stock("albert", embedding_size=8),
     "xlm-roberta": lambda: stock("xlm-roberta", type_vocab_size=2),
     "modernbert": lambda: stock("modernbert", **MODERN),
-    "traced": lambda: stock("distilbert", hidden_dim=24),
-    "traced, under our head": lambda: ours(
+    "distilbert": lambda: stock("distilbert", hidden_dim=24),
+    "deberta-v2": lambda: stock("deberta-v2", relative_attention=True, position_buckets=8, pos_att_type=["p2c", "c2p"]),
+    "electra, under our head": lambda: ours(
         body=None, foreign=SIZES | {"model_type": "electra", "intermediate_size": 24}, layer_mix=True
     ),
     "mean": lambda: ours(normalised=True),
@@ -65,7 +66,7 @@ MODELS = {
 
 
 def exported(make, built, folder, **settings):
-    """The source and its export. The weights are large, so that every part matters."""
+    """Return a source and its export. The weights are large, so that every part of the model affects the logits."""
     torch.manual_seed(0)
     model, source = make(), folder / "source"
     for parameter in model.parameters():
@@ -76,7 +77,7 @@ def exported(make, built, folder, **settings):
 
 
 def padded_logits(export, texts, contexts, spare=0):
-    """As a stranger would get them: in one batch."""
+    """Return the logits of one padded batch, as the card's snippet would compute them."""
     sequences, _ = export.encoder.sequences(texts, export.max_length, contexts)
     width = max(len(each.ids) for each in sequences) + spare
     ids = np.array([each.ids + [0] * (width - len(each.ids)) for each in sequences])
@@ -120,7 +121,7 @@ def pieces(classifier, text):
     return classifier.encoder.backend.encode(text).tokens[:40]
 
 
-@pytest.mark.parametrize("name", ["bert", "modernbert", "traced"])
+@pytest.mark.parametrize("name", ["bert", "modernbert", "distilbert"])
 def test_int8_is_close_and_no_answer_depends_on_the_batch_or_its_padding(built, tmp_path, name):
     source, export = exported(MODELS[name], built, tmp_path, precision="int8")
     expected = source.logits(AWKWARD, CONTEXTS)
@@ -130,12 +131,19 @@ def test_int8_is_close_and_no_answer_depends_on_the_batch_or_its_padding(built, 
         assert padded_logits(export, AWKWARD, CONTEXTS, spare) == pytest.approx(alone, abs=1e-5)
 
 
+def test_shared_layers_are_stored_once_and_quantized_at_every_depth(built, tmp_path):
+    exported(MODELS["albert"], built, tmp_path, precision="int8")
+    nodes = onnx.load(tmp_path / "output" / GRAPH).graph.node
+    matrices = [node.input[1] for node in nodes if node.op_type == "MatMulInteger"]
+    assert (len(matrices), len(set(matrices))) == (1 + 2 * 6, 1 + 6)
+
+
 def test_no_product_can_saturate_without_vnni_and_no_matrix_is_left_in_fp32(built, tmp_path):
     exported(MODELS["modernbert"], built, tmp_path, precision="int8")
     graph = onnx.load(tmp_path / "output" / GRAPH).graph
     constants = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
     weights = [constants[node.input[1]] for node in graph.node if node.op_type == "MatMulInteger"]
-    assert len(weights) == 2 * 7
+    assert len(weights) == 2 * 4
     # VPMADDUBSW adds the products of two neighbours along the sum in 16 bits.
     assert (
         max(255 * np.abs(each.astype(int)).reshape(-1, 2, each.shape[1]).sum(axis=1).max() for each in weights) < 2**15
@@ -151,15 +159,15 @@ def test_an_option_that_has_no_graph_is_refused(built, tmp_path, key, option):
 
 
 @pytest.mark.parametrize("kind", [ByteLevelBPETokenizer, SentencePieceUnigramTokenizer])
-def test_a_cut_vocabulary_splits_its_corpus_as_before_and_still_spells_other_words(kind):
+def test_a_trimmed_vocabulary_splits_its_corpus_as_before_and_still_spells_other_words(kind):
     trainer, options = kind(), {"unk_token": "<unk>"} if kind is SentencePieceUnigramTokenizer else {}
     trainer.train_from_iterator(TEXTS, vocab_size=500, special_tokens=["<unk>"], show_progress=False, **options)
     whole = Tokenizer.from_str(trainer.to_str())
     whole.add_special_tokens(["<s>", "</s>"])  # last, so that their ids change
     whole.post_processor = processors.RobertaProcessing(*((mark, whole.token_to_id(mark)) for mark in ("</s>", "<s>")))
     corpus = TEXTS[:8]
-    kept = pieces_to_keep(TextEncoder(whole), [corpus], [])
-    smaller = cut(whole, kept)
+    kept = tokens_to_keep(TextEncoder(whole), [corpus], [])
+    smaller = trim_tokenizer(whole, kept)
     assert smaller.get_vocab_size() == len(kept) < whole.get_vocab_size() - 20
     for text in corpus:
         assert [kept[each] for each in smaller.encode(text).ids] == whole.encode(text).ids

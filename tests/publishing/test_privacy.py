@@ -18,10 +18,10 @@ from tuitbert.pipeline.store.lineage import ancestors
 from tuitbert.publishing.card import Card
 from tuitbert.publishing.export import stage as export
 from tuitbert.publishing.export.settings import ExportSettings
-from tuitbert.publishing.export.vocabulary import pieces_to_keep
+from tuitbert.publishing.export.vocabulary import tokens_to_keep
 from tuitbert.publishing.files import prepare_upload, publishable_role
 from tuitbert.publishing.privacy import copy_domain, require_no_personal_tokens
-from tuitbert.scoring.domain import letter_triples
+from tuitbert.scoring.domain import char_trigrams
 from tuitbert.tokenizer import wordpiece
 from tuitbert.tokenizer.encoding import TextEncoder
 
@@ -161,16 +161,16 @@ def test_an_unscreened_domain_loses_what_spells_a_value_or_stays_behind(project,
     model = Project(shutil.copytree(project.folder, tmp_path / "copy")).path("tuned")
     domain = read_json(model / "domain.json")
     del domain["screened"]
-    write_json(model / "domain.json", domain | {"triples": [*domain["triples"], *letter_triples("zqkpia")[2:4]]})
+    write_json(model / "domain.json", domain | {"triples": [*domain["triples"], *char_trigrams("zqkpia")[2:4]]})
     copy_domain(shutil.copytree(model, tmp_path / "away/from/store"), tmp_path)
     assert not (tmp_path / "domain.json").exists()
     copy_domain(model, tmp_path)
     assert read_json(tmp_path / "domain.json") == domain
 
 
-def test_a_cut_keeps_no_name_that_only_an_address_used():
+def test_trimming_keeps_no_name_that_only_an_address_used():
     pieces = ["[UNK]", "escribe", "fulana", "@", "correo", ".", "es", *"fulan", *(f"##{each}" for each in "ulan")]
     tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(pieces)}, unk_token="[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    kept = {pieces[at] for at in pieces_to_keep(TextEncoder(tokenizer), [["escribe fulana@correo.es"]], [0])}
+    kept = {pieces[at] for at in tokens_to_keep(TextEncoder(tokenizer), [["escribe fulana@correo.es"]], [0])}
     assert set(pieces) - kept == {"fulana", "correo"}

@@ -1,1 +1,0 @@
-from .summarizers.loading import load_summarizer as load_summarizer  # MOVED

@@ -1,1 +1,0 @@
-from .upload import COMMIT_TITLE as TITLE  # noqa # MOVED
