@@ -138,7 +138,7 @@ class ClassifySettings(StageSettings):
     """How the result is computed. Changing it never causes a rebuild."""
 
     def __new__(cls, /, **values: Any) -> "ClassifySettings":
-        return super().__new__(cls.class_for(values) if cls is ClassifySettings else cls)
+        return object.__new__(cls.class_for(values) if cls is ClassifySettings else cls)
 
     @classmethod
     def model_validate(cls, obj: Any, **_: Any) -> Any:
@@ -439,7 +439,7 @@ def methods_taking(key: str) -> list[str]:
 @cache
 def combined_settings(*methods: str) -> type[ClassifySettings]:
     """Return a class with the keys of all these methods. Where their defaults differ, the first method's apply."""
-    fields: dict[str, Any] = {"method": (Literal[*methods], ClassifySettings.model_fields["method"])}  # pyright: ignore
+    fields: dict[str, Any] = {"method": (Literal[*methods], ClassifySettings.model_fields["method"])}  # pyright: ignore[reportInvalidTypeForm]
     for key in (key for name in methods for key in METHODS[name].settings.model_fields):
         if key not in ClassifySettings.model_fields:
             field = METHODS[methods[0]].settings.model_fields.get(key) or _first_field(key)
@@ -453,7 +453,7 @@ def _first_field(key: str) -> FieldInfo:
 
 def _is_default(value: Any, field: FieldInfo) -> bool:
     try:  # a recipe's scalars are still strings
-        return TypeAdapter(field.annotation).validate_python(value) == field.default
+        return TypeAdapter(field.annotation or Any).validate_python(value) == field.default
     except ValidationError:
         return False
 

@@ -207,7 +207,7 @@ def test_a_stage_whose_input_has_learnt_its_dev_split_is_refused(coins, stage):
     dev = Splits(coins[0].path("coins"))["dev"]
     write_lines(coins[0].folder / "dev.jsonl", [{"text": text, "label": "ab"[len(text) % 2]} for text in dev["text"]])
     other = {"kind": "dataset", "train": "d/test.jsonl", "dev": "dev.jsonl"}
-    with pytest.raises(tuitbert.UserError, match="has learnt"):
+    with pytest.raises(tuitbert.UserError, match=r"has learnt the rows|trained on every dev text"):
         run_recipe(coins[0].write(other=other, late={"data": "coins"} | stage))
 
 
