@@ -32,8 +32,8 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
             say(f"{context.name}: reading {len(splits['train']['text']) + len(splits['dev']['text']):,} documents")
         trainer = resolve_name(f"{__package__}.{METHODS[settings.method].trainer}")
         method: SummarizationMethod = trainer(settings, splits, hardware.device)
-        tuning = FitOptions(method.peak_lr, context.work / "snapshot.safetensors", context.output)
-        metrics = fit(method.summarizer, method, tuning, settings, context, hardware)
+        options = FitOptions(method.peak_lr, context.work / "snapshot.safetensors", context.output)
+        metrics = fit(method.summarizer, method, options, settings, context, hardware)
     if not context.leads:
         return {}
     lead = method.best_lead()

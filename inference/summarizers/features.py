@@ -49,9 +49,8 @@ def surface_features(sentences: Sequence[str], idf_table: NDArray[np.float32]) -
     for index, (text, sentence) in enumerate(zip(sentences, words, strict=True)):
         distinct, length = set(sentence), max(1, len(sentence))
         total, norm = weight(distinct) + 1e-6, math.sqrt(math.fsum(idf[word] ** 2 for word in distinct)) + 1e-6
-        centrality = math.fsum((sentence_counts[word] - 1) * idf[word] ** 2 for word in distinct) / (
-            norm * document_norm
-        )
+        overlap = math.fsum((sentence_counts[word] - 1) * idf[word] ** 2 for word in distinct)
+        centrality = overlap / (norm * document_norm)
         position = [
             2 / (1 + index),
             math.log1p(index) - 2,
@@ -130,14 +129,13 @@ def word_features(sentences: Sequence[str], idf_table: NDArray[np.float32]) -> W
     idf = idf_table[word_buckets][word]
     sentence_counts = np.bincount(np.unique(word * len(sentences) + sentence) // max(1, len(sentences)))
     repetition = [
-        *(
-            log_count(word),
-            log_count(stem) - log_count(word),
-            np.log(sentence_counts[word]),
-            3 * idf - 1.5,
-            idf * log_count(word),
-        ),
-        *(np.log1p(np.bincount(word[:OPENING_WORDS], minlength=len(words))[word]), log_count(bigram) * (bigram > 0)),
+        log_count(word),
+        log_count(stem) - log_count(word),
+        np.log(sentence_counts[word]),
+        3 * idf - 1.5,
+        idf * log_count(word),
+        np.log1p(np.bincount(word[:OPENING_WORDS], minlength=len(words))[word]),
+        log_count(bigram) * (bigram > 0),
     ]
     positions = [first_position(word) - 2, first_position(bigram) - 3, np.log1p(np.arange(len(word)) / 10) - 3]
     length = np.full(len(word), math.log1p(len(word)) - 6.3)
