@@ -73,7 +73,7 @@ class LinearProbe:
         # Every class weighs the same, as it does in macro-F1.
         classifier = RidgeClassifier(RIDGE_PER_ROW * rows, fit_intercept=False, class_weight="balanced")
         predictions = classifier.fit(features[:rows], self.train_labels).predict(features[rows:])
-        return classification_scores(predictions.tolist(), self.dev_labels)["macro_f1"]
+        return classification_scores(np.asarray(predictions).tolist(), self.dev_labels)["macro_f1"]
 
     def _embed(self, engine: Engine) -> NDArray[np.float64]:
         ranks, device = engine.ranks, engine.hardware.device

@@ -232,7 +232,7 @@ class TrainingLogger:
         now, name = time.perf_counter(), self.context.name
         scalars = metrics | {"tokens_per_second": round((state.tokens - self.last_tokens) / (now - self.last_time), 1)}
         self.last_time, self.last_tokens = now, state.tokens
-        probes = {"probes": scalars.pop("probes")} if "probes" in scalars else {}
+        probes: Metrics = {"probes": scalars.pop("probes")} if "probes" in scalars else {}
         # JSON has no NaN or infinity, so those are written as null.
         finite = {key: value for key, value in scalars.items() if math.isfinite(value)}
         line = {"step": state.step, **dict.fromkeys(scalars), **finite, **probes, "tokens": state.tokens}
