@@ -72,7 +72,7 @@ def trace_texts(network: Network, texts: Sequence[TokenizedText]) -> Iterator[tu
     for rows in batches_by_length([text.tokens for text in texts], network.device):
         sequences, inspector = [texts[row].tokens for row in rows], Inspector(records=True)
         with torch.enable_grad():
-            logits = network(sequences, probe=inspector)
+            logits = network(sequences, inspector=inspector)
             assert inspector.embedded is not None
             [gradient] = torch.autograd.grad(_log_odds_against(logits).sum(), inspector.embedded)
         squares = gradient.double().square().sum(dim=1).cpu().split([len(each.ids) for each in sequences])

@@ -136,8 +136,6 @@ class Network(nn.Module):
         else:
             self.model = (ForeignTagger if self.per_token else ForeignClassifier)(pretrained, dropout)
 
-    shape = property(lambda self: self.encoder_config)  # TRANSITIONAL
-
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
@@ -148,17 +146,17 @@ class Network(nn.Module):
         return self.model.stock.base_model if isinstance(self.model, ForeignModel) else self.model.encoder
 
     def forward(
-        self, sequences: Sequence[Tokens], keys: Integers | None = None, probe: Inspector | None = None
+        self, sequences: Sequence[Tokens], keys: Integers | None = None, inspector: Inspector | None = None
     ) -> Tensor:
-        return self.model(replace(pack(sequences, self.device, keys), inspector=probe or Inspector()))
+        return self.model(replace(pack(sequences, self.device, keys), inspector=inspector or Inspector()))
 
     @torch.no_grad()
-    def logits(self, sequences: Sequence[Tokens], probe: Inspector | None = None) -> Tensor:
+    def logits(self, sequences: Sequence[Tokens], inspector: Inspector | None = None) -> Tensor:
         """Return each sequence's logits, on the CPU and in the order given."""
         self.eval()
         logits = torch.empty(len(sequences), self.classes, device=self.device)
         for rows in batches_by_length(sequences, self.device):
-            logits[rows] = self([sequences[row] for row in rows], probe=probe).float()
+            logits[rows] = self([sequences[row] for row in rows], inspector=inspector).float()
         return logits.cpu()
 
     @torch.no_grad()

@@ -80,8 +80,6 @@ class Attention(nn.Module):
         # Without the second masking, a query whose keys are all masked would attend to all of them.
         return weights * mask
 
-    reach = property(lambda self: self.window)  # TRANSITIONAL
-
 
 def _sparse(scores: Tensor, distribution: str) -> Tensor:
     # transformers demands every package that a model's code imports outside a `try`, whether it is used or not.

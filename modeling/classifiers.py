@@ -116,7 +116,5 @@ class PooledClassifier(nn.Module):
                 pooled, batch.inspector.pooling = attention.pool(states, mask, batch.layout.padded(batch.segments)[0])
                 return pooled[:, None]
 
-    shape = property(lambda self: self.config)  # TRANSITIONAL
-
 
 ClassifierShape = ClassifierConfig  # MOVED

@@ -117,7 +117,5 @@ class Encoder(nn.Module):
     def dropout(self) -> float:
         return self.config.dropout if self.training else 0.0
 
-    shape = property(lambda self: self.config)  # TRANSITIONAL
-
 
 Layers = LayerStack  # MOVED

@@ -25,8 +25,6 @@ class EncoderWithHead(nn.Module):
     def prediction_head(self, states: Tensor) -> Tensor:
         return self.word_norm(self.word_activation(self.word_transform(states)))
 
-    shape = property(lambda self: self.config)  # TRANSITIONAL
-
 
 class PretrainingModel(EncoderWithHead):
     """The counterpart of `BertForPreTraining`, with a masked language model head and a sentence pair head."""

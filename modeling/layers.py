@@ -35,8 +35,6 @@ class TransformerLayer(nn.Module, ABC):
         query, key, _ = self.project(states, to_device(offsets_within(layout.lengths), states.device), None)
         return self.attend.weights(query, key, layout)
 
-    attention = attention_weights  # TRANSITIONAL
-
     @abstractmethod
     def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Return the queries of `rows` and every key and value, each as [tokens, heads, head size]."""

@@ -109,8 +109,6 @@ class SequenceLayout:
         """Undo `padded`."""
         return padded.flatten(0, 1)[self._one_bucket.unpad]
 
-    rectangle = property(lambda self: self._one_bucket)  # TRANSITIONAL
-
 
 def _bucket_boundaries(lengths: Integers, spread: float = 1.3, fewest: int = 4) -> list[int]:
     """Start a new bucket when the lengths drift apart, unless the current one has too few sequences."""
@@ -159,10 +157,8 @@ class PackedBatch:
         noise_keys: Integers | None = None,
         output_rows: Integers | None = None,
         positions: Integers | None = None,
-        wanted: Integers | None = None,  # TRANSITIONAL
     ) -> Self:
         """Copy a batch to the device. By default it has one segment, and only the first tokens are output."""
-        output_rows = wanted if output_rows is None else output_rows  # TRANSITIONAL
         layout = SequenceLayout(lengths, device)
         output_rows = starts_of(lengths) if output_rows is None else output_rows
         return cls(

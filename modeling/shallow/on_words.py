@@ -29,8 +29,6 @@ class WordVectorEncoder(nn.Module):
         """Apply the layers or the dropout that follow the pooling."""
         return vectors
 
-    shape = property(lambda self: self.config)  # TRANSITIONAL
-
 
 class WordTransformerEncoder(WordVectorEncoder):
     """The transformer encoder (TE) of González et al."""

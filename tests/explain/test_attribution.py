@@ -31,7 +31,7 @@ def stock_loss(stock, texts, truth):
 @pytest.mark.parametrize("architecture", ["bert", "albert"])
 def test_recorded_attention_is_stock_eager_attention(stock_folders, architecture):
     stock, classifier, texts = both(stock_folders[architecture])
-    classifier.network([text.tokens for text in texts], probe=(inspector := Inspector(records=True)))
+    classifier.network([text.tokens for text in texts], inspector=(inspector := Inspector(records=True)))
     for row, text in enumerate(texts):
         theirs = torch.cat(stock(torch.tensor([text.tokens.ids]), output_attentions=True).attentions)
         length = len(text.tokens.ids)
