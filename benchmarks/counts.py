@@ -32,7 +32,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.cpp_extension import load_inline
 from torch.utils.flop_counter import flop_registry
 
-from tuitbert.core.ranks import Hardware
+from tuitbert.core.distributed import Hardware
 from tuitbert.core.stage import Context
 from tuitbert.modeling import kernels, packing
 from tuitbert.modeling.heads import PretrainingModel
@@ -142,8 +142,8 @@ class Collectives(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func.namespace == "c10d":
-            # Only core/ranks.py reduces tensors that stay on the host when the model is on a GPU.
-            on_host = any(frame.filename.endswith("core/ranks.py") for frame in traceback.extract_stack())
+            # Only core/distributed.py reduces tensors that stay on the host when the model is on a GPU.
+            on_host = any(frame.filename.endswith("core/distributed.py") for frame in traceback.extract_stack())
             self.seen["host_collectives" if on_host else "device_collectives"] += 1
         self.seen["waits"] += func is torch.ops.aten._local_scalar_dense.default
         return func(*args, **kwargs or {})

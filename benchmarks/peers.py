@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from transformers import BertForPreTraining, ModernBertConfig, ModernBertForMaskedLM, PreTrainedModel
 
-from tuitbert.core.ranks import Hardware
+from tuitbert.core.distributed import Hardware
 from tuitbert.modeling.config import EncoderConfig
 from tuitbert.modeling.stock import pretraining_config
 from tuitbert.pretrain.data.loader import IGNORE_INDEX, DataLoader, TokenBatch

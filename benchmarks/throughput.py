@@ -24,11 +24,11 @@ from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
 from tuitbert.core import progress
+from tuitbert.core.distributed import Hardware, init_distributed
 from tuitbert.core.errors import Stopped
 from tuitbert.core.files import write_json
 from tuitbert.core.parallel import prefetched
-from tuitbert.core.precision import TYPES
-from tuitbert.core.ranks import Hardware, joined
+from tuitbert.core.precision import DTYPES
 from tuitbert.core.stage import Context
 from tuitbert.modeling.config import EncoderConfig
 from tuitbert.pretrain import train as training_loop
@@ -74,7 +74,7 @@ class Ours:
 def matrix_peak(hardware: Hardware) -> float:
     """Return the FLOP/s of the fastest matrix product of any library, in the dtype that we train in."""
     size = 8192 if hardware.device.type == "cuda" else 2048
-    matrix = torch.randn(size, size, device=hardware.device, dtype=TYPES[hardware.precision])
+    matrix = torch.randn(size, size, device=hardware.device, dtype=DTYPES[hardware.precision])
     products = [lambda: matrix @ matrix]
     if hardware.device.type == "cpu" and hardware.precision == "fp32":
         for_onednn, for_openblas = matrix.to_mkldnn(), matrix.numpy()
@@ -115,7 +115,7 @@ def synthetic_tokens(folder: Path, vocab_size: int = 30_000, examples: int = 200
 
 
 def race(settings: PretrainSettings, context: Context, options: argparse.Namespace) -> None:
-    with joined(context, settings.resources) as hardware:
+    with init_distributed(context, settings.resources) as hardware:
         ours = Ours(trainer := training_loop.Trainer(settings, context, hardware, context.work))
         config, loader, span = trainer.engine.config, trainer.loader, options.steps * settings.batch_size
         rivals = peers(config, loader, hardware, options.peer_micro_batch)

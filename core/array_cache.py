@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from .distributed import all_reduce_sum
 from .errors import Stopped
-from .files import drafting
+from .files import atomic_write
 from .progress import StepProgress
-from .ranks import summed
 from .stage import Context
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -29,7 +29,9 @@ class ArrayCache:
     def missing(self, names: Sequence[str]) -> list[str]:
         """Return the blocks that are absent or damaged. The ranks share the reading."""
         rank, ranks = self.context.rank, self.context.ranks
-        counts = summed([index % ranks == rank and not self._is_intact(name) for index, name in enumerate(names)])
+        counts = all_reduce_sum(
+            [index % ranks == rank and not self._is_intact(name) for index, name in enumerate(names)]
+        )
         return [name for name, count in zip(names, counts, strict=True) if count]
 
     def fill(self, names: Sequence[str], compute: Callable[[str], NDArray], what: str) -> None:
@@ -43,7 +45,7 @@ class ArrayCache:
                 if index < len(own) and not self._is_intact(own[index]):
                     self._save(own[index], compute(own[index]))
                 progress.update(index + 1, f"computing {what}")
-                if summed([context.should_stop])[0]:
+                if all_reduce_sum([context.should_stop])[0]:
                     raise Stopped(f"{what} so far are saved.")
 
     def load(self, name: str, mapped: bool = False) -> NDArray:
@@ -53,7 +55,7 @@ class ArrayCache:
     def _save(self, name: str, array: NDArray) -> None:
         # It is serialised in memory first, because numpy's own error for a full disk does not name the cause.
         np.save(content := io.BytesIO(), array)
-        with drafting(self._file(name)) as draft:
+        with atomic_write(self._file(name)) as draft:
             draft.write_bytes(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
 
     def _is_intact(self, name: str) -> bool:

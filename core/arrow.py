@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from .files import checksum, digest
+from .files import checksum, json_digest
 
 BATCH_ROWS = 1000  # The batch size that `datasets` writes.
 BATCHES_PER_FILE = 4000
@@ -51,7 +51,7 @@ def save_batches(batches: Iterable[pa.RecordBatch], schema: pa.Schema, folder: P
 
     # `save_to_disk` would copy the whole corpus. So it saves an empty dataset with the same schema and number of
     # shards, whose metadata holds no row count, and the streamed files then replace the empty shards.
-    fingerprint = digest([checksum(file) for file in streamed])[:FINGERPRINT_LENGTH]
+    fingerprint = json_digest([checksum(file) for file in streamed])[:FINGERPRINT_LENGTH]
     with _no_progress_bars():
         Dataset(schema.empty_table(), fingerprint=fingerprint).save_to_disk(folder, num_shards=len(streamed))
     for file, shard in zip(streamed, ArrowShards(folder).files, strict=True):
@@ -137,6 +137,3 @@ def _no_progress_bars() -> Iterator[None]:
     finally:
         if were_enabled:
             datasets.enable_progress_bars()
-
-
-Rows = ArrowShards  # MOVED

@@ -1,4 +1,4 @@
-"""Choosing a rank's device, and explaining why a GPU cannot be used."""
+"""Choosing and seeding a rank's device, and explaining why a GPU cannot be used."""
 
 import os
 import socket
@@ -12,7 +12,7 @@ CUDA_12_INDEX = "--index-url https://download.pytorch.org/whl/cu126"
 MIN_CAPABILITY_FOR_CUDA_13 = (7, 5)
 
 
-def own_device(local_rank: int, needs_gpu: bool = False) -> torch.device:
+def select_device(local_rank: int, needs_gpu: bool = False) -> torch.device:
     """Make this rank's GPU the current one, check that it runs a kernel, and return it.
 
     Without a GPU, return the CPU, or raise `UserError` if `needs_gpu` is set.
@@ -44,6 +44,16 @@ def own_device(local_rank: int, needs_gpu: bool = False) -> torch.device:
             f"{_suggest_remedy(cause, device)}"
         ) from None
     return device
+
+
+def seed_generators(seed: int, device: torch.device) -> None:
+    """Seed the generators of the CPU and of this rank's GPU.
+
+    `torch.manual_seed` is too slow for every step, since it records a stack trace for each kind of absent accelerator.
+    """
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
 
 
 def _explain_missing_gpus() -> str:

@@ -29,7 +29,7 @@ class Stopped(Failure):
     exit_status = 75
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of `choices`, or lists them when none is near."""
     known = sorted(choices)
     if nearest := difflib.get_close_matches(word, known, n=1):

@@ -27,7 +27,7 @@ def checksum(path: Path) -> Checksum:
         return {"sha256": hashlib.file_digest(file, "sha256").hexdigest(), "size": file.tell()}
 
 
-def digest(value: Any) -> str:
+def json_digest(value: Any) -> str:
     """Return the SHA-256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
@@ -44,7 +44,7 @@ def visible_files(path: Path) -> list[Path]:
     return [file for name, file in files_under(path).items() if "/." not in f"/{name}"]
 
 
-def seal(folder: Path) -> dict[str, Checksum]:
+def sync_and_checksum(folder: Path) -> dict[str, Checksum]:
     """Flush a finished folder to disk and return the checksum of each file."""
     # Some libraries write owner-only files, which would lock the rest of a group out of a shared store.
     mode = folder.stat().st_mode & 0o666
@@ -63,7 +63,9 @@ def _sha256(path: Path) -> str:
     return checksum(path)["sha256"]
 
 
-def damage(folder: Path, expected: Mapping[str, Checksum], sha256: Callable[[Path], str] | None = _sha256) -> list[str]:
+def checksum_mismatches(
+    folder: Path, expected: Mapping[str, Checksum], sha256: Callable[[Path], str] | None = _sha256
+) -> list[str]:
     """Describe each file of `folder` that no longer matches its checksum. Without `sha256`, compare only sizes."""
     problems = []
     for name, recorded in expected.items():
@@ -97,7 +99,7 @@ def is_replaceable(path: Path) -> bool:
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` when the block ends. After an error nothing is left behind."""
     if is_replaceable(path):
         yield from _replacing(path.resolve())
@@ -127,21 +129,21 @@ def _replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def remove_drafts(path: Path) -> None:
+def remove_temporary_files(path: Path) -> None:
     """Delete the temporary files that a killed process left while writing `path`."""
     for draft in path.parent.glob(_DRAFT.format(name=glob.escape(path.name), token="[0-9a-f]" * 8)):
         draft.unlink(missing_ok=True)
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[TextIO]:
+def open_atomic(path: Path) -> Iterator[TextIO]:
     """Open a UTF-8 text file that replaces `path` atomically when the block ends."""
-    with drafting(path) as draft, draft.open("w", encoding="utf-8") as file:
+    with atomic_write(path) as draft, draft.open("w", encoding="utf-8") as file:
         yield file
 
 
 def write_json(path: Path, value: Any) -> None:
-    with writing(path) as file:
+    with open_atomic(path) as file:
         file.write(json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
@@ -158,7 +160,7 @@ def empty_folder(folder: Path) -> Path:
 
 
 @contextmanager
-def drafting_folder(folder: Path) -> Iterator[Path]:
+def atomic_folder(folder: Path) -> Iterator[Path]:
     """Yield a temporary folder that is renamed to `folder` when the block ends."""
     draft = empty_folder(folder.with_name(f".{folder.name}.draft"))
     yield draft

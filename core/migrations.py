@@ -7,7 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .files import digest
+from .files import json_digest
 from .settings import with_defaults
 
 Values = dict[str, Any]
@@ -110,7 +110,7 @@ def fold_run_key(settings: Values, half: int | None, folds: list[int], loosely_g
     Release 0.1.0 kept only exact duplicates in one fold. Its runs are reused unless looser groups shape the folds.
     """
     identity = [_SHARED_CLASSIFY_DEFAULTS | settings, half]
-    return digest([*identity, digest(folds)] if loosely_grouped else identity)[:8]
+    return json_digest([*identity, json_digest(folds)] if loosely_grouped else identity)[:8]
 
 
 def began_before_contamination_check(work: Path) -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TextIO
 
 from .errors import UserError
-from .files import checksum, digest, drafting, is_replaceable, sync
+from .files import atomic_write, checksum, is_replaceable, json_digest, sync
 
 ATTRIBUTE = "user.tuitbert.output"
 
@@ -38,7 +38,7 @@ class Output:
     force: bool = False
     is_ours: Callable[[Path], bool] = is_marked  # some formats are recognised by their content instead
 
-    def require_expendable(self) -> None:
+    def require_overwritable(self) -> None:
         """Raise `UserError` if writing would destroy a file of the user's. Call it before any long work."""
         if self.force or not (is_replaceable(self.path) and self.path.exists() and self.path.stat().st_size):
             return
@@ -49,19 +49,19 @@ class Output:
             )
 
     @contextmanager
-    def drafting(self) -> Iterator[Path]:
+    def atomic_write(self) -> Iterator[Path]:
         """Yield a temporary path that is marked as ours and replaces the file when the block ends."""
-        with drafting(self.path) as draft:
+        with atomic_write(self.path) as draft:
             yield draft
             if is_replaceable(self.path):
                 _mark(draft, self.path.resolve().name)
                 sync(draft)  # this is slow, so it comes before the last check
-            self.require_expendable()  # the user may have edited it meanwhile
+            self.require_overwritable()  # the user may have edited it meanwhile
 
     @contextmanager
-    def writing(self) -> Iterator[TextIO]:
+    def open(self) -> Iterator[TextIO]:
         """Open the file for atomic writing as UTF-8 text."""
-        with self.drafting() as draft, draft.open("w", encoding="utf-8") as file:
+        with self.atomic_write() as draft, draft.open("w", encoding="utf-8") as file:
             yield file
 
 
@@ -79,7 +79,7 @@ def _mark(draft: Path, name: str) -> None:
 
 def _mark_of(path: Path, name: str) -> bytes:
     """Hash the name with the content, since a copy that the user has put aside under another name is theirs."""
-    return digest([name, checksum(path)["sha256"]]).encode()
+    return json_digest([name, checksum(path)["sha256"]]).encode()
 
 
 def _ledger() -> Path:

@@ -8,9 +8,9 @@ import torch
 from .settings import Precision
 
 # The order matters: a GPU that supports one of these supports those before it.
-TYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-FIRST_SCALE, LEAST_SCALE, GREATEST_SCALE = 2.0**16, 2.0, 2.0**24
-STEPS_TO_DOUBLE = 1000
+DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+INITIAL_SCALE, MIN_SCALE, MAX_SCALE = 2.0**16, 2.0, 2.0**24
+GROWTH_INTERVAL = 1000
 
 
 def fastest_precision(device: torch.device) -> Precision:
@@ -25,7 +25,7 @@ def fastest_precision(device: torch.device) -> Precision:
 
 
 @dataclass
-class LossScale:
+class LossScaler:
     """Dynamic loss scaling, which keeps small gradients from underflowing in fp16.
 
     The scale stays at 1 in bf16 and fp32, which have the range already.
@@ -39,15 +39,15 @@ class LossScale:
         """Restore a saved scale, which may have been saved under another precision."""
         if precision != "fp16":
             return cls()
-        return cls(value, steady_steps) if value > 1 else cls(FIRST_SCALE)
+        return cls(value, steady_steps) if value > 1 else cls(INITIAL_SCALE)
 
     def adapt(self, gradient_is_finite: bool) -> bool:
         """Update the scale after a backward pass. Return True if the gradient overflowed and the scale was halved."""
-        if not gradient_is_finite and self.value > LEAST_SCALE:
+        if not gradient_is_finite and self.value > MIN_SCALE:
             self.value, self.steady_steps = self.value / 2, 0
             return True
         if gradient_is_finite and self.value > 1:
             self.steady_steps += 1
-        if self.steady_steps == STEPS_TO_DOUBLE:
-            self.value, self.steady_steps = min(2 * self.value, GREATEST_SCALE), 0
+        if self.steady_steps == GROWTH_INTERVAL:
+            self.value, self.steady_steps = min(2 * self.value, MAX_SCALE), 0
         return False

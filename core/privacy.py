@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any
 from zlib import crc32
 
-FEWEST_TEXTS = 3  # this many different texts must contain a term before it is stored
-FEWEST_DIGITS = 7  # a local phone number has this many
-SHORTEST_NAME = 5  # a shorter piece cannot identify anyone by itself
+MIN_DOCUMENT_FREQUENCY = 3  # this many different texts must contain a term before it is stored
+MIN_PERSONAL_DIGITS = 7  # a local phone number has this many
+MIN_NAME_LENGTH = 5  # a shorter piece cannot identify anyone by itself
 SKETCH_BITS, SKETCH_WORDS = 256, 40
 
 # Every repetition is possessive or bounded, which keeps the search linear in the length of the text.
@@ -31,8 +31,8 @@ _PATTERNS = {
     rf"|{_SPELT_AT}(?:(?:{_PROVIDER})\b|{_WORD}(?={_SPELT_DOT}com\b|\.{_DOMAIN}))(?:{_SPELT_DOT}{_DOMAIN})*+)",
     "mention": rf"(?:{_AT}{_NAME})++",
     # This includes the letters of an identity number, as in X1234567L or GOMC800101HDFRRL09.
-    "number": rf"[^\W\d]*+{_DIGIT}(?:{_BETWEEN_DIGITS}{_DIGIT}){{{FEWEST_DIGITS - 1},}}+\w*+"
-    rf"|(?:[^\W\d]*+\d){{{FEWEST_DIGITS}}}\w*+",
+    "number": rf"[^\W\d]*+{_DIGIT}(?:{_BETWEEN_DIGITS}{_DIGIT}){{{MIN_PERSONAL_DIGITS - 1},}}+\w*+"
+    rf"|(?:[^\W\d]*+\d){{{MIN_PERSONAL_DIGITS}}}\w*+",
 }
 _PERSONAL = re.compile(
     r"(?i)(?:(?<!\w)|(?=https?://))(?:"
@@ -54,12 +54,12 @@ _PROVENANCE = re.compile(r"_?name_or_path|is_local|local_files_only|cache_dir|to
 _ABSOLUTE_PATH = re.compile(r"(?:~?/|[A-Za-z]:\\)[^/\\]+[/\\]")
 
 
-def personal(text: str) -> Iterator[re.Match[str]]:
+def find_personal(text: str) -> Iterator[re.Match[str]]:
     """Yield the links, e-mail addresses, mentions and long numbers in a text. `lastgroup` names a match's kind."""
     return (match for match in _PERSONAL.finditer(text) if not _HARMLESS_NUMBER.fullmatch(match[0]))
 
 
-def masked(text: str, placeholders: Mapping[str, str] = PLACEHOLDERS) -> str:
+def mask_personal(text: str, placeholders: Mapping[str, str] = PLACEHOLDERS) -> str:
     """Replace each personal value with the placeholder for its kind, or with a space if there is none."""
     return _PERSONAL.sub(
         lambda match: (
@@ -69,19 +69,19 @@ def masked(text: str, placeholders: Mapping[str, str] = PLACEHOLDERS) -> str:
     )
 
 
-def impersonal(text: str) -> str:
+def strip_personal(text: str) -> str:
     """Replace each personal value with a space. A vocabulary may learn from what is left."""
-    return masked(text, {})
+    return mask_personal(text, {})
 
 
-def anonymous(text: str) -> str:
+def anonymize(text: str) -> str:
     """Remove personal values, but leave a generic link or mention where the text had one."""
-    return masked(text, _GENERIC_VALUES)
+    return mask_personal(text, _GENERIC_VALUES)
 
 
 def names_in(text: str) -> Iterator[str]:
     """Yield the identifying part of each personal value, such as an address without its provider."""
-    for match in personal(text):
+    for match in find_personal(text):
         if match.lastgroup != "link":
             yield _SERVICE.sub(" ", match[0]) if match.lastgroup == "address" else match[0]
         elif not match[0].lower().startswith(("http", "www.", "pic.twitter.")):  # the cleaning replaces those whole
@@ -110,7 +110,7 @@ def _are_near_copies(one: int, other: int) -> bool:
 
 
 @dataclass
-class Support:
+class DocumentFrequencies:
     """Counts the texts that contain each term, up to `MIN_DOCUMENT_FREQUENCY`. Near copies count as one text."""
 
     sketches: dict[str, tuple[int, ...]] = field(default_factory=dict)
@@ -122,7 +122,7 @@ class Support:
             others = self.sketches.get(term, ())
             if not any(_are_near_copies(text_sketch, other) for other in others):
                 self.sketches[term] = (*others, text_sketch)
-                if len(others) + 1 == FEWEST_TEXTS:
+                if len(others) + 1 == MIN_DOCUMENT_FREQUENCY:
                     self.common.add(term)
 
     def update(self, sketches: Mapping[str, Iterable[int]]) -> None:
@@ -134,7 +134,7 @@ class Support:
 
 def common_terms(texts: Iterable[str], tokenize: Callable[[str], Iterable[str]]) -> set[str]:
     """Return the terms that several different texts contain outside their personal values."""
-    counter = Support()
+    counter = DocumentFrequencies()
     for text in texts:
-        counter.add(tokenize(anonymous(text)), sketch(impersonal(text)))
+        counter.add(tokenize(anonymize(text)), sketch(strip_personal(text)))
     return counter.common

@@ -24,7 +24,7 @@ def warn(message: str) -> None:
     say(f"warning: {message}")
 
 
-def clock(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Format a duration for people, such as `2h 05m`."""
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
@@ -50,7 +50,7 @@ class StepProgress:
             BarColumn(bar_width=20),
             TextColumn("{task.description}", markup=False),
             console=console,
-            disable=not (context.leads and console.is_terminal),
+            disable=not (context.is_main_process and console.is_terminal),
         )
         self.task = self.bar.add_task("starting", total=total, completed=done)
 
@@ -69,14 +69,14 @@ class StepProgress:
     def update(self, step: int, summary: str, loss: float | None = None) -> None:
         """Record that `step` is done. `summary` is shown beside the bar."""
         self._heartbeat(step - self.first_step)
-        if not self.context.leads:
+        if not self.context.is_main_process:
             return
         now, (then, earlier_step) = time.monotonic(), self.timed_from
         seconds_per_step = (now - then) / (step - earlier_step)
         if not self.latest:
             self.timed_from = now, step  # the first step pays for warming up
         left = seconds_per_step * (self.total - step)
-        line = f"step {step}/{self.total}, {summary}, {clock(left)} left"
+        line = f"step {step}/{self.total}, {summary}, {format_duration(left)} left"
         self.latest = {
             "step": step,
             "first_step": self.first_step,

@@ -55,7 +55,7 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def seconds(duration: str) -> float:
+def parse_duration(duration: str) -> float:
     """Parse a duration such as `90s`, `45m`, `23h` or `1d12h` into seconds."""
     units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
     part = r"(\d+(?:\.\d+)?) ?([smhd]) ?"
@@ -64,7 +64,7 @@ def seconds(duration: str) -> float:
     return sum(float(amount) * units[unit] for amount, unit in re.findall(part, duration))
 
 
-def slurm_seconds(limit: str) -> int:
+def parse_slurm_time(limit: str) -> int:
     """Parse a Slurm time limit into seconds: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`."""
     if not (match := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", limit)):
         raise ValueError(f"'{limit}' is not a Slurm time limit; write it like 24:00:00 or 2-00:00:00")
@@ -91,7 +91,7 @@ def _parsed_by(read: Callable[[str], object]) -> AfterValidator:
 
 OneOrMany = BeforeValidator(_as_list)
 Names = Annotated[list[str], OneOrMany]
-Duration = Annotated[str, _parsed_by(seconds)]
+Duration = Annotated[str, _parsed_by(parse_duration)]
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -105,7 +105,7 @@ class Resources(Settings):
     """For `submit`: cores for each process. Default: the cluster's. It also bounds a data stage under `run`."""
     memory: Annotated[str, Field(pattern=r"^\d+([KMGT]B?)?$")] | None = None
     """For `submit`: memory on each node, such as `200G`. Default: the cluster's. It bounds a corpus under `run`."""
-    time: Annotated[str, _parsed_by(slurm_seconds)] | None = None
+    time: Annotated[str, _parsed_by(parse_slurm_time)] | None = None
     """For `submit`: the job's time limit, such as `24:00:00`. Training requeues itself when it runs out."""
 
 
@@ -128,7 +128,7 @@ class TrainingResources(Resources):
     gpus: Annotated[int, Field(ge=0)] = 0
     """For `submit`: GPUs on each node, with one process each. With 0, one CPU process on each node."""
 
-    def sequences_per_pass(self, on_gpu: bool) -> int:
+    def initial_micro_batch(self, on_gpu: bool) -> int:
         """Return the micro-batch size to try first."""
         return self.micro_batch or (512 if on_gpu else 128)
 

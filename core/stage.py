@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .files import digest, read_json, write_json
+from .files import json_digest, read_json, write_json
 
 Metrics = dict[str, Any]
 MEMORY_LIMITS = "micro_batch.json"  # in the work folder
@@ -50,7 +50,7 @@ class Context:
     steps_done: int | None = None  # since the training loop was entered; None outside it
 
     @property
-    def leads(self) -> bool:
+    def is_main_process(self) -> bool:
         """Whether this is the rank that writes files and talks to the user."""
         return self.rank == 0
 
@@ -58,7 +58,7 @@ class Context:
     def scratch(self) -> Path:
         """A folder for large temporary files. It is the same at every attempt, so that crashes leave only one."""
         root = os.environ.get("TUITBERT_SCRATCH")
-        return Path(root) / f"{self.name}-{digest(str(self.work))[:16]}" if root else self.work / "scratch"
+        return Path(root) / f"{self.name}-{json_digest(str(self.work))[:16]}" if root else self.work / "scratch"
 
     @property
     def micro_batch_limits(self) -> dict[str, int]:

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..core.files import drafting, read_json, write_json
+from ..core.files import atomic_write, read_json, write_json
 from ..core.progress import warn
 from .filters import drop_reason, required_fields
 from .minhash import TextHasher, hash_strings
@@ -150,7 +150,7 @@ def _write_block(entries: Iterable[Entry], row: int, settings: CorpusSettings, p
     stats = ReadStats.from_blocks()
     tweets = _filtered(entries, settings, stats)
     schema = _table([(Record(0, text=""), False)], row, settings).schema
-    with drafting(path) as draft, pq.ParquetWriter(draft, schema, use_dictionary=False) as writer:
+    with atomic_write(path) as draft, pq.ParquetWriter(draft, schema, use_dictionary=False) as writer:
         while batch := list(islice(tweets, BATCH_TWEETS)):
             writer.write_table(_table(batch, row, settings))
             row += len(batch)

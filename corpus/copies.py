@@ -139,9 +139,3 @@ def _equal_pairs(values: Sequence[Hashable]) -> Integers:
 def _connected_components(size: int, pairs: list[Integers]) -> Integers:
     edges = np.hstack(pairs)
     return connected_components(coo_array((np.ones(edges.shape[1]), edges), (size, size)), directed=False)[1]
-
-
-copies_in = has_duplicate_in  # MOVED
-groups_of = duplicate_groups  # MOVED
-exact_groups_of = exact_duplicate_groups  # MOVED
-several_authors = author_columns  # MOVED

@@ -116,6 +116,3 @@ def _read_gold_file(path: Path, layout: FileLayout) -> Iterator[Record]:
 
 def _stem(path: Path) -> str:
     return normalize_name(_ROLE.sub("", path.name.lower()))
-
-
-Gold = GoldReader  # MOVED

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pyarrow.compute import call_function
 from xxhash import xxh3_64_intdigest
 
-from ..core.keyed import keyed
+from ..core.stateless_random import random_bits
 from .readers.objects.twitter import RETWEET_PREFIX
 
 # Locality-sensitive hashing: two texts that have 80% of their words in common share a band 96 times in 100.
@@ -22,7 +22,7 @@ SKETCH_PARTS = 4
 MIN_WORDS, MAX_WORDS = 5, 80
 
 _NOISE = re.compile(r"https?://\S*|pic\.twitter\.com/\S*|@\w+|&(?:amp;|lt;|gt;|quot;|#39;)+")
-_MULTIPLIERS = keyed(np.arange(BANDS * HASHES_PER_BAND)).astype(np.uint32).reshape(BANDS, -1) | np.uint32(1)
+_MULTIPLIERS = random_bits(np.arange(BANDS * HASHES_PER_BAND)).astype(np.uint32).reshape(BANDS, -1) | np.uint32(1)
 _DROP, _SPACE, _NEWLINE = 0, ord(" "), ord("\n")
 # Translation tables for keys and for words, indexed by code point and filled as characters are met.
 _known = np.zeros(sys.maxunicode + 1, bool)
@@ -61,7 +61,7 @@ class TextHasher:
         distinct, starts = words.flatten().dictionary_encode(), words.offsets.to_numpy()[:-1]
         hashes = hash_strings(distinct.dictionary.to_pylist()).fill_null(0).to_numpy()[distinct.indices.to_numpy()]
         low, bits = hashes.astype(np.uint32), hashes >> np.uint64(56)
-        bands = [keyed(*(np.minimum.reduceat(low * each, starts) for each in band)) for band in _MULTIPLIERS]
+        bands = [random_bits(*(np.minimum.reduceat(low * each, starts) for each in band)) for band in _MULTIPLIERS]
         masks = np.uint64(1) << (bits % np.uint64(64))
         sketch = [np.bitwise_or.reduceat(masks * (bits // 64 == part), starts) for part in range(SKETCH_PARTS)]
         size = np.bitwise_count(sketch).sum(axis=0)
@@ -94,9 +94,3 @@ def _fold(character: str) -> tuple[int, int]:
 
 def strip_links_and_mentions(text: str) -> str:
     return _NOISE.sub(" ", text)
-
-
-Texts = TextHasher  # MOVED
-hashed = hash_strings  # MOVED
-without_noise = strip_links_and_mentions  # MOVED
-MOST_WORDS = MAX_WORDS  # MOVED

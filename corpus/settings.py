@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from ..core.errors import suggest
+from ..core.errors import did_you_mean
 from ..core.settings import Count, Files, Input, Names, OneOrMany, Seed, ShardedSettings, Share, StageSettings
 from ..tasks import MULTI_LABEL, SINGLE_LABEL, TAGGING, TaskName
 from .readers.layout import COLUMN_ALIASES, FileLayout, normalize_name, validate_encoding
@@ -41,7 +41,7 @@ def _by_variant(split: Any) -> Any:
 def _known_fields(columns: dict[str, list[str] | None]) -> dict[str, list[str] | None]:
     for field in columns:
         if field not in COLUMN_ALIASES:
-            raise ValueError(f"there is no field '{field}'. {suggest(field, COLUMN_ALIASES)}")
+            raise ValueError(f"there is no field '{field}'. {did_you_mean(field, COLUMN_ALIASES)}")
     return columns
 
 
@@ -174,6 +174,3 @@ class CorpusSettings(ShardedSettings, ReaderSettings):
         if self.since and self.until and self.since > self.until:
             raise ValueError(f"since ({self.since}) is later than until ({self.until})")
         return self
-
-
-group_field = group_column  # MOVED

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.errors import UserError
-from ..core.keyed import keyed
+from ..core.stateless_random import random_bits
 from .copies import author_columns, duplicate_groups
 from .readers import Record
 
@@ -83,4 +83,4 @@ def most_similar_rows(
 
 
 def _shuffled(rows: int, seed: int) -> NDArray[np.int64]:
-    return np.argsort(keyed(seed, np.arange(rows)))
+    return np.argsort(random_bits(seed, np.arange(rows)))

@@ -80,14 +80,14 @@ class Ablation:
 
     def without_heads(self, heads: Collection[Head]) -> AblationScores:
         if (key := frozenset(heads)) not in self.scores:
-            heads_on = torch.ones(head_grid(self.network), device=self.network.device)
+            head_mask = torch.ones(head_grid(self.network), device=self.network.device)
             for head in heads:
-                heads_on[head] = 0
-            self.scores[key] = self._evaluate(Inspector(heads_on=heads_on))
+                head_mask[head] = 0
+            self.scores[key] = self._evaluate(Inspector(head_mask=head_mask))
         return self.scores[key]
 
     def without_layer(self, layer: int) -> AblationScores:
-        return self._evaluate(Inspector(layers_off=frozenset([layer])))
+        return self._evaluate(Inspector(skipped_layers=frozenset([layer])))
 
     def _evaluate(self, inspector: Inspector) -> AblationScores:
         log_probabilities = self.network.logits(self.sequences, inspector).double().log_softmax(dim=1).numpy()

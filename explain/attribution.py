@@ -15,8 +15,8 @@ from scipy.special import softmax
 from torch import Tensor
 
 from ..core.errors import UserError
-from ..core.keyed import keyed
 from ..core.stage import Metrics
+from ..core.stateless_random import random_bits
 from ..inference.classifier import Classifier, Contexts
 from ..inference.networks import Network, batches_by_length
 from ..inference.neural import NeuralClassifier
@@ -215,7 +215,7 @@ def comprehensiveness(
         return 100 * np.stack([(before - after)[np.arange(len(rows)), predicted], after.argmax(axis=1) != predicted])
 
     def random_rankings(draw: int) -> list[NDArray]:
-        return [keyed(seed, draw, row, np.arange(len(text.words))).argsort() for row, text in enumerate(texts)]
+        return [random_bits(seed, draw, row, np.arange(len(text.words))).argsort() for row, text in enumerate(texts)]
 
     baseline = np.mean([erase(random_rankings(draw)) for draw in range(RANDOM_DRAWS)], axis=0)
     return {

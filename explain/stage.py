@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from ..core.errors import UserError
 from ..core.files import write_json
-from ..core.keyed import keyed
 from ..core.progress import StepProgress, say, warn
 from ..core.stage import Context, Metrics
+from ..core.stateless_random import random_bits
 from ..corpus.dataset import stored_task
 from ..corpus.lexicon import Lexicon
 from ..finetune.contamination import SeenData
@@ -119,7 +119,7 @@ def _sample_dev(settings: ExplainSettings, classifier: NeuralClassifier, seen: S
     if (task := stored_task(settings.data)) != classifier.task.name:
         raise UserError(f"data: its task is {task}, and the classifier's is {classifier.task.name}.")
     dev = load_splits(settings.data, "label")["dev"]
-    if not (unseen := np.flatnonzero(~seen.has_learnt(dev["text"])).tolist()):
+    if not (unseen := np.flatnonzero(~seen.was_trained_on(dev["text"])).tolist()):
         raise UserError(
             "classifier: it was trained on every dev text of data, so its scores on them would be inflated. "
             "Name one that was trained without refit or folds, or a dataset with other dev texts."
@@ -138,7 +138,7 @@ def _sample_dev(settings: ExplainSettings, classifier: NeuralClassifier, seen: S
 
 
 def _stratified_order(truth: NDArray, seed: int) -> list[int]:
-    shuffled, positions = np.argsort(keyed(seed, np.arange(len(truth)))), np.zeros(len(truth))
+    shuffled, positions = np.argsort(random_bits(seed, np.arange(len(truth)))), np.zeros(len(truth))
     for label in np.unique(truth):
         members = shuffled[truth[shuffled] == label]
         positions[members] = np.arange(len(members)) / len(members)

@@ -59,15 +59,15 @@ class SeenData(BaseModel, frozen=True):
     def training_texts(self) -> list[str]:
         return _load_texts(self.trained_on)
 
-    def has_learnt(self, texts: Sequence[str]) -> Mask:
+    def was_trained_on(self, texts: Sequence[str]) -> Mask:
         """Return, for each text, whether the model was trained on it or on a near duplicate."""
         return has_duplicate_in(texts, self.training_texts)
 
-    def was_chosen_on(self, texts: Sequence[str]) -> Mask:
+    def was_selected_on(self, texts: Sequence[str]) -> Mask:
         """Return, for each text, whether it or a near duplicate took part in model selection."""
         return has_duplicate_in(texts, _load_texts(self.selected_on))
 
-    def learnt_keys(self) -> frozenset[int | str]:
+    def training_text_keys(self) -> frozenset[int | str]:
         """Return the keys by which exact duplicates of the training texts are recognised."""
         return frozenset(text_keys(self.training_texts))
 
@@ -120,7 +120,7 @@ def contaminated_rows(
             if stored and name == held_out:
                 mask |= _contaminated_in(stored, splits, name)
             else:
-                mask |= seen.has_learnt(scored[name]["text"])
+                mask |= seen.was_trained_on(scored[name]["text"])
     if held_out != "dev":
         masks["dev"] = masks[held_out][len(splits["train"]["text"]) :]
     return {

@@ -21,8 +21,6 @@ from ..scoring.resampling import design_effect, widen_interval
 from ..tasks import TASKS
 from ..tasks.task import Prediction, Task
 from .contamination import LeftOut, Mask, evaluation_splits, fold_groups
-from .contamination import contaminated_rows as learnt_rows  # noqa # MOVED
-from .contamination import loosely_grouped_rows as loosely_tied_rows  # noqa # MOVED
 from .predictions import read_labels, seed_folder, write_labels, write_probabilities
 from .scores import BASELINES, CROSS_VALIDATION, by_variant
 from .splits import Columns, Splits, drawn_at_random, scored_rows
@@ -97,7 +95,7 @@ class Evaluator:
             metrics["seeds"] = {name: self._seed_statistics([each[name] for each in by_seed]) for name in by_seed[0]}
         return metrics
 
-    def has_one_answer(self, folder: Path) -> bool:
+    def has_constant_predictions(self, folder: Path) -> bool:
         """Return whether the predictions for some split are all the same, though it has many rows of other labels."""
         for name, split in self.splits.items():
             references = [each for each in split["label"] if each is not None]

@@ -15,12 +15,13 @@ from accelerate.optimizer import AcceleratedOptimizer
 from accelerate.state import AcceleratorState
 from torch import Tensor, nn
 
+from ..core.devices import seed_generators
+from ..core.distributed import Hardware, all_reduce_sum, barrier, broadcast
 from ..core.errors import Failure, Stopped
-from ..core.keyed import below, shuffled
-from ..core.precision import LEAST_SCALE
+from ..core.precision import MIN_SCALE
 from ..core.progress import StepProgress, say
-from ..core.ranks import Hardware, from_leader, summed, wait_for_all
 from ..core.stage import Context, Metrics
+from ..core.stateless_random import permute, randint
 from ..modeling.packing import Integers
 from .settings import FinetuneSettings
 from .snapshot import Snapshot, trained_tensors, unfreeze_saved_parameters
@@ -33,7 +34,7 @@ class Objective(Protocol):
 
     lengths: Integers  # the length of each example
     weights: np.ndarray  # the sample weight of each example
-    enough_steps: int  # the fewest steps to take, unless the settings give the epochs
+    min_steps: int  # the fewest steps to take, unless the settings give the epochs
 
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
         """Return the loss of each of these training examples."""
@@ -56,9 +57,6 @@ class FitOptions:
     last_epoch: int | None = None  # training stops here, while the learning rate follows the whole schedule
 
 
-Tuning = FitOptions  # MOVED
-
-
 def fit(
     network: nn.Module,
     objective: Objective,
@@ -75,21 +73,21 @@ def fit(
     accelerator.unwrap_model(model, keep_fp32_wrapper=False)
     optimizer = accelerator.prepare(_optimizer(network, settings.weight_decay, options))
     state = Snapshot.restore(options.snapshot, network, optimizer, accelerator.scaler)
-    if state.step and context.leads:
+    if state.step and context.is_main_process:
         say(f"{context.name}: resuming from step {state.step}")
 
-    schedule = settings.schedule(len(objective.lengths), objective.enough_steps)
+    schedule = settings.schedule(len(objective.lengths), objective.min_steps)
     context.micro_batch = min(hardware.micro_batch, math.ceil(schedule.batch_size / context.ranks))
     last_epoch, per_epoch = min(schedule.epochs, options.last_epoch or schedule.epochs), schedule.steps_per_epoch
     steps = last_epoch * per_epoch
     # Many short epochs are evaluated no more often than the default few, or evaluation would outlast the training.
-    eval_epochs = 1 if settings.epochs and not options.last_epoch else math.ceil(last_epoch / settings.usual_epochs)
+    eval_epochs = 1 if settings.epochs and not options.last_epoch else math.ceil(last_epoch / settings.default_epochs)
 
     with StepProgress(context, state.step, steps) as progress:
         while state.step < steps:
             epoch, start, step = state.step // per_epoch, state.step % per_epoch * schedule.batch_size, state.step + 1
             positions = np.arange(start, min(start + schedule.batch_size, schedule.examples))
-            batch = shuffled(positions, schedule.examples, below(2**63, settings.seed, epoch))
+            batch = permute(positions, schedule.examples, randint(2**63, settings.seed, epoch))
             lr = options.peak_lr * schedule.lr_factor(step, settings.warmup)
             for group in optimizer.param_groups:
                 group["lr"] = lr * group["factor"]
@@ -98,7 +96,7 @@ def fit(
             model.train()
             loss, micro_batches = 0.0, _micro_batches(batch, objective, context, hardware)
             for number, (rows, weights) in enumerate(micro_batches, 1):
-                torch.manual_seed(int(below(2**63, settings.seed, epoch, step)[0]))
+                seed_generators(int(randint(2**63, settings.seed, epoch, step)[0]), hardware.device)
                 with accelerator.no_sync(model) if number < len(micro_batches) else nullcontext():
                     with accelerator.autocast():
                         losses = objective.losses(model, rows, epoch)
@@ -110,7 +108,7 @@ def fit(
                 continue  # a short run cannot spare a step, so it is repeated at the lower loss scale
             state.step = step
 
-            loss, stop_requests = summed([loss, context.should_stop])
+            loss, stop_requests = all_reduce_sum([loss, context.should_stop])
             state.epoch_loss += loss / per_epoch
             progress.update(step, f"epoch {epoch + 1}, loss {loss:.3f}", loss)
             if step % per_epoch == 0:
@@ -120,14 +118,14 @@ def fit(
                 _evaluate(state, network, optimizer, objective, context)
             stopping = stop_requests > 0 and step < steps
             if evaluating or stopping:
-                if context.leads:
+                if context.is_main_process:
                     state.save(options.snapshot, network, optimizer, accelerator.scaler)
-                wait_for_all()
+                barrier()
             if stopping:
                 raise Stopped(f"saved at step {step} of {steps}.")
 
     network.load_state_dict(state.best_weights, strict=False)
-    if context.leads:
+    if context.is_main_process:
         (options.output / "log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in state.history))
     used = {"epochs": schedule.epochs, "batch_size": schedule.batch_size, "steps": steps, "lr": options.peak_lr}
     return {"best_epoch": state.best_entry["epoch"], **used, "device": hardware.name}
@@ -174,7 +172,7 @@ def _optimizer_step(accelerator: Accelerator, network: nn.Module, optimizer: Acc
     norm, scaler = accelerator.clip_grad_norm_(network.parameters(), MAX_GRAD_NORM), accelerator.scaler
     if finite := norm is not None and bool(norm.isfinite()):
         optimizer.step()
-    elif scaler and scaler.get_scale() > LEAST_SCALE:
+    elif scaler and scaler.get_scale() > MIN_SCALE:
         scaler.update(scaler.get_scale() / 2)
     else:
         remedy = "Lower lr, or set resources.precision to fp32" if scaler else "Lower lr"
@@ -189,12 +187,12 @@ def _evaluate(
     """Score the latest epoch on dev, and copy its weights if it is the best so far."""
     entry = state.history[-1]
     optimizer.eval()  # an optimizer may have other weights to evaluate than those that it trains
-    if (score := from_leader(objective.dev_score(network) if context.leads else None)) is not None:
+    if (score := broadcast(objective.dev_score(network) if context.is_main_process else None)) is not None:
         entry["dev_score"] = score
     if state.best_entry is entry:
         state.best_weights = {name: each.to("cpu", copy=True) for name, each in trained_tensors(network).items()}
     optimizer.train()
-    if context.leads:
+    if context.is_main_process:
         # A negative score is a negated loss or error, which needs more digits.
         scored = "" if score is None else f", dev score {score:.{1 if score >= 0 else 3}f}"
         say(f"{context.name}: epoch {entry['epoch']}, loss {entry['loss']:.3f}{scored}")

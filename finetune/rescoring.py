@@ -41,7 +41,7 @@ def rescore_classifier(
         metrics = with_defaults(evaluator.report(predictions, seeds), unaffected)
     counts = {name: {"train": len(rows)} for name, rows in left_out.items()}
     metrics = with_defaults({"leaks": counts}, migrations.without_tuned_baseline(metrics, settings))
-    if evaluator.has_one_answer(predictions):
+    if evaluator.has_constant_predictions(predictions):
         metrics["constant"] = True
     return metrics, left_out
 
@@ -53,7 +53,7 @@ def rescore_summarizer(metrics: Metrics, dataset: Path) -> Metrics:
 
 def rescore_export(metrics: Metrics, dataset: Path, seen: SeenData) -> Metrics:
     splits = Splits(dataset)
-    contaminated = [name for name in splits if name != "train" and seen.has_learnt(splits[name]["text"]).any()]
+    contaminated = [name for name in splits if name != "train" and seen.was_trained_on(splits[name]["text"]).any()]
     kept = without_splits(metrics, contaminated)
     if "dev" in contaminated:
         kept["check"] = {key: value for key, value in metrics["check"].items() if key not in ("source", "export")}

@@ -54,8 +54,3 @@ def scores_in(metrics: Metrics) -> dict[str, Metrics]:
         splits.pop("dev", None)
         return {CROSS_VALIDATION: by_variant(metrics[CROSS_VALIDATION])} | splits
     return splits
-
-
-ONE_ANSWER = CONSTANT_PREDICTIONS  # MOVED
-learnt_splits = training_splits  # MOVED
-chose_on_dev = was_selected_on_dev  # MOVED

@@ -37,7 +37,7 @@ class Schedule:
 class FinetuneSettings(StageSettings):
     """The keys of the fine-tuning loop: AdamW with linear warm-up and decay, keeping the best epoch on dev."""
 
-    usual_epochs: ClassVar[int]  # the default of `epochs` for a dataset that is large enough
+    default_epochs: ClassVar[int]  # the default of `epochs` for a dataset that is large enough
     epochs: Count | None = None
     """The number of passes over train. Default: 3, or 15 to 30 on word vectors, or more if those are too few steps."""
     batch_size: Count | None = None
@@ -59,11 +59,11 @@ class FinetuneSettings(StageSettings):
         """Return `lr`, or the default for an encoder of this hidden size."""
         return self.lr or min(1e-3, 2e-4 * (256 / hidden) ** 1.5)
 
-    def schedule(self, examples: int, enough_steps: int) -> Schedule:
-        """Follow `epochs` if it is set. Otherwise choose the keys that are unset so as to take `enough_steps`."""
+    def schedule(self, examples: int, min_steps: int) -> Schedule:
+        """Follow `epochs` if it is set. Otherwise choose the keys that are unset so as to take `min_steps`."""
         sizes = [self.batch_size] if self.batch_size else BATCH_SIZES
         if self.epochs:
             return Schedule(examples, self.epochs, sizes[0])
-        usual = [Schedule(examples, self.usual_epochs, size) for size in sizes]
-        longer = Schedule(examples, math.ceil(enough_steps / usual[-1].steps_per_epoch), sizes[-1])
-        return next((each for each in usual if each.steps >= enough_steps), longer)
+        usual = [Schedule(examples, self.default_epochs, size) for size in sizes]
+        longer = Schedule(examples, math.ceil(min_steps / usual[-1].steps_per_epoch), sizes[-1])
+        return next((each for each in usual if each.steps >= min_steps), longer)

@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 
 from ..core import migrations
 from ..core.errors import UserError
-from ..core.files import drafting
+from ..core.files import atomic_write
 from ..core.progress import warn
 from ..core.stage import Metrics
 
@@ -58,7 +58,7 @@ class Snapshot:
             tensors |= {f"{part}/{name}": value for part, value in optimizer.state.get(parameter, {}).items()}
         scale = {"value": scaler.get_scale(), "steady_steps": scaler.state_dict()["_growth_tracker"]} if scaler else {}
         counters = {"step": self.step, "epoch_loss": self.epoch_loss, "history": self.history, "scale": scale}
-        with drafting(path) as draft:
+        with atomic_write(path) as draft:
             save_file(tensors, draft, {"counters": json.dumps(counters)})
             draft.chmod(path.parent.stat().st_mode & 0o666)
 

@@ -8,7 +8,6 @@ from ..core.arrow import load_dataset_dict
 from ..core.errors import UserError
 from ..core.files import read_json
 from ..corpus.dataset import stored_task
-from ..corpus.dataset import stored_task as task_of_dataset  # noqa # MOVED
 from ..corpus.settings import WHOLE_SPLIT
 
 Columns = dict[str, list[Any]]
@@ -40,9 +39,6 @@ def load_splits(folder: str | Path, target: str) -> Splits:
 def train_and_dev_rows(splits: dict[str, Columns]) -> Columns:
     """Return the rows of train followed by those of dev, which is what cross-validation divides."""
     return {column: values + splits["dev"][column] for column, values in splits["train"].items()}
-
-
-pooled = train_and_dev_rows  # MOVED
 
 
 def rows_of(split: Columns, rows: Sequence[int]) -> Columns:

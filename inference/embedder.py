@@ -36,5 +36,5 @@ class Embedder:
         vectors = weight.new_empty(len(texts), self.width)
         for rows in batches_by_length(sequences, weight.device):
             batch = pack([sequences[row] for row in rows], weight.device)
-            vectors[rows] = mean_pool(self.model.encoder(batch.wanting_all()), batch).float()
+            vectors[rows] = mean_pool(self.model.encoder(batch.with_all_outputs()), batch).float()
         return vectors.cpu().numpy()

@@ -211,8 +211,3 @@ def _self_contained_source(entry: Path) -> str:
 
     add(entry)
     return "\n\n".join(sections.values())
-
-
-copy_code = write_modeling_file  # MOVED
-encoder_config = backbone_config  # MOVED
-with_older_keys = with_v4_keys  # MOVED

@@ -14,7 +14,6 @@ GRAPH = "onnx/model.onnx"  # an export has this in place of the weights
 DOMAIN = "domain.json"  # a calibrated classifier of any format has this
 # A mean-pooled classifier that was converted to a stock one has its original config and altered weights here.
 ORIGINAL_WEIGHTS = "original.json"
-UNDOING = ORIGINAL_WEIGHTS  # MOVED
 # Our own values of `model_type`.
 SUMMARIZER, TFIDF, AVERAGE = "tuitbert-summarizer", "tuitbert-tfidf", "tuitbert-average"
 ZERO_SHOT = "tuitbert-zero-shot"
@@ -92,9 +91,6 @@ def is_export(folder: Path) -> bool:
 def is_seq2seq(folder: Path) -> bool:
     names = config_of(folder).get("architectures") or []
     return any(name.endswith(("EncoderDecoderModel", "ForConditionalGeneration")) for name in names)
-
-
-writes = is_seq2seq  # MOVED
 
 
 def summary_prefix(config: dict[str, Any]) -> str:

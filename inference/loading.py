@@ -19,9 +19,6 @@ class SupportsEmbed(Protocol):
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]: ...
 
 
-Embeds = SupportsEmbed  # MOVED
-
-
 def load_embedder(folder: Path, device: str | None = None) -> SupportsEmbed:
     if not (embedder := format_of(folder).embedder):
         raise UserError(f"{folder} has no single encoder. Name an encoder, or a classifier fine-tuned from one.")

@@ -18,7 +18,7 @@ from transformers import (
 )
 
 from ..core.errors import UserError
-from ..core.keyed import below
+from ..core.stateless_random import randint
 from ..modeling.classifiers import ClassifierConfig
 from ..modeling.config import EncoderConfig
 from ..modeling.foreign import ForeignClassifier, ForeignModel, ForeignTagger
@@ -95,8 +95,8 @@ def pack(sequences: Sequence[Tokens], device: torch.device, keys: Integers | Non
     """Collate sequences into a packed batch. `keys` has one number for each, which decides its dropout masks."""
     ids, segments = (np.fromiter(chain.from_iterable(column), np.int64) for column in zip(*sequences, strict=True))
     lengths = np.array([len(sequence.ids) for sequence in sequences])
-    noise_keys = None if keys is None else below(2**31, np.repeat(keys, lengths), offsets_within(lengths))
-    return PackedBatch.build(ids, lengths, device, segments=segments, noise_keys=noise_keys)
+    dropout_keys = None if keys is None else randint(2**31, np.repeat(keys, lengths), offsets_within(lengths))
+    return PackedBatch.build(ids, lengths, device, segments=segments, dropout_keys=dropout_keys)
 
 
 def batches_by_length(sequences: Sequence[Tokens], device: torch.device) -> Iterator[Integers]:
@@ -168,6 +168,3 @@ class Network(nn.Module):
             flat = self([sequences[row] for row in rows]).float().cpu()
             logits |= zip(rows.tolist(), flat.split([len(ids[row]) for row in rows]), strict=True)
         return [logits[row].numpy() for row in range(len(ids))]
-
-
-longest_input = max_input_length  # MOVED

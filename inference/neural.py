@@ -31,9 +31,6 @@ def resolve_device(device: str | None) -> torch.device:
         ) from None
 
 
-chosen_device = resolve_device  # MOVED
-
-
 def output_layer(model: nn.Module) -> nn.Linear:
     """Return the linear layer that gives the logits. It is found by name, since XLM-R lists its head first."""
     layers = {name: module for name, module in model.named_modules() if isinstance(module, nn.Linear)}

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from ..core.errors import UserError
-from ..core.files import digest
+from ..core.files import json_digest
 from ..core.progress import say
 from ..corpus.gold import GoldReader
 from ..corpus.labels.parsing import parse_labels
@@ -205,4 +205,4 @@ def _require_enough(rows: list[Record], task: str) -> None:
 
 
 def _with_checksum(body: str) -> str:
-    return f"{_HEADING}\n# As written: {digest(body)[:12]}\n{body}"
+    return f"{_HEADING}\n# As written: {json_digest(body)[:12]}\n{body}"

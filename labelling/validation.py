@@ -80,7 +80,7 @@ class ValidationSet:
     @cached_property
     def training_keys(self) -> frozenset[TextKey]:
         """The keys of the texts that the final model was trained on."""
-        return self.seen.learnt_keys()
+        return self.seen.training_text_keys()
 
     @property
     def targets(self) -> NDArray:
@@ -100,7 +100,7 @@ class ValidationSet:
             if record.label not in self.labels:
                 raise UserError(f"{record.place}: the label '{record.label}' is not among the model's {self.labels}.")
         rounds = {key: record.round for key, record in zip(keys_of(self.records), self.records, strict=True)}
-        trained_on = self.seen.has_learnt(texts_of(records))
+        trained_on = self.seen.was_trained_on(texts_of(records))
         usable = [
             replace(record, round=record.round or rounds.get(key))
             for record, key, is_trained_on in zip(records, keys_of(records), trained_on, strict=True)

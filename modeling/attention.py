@@ -90,7 +90,3 @@ def _sparse(scores: Tensor, distribution: str) -> Tensor:
     weights = (sparsemax if distribution == "sparsemax" else entmax15)(scores, dim=-1)
     assert isinstance(weights, Tensor)
     return weights
-
-
-FARTHEST = MAX_RELATIVE_DISTANCE  # MOVED
-UNREACHABLE = MASKED_SCORE  # MOVED

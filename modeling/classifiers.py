@@ -88,16 +88,16 @@ class PooledClassifier(nn.Module):
         on_words = isinstance(self.encoder, WordVectorEncoder)
         dropout = self.config.dropout if self.training and not on_words else 0.0
         if self.pooling == "none":
-            return self.classifier(keyed_dropout(self._token_states(batch), batch.noise_keys, dropout))
-        pooled, noise_keys = self._pool(self._token_states(batch), batch), batch.noise_keys[batch.output_rows, None]
-        pooled = self.encoder.after_pooling(pooled, noise_keys) if on_words else pooled
-        pooled = keyed_dropout(self.norm(pooled), noise_keys, dropout)
+            return self.classifier(keyed_dropout(self._token_states(batch), batch.dropout_keys, dropout))
+        pooled, dropout_keys = self._pool(self._token_states(batch), batch), batch.dropout_keys[batch.output_rows, None]
+        pooled = self.encoder.after_pooling(pooled, dropout_keys) if on_words else pooled
+        pooled = keyed_dropout(self.norm(pooled), dropout_keys, dropout)
         return (pooled * self.classifier.weight).sum(dim=2) + self.classifier.bias
 
     def _token_states(self, batch: PackedBatch) -> Tensor:
         if not self.config.layer_mix:
-            return self.encoder(batch.wanting_all())
-        return torch.stack(self.encoder.every_depth(batch), dim=2) @ self.mixture.softmax(dim=0)
+            return self.encoder(batch.with_all_outputs())
+        return torch.stack(self.encoder.all_hidden_states(batch), dim=2) @ self.mixture.softmax(dim=0)
 
     def _pool(self, states: Tensor, batch: PackedBatch) -> Tensor:
         """Return [sequences, 1, width], or with label-wise attention [sequences, classes, width]."""
@@ -115,6 +115,3 @@ class PooledClassifier(nn.Module):
                 attention = self.encoder.level.scorer if self.config.method == "att-lstm" else self.attention
                 pooled, batch.inspector.pooling = attention.pool(states, mask, batch.layout.padded(batch.segments)[0])
                 return pooled[:, None]
-
-
-ClassifierShape = ClassifierConfig  # MOVED

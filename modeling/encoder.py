@@ -48,7 +48,7 @@ class Embeddings(nn.Module):
             summed = summed + SINUSOID_SCALE * sinusoids(batch.positions, summed.shape[-1])
         # ModernBERT's residual stream stays in fp32. No norm bounds it, so in 16 bits it would swallow small updates.
         summed = summed if self.modern else to_autocast_dtype(summed)
-        return self.widen(keyed_dropout(self.norm(summed), batch.noise_keys, dropout))
+        return self.widen(keyed_dropout(self.norm(summed), batch.dropout_keys, dropout))
 
 
 def build_layer(config: EncoderConfig, depth: int) -> nn.Module:
@@ -76,10 +76,10 @@ class LayerStack(nn.ModuleList):
         for depth, index in enumerate(self.at_depth):
             layer: Any = self[index]
             last = depth == len(self.at_depth) - 1
-            head_mask = None if inspector.heads_on is None else inspector.heads_on[depth]
+            head_mask = None if inspector.head_mask is None else inspector.head_mask[depth]
             if inspector.records:
                 inspector.attention.append(layer.attention_weights(states, batch.layout).detach())
-            if depth in inspector.layers_off:
+            if depth in inspector.skipped_layers:
                 states = states.index_select(0, batch.output_rows) if last else states
             elif self.gradient_checkpointing and self.training:
                 recomputed: Any = checkpoint(layer, states, batch, dropout, last, head_mask, use_reentrant=False)
@@ -107,15 +107,12 @@ class Encoder(nn.Module):
         states = self.layers.final_states(self.embeddings(rounded, self.dropout), rounded, self.dropout)
         return self.norm(states)[: len(batch.output_rows)]
 
-    def every_depth(self, batch: PackedBatch) -> list[Tensor]:
+    def all_hidden_states(self, batch: PackedBatch) -> list[Tensor]:
         """Return every token's embedding and its state after each layer, as `output_hidden_states` does."""
         embedded = self.embeddings(batch, self.dropout)
-        *lower, top = self.layers.states_by_depth(embedded, batch.wanting_all(), self.dropout)
+        *lower, top = self.layers.states_by_depth(embedded, batch.with_all_outputs(), self.dropout)
         return [embedded, *lower, self.norm(top)]
 
     @property
     def dropout(self) -> float:
         return self.config.dropout if self.training else 0.0
-
-
-Layers = LayerStack  # MOVED

@@ -227,6 +227,3 @@ def parse_encoder_config(config: StoredConfig) -> EncoderConfig:
     if family.positions_follow_padding_id:
         sizes |= {"positions": sizes["positions"] - sizes.get("pad_id", 1) - 1}
     return EncoderConfig(family.architecture, **{"embedding": sizes["hidden"]} | sizes | family.read_extra(config))
-
-
-shape_in = parse_encoder_config  # MOVED

@@ -16,7 +16,7 @@ class ForeignModel(nn.Module):
     def __init__(self, stock: PreTrainedModel, dropout: float) -> None:
         super().__init__()
         self.stock, self.dropout = stock, dropout
-        self.noise_keys: Tensor | None = None
+        self.dropout_keys: Tensor | None = None
         for module in stock.modules():
             if isinstance(module, nn.Dropout):
                 module.p = 0.0
@@ -24,16 +24,16 @@ class ForeignModel(nn.Module):
 
     def outputs(self, batch: PackedBatch, **options: Any) -> Any:
         ids, mask = batch.layout.padded(batch.ids)
-        self.noise_keys = batch.layout.padded(batch.noise_keys)[0]
+        self.dropout_keys = batch.layout.padded(batch.dropout_keys)[0]
         if getattr(self.stock.config, "type_vocab_size", 1) > 1:
             options["token_type_ids"] = batch.layout.padded(batch.segments)[0]
         ids = ids.masked_fill(~mask, self.stock.config.pad_token_id or 0)
         return self.stock(input_ids=ids, attention_mask=mask.long(), **options)
 
     def _apply_dropout(self, _module: nn.Module, _inputs: Any, states: Tensor) -> Tensor:
-        if self.training and self.noise_keys is not None:
+        if self.training and self.dropout_keys is not None:
             # The states are those of every token, or one for each sequence.
-            for keys in (self.noise_keys, self.noise_keys[:, 0]):
+            for keys in (self.dropout_keys, self.dropout_keys[:, 0]):
                 if states.shape[:-1] == keys.shape:
                     return keyed_dropout(states, keys, self.dropout)
         return states
@@ -51,7 +51,7 @@ class ForeignEncoder(ForeignModel):
     def forward(self, batch: PackedBatch) -> Tensor:
         return batch.layout.unpadded(self.outputs(batch).last_hidden_state)[batch.output_rows]
 
-    def every_depth(self, batch: PackedBatch) -> list[Tensor]:
+    def all_hidden_states(self, batch: PackedBatch) -> list[Tensor]:
         return list(map(batch.layout.unpadded, self.outputs(batch, output_hidden_states=True).hidden_states))
 
 

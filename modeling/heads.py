@@ -69,9 +69,11 @@ class ClassificationModel(EncoderWithHead):
         self.classifier = nn.Linear(config.hidden, classes)
 
     def forward(self, batch: PackedBatch) -> Tensor:
-        pooled = self.encoder(batch) if self.pooling == "first" else mean_pool(self.encoder(batch.wanting_all()), batch)
+        pooled = (
+            self.encoder(batch) if self.pooling == "first" else mean_pool(self.encoder(batch.with_all_outputs()), batch)
+        )
         pooled = self.prediction_head(pooled) if self.config.modern else self.pooler(pooled).tanh()
-        return self.classifier(keyed_dropout(pooled, batch.noise_keys[batch.output_rows], self.encoder.dropout))
+        return self.classifier(keyed_dropout(pooled, batch.dropout_keys[batch.output_rows], self.encoder.dropout))
 
 
 class TaggingModel(EncoderWithHead):
@@ -84,6 +86,6 @@ class TaggingModel(EncoderWithHead):
         self.classifier = nn.Linear(config.hidden, classes)
 
     def forward(self, batch: PackedBatch) -> Tensor:
-        states = self.encoder(batch.wanting_all())
+        states = self.encoder(batch.with_all_outputs())
         states = self.prediction_head(states) if self.config.modern else states
-        return self.classifier(keyed_dropout(states, batch.noise_keys, self.encoder.dropout))
+        return self.classifier(keyed_dropout(states, batch.dropout_keys, self.encoder.dropout))

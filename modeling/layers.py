@@ -28,7 +28,7 @@ class TransformerLayer(nn.Module, ABC):
         attended = self.attend(*self.project(states, batch.positions, rows), batch, rows)
         if head_mask is not None:
             attended = attended * head_mask[:, None]
-        return self.update(_select(states, rows), attended.flatten(1), _select(batch.noise_keys, rows), dropout)
+        return self.update(_select(states, rows), attended.flatten(1), _select(batch.dropout_keys, rows), dropout)
 
     def attention_weights(self, states: Tensor, layout: SequenceLayout) -> Tensor:
         """Return the weights with which this layer attends over `states`, as [sequences, heads, queries, keys]."""
@@ -40,7 +40,7 @@ class TransformerLayer(nn.Module, ABC):
         """Return the queries of `rows` and every key and value, each as [tokens, heads, head size]."""
 
     @abstractmethod
-    def update(self, states: Tensor, attended: Tensor, noise_keys: Tensor, dropout: float) -> Tensor:
+    def update(self, states: Tensor, attended: Tensor, dropout_keys: Tensor, dropout: float) -> Tensor:
         """Add the attention's output to the states, and apply the feed-forward block."""
 
 
@@ -76,9 +76,9 @@ class BertLayer(TransformerLayer):
         key, value = self.key(states).unflatten(-1, by_head), self.value(states).unflatten(-1, by_head)
         return self.query(_select(states, rows)).unflatten(-1, by_head), key, value
 
-    def update(self, states: Tensor, attended: Tensor, noise_keys: Tensor, dropout: float) -> Tensor:
-        states = self.attention_norm(states + keyed_dropout(self.out_proj(attended), noise_keys, dropout))
-        return self.output_norm(states + keyed_dropout(self.feed_forward(states), noise_keys, dropout))
+    def update(self, states: Tensor, attended: Tensor, dropout_keys: Tensor, dropout: float) -> Tensor:
+        states = self.attention_norm(states + keyed_dropout(self.out_proj(attended), dropout_keys, dropout))
+        return self.output_norm(states + keyed_dropout(self.feed_forward(states), dropout_keys, dropout))
 
 
 class ModernBertLayer(TransformerLayer):
@@ -106,16 +106,12 @@ class ModernBertLayer(TransformerLayer):
         query = _apply_rotary(_select(query, rows), _select(cos, rows), _select(sin, rows))
         return query, _apply_rotary(key, cos, sin), value
 
-    def update(self, states: Tensor, attended: Tensor, noise_keys: Tensor, dropout: float) -> Tensor:
-        states = states + keyed_dropout(self.out_proj(attended), noise_keys, dropout)
+    def update(self, states: Tensor, attended: Tensor, dropout_keys: Tensor, dropout: float) -> Tensor:
+        states = states + keyed_dropout(self.out_proj(attended), dropout_keys, dropout)
         signal, gate = self.up_proj(self.output_norm(states)).chunk(2, dim=-1)
-        return states + keyed_dropout(self.down_proj(self.activation(signal) * gate), noise_keys, dropout)
+        return states + keyed_dropout(self.down_proj(self.activation(signal) * gate), dropout_keys, dropout)
 
 
 def _apply_rotary(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Rotate each element of a head's first half with its partner in the second half."""
     return torch.addcmul(vectors * cos, vectors.roll(int(vectors.shape[-1]) // 2, dims=-1), sin)
-
-
-Layer = BertLayer  # MOVED
-ModernLayer = ModernBertLayer  # MOVED

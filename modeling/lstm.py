@@ -37,5 +37,5 @@ class AttentiveLstm(nn.Module):
 
     def read(self, states: Tensor, batch: PackedBatch) -> Tensor:
         """Return the state of each token, without pooling."""
-        states = keyed_dropout(states, batch.noise_keys, self.dropout if self.training else 0.0)
+        states = keyed_dropout(states, batch.dropout_keys, self.dropout if self.training else 0.0)
         return run_lstm(self.lstm, states, batch)

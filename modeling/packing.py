@@ -124,8 +124,8 @@ def _bucket_boundaries(lengths: Integers, spread: float = 1.3, fewest: int = 4) 
 class Inspector:
     """Ablates heads and layers in one forward pass, and collects the attention weights that it computes."""
 
-    heads_on: Tensor | None = None  # [layers, heads], which multiplies each head's output
-    layers_off: frozenset[int] = frozenset()
+    head_mask: Tensor | None = None  # [layers, heads], which multiplies each head's output
+    skipped_layers: frozenset[int] = frozenset()
     pooling: Tensor | None = None  # filled by attention pooling with its weights, [sequences, longest]
     records: bool = False  # whether to fill the next two fields
     embedded: Tensor | None = None  # the first layer's input, as a leaf whose gradient can be asked for
@@ -139,7 +139,7 @@ class PackedBatch:
     ids: Tensor
     segments: Tensor
     positions: Tensor
-    noise_keys: Tensor  # see `keyed_dropout`
+    dropout_keys: Tensor  # see `keyed_dropout`
     layout: SequenceLayout
     output_rows: Tensor  # the tokens whose final states are computed
     output_layout: SequenceLayout
@@ -154,7 +154,7 @@ class PackedBatch:
         device: torch.device,
         *,
         segments: Integers | None = None,
-        noise_keys: Integers | None = None,
+        dropout_keys: Integers | None = None,
         output_rows: Integers | None = None,
         positions: Integers | None = None,
     ) -> Self:
@@ -165,13 +165,13 @@ class PackedBatch:
             ids=to_device(ids, device),
             segments=to_device(np.zeros_like(ids) if segments is None else segments, device),
             positions=to_device(offsets_within(lengths) if positions is None else positions, device),
-            noise_keys=to_device(np.arange(len(ids)) if noise_keys is None else noise_keys, device),
+            dropout_keys=to_device(np.arange(len(ids)) if dropout_keys is None else dropout_keys, device),
             layout=layout,
             output_rows=to_device(output_rows, device),
             output_layout=layout.select(output_rows),
         )
 
-    def wanting_all(self) -> Self:
+    def with_all_outputs(self) -> Self:
         """Return the batch with every token as an output row."""
         return replace(self, output_rows=torch.arange(len(self.ids), device=self.ids.device), output_layout=self.layout)
 
@@ -186,7 +186,7 @@ class PackedBatch:
             ids=F.pad(self.ids, (0, spare)),
             segments=F.pad(self.segments, (0, spare)),
             positions=F.pad(self.positions, (0, spare)),
-            noise_keys=F.pad(self.noise_keys, (0, spare)),
+            dropout_keys=F.pad(self.dropout_keys, (0, spare)),
             layout=SequenceLayout(inputs.lengths, inputs.device, inputs.cuts, spare),
             output_rows=F.pad(self.output_rows, (0, spare_outputs)),
             output_layout=SequenceLayout(outputs.lengths, outputs.device, outputs.cuts, spare_outputs),
@@ -197,8 +197,3 @@ def mean_pool(states: Tensor, batch: PackedBatch) -> Tensor:
     """Return the mean of each sequence's token states."""
     padded, mask = batch.layout.padded(states)
     return (padded * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
-
-
-Packed = PackedBatch  # MOVED
-Probe = Inspector  # MOVED
-mean_of = mean_pool  # MOVED

@@ -67,7 +67,7 @@ class TuitbertModel(TuitbertPreTrainedModel):
         self, input_ids: Tensor, attention_mask: Tensor | None = None, token_type_ids: Tensor | None = None, **_: Any
     ) -> Any:
         batch, mask = _unpad_inputs(input_ids, attention_mask, token_type_ids)
-        return BaseModelOutput(_pad_outputs(self.model.encoder(batch.wanting_all()), mask))
+        return BaseModelOutput(_pad_outputs(self.model.encoder(batch.with_all_outputs()), mask))
 
 
 class TuitbertForMaskedLM(TuitbertModel):
@@ -136,6 +136,3 @@ def _unpad_inputs(ids: Tensor, attention_mask: Tensor | None, segments: Tensor |
 
 def _pad_outputs(flat: Tensor, mask: Tensor) -> Any:
     return flat.new_zeros(*mask.shape, flat.shape[1]).index_put((mask,), flat)
-
-
-Portable = TuitbertPreTrainedModel  # MOVED

@@ -58,6 +58,3 @@ def stock_pooling(stored: PreTrainedConfig) -> str:
     """Return the pooling of the stock sequence classifier with this configuration."""
     poolings = FAMILIES[stored.model_type].poolings.items()
     return next(name for name, keys in poolings if keys.items() <= stored.to_dict().items())
-
-
-shape_of = native_config  # MOVED

@@ -13,7 +13,7 @@ from .run.document import Document
 from .run.plan import Plan
 from .run.recipe import Recipe
 from .store.integrity import require_intact
-from .store.lineage import makers
+from .store.lineage import producers
 from .store.store import NAME, Artifact, Store, Work, readable
 
 
@@ -79,7 +79,7 @@ def _dependencies(run: Artifact | Work, store: Store, versions: list[Artifact]) 
         # Its inputs are unknown, and could be any older version.
         written = run.folder.stat().st_mtime
         return [each for each in versions if readable(each) and _finish_time(each) <= written]
-    inputs: list[Artifact | Work] = [maker for _, maker in makers(store, run.record["inputs"])]
+    inputs: list[Artifact | Work] = [maker for _, maker in producers(store, run.record["inputs"])]
     try:
         if isinstance(run, Artifact):
             require_intact(store, run)

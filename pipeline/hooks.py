@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core.errors import UserError
 from ..finetune.classify.settings import ClassifySettings
-from ..pretrain.origins import shape_to_go_on_with
+from ..pretrain.planning import continued_config
 from ..pretrain.settings import PretrainSettings, default_pretrained_lr
 from .hub.cache import PREFIX
 
@@ -40,7 +40,7 @@ class InvalidSetting(UserError):
 def validate_pretrain(name: str, settings: PretrainSettings, inputs: Mapping[str, PlannedInput]) -> None:
     """Check that the model in `init` can be pretrained further with these settings."""
     if (init := inputs.get("init")) and init.folder:
-        shape_to_go_on_with(init.folder, settings, f"{name}.init")
+        continued_config(init.folder, settings, f"{name}.init")
 
 
 def validate_classify(name: str, settings: ClassifySettings, inputs: Mapping[str, PlannedInput]) -> None:

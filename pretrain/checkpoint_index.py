@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ..core.errors import UserError
-from ..core.files import damage, read_json
+from ..core.files import checksum_mismatches, read_json
 from ..inference.formats import WEIGHTS
 
 FORMAT_VERSION = 1
@@ -31,6 +31,6 @@ def checkpoint_damage(folder: Path) -> list[str]:
         index = read_json(folder / INDEX)
         if index["format_version"] > FORMAT_VERSION:
             raise UserError(f"{folder} was written by a newer tuitbert. Upgrade to use it.")
-        return damage(folder, index["files"])
+        return checksum_mismatches(folder, index["files"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return [f"{INDEX} is missing or unreadable"]

@@ -16,11 +16,11 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
 from ..core import migrations
+from ..core.distributed import barrier, broadcast
 from ..core.errors import Failure
-from ..core.files import discard, empty_folder, link_or_copy, read_json, rename_durably, seal, write_json
-from ..core.precision import LossScale
+from ..core.files import discard, empty_folder, link_or_copy, read_json, rename_durably, sync_and_checksum, write_json
+from ..core.precision import LossScaler
 from ..core.progress import warn
-from ..core.ranks import from_leader, wait_for_all
 from ..core.stage import Context
 from ..inference.folders import save_config
 from ..inference.formats import WEIGHTS
@@ -61,7 +61,7 @@ def restore(folder: Path, engine: Engine) -> TrainerState:
         if (path := folder / f"{state_name}.safetensors").exists():
             _load_state(path, state_name, engine)
     saved = read_json(folder / STATE)
-    engine.loss_scale = LossScale.under(engine.hardware.precision, **saved.pop("loss_scale", asdict(LossScale())))
+    engine.loss_scale = LossScaler.under(engine.hardware.precision, **saved.pop("loss_scale", asdict(LossScaler())))
     state = TrainerState(**saved)
     engine.optimizer.updates = state.updates
     return state
@@ -84,7 +84,7 @@ class Checkpoints:
 
     def latest_intact(self) -> Path | None:
         """Return the latest checkpoint that is intact, and set any later ones aside. Every rank must call this."""
-        return from_leader(self._set_damaged_aside() if self.context.leads else None)
+        return broadcast(self._set_damaged_aside() if self.context.is_main_process else None)
 
     def _set_damaged_aside(self) -> Path | None:
         for step, folder in reversed(list_checkpoints(self.work).items()):
@@ -98,7 +98,7 @@ class Checkpoints:
 
     def save(self, engine: Engine, state: TrainerState) -> None:
         """Write a checkpoint. Every rank must call this, and the tensors pass through rank 0 one at a time."""
-        if self.context.leads:
+        if self.context.is_main_process:
             draft = empty_folder(self.folder / ".draft")
             try:
                 self._write(draft, engine, state)
@@ -109,7 +109,7 @@ class Checkpoints:
         else:
             for _, _, tensors in _tensor_files(engine):
                 deque(tensors, maxlen=0)
-        wait_for_all()
+        barrier()
 
     def _write(self, folder: Path, engine: Engine, state: TrainerState) -> None:
         for name, shapes, tensors in _tensor_files(engine):
@@ -123,7 +123,10 @@ class Checkpoints:
         scale = {"loss_scale": asdict(engine.loss_scale)} if engine.loss_scale.value > 1 else {}
         write_json(folder / STATE, asdict(state) | {"updates": engine.optimizer.updates} | scale)
         milestone = state.step % self.settings.milestone_every == 0
-        write_json(folder / INDEX, {"format_version": FORMAT_VERSION, "milestone": milestone, "files": seal(folder)})
+        write_json(
+            folder / INDEX,
+            {"format_version": FORMAT_VERSION, "milestone": milestone, "files": sync_and_checksum(folder)},
+        )
 
     def _prune(self) -> None:
         """Delete the checkpoints that are neither recent nor milestones."""

@@ -5,8 +5,8 @@ import time
 import torch
 import torch.distributed as dist
 
+from ..core.distributed import init_distributed
 from ..core.errors import Failure
-from ..core.ranks import joined
 from ..core.stage import Context, Metrics
 from ..modeling.heads import PretrainingModel
 from .data.loader import random_batch
@@ -19,7 +19,7 @@ REDUCED_ELEMENTS = 1 << 22
 
 
 def run(settings: PretrainSettings, context: Context) -> Metrics:
-    with joined(context, settings.resources) as hardware:
+    with init_distributed(context, settings.resources) as hardware:
         device = hardware.device
         all_reduce = _check_all_reduce(device, context)
         torch.manual_seed(settings.seed)

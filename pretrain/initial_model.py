@@ -10,9 +10,9 @@ import transformers
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
+from ..core.distributed import Hardware
 from ..core.errors import UserError
 from ..core.progress import warn
-from ..core.ranks import Hardware
 from ..core.stage import Context
 from ..inference.folders import load_weights, trained_weights
 from ..inference.formats import WEIGHTS, model_type

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..core.ranks import Hardware
+from ..core.distributed import Hardware
 from ..core.stage import Context
 from ..modeling.config import EncoderConfig
 from ..modeling.heads import PretrainingModel
@@ -164,7 +164,7 @@ class ModelWithLoss(nn.Module):
         device, firsts = self.hardware.device, starts_of(batch.lengths)
         needs_all = any(term.needs_all_tokens for term in self.terms)
         rows = np.arange(len(batch.ids)) if needs_all else np.union1d(firsts, batch.prediction_rows)
-        by_token = {"segments": batch.segments, "noise_keys": batch.noise_keys, "positions": batch.positions}
+        by_token = {"segments": batch.segments, "dropout_keys": batch.dropout_keys, "positions": batch.positions}
         counts, targets = [batch.tokens], {}
         for term in self.terms:
             count, arrays = term.targets(batch)
@@ -186,7 +186,7 @@ class ModelWithLoss(nn.Module):
         """
         with self.hardware.autocast(), ExitStack() as observers:
             if isinstance(batch, PackedBatch):
-                return {"embeddings": mean_pool(self.model.encoder(batch.wanting_all()), batch).float()}
+                return {"embeddings": mean_pool(self.model.encoder(batch.with_all_outputs()), batch).float()}
             assert counts is not None
             for term in self.terms:
                 observers.enter_context(term.observe(self.model))

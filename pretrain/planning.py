@@ -87,7 +87,7 @@ def estimate(
 ) -> Estimate:
     """Estimate the size of a run. The memory leaves out what the libraries and DeepSpeed's buckets take."""
     resources, length = settings.resources, min(length, settings.max_length)
-    sequences = min(resources.sequences_per_pass(on_gpu), -(-settings.batch_size // ranks))
+    sequences = min(resources.initial_micro_batch(on_gpu), -(-settings.batch_size // ranks))
     # A batch is sorted by length, so with gradient accumulation the first micro-batch holds the longest sequences.
     tokens = sequences * (min(2 * length, settings.max_length) if sequences * ranks < settings.batch_size else length)
     precision = resources.precision or ("bf16" if on_gpu else "fp32")

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
-from ..core.errors import suggest
+from ..core.errors import did_you_mean
 from ..core.settings import (
     Count,
     Input,
@@ -49,7 +49,7 @@ def _key_of(table: Callable[[], Mapping[str, object]]) -> tuple[Any, Any]:
 
     def check(key: str) -> str:
         if key not in table():
-            raise ValueError(f"there is no '{key}'. {suggest(key, table())}")
+            raise ValueError(f"there is no '{key}'. {did_you_mean(key, table())}")
         return key
 
     return AfterValidator(check), Field(json_schema_extra=lambda schema: schema.update(enum=list(table())))
@@ -135,7 +135,7 @@ class ModelSettings(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.preset is not None and self.preset not in PRESETS:
-            raise ValueError(f"there is no preset '{self.preset}'. {suggest(self.preset, PRESETS)}")
+            raise ValueError(f"there is no preset '{self.preset}'. {did_you_mean(self.preset, PRESETS)}")
         sizes = self.sizes()
         if sizes["hidden"] % sizes["heads"]:
             raise ValueError(f"hidden ({sizes['hidden']}) must be a multiple of heads ({sizes['heads']})")

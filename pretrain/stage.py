@@ -4,10 +4,10 @@ import gc
 import math
 from pathlib import Path
 
+from ..core.distributed import Hardware, broadcast, init_distributed
 from ..core.errors import Failure, UserError
 from ..core.files import discard, read_json, write_json
 from ..core.progress import say
-from ..core.ranks import Hardware, from_leader, joined
 from ..core.stage import Context, Metrics
 from .data.examples import Examples
 from .settings import PretrainSettings
@@ -15,7 +15,7 @@ from .train import Diverged, Trainer
 
 
 def run(settings: PretrainSettings, context: Context) -> Metrics:
-    with joined(context, settings.resources) as hardware:
+    with init_distributed(context, settings.resources) as hardware:
         return train(settings, context, hardware)
 
 
@@ -28,18 +28,18 @@ def train(settings: PretrainSettings, context: Context, hardware: Hardware) -> M
             raise Failure("Every pilot of the sweep diverged. Lower sweep.lr.")
         settings = _with_lr(settings, min(finite, key=finite.__getitem__))
         sweep = {"sweep": {str(lr): loss for lr, loss in losses.items()}}
-        if context.leads:
+        if context.is_main_process:
             say(f"{context.name}: the sweep chose the rate {settings.optimizer.lr}")
     trainer = Trainer(settings, context, hardware, context.work)
     metrics = trainer.train()
-    if context.leads:
+    if context.is_main_process:
         trainer.export()
     return metrics | {"lr": settings.optimizer.peak_lr} | sweep
 
 
 def run_part(settings: PretrainSettings, context: Context, part: int, parts: int) -> Metrics:
     """Run one pilot of the sweep, as a task of a job array."""
-    with joined(context, settings.resources) as hardware:
+    with init_distributed(context, settings.resources) as hardware:
         settings = _prepare(settings, context, hardware, offset=part / parts)
         return {"heldout_masked_loss": _run_pilot(settings.sweep.lr[part], settings, context, hardware)}
 
@@ -62,10 +62,10 @@ def _run_pilot(lr: float, settings: PretrainSettings, context: Context, hardware
     result = folder.with_name(f"{lr}.json")
     if not len(Examples(Path(settings.data) / "heldout")):
         raise UserError("A sweep compares its pilots on held-out tweets, and the encode stage kept none.")
-    if done := from_leader(read_json(result) if context.leads and result.exists() else None):
+    if done := broadcast(read_json(result) if context.is_main_process and result.exists() else None):
         return done["loss"]
     steps, schedule = settings.pilot_length, settings.schedule
-    if context.leads:
+    if context.is_main_process:
         say(f"{context.name}: a pilot of {steps} steps at the rate {lr}")
     folder.mkdir(parents=True, exist_ok=True)
     no_milestones = settings.resources.model_copy(update={"milestone_every": steps + 1})
@@ -74,7 +74,7 @@ def _run_pilot(lr: float, settings: PretrainSettings, context: Context, hardware
     pilot = _with_lr(settings, lr, steps=steps, probes=[], resources=no_milestones, schedule=schedule)
     loss = _heldout_loss(Trainer(pilot, context, hardware, folder))
     gc.collect()  # the next run needs the pilot's memory
-    if context.leads:
+    if context.is_main_process:
         write_json(result, {"loss": loss})
         discard(folder)
     return loss

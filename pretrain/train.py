@@ -13,13 +13,13 @@ from typing import Self
 
 from torch.utils.tensorboard import SummaryWriter
 
+from ..core.distributed import Hardware
 from ..core.errors import Failure, Stopped
-from ..core.files import writing
-from ..core.keyed import below
+from ..core.files import open_atomic
 from ..core.parallel import prefetched
-from ..core.progress import StepProgress, clock, say, warn
-from ..core.ranks import Hardware
+from ..core.progress import StepProgress, format_duration, say, warn
 from ..core.stage import Context, Metrics
+from ..core.stateless_random import randint
 from ..tokenizer.serialization import load_tokenizer
 from .checkpoints import Checkpoints, TrainerState, restore
 from .data.examples import ExampleKind
@@ -60,7 +60,7 @@ class Trainer:
         self.logger = TrainingLogger(work, context, self.state)
         if not self.resumed:
             self.state.position += settings.skip_batches * settings.batch_size
-        if checkpoint and context.leads:
+        if checkpoint and context.is_main_process:
             say(f"{context.name}: resuming from step {self.state.step}")
 
     def train(self) -> Metrics:
@@ -73,7 +73,7 @@ class Trainer:
             for micro_batches in prefetched(self._load_step, starts):
                 state.step += 1
                 lr = settings.optimizer.peak_lr * lr_factor(settings.schedule, state.step, steps)
-                dropout_seed = int(below(2**63, settings.seed, RandomStream.DROPOUT, state.step)[0])
+                dropout_seed = int(randint(2**63, settings.seed, RandomStream.DROPOUT, state.step)[0])
                 metrics = engine.train_step(micro_batches, lr, dropout_seed, stop=context.should_stop)
                 state.position += settings.batch_size
                 state.tokens += metrics.tokens
@@ -126,7 +126,7 @@ class Trainer:
         steps, seconds = self.settings.last_step, throughput.seconds_per_step
         return (
             f" At {throughput.tokens_per_second:,.0f} tokens/s the whole run takes {steps * seconds / 3600:.2f} hours"
-            f" ({clock((steps - self.state.step) * seconds)} more) and makes {self._epochs():.2f} epochs."
+            f" ({format_duration((steps - self.state.step) * seconds)} more) and makes {self._epochs():.2f} epochs."
         )
 
     def _summary(self, throughput: "Throughput") -> Metrics:
@@ -210,7 +210,7 @@ class TrainingLogger:
 
     def __enter__(self) -> Self:
         self.opened = ExitStack()
-        if self.context.leads:
+        if self.context.is_main_process:
             self._drop_lines_after(self.first_step)
             self.file = self.opened.enter_context(self.path.open("a", encoding="utf-8"))
             writer = SummaryWriter(str(self.tensorboard_folder), purge_step=self.first_step + 1)
@@ -227,7 +227,7 @@ class TrainingLogger:
         return self.opened.enter_context(writer)
 
     def log(self, state: TrainerState, metrics: Metrics) -> None:
-        if not self.context.leads:
+        if not self.context.is_main_process:
             return
         now, name = time.perf_counter(), self.context.name
         scalars = metrics | {"tokens_per_second": round((state.tokens - self.last_tokens) / (now - self.last_time), 1)}
@@ -250,7 +250,7 @@ class TrainingLogger:
 
     def sync(self) -> None:
         """Flush the logs to disk. Call this before a checkpoint, so that no step that it covers can go missing."""
-        if self.context.leads:
+        if self.context.is_main_process:
             os.fsync(self.file.fileno())
             self.writer.flush()
 
@@ -261,7 +261,7 @@ class TrainingLogger:
     def _drop_lines_after(self, step: int) -> None:
         """Remove the steps that are about to be repeated, including any line that a crash cut short."""
         lines = self.path.read_text("utf-8", "replace").splitlines() if self.path.exists() else []
-        with writing(self.path) as file:
+        with open_atomic(self.path) as file:
             for line in lines:
                 try:
                     if json.loads(line)["step"] <= step:

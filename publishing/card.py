@@ -12,7 +12,7 @@ from huggingface_hub import EvalResult, ModelCardData
 
 from ..core.files import read_json
 from ..core.markup import markdown_table, markdown_text
-from ..core.progress import clock
+from ..core.progress import format_duration
 from ..finetune.scores import BASELINES, scores_in
 from ..inference.formats import ORIGINAL_WEIGHTS, Role, config_of, is_export, is_seq2seq
 from ..scoring.metrics import LOWER_IS_BETTER, decimals_for, format_score, heading, title
@@ -233,4 +233,4 @@ def _compute(manifest: Manifest) -> str:
         return ""
     processes, device = manifest["environment"]["processes"], manifest["metrics"].get("device")
     shared = f", {processes} processes" if processes > 1 else ""
-    return clock(manifest["seconds"]) + shared + (f" on {device}" if device else "")
+    return format_duration(manifest["seconds"]) + shared + (f" on {device}" if device else "")

@@ -204,7 +204,7 @@ def _encoder(folder: Path) -> UsageTest:
         found = []
         for text, (theirs, _) in zip(texts, outputs, strict=True):
             ids = tokenizer.backend_tokenizer.encode(text).ids
-            states = model.encoder(pack([Tokens(ids, [0] * len(ids))], torch.device("cpu")).wanting_all())
+            states = model.encoder(pack([Tokens(ids, [0] * len(ids))], torch.device("cpu")).with_all_outputs())
             ours = model.word_logits(states[ids.index(tokenizer.get_vocab()[str(tokenizer.mask_token)])]).softmax(dim=0)
             found += [abs(each["score"] - ours[each["token"]].item()) for each in theirs]
         return found

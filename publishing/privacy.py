@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 from ..core.arrow import ArrowShards
 from ..core.errors import UserError
 from ..core.files import read_json, write_json
-from ..core.privacy import SHORTEST_NAME, impersonal, names_in, personal
+from ..core.privacy import MIN_NAME_LENGTH, find_personal, names_in, strip_personal
 from ..core.progress import say
 from ..finetune.classify.settings import methods_taking
 from ..inference.formats import DOMAIN
@@ -99,7 +99,7 @@ def require_no_personal_tokens(tokenizer: Tokenizer, model: Path) -> None:
     producer = next((record for folder, record in lineage.items() if _built_vocabulary(pieces, folder, record)), None)
     if producer and (MIN_TWEETS_METRIC in producer["metrics"] or "corpus" not in producer["inputs"]):
         return  # it was screened when it was trained, or it is someone else's word vectors
-    found = {piece for piece in pieces if any(value.lastgroup == "number" for value in personal(piece))}
+    found = {piece for piece in pieces if any(value.lastgroup == "number" for value in find_personal(piece))}
     if not found and producer and (corpus := _input_folder(producer, "corpus", lineage)):
         found = _only_personal(_name_words(tokenizer, _texts(corpus)) & pieces, _texts(corpus))
     if found:
@@ -122,7 +122,7 @@ def copy_domain(model: Path, target: Path) -> None:
             say(f"{DOMAIN} is left out, because it may spell out names. Train the model again to keep `in_domain`.")
             return
         texts = [text for split in ("train", "dev") if (data / split).exists() for text in _texts(data / split)]
-        ordinary = {triple for text in texts for triple in char_trigrams(impersonal(text))}
+        ordinary = {triple for text in texts for triple in char_trigrams(strip_personal(text))}
         domain["triples"] = [triple for triple in domain["triples"] if triple in ordinary]
     write_json(target / DOMAIN, domain)
 
@@ -132,7 +132,7 @@ def _name_words(tokenizer: Tokenizer, texts: Iterable[str]) -> set[str]:
     clean, splitter = tokenizer.normalizer, tokenizer.pre_tokenizer
     names = {name for text in texts for name in names_in(text)}
     words = (word for name in names for word, _ in splitter.pre_tokenize_str(clean.normalize_str(name)))
-    return {word for word in words if len(word) >= SHORTEST_NAME and word != MENTION}
+    return {word for word in words if len(word) >= MIN_NAME_LENGTH and word != MENTION}
 
 
 def _only_personal(words: set[str], texts: Iterable[str]) -> set[str]:
@@ -142,7 +142,7 @@ def _only_personal(words: set[str], texts: Iterable[str]) -> set[str]:
             break
         lowered = text.lower()
         if present := [word for word in words if word.lower() in lowered]:
-            prose = impersonal(text)
+            prose = strip_personal(text)
             words = words - {word for word in present if re.search(rf"(?i)(?<![^\W_]){re.escape(word)}", prose)}
     return words
 

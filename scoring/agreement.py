@@ -38,6 +38,3 @@ def _nominal_disagreement(votes: Sequence[Any]) -> float:
 def _interval_disagreement(votes: Sequence[Any]) -> float:
     """Return the mean squared difference over all pairs of votes."""
     return 2 * pvariance(votes) * len(votes) / (len(votes) - 1)
-
-
-agreement = annotator_agreement  # MOVED

@@ -79,8 +79,3 @@ def expected_accuracy(targets: NDArray, held_out: NDArray, unlabelled: NDArray, 
     best = float(np.clip((held_out.argmax(axis=1) == targets).mean() + after - before, 0, 1))
     margin = shift * max(0, best - 1 / held_out.shape[1]) / 2
     return 100 * (best - margin), 100 * margin
-
-
-fitted_scale = fit_inverse_temperature  # MOVED
-fitted_calibration = fit_calibration  # MOVED
-reliability = reliability_diagram  # MOVED

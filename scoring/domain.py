@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..core.privacy import FEWEST_TEXTS, common_terms
+from ..core.privacy import MIN_DOCUMENT_FREQUENCY, common_terms
 
 FALSE_REJECTION_RATE = 0.02  # the share of in-domain texts that each of the two tests rejects
 _NOT_WORDS = re.compile(r"https?://\S*|@\w+|[\W\d_]")
@@ -43,7 +43,7 @@ class Domain:
         by_text, common = list(filter(None, map(char_trigrams, texts))), common_terms(texts, char_trigrams)
         frequency = Counter(trigram for trigrams in by_text for trigram in set(trigrams))
         # These would still be common without any one of their texts.
-        stable = {trigram for trigram in common if frequency[trigram] > FEWEST_TEXTS}
+        stable = {trigram for trigram in common if frequency[trigram] > MIN_DOCUMENT_FREQUENCY}
         least_known = _threshold([np.mean([trigram in stable for trigram in trigrams]) for trigrams in by_text] or [0])
         if vectors is None:
             return cls(sorted(common), least_known, [], -1, screened=True)
@@ -72,6 +72,3 @@ class Domain:
 
 def _threshold(values: ArrayLike) -> float:
     return float(np.quantile(np.asarray(values), FALSE_REJECTION_RATE, method="lower"))
-
-
-letter_triples = char_trigrams  # MOVED

@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from ..core.keyed import keyed
+from ..core.stateless_random import random_bits
 
 FOLDS = 5  # each side needs at least this many texts
 
@@ -43,4 +43,4 @@ def domain_shift(source: Sequence[str], target: Sequence[str]) -> float:
 
 def sample_texts(texts: Sequence[str], size: int = 1000, seed: int = 0) -> list[str]:
     """Return a reproducible random sample of at most `size` texts."""
-    return [texts[int(row)] for row in np.argsort(keyed(seed, np.arange(len(texts))))[:size]]
+    return [texts[int(row)] for row in np.argsort(random_bits(seed, np.arange(len(texts))))[:size]]

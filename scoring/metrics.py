@@ -44,6 +44,3 @@ def decimals_for(value: float, usual: int) -> int:
 def round_significant(value: float, digits: int) -> float:
     """Round to `digits` decimals or, below 0.1, to that many significant digits."""
     return round(value, digits) if abs(value) >= 0.1 else float(f"{value:.{digits}g}")
-
-
-figure = format_score  # MOVED

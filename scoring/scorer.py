@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.errors import UserError, suggest
+from ..core.errors import UserError, did_you_mean
 from .metrics import LOWER_IS_BETTER, decimals_for
 from .resampling import (
     RowStatistics,
@@ -110,7 +110,7 @@ class Scorer(ABC):
             for kind, scores in self.class_counts(sums).scores().items():
                 metrics |= {f"{kind}:{label}": scores[..., index] for index, label in enumerate(self.labels)}
         if name not in metrics:
-            raise UserError(f"There is no metric '{name}' for these labels. {suggest(name, metrics)}")
+            raise UserError(f"There is no metric '{name}' for these labels. {did_you_mean(name, metrics)}")
         return metrics[name]
 
     def score(self, name: str, predictions: Sequence[Any], references: Sequence[Any]) -> float:

@@ -6,7 +6,7 @@ import socket
 from contextlib import suppress
 from dataclasses import dataclass
 
-from .client import Refusal, call
+from .client import SlurmError, call
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _first_address() -> str | None:
     Slurm's name for a node need not resolve, and under PrivateData=nodes `scontrol` hides its address.
     """
     node = call("scontrol", "show", "hostnames", os.environ["SLURM_STEP_NODELIST"]).split()[0]
-    with suppress(Refusal, IndexError):
+    with suppress(SlurmError, IndexError):
         return re.findall(r"NodeAddr=(\S+)", call("scontrol", "show", "node", node))[0]
     with suppress(OSError):
         return socket.gethostbyname(node)

@@ -22,7 +22,7 @@ DROPPED_VARIABLES = (
 CONNECTION_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET")
 
 
-class Refusal(UserError):
+class SlurmError(UserError):
     """A Slurm command failed. The message is Slurm's own."""
 
 
@@ -74,7 +74,7 @@ def submit(script: Path, after_success: Sequence[JobId], after_end: Sequence[Job
     job = JobId.read(call("sbatch", "--parsable", *dependency, str(script)).split()[-1])
     if any(other.cluster != job.cluster for other in (*after_success, *after_end)):
         cancel([job])
-        raise Refusal("A job cannot wait for one on another cluster. Submit the stages before it first, by name.")
+        raise SlurmError("A job cannot wait for one on another cluster. Submit the stages before it first, by name.")
     return job
 
 
@@ -111,7 +111,7 @@ def _query_squeue(numbers: Sequence[str], cluster: str) -> dict[str, JobState]:
     columns = "ArrayJobID:|,State:|,RestartCnt:|,TimeLeft:|,Name:|,Reason:"
     try:
         queue = call("squeue", *options, f"--Format={columns}")
-    except Refusal as error:
+    except SlurmError as error:
         # Anything else must not pass for "no such job", or a stage could be queued twice.
         if "Invalid job id" not in str(error):
             raise Failure(str(error)) from None
@@ -150,5 +150,5 @@ def call(*command: str) -> str:
     except FileNotFoundError:
         raise UserError(f"{command[0]} was not found. This works on a login node of a SLURM cluster.") from None
     if result.returncode:
-        raise Refusal(result.stderr.strip() or f"{command[0]} exited with status {result.returncode}")
+        raise SlurmError(result.stderr.strip() or f"{command[0]} exited with status {result.returncode}")
     return result.stdout

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import UserError
-from ..core.settings import slurm_seconds
+from ..core.settings import parse_slurm_time
 from .site import Site
 
 SCRIPT, LOG = "job.sbatch", "job.log"
@@ -75,7 +75,7 @@ def _options(job: JobSpec, site: Site) -> list[str]:
     """Return the options of the script's #SBATCH lines."""
     count = 1 if site.gpu_option == "gpus-per-task" else job.gpus
     gpus = f"{site.gpu_type}:{count}" if site.gpu_type else str(count)
-    warning = min(site.warning_seconds, slurm_seconds(job.time) // 4) if job.time else site.warning_seconds
+    warning = min(site.warning_seconds, parse_slurm_time(job.time) // 4) if job.time else site.warning_seconds
     log = str(job.folder).replace("%", "%%") + (f"/{PARTS}/%a.log" if job.array else f"/{LOG}")
     values = {
         "job-name": job.name,

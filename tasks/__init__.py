@@ -71,6 +71,3 @@ def labels_in(config: Mapping[str, Any]) -> list[str]:
     """Return a model's labels in the order of its logits. `transformers` does not save its two default names."""
     id2label = {int(index): label for index, label in (config.get("id2label") or {}).items()}
     return [id2label[index] for index in sorted(id2label)] or list(config.get("labels") or ["LABEL_0", "LABEL_1"])
-
-
-task_of = task_from_config  # MOVED

@@ -173,6 +173,3 @@ class SpanScorer(EntityScorer):
             tags.append(OUTSIDE if best is None else f"{prefix}-{prediction[best]['label']}")
             previous = best
         return tags, [f"B-{word['tag']}" if self.by_word else word["tag"] for word in reference]
-
-
-IGNORED = IGNORE_INDEX  # MOVED

@@ -163,7 +163,3 @@ class Task(ABC):
 
     def describe_error(self, text: str, reference: GoldLabel, prediction: Prediction) -> PredictionError:
         return PredictionError(str(reference), str(prediction), float(reference != prediction))
-
-
-Adjustment = LogitAdjustment  # MOVED
-Truth = GoldLabel  # MOVED

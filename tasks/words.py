@@ -110,7 +110,3 @@ def _windows(encoding: "Encoding", max_length: int) -> WindowedText:
         positions = slice(first + low - start, first + high - start)
         windows.append(Window(prefix + body[start : start + size] + suffix, positions, slice(low, high)))
     return WindowedText(encoding.offsets[first:end], windows)
-
-
-readings = split_into_windows  # MOVED
-tagged = word_logits  # MOVED

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraini
 
 import warm
 from support import ENCODER, merged
-from tuitbert.core.ranks import Hardware
+from tuitbert.core.distributed import Hardware
 from tuitbert.core.stage import Context
 from tuitbert.pretrain.data.examples import Examples
 from tuitbert.pretrain.data.loader import DataLoader

@@ -93,7 +93,3 @@ def _is_artifact(folder: Path) -> bool:
     """Return whether the folder is an artifact, or a checkpoint or an ensemble member inside one."""
     records = (each / name for each in (folder, *folder.parents[:2]) for name in ("manifest.json", "run.json"))
     return any(path.is_file() and b'"fingerprint"' in path.read_bytes() for path in records)
-
-
-with_conventions = load_with_conventions  # MOVED
-carry_conventions = copy_conventions  # MOVED

@@ -22,10 +22,10 @@ class TextEncoder:
     def __init__(self, tokenizer: "PreTrainedTokenizerFast | Tokenizer") -> None:
         """Wrap a tokenizer. One from `tokenizers` is reconfigured in place, and one from `transformers` is copied."""
         if isinstance(tokenizer, Tokenizer):
-            self.backend, self.marks_segments = tokenizer, False
+            self.backend, self.uses_token_type_ids = tokenizer, False
         else:
             self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-            self.marks_segments = "token_type_ids" in tokenizer.model_input_names
+            self.uses_token_type_ids = "token_type_ids" in tokenizer.model_input_names
         self.backend.encode_special_tokens = True
         self.backend.no_padding()
 
@@ -47,7 +47,9 @@ class TextEncoder:
             for text, context in pairs
         ]
         encodings = self.backend.encode_batch_fast(inputs)
-        tokens = [Tokens(each.ids, each.type_ids if self.marks_segments else [0] * len(each)) for each in encodings]
+        tokens = [
+            Tokens(each.ids, each.type_ids if self.uses_token_type_ids else [0] * len(each)) for each in encodings
+        ]
         truncated = (
             bool(each.overflowing) or len(text) > max_characters for each, text in zip(encodings, texts, strict=True)
         )

@@ -15,11 +15,11 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 
 from ..core.arrow import ArrowShards
 from ..core.files import read_json, write_json
-from ..core.keyed import shuffled
 from ..core.parallel import for_each, usable_cores
-from ..core.privacy import FEWEST_TEXTS, Support, impersonal, sketch
+from ..core.privacy import MIN_DOCUMENT_FREQUENCY, DocumentFrequencies, sketch, strip_personal
 from ..core.progress import warn
 from ..core.stage import Context, Metrics
+from ..core.stateless_random import permute
 from .normalizer import LAUGHS, LINK, MENTION, build_normalizer, build_pre_tokenizer
 from .serialization import SPECIAL_TOKENS, save_tokenizer
 from .settings import MIN_TWEETS_METRIC, TokenizerSettings
@@ -43,7 +43,7 @@ class WordCounts:
 
     words: Counter[str] = field(default_factory=Counter)
     symbols: Counter[str] = field(default_factory=Counter)  # characters beyond ASCII, and emoji made of several
-    support: Support = field(default_factory=Support)
+    support: DocumentFrequencies = field(default_factory=DocumentFrequencies)
 
     def save(self, path: Path) -> None:
         write_json(path, {"words": self.words, "symbols": self.symbols, "support": self.support.sketches})
@@ -76,7 +76,12 @@ def run(settings: TokenizerSettings, context: Context) -> Metrics:
         warn(f"{context.name}: the corpus yields only {size} of the {settings.vocab_size} pieces asked for.")
     save_tokenizer(tokenizer, context.output)
     texts = [text for batch in _texts(corpus, sample[:: max(1, len(sample) // STATISTICS_TWEETS)]) for text in batch]
-    return {"vocab_size": size, "tweets": len(sample), MIN_TWEETS_METRIC: FEWEST_TEXTS, **_statistics(tokenizer, texts)}
+    return {
+        "vocab_size": size,
+        "tweets": len(sample),
+        MIN_TWEETS_METRIC: MIN_DOCUMENT_FREQUENCY,
+        **_statistics(tokenizer, texts),
+    }
 
 
 def _sample(corpus: ArrowShards, settings: TokenizerSettings) -> Indices:
@@ -84,7 +89,7 @@ def _sample(corpus: ArrowShards, settings: TokenizerSettings) -> Indices:
     if len(positions) == len(corpus):
         return positions
     pieces = np.array_split(positions, 1 + len(positions) // SHARD_TWEETS)
-    return np.sort(np.concatenate([shuffled(piece, len(corpus), settings.seed) for piece in pieces]))
+    return np.sort(np.concatenate([permute(piece, len(corpus), settings.seed) for piece in pieces]))
 
 
 def _shards(sample: Indices, context: Context) -> list[Shard]:
@@ -123,7 +128,7 @@ def count_words(batches: Iterable[list[str]], lowercase: bool) -> WordCounts:
         return [word for word, _ in pre_tokenizer.pre_tokenize_str(normalizer.normalize_str(run))]
 
     for batch in batches:
-        for tweet in map(impersonal, batch):
+        for tweet in map(strip_personal, batch):
             words = [word for run in tweet.split(" ") for word in split(run)]
             counts.words.update(words)
             counts.support.add(words, sketch(tweet))

@@ -61,7 +61,3 @@ def _text_pieces(encoding: Encoding) -> Iterable[tuple[int, tuple[int, int]]]:
     """Yield the position and offsets of each piece of the first sequence, without special tokens."""
     pieces = enumerate(zip(encoding.offsets, encoding.sequence_ids, strict=True))
     return ((piece, span) for piece, (span, sequence) in pieces if sequence == 0)
-
-
-words_of = split_words  # MOVED
-words_with_pieces = align_words  # MOVED

@@ -18,7 +18,7 @@ from transformers import PreTrainedTokenizerFast
 from ..core.arrow import ArrowShards
 from ..core.errors import UserError
 from ..core.files import empty_folder
-from ..core.privacy import FEWEST_TEXTS, Support, anonymous, impersonal, sketch
+from ..core.privacy import MIN_DOCUMENT_FREQUENCY, DocumentFrequencies, anonymize, sketch, strip_personal
 from ..core.stage import Context, Metrics
 from ..corpus.readers.archives import open_sources
 from ..corpus.readers.heuristics.repairs import fix_mojibake
@@ -47,13 +47,13 @@ def run(settings: VectorsSettings, context: Context) -> Metrics:
     rows: dict[str, int] = {}
     for row, entry in enumerate(table.index_to_key):
         spelling = words(fix_mojibake(entry or ""))
-        if len(spelling) == 1 and len(rows) < settings.vocab_size and words(anonymous(spelling[0])) == spelling:
+        if len(spelling) == 1 and len(rows) < settings.vocab_size and words(anonymize(spelling[0])) == spelling:
             rows.setdefault(spelling[0], row)
     if not rows:
         raise UserError("No word has a vector. The table holds only phrases and long numbers.")
     vocabulary = {word: index for index, word in enumerate([*SPECIAL_TOKENS.values(), *rows])}
     vectors = table.vectors[list(rows.values())]
-    metrics: Metrics = {MIN_TWEETS_METRIC: FEWEST_TEXTS} if settings.corpus else {}
+    metrics: Metrics = {MIN_TWEETS_METRIC: MIN_DOCUMENT_FREQUENCY} if settings.corpus else {}
     if settings.align_to:
         vectors, alignment = align_vectors(list(rows), vectors, Path(settings.align_to))
         metrics |= alignment
@@ -67,10 +67,14 @@ def run(settings: VectorsSettings, context: Context) -> Metrics:
 
 
 def _train(settings: VectorsSettings, words: Callable[[str], list[str]], scratch: Path) -> Any:
-    corpus, lines, support = ArrowShards(settings.corpus or ""), empty_folder(scratch) / "words.txt", Support()
+    corpus, lines, support = (
+        ArrowShards(settings.corpus or ""),
+        empty_folder(scratch) / "words.txt",
+        DocumentFrequencies(),
+    )
     with lines.open("w", encoding="utf-8") as file:
         for text in (text for batch in corpus.batches() for text in batch["text"].to_pylist()):
-            support.add(line := words(anonymous(text)), sketch(impersonal(text)))
+            support.add(line := words(anonymize(text)), sketch(strip_personal(text)))
             file.write(" ".join(line) + "\n")
 
     def trim_rule(word: str, _count: int, _min_count: int) -> int:
@@ -92,8 +96,8 @@ def _train(settings: VectorsSettings, words: Callable[[str], list[str]], scratch
     model.build_vocab(corpus_file=str(lines), trim_rule=trim_rule)
     if not len(model.wv):
         raise UserError(
-            f"No word occurs {settings.min_count} times in the corpus, and in {FEWEST_TEXTS} different tweets. "
-            "Take a larger corpus, or lower min_count."
+            f"No word occurs {settings.min_count} times in the corpus, and in {MIN_DOCUMENT_FREQUENCY} different "
+            "tweets. Take a larger corpus, or lower min_count."
         )
     model.train(corpus_file=str(lines), total_words=model.corpus_total_words, epochs=settings.epochs)
     shutil.rmtree(scratch, ignore_errors=True)

@@ -12,10 +12,8 @@ from .archives import data_files, open_sources
 from .formats import Entry, detect_format
 from .heuristics.repairs import fix_mojibake
 from .layout import DEFAULT_LAYOUT, FileLayout
-from .layout import FileLayout as Layout  # noqa # MOVED
 from .objects.json_files import JsonLine
 from .record import BrokenLine, Record, Rows
-from .record import BrokenLine as Broken  # noqa # MOVED
 
 __all__ = [
     "BrokenLine",
@@ -72,6 +70,3 @@ def raise_on_broken(rows: Iterable[Record | BrokenLine]) -> Iterator[Record]:
         if isinstance(row, BrokenLine):
             raise UserError(f"{row.place}: {row.reason}.")
         yield row
-
-
-unbroken = raise_on_broken  # MOVED

@@ -182,6 +182,3 @@ def _read_errors(path: Path) -> Iterator[None]:
             raise
         remedy = "" if getattr(error, "errno", None) else " If it is damaged or cut short, copy it again."
         raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.{remedy}") from error
-
-
-sources_in = open_sources  # MOVED

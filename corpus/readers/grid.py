@@ -7,7 +7,6 @@ from typing import Any
 
 from ...core.progress import warn
 from .heuristics.header import TableSchema
-from .heuristics.header import TableSchema as Table  # noqa # MOVED
 from .heuristics.repairs import infer_repairs
 from .layout import column_warnings, label_columns, label_conflict, prediction_columns
 from .record import BrokenLine, Record, Rows, build_record, combine_label_cells

@@ -237,10 +237,3 @@ def label_conflict(names: tuple[str, ...], layout: FileLayout) -> str | None:
             return f"the label could be in any of {listed(found)}. Choose one with {how_to_name('label')}"
         return None
     return f"there are several label columns ({listed(rivals)}). {ONE_LABEL_HINT}, and name it under columns"
-
-
-Layout = FileLayout  # MOVED
-USUAL = DEFAULT_LAYOUT  # MOVED
-USUAL_NAMES = COLUMN_ALIASES  # MOVED
-known_encoding = validate_encoding  # MOVED
-plain = normalize_name  # MOVED

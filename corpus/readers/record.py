@@ -175,7 +175,3 @@ def _as_text(name: str, value: Any) -> str | None:
 def normalize_author(written: str | None) -> str | None:
     """Return a name that is the same for `@Ana` and `ana`."""
     return (written or "").lstrip("@").casefold() or None
-
-
-author_name = normalize_author  # MOVED
-record_from = build_record  # MOVED

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
-from ...core.errors import UserError, how_to_name, listed, suggest
+from ...core.errors import UserError, did_you_mean, how_to_name, listed
 from . import limits
 from .archives import check_compression_ratio
 from .grid import Grid, Lines
@@ -90,7 +90,7 @@ def _sheets(source: Source, file: IO[bytes], layout: FileLayout) -> list[Any]:
     if layout.sheet is None:
         return [sheet for sheet in sheets.values() if sheet.sheet_state == "visible"]
     if layout.sheet not in sheets:
-        raise UserError(f"{source.path} has no sheet '{layout.sheet}'. {suggest(layout.sheet, sheets)}")
+        raise UserError(f"{source.path} has no sheet '{layout.sheet}'. {did_you_mean(layout.sheet, sheets)}")
     return [sheets[layout.sheet]]
 
 

@@ -77,7 +77,7 @@ def _text_file(output: Output | IO[str], encoding: str) -> Iterator[IO[str]]:
     if not isinstance(output, Output):
         yield output
         return
-    with output.drafting() as draft, io.TextIOWrapper(draft.open("wb"), encoding, newline="") as file:
+    with output.atomic_write() as draft, io.TextIOWrapper(draft.open("wb"), encoding, newline="") as file:
         yield file
 
 
@@ -115,7 +115,7 @@ def write_xlsx(sheet: Sheet, output: Output) -> None:
     """Write a workbook. A copy of one keeps its styles, formulas and other worksheets."""
     from .workbook_copy import copy_with_columns  # openpyxl imports numpy, which light commands must not load
 
-    with output.drafting() as draft:
+    with output.atomic_write() as draft:
         if isinstance(sheet.origin, SheetGrid):
             copy_with_columns(sheet.origin, sheet, draft)
         else:

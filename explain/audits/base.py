@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 
-from ...core.errors import UserError, suggest
+from ...core.errors import UserError, did_you_mean
 from ...core.stage import Context, Metrics
 from ...finetune.classify.settings import METHODS, SEARCHABLE, ClassifySettings
 from ...finetune.classify.training import ModelTrainer, distributed_trainer
@@ -40,7 +40,7 @@ class AuditContext:
         sizes = Counter(each for each in self.splits["train"]["variant"] if each in self._dev_variants)
         for variant in self.settings.variants:
             if variant not in sizes:
-                raise UserError(f"variants: train and dev share no variant '{variant}'. {suggest(variant, sizes)}")
+                raise UserError(f"variants: train and dev share no variant '{variant}'. {did_you_mean(variant, sizes)}")
         return self.settings.variants or [variant for variant, _ in sizes.most_common(2)]
 
     @cached_property

@@ -13,8 +13,8 @@ import torch
 from numpy.typing import NDArray
 
 from ...core.errors import UserError
-from ...core.keyed import keyed
 from ...core.stage import Metrics
+from ...core.stateless_random import random_bits
 from ...finetune.splits import rows_by_variant, train_and_dev_rows
 from ...inference.embedder import Embedder
 from ...inference.networks import batches_by_length, pack
@@ -53,7 +53,7 @@ class RepresentationSimilarity:
         return found
 
     def _sample(self, rows: Sequence[int], limit: int = MAX_TEXTS) -> list[int]:
-        return [rows[at] for at in keyed(self.seed, np.array(rows)).argsort()[:limit]]
+        return [rows[at] for at in random_bits(self.seed, np.array(rows)).argsort()[:limit]]
 
     @torch.no_grad()
     def _word_states(self, model: Embedder, rows: Sequence[int]) -> States:
@@ -61,7 +61,7 @@ class RepresentationSimilarity:
         sequences, _ = model.encoder.sequences(texts, model.max_length)
         sums, counts = defaultdict(float), defaultdict(int)
         for batch in batches_by_length(sequences, device):
-            depths = model.model.encoder.every_depth(pack([sequences[at] for at in batch], device))
+            depths = model.model.encoder.all_hidden_states(pack([sequences[at] for at in batch], device))
             by_text = torch.stack(depths, dim=1).float().cpu().split([len(sequences[at].ids) for at in batch])
             for at, states in zip(batch, by_text, strict=True):
                 for word in align_words(texts[at], model.encoder.backend.encode(texts[at])):
@@ -79,7 +79,7 @@ def compare_states(ours: States, theirs: States) -> Metrics:
     return {
         "words": len(words),
         "by_layer": [pwcca(*pair) for pair in zip(first, second, strict=True)],
-        "chance": pwcca(first[-1], second[-1][keyed(np.arange(len(words))).argsort()]),
+        "chance": pwcca(first[-1], second[-1][random_bits(np.arange(len(words))).argsort()]),
     }
 
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ...core.errors import UserError
-from ...core.keyed import keyed
 from ...core.stage import Metrics
+from ...core.stateless_random import random_bits
 from ...modeling.packing import starts_of
 from ...tokenizer.encoding import Tokens
 from ...tokenizer.words import split_words
@@ -40,7 +40,7 @@ class UniversalTriggers:
     def __call__(self) -> Metrics:
         predicted = self.classifier.network.logits([text.tokens for text in self.texts]).argmax(dim=1).numpy()
         # The halves are random because the sample's rows take the labels in turn.
-        rows, found = keyed(self.settings.seed, np.arange(len(predicted))).argsort(), {}
+        rows, found = random_bits(self.settings.seed, np.arange(len(predicted))).argsort(), {}
         for number, label in enumerate(self.classifier.labels):
             searched, tested = (half[predicted[half] != number] for half in np.array_split(rows, 2))
             if len(searched) and len(tested):
@@ -56,7 +56,7 @@ class UniversalTriggers:
         trigger = single[:1]
         while len(trigger) < self.settings.trigger_words:
             trigger.insert(0, self._best_words_before(trigger, label, searched)[0])
-        drawn = keyed(self.settings.seed, np.arange(len(self.words))).argsort()[:RANDOM_WORDS]
+        drawn = random_bits(self.settings.seed, np.arange(len(self.words))).argsort()[:RANDOM_WORDS]
         return {
             "texts": len(tested),
             "words": {word: flipped([word]) for word in single[:SHOWN]},

@@ -16,8 +16,8 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from ...core import migrations
 from ...core.errors import UserError
-from ...core.keyed import keyed
 from ...core.stage import Metrics
+from ...core.stateless_random import random_bits
 from ...corpus.copies import author_columns
 from ...inference.classifier import Classifier
 from ...tasks.task import Floats, LogitAdjustment
@@ -131,7 +131,7 @@ class CrossValidation(Validation):
         held_out = np.isin(self.folds, folds)
         train = np.flatnonzero(self.train_mask & ~held_out)
         if half is not None:
-            train = train[np.lexsort((keyed(train), self.strata[train]))][half::2]
+            train = train[np.lexsort((random_bits(train), self.strata[train]))][half::2]
         values = settings.model_dump(include=set(SEARCHABLE))
         key = migrations.fold_run_key(values, half, self.folds.tolist(), self._loosely_grouped)
         name = f"{settings.method}-{key}-without-fold-{'-and-'.join(str(fold + 1) for fold in sorted(folds))}"

@@ -7,12 +7,12 @@ from scipy.special import softmax
 
 from ...core.array_cache import ArrayCache
 from ...core.arrow import ArrowShards
+from ...core.distributed import broadcast
 from ...core.errors import UserError
-from ...core.files import checksum, digest, visible_files
-from ...core.keyed import shuffled
+from ...core.files import checksum, json_digest, visible_files
 from ...core.progress import say
-from ...core.ranks import from_leader
 from ...core.stage import Context
+from ...core.stateless_random import permute
 from ...corpus.minhash import TextHasher
 from ...inference.classifier import Classifier, Floats
 from ...inference.loading import load_classifier
@@ -37,7 +37,7 @@ def pseudo_labelled_examples(
         raise UserError("teacher: it reads a context beside each text, and a corpus has none. Name another teacher.")
     label_map = _label_map(teacher.labels, task.labels, settings.teacher_labels)
     texts = _sample(ArrowShards(str(settings.corpus)), settings.teacher_examples)
-    cache = (context.cache or context.work) / from_leader(_content_hash(folder) if context.leads else "")
+    cache = (context.cache or context.work) / broadcast(_content_hash(folder) if context.is_main_process else "")
     soft_targets = _teacher_probabilities(teacher, texts, cache, context) @ label_map
     most_probable = [task.labels[at] for at in soft_targets.argmax(axis=1)]
     return Examples(task, texts, None, most_probable, soft_targets).take(_unlabelled(texts, splits))
@@ -45,7 +45,7 @@ def pseudo_labelled_examples(
 
 def _content_hash(teacher: Path) -> str:
     """Return a hash of the teacher's files, which does not depend on its name or version."""
-    return digest([checksum(path) for path in visible_files(teacher) if path.name != "manifest.json"])[:16]
+    return json_digest([checksum(path) for path in visible_files(teacher) if path.name != "manifest.json"])[:16]
 
 
 def _label_map(theirs: list[str], ours: list[str], renamed: dict[str, str]) -> Floats:
@@ -62,7 +62,7 @@ def _label_map(theirs: list[str], ours: list[str], renamed: dict[str, str]) -> F
 def _sample(corpus: ArrowShards, most: int | None) -> list[str]:
     """Return texts in a fixed shuffled order, so that a larger sample begins with a smaller one's cached blocks."""
     size = len(corpus)
-    chosen = shuffled(np.arange(min(size, most or size)), size, 0)
+    chosen = permute(np.arange(min(size, most or size)), size, 0)
     rows, texts, start = np.sort(chosen), [], 0
     for batch in corpus.batches():
         first, last = np.searchsorted(rows, [start, start + len(batch)])
@@ -80,10 +80,10 @@ def _unlabelled(texts: list[str], splits: dict[str, Columns]) -> np.ndarray:
 def _teacher_probabilities(teacher: Classifier, texts: list[str], folder: Path, context: Context) -> Floats:
     """Compute or load the probabilities. A block's file is named by its texts, so any student can reuse it."""
     blocks = (texts[start : start + BLOCK] for start in range(0, len(texts), BLOCK))
-    named = [(digest(block)[:32], block) for block in blocks]
+    named = [(json_digest(block)[:32], block) for block in blocks]
     cache, by_name = ArrayCache(folder, context), dict(named)
     missing = cache.missing(list(by_name))
-    if context.leads:
+    if context.is_main_process:
         new = sum(len(by_name[name]) for name in missing)
         say(f"{context.name}: the teacher labels {new:,} tweets; {len(texts) - new:,} more were cached")
 

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.errors import UserError, suggest
-from ...core.keyed import keyed
+from ...core.errors import UserError, did_you_mean
+from ...core.stateless_random import random_bits
 from ...tasks import TASKS
 from ...tasks.task import Floats, GoldLabel, Task
 from ..splits import Columns, Splits, train_and_dev_rows
@@ -62,7 +62,7 @@ class Examples:
 
     def sample(self, size: int) -> Self:
         """Return a fixed pseudo-random sample of at most `size` examples, in their order."""
-        return self.take(np.sort(np.argsort(keyed(np.arange(len(self.texts))))[:size]))
+        return self.take(np.sort(np.argsort(random_bits(np.arange(len(self.texts))))[:size]))
 
     def with_pseudo_labelled(self, other: "Examples", weight: float) -> Self:
         """Return these examples followed by a teacher's, which have no contexts and get this sample weight."""
@@ -89,7 +89,7 @@ def task_for(splits: Splits, settings: ClassifySettings) -> Task:
         raise UserError(": ".join(conflict))
     for key, split in (("train_on", splits["train"]), ("select_on", splits["dev"])):
         for variant in sorted(set(getattr(settings, key)) - set(split["variant"])):
-            raise UserError(f"{key}: there is no variant '{variant}'. {suggest(variant, set(split['variant']))}")
+            raise UserError(f"{key}: there is no variant '{variant}'. {did_you_mean(variant, set(split['variant']))}")
     return TASKS[splits.task].task.from_references([*splits["train"]["label"], *settings.phrases])
 
 

@@ -23,9 +23,6 @@ def selection_score(logits: Any, dev: Examples, metric: str | None = None) -> fl
     return dev.task.selection_score(logits, dev.references, metric or dev.task.metric)
 
 
-dev_score = selection_score  # MOVED
-
-
 def fit_adjustment(logits: Any, dev: Examples, settings: ClassifySettings) -> LogitAdjustment:
     """Return the bias and the scale that `tune_bias`, `calibrate` or the task's thresholds ask for."""
     if not (settings.tune_bias or settings.calibrate):

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model, model_validator
 from pydantic.fields import FieldInfo
 
-from ...core.errors import suggest
+from ...core.errors import did_you_mean
 from ...core.settings import Count, Input, Names, Seed, Settings, Share, StageSettings, TrainingResources
 from ...corpus.settings import Lexicons, group_column
 from ...tasks import MULTI_LABEL, SINGLE_LABEL, TASKS
@@ -90,7 +90,7 @@ class ClassifySettings(StageSettings):
     data: Annotated[str | None, Input(("dataset",))] = None
     """The labelled texts, required unless `phrases` describe the labels. A dataset's `context` is read after each."""
     method: str = DEFAULT_METHOD
-    """See the page on classification. The methods on word vectors have their own default `epochs` and `dropout`."""
+    """See the page on fine-tuning. The methods on word vectors have their own default `epochs` and `dropout`."""
     teacher: Annotated[str | None, Input(("classify", "export"), external=True)] = None
     """A classifier or an ensemble to distil. Its probabilities on `corpus` are learnt beside the labels of `data`."""
     corpus: Annotated[str | None, Input(("corpus",))] = None
@@ -239,7 +239,7 @@ class ClassifySettings(StageSettings):
     def _check_search(self) -> Self:
         for key, values in self.search.items():
             if key not in SEARCHABLE:
-                raise ValueError(f"search cannot vary '{key}'. {suggest(key, SEARCHABLE)}")
+                raise ValueError(f"search cannot vary '{key}'. {did_you_mean(key, SEARCHABLE)}")
             method = next((each for each in self.methods if each in methods_taking(key)), self.methods[0])
             for value in values if isinstance(values, list) else (values.min, values.max):
                 try:
@@ -292,7 +292,7 @@ class PretrainedSettings(ClassifySettings):
 
 
 class EncoderSettings(AttentionSettings, PretrainedSettings):
-    usual_epochs: ClassVar[int] = 3
+    default_epochs: ClassVar[int] = 3
     conventions: Conventions = "auto"
     pooling: Pooling = None
     frozen_layers: Annotated[int, Field(ge=0)] | None = None
@@ -313,7 +313,7 @@ class WordVectorSettings(NetworkSettings):
 
 
 class TeSettings(WordVectorSettings, AttentionSettings):
-    usual_epochs: ClassVar[int] = 20
+    default_epochs: ClassVar[int] = 20
     dropout: Share = 0.7
     pooling: Pooling = None
     layers: Layers = 1
@@ -322,18 +322,18 @@ class TeSettings(WordVectorSettings, AttentionSettings):
 
 
 class DanSettings(WordVectorSettings):
-    usual_epochs: ClassVar[int] = 30
+    default_epochs: ClassVar[int] = 30
     dropout: Share = 0.3
     layers: Layers = 1
 
 
 class AttLstmSettings(WordVectorSettings, AttentionSettings):
-    usual_epochs: ClassVar[int] = 15
+    default_epochs: ClassVar[int] = 15
     dropout: Share = 0.5
 
 
 class LstmCnnSettings(WordVectorSettings, AttentionSettings):
-    usual_epochs: ClassVar[int] = 15
+    default_epochs: ClassVar[int] = 15
     dropout: Share = 0.5
     pooling: Pooling = "max"
 

@@ -39,7 +39,7 @@ def run(settings: ClassifySettings, context: Context) -> Metrics:
     with distributed_trainer(settings, context) as trainer:
         validation = _validation_for(settings, trainer)
         final = validation.fit()
-    if not context.leads:
+    if not context.is_main_process:
         return {}
 
     # The model is loaded again, so that the scores are those of the saved files.
@@ -56,7 +56,7 @@ def run(settings: ClassifySettings, context: Context) -> Metrics:
 
     trained_on_dev = bool(settings.refit or settings.folds)
     train = train_examples(evaluator.dataset, final.settings, trained_on_dev)
-    if evaluator.has_one_answer(folder) or _predicts_a_constant(classifier, train):
+    if evaluator.has_constant_predictions(folder) or _predicts_a_constant(classifier, train):
         metrics["constant"] = True
     if settings.calibrate:
         metrics |= _calibration_report(evaluator, metrics, folder)
@@ -79,7 +79,7 @@ def _run_on_phrases(settings: ClassifySettings, context: Context) -> Metrics:
         final = trainer.train_final(
             "", settings, Examples(task, [], None, []), LogitAdjustment(np.zeros(len(task.labels)))
         )
-    if context.leads:
+    if context.is_main_process:
         _copy_to_output(final, context)
     return task_summary(task)
 
@@ -90,7 +90,7 @@ def _validation_for(settings: ClassifySettings, trainer: ModelTrainer) -> Valida
     if new := " or ".join(repr(name) for name in sorted(settings.phrases) if name not in splits["train"]["label"]):
         for method in (each for each in settings.methods if not METHODS[each].reads_phrases):
             raise UserError(f"search: no row is labelled {new}, and {method} reads no phrases. Leave that method out.")
-        if context.leads:
+        if context.is_main_process:
             say(f"{context.name}: no row is labelled {new}, so its phrases alone make that class.")
     return validation
 

@@ -10,10 +10,10 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from ...core.distributed import Hardware, all_reduce_sum, broadcast, init_distributed
 from ...core.errors import Stopped
-from ...core.files import empty_folder, read_json, seal, write_json
+from ...core.files import empty_folder, read_json, sync_and_checksum, write_json
 from ...core.progress import say
-from ...core.ranks import Hardware, from_leader, joined, summed
 from ...core.stage import Context, Metrics
 from ...tasks.task import Floats, LogitAdjustment
 from .examples import Examples
@@ -87,12 +87,12 @@ class ModelTrainer:
         context, method = self.context, METHODS[settings.method]
         folder = context.work / self.folder / name / "model"
         result = folder.with_name("result.json")
-        if not from_leader(result.exists()):
-            if not method.takes_steps and summed([context.should_stop])[0]:
+        if not broadcast(result.exists()):
+            if not method.takes_steps and all_reduce_sum([context.should_stop])[0]:
                 raise Stopped("the finished runs are saved.")
             package = f"{__package__}.methods" if method.estimator.startswith(".") else ""
             estimator: Estimator = resolve_name(package + method.estimator)(settings, self, folder, last_epoch)
-            if context.leads:
+            if context.is_main_process:
                 empty_folder(folder)
                 if name and (method.takes_steps or dev):  # the folds of the other methods are many and quick
                     say(f"{context.name}: {name}")
@@ -100,7 +100,7 @@ class ModelTrainer:
                 estimator.snapshot.unlink(missing_ok=True)
             elif method.takes_steps:
                 estimator.fit(train, dev)
-        return TrainedModel(folder, settings, from_leader(read_json(result) if context.leads else {}))
+        return TrainedModel(folder, settings, broadcast(read_json(result) if context.is_main_process else {}))
 
     def train_with_dev(self, name: str, settings: ClassifySettings, train: Examples, dev: Examples) -> TrainedModel:
         """Train and save a model whose epoch and adjustment are selected on `dev`."""
@@ -132,13 +132,13 @@ class ModelTrainer:
 @contextmanager
 def distributed_trainer(settings: ClassifySettings, context: Context) -> Iterator[ModelTrainer]:
     """Yield a trainer while the stage's ranks form a process group."""
-    with joined(context, settings.resources) as hardware:
+    with init_distributed(context, settings.resources) as hardware:
         yield ModelTrainer(context, hardware)
 
 
 def _save(estimator: Estimator, adjustment: LogitAdjustment, train: Examples) -> Metrics:
     estimator.save(adjustment)
-    seal(estimator.folder)
+    sync_and_checksum(estimator.folder)
     metrics: Metrics = {"bias": adjustment.bias.round(4).tolist()}
     if estimator.settings.calibrate:
         metrics["scale"] = adjustment.scale

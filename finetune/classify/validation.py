@@ -189,7 +189,7 @@ def _checked_evaluator(settings: ClassifySettings, splits: Splits, context: Cont
     if evaluator.evaluation_mask(CROSS_VALIDATION if settings.folds else "dev").any():
         return evaluator
     for key, seen in [*inputs.items(), *(("members", each) for each in members.values())]:
-        if seen.has_learnt(splits["dev"]["text"]).any():
+        if seen.was_trained_on(splits["dev"]["text"]).any():
             raise UserError(
                 f"{key}: that model has learnt the rows that this stage is scored on, which would inflate the "
                 "score. Name one that was trained without them: one without refit or folds, or on other data."

@@ -22,7 +22,7 @@ TYPICAL_WORDS = 50  # dividing by it keeps the loss of the order of 1
 
 
 class CoverageMethod(ExtractiveMethod):
-    enough_steps = 12  # on 60 documents more steps gave no better summaries
+    min_steps = 12  # on 60 documents more steps gave no better summaries
 
     def __init__(self, settings: SummarizeSettings, splits: dict[str, Columns], device: torch.device) -> None:
         model = WordScorer()

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.errors import UserError
-from ...core.keyed import below
 from ...core.stage import Metrics
+from ...core.stateless_random import randint
 from ...inference.folders import backbone_config, encoder_weights
 from ...inference.summarizers.base import Ranking, SummaryOptions
 from ...inference.summarizers.features import hashed_idf
@@ -117,7 +117,7 @@ class PairMatchingMethod(HierarchicalMethod):
         return [first for [first] in self.windows(sentences, limit=1)]
 
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
-        negatives = self.negatives[rows, below(self.negatives.shape[1], self.settings.seed, epoch, rows)]
+        negatives = self.negatives[rows, randint(self.negatives.shape[1], self.settings.seed, epoch, rows)]
         candidates = ([self.summaries[row] for row in each] for each in (rows, negatives))
         return self.match_loss(network([self.documents[row] for row in rows], *candidates, keys=rows).float())
 
@@ -135,7 +135,7 @@ class PairMatchingMethod(HierarchicalMethod):
         self.summarizer.eval()
         summaries, neighbours = self._summary_windows(self.dev), self.dev.hard_negatives()
         every = np.arange(len(summaries))
-        negatives, correct = neighbours[every, below(neighbours.shape[1], every)], 0
+        negatives, correct = neighbours[every, randint(neighbours.shape[1], every)], 0
         for rows in np.split(every, range(WINDOWS_PER_BATCH, len(every), WINDOWS_PER_BATCH)):
             candidates = ([summaries[row] for row in each] for each in (rows, negatives[rows]))
             logits = self.summarizer([self.dev_windows[row][0] for row in rows], *candidates)

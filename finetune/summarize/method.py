@@ -28,7 +28,7 @@ class SummarizationMethod(ABC):
     A subclass is constructed from `(settings, splits, device)`, and is named by a row of `settings.METHODS`.
     """
 
-    enough_steps = 50  # a document holds many labels, and hundreds of steps on a few documents only overfit
+    min_steps = 50  # a document holds many labels, and hundreds of steps on a few documents only overfit
     lengths: Integers  # of each training example
     peak_lr: float
 

@@ -70,7 +70,7 @@ class SummarizeSettings(FinetuneSettings):
     """The peak learning rate. Default: 0.001, 0.005 for `coverage`, or as for `classify` if the encoder is trained."""
 
     @property
-    def usual_epochs(self) -> int:
+    def default_epochs(self) -> int:
         return 6
 
     @model_validator(mode="before")

@@ -6,8 +6,8 @@ from pkgutil import resolve_name
 
 import torch
 
+from ...core.distributed import init_distributed
 from ...core.progress import say, warn
-from ...core.ranks import joined
 from ...core.stage import Context, Metrics
 from ...inference.summarizers.base import Lead, Summarizer
 from ...inference.summarizers.loading import load_summarizer
@@ -26,15 +26,15 @@ from .settings import METHODS, SummarizeSettings
 def run(settings: SummarizeSettings, context: Context) -> Metrics:
     splits = load_splits(settings.data, "summary")
     left_out = contaminated_rows(splits, {}, [SeenData.of(settings.encoder, context)])
-    with joined(context, settings.resources) as hardware:
+    with init_distributed(context, settings.resources) as hardware:
         torch.manual_seed(settings.seed)
-        if context.leads:
+        if context.is_main_process:
             say(f"{context.name}: reading {len(splits['train']['text']) + len(splits['dev']['text']):,} documents")
         trainer = resolve_name(f"{__package__}.{METHODS[settings.method].trainer}")
         method: SummarizationMethod = trainer(settings, splits, hardware.device)
         options = FitOptions(method.peak_lr, context.work / "snapshot.safetensors", context.output)
         metrics = fit(method.summarizer, method, options, settings, context, hardware)
-    if not context.leads:
+    if not context.is_main_process:
         return {}
     lead = method.best_lead()
     metrics |= method.save(context.output) | {"lead_k": lead.options.k, "lead_max_words": lead.options.max_words}

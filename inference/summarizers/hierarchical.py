@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedTokenizerFast
 
-from ...core.keyed import below
+from ...core.stateless_random import randint
 from ...modeling.packing import Integers, PackedBatch, offsets_within, to_device
 from ...tokenizer.encoding import TextEncoder
 from .base import ExtractiveSummarizer, Ranking, SummaryOptions
@@ -94,14 +94,16 @@ class HierarchicalSummarizer(ExtractiveSummarizer, nn.Module):
     def _collate(self, windows: Sequence[Window], keys: Integers | None = None) -> tuple[Tensor, PackedBatch, Any]:
         """Return the sentence level's inputs: the sentence vectors, their packing, and any surface features."""
         counts = np.array([len(window.ids) for window in windows])
-        keys = below(2**31, np.repeat(np.zeros_like(counts) if keys is None else keys, counts), offsets_within(counts))
+        keys = randint(
+            2**31, np.repeat(np.zeros_like(counts) if keys is None else keys, counts), offsets_within(counts)
+        )
         if cached := [window.vectors for window in windows if window.vectors is not None]:
             vectors = torch.cat(cached).to(self.device)
         else:
             vectors = self._encode_sentences([ids for window in windows for ids in window.ids], keys)
         features = [window.surface for window in windows if window.surface is not None]
         surface = to_device(np.concatenate(features), self.device) if features else None
-        return vectors, PackedBatch.build(np.zeros_like(keys), counts, self.device, noise_keys=keys), surface
+        return vectors, PackedBatch.build(np.zeros_like(keys), counts, self.device, dropout_keys=keys), surface
 
     def _encode_sentences(self, sentences: list[list[int]], keys: Integers) -> Tensor:
         lengths = np.array([len(ids) for ids in sentences])
@@ -110,9 +112,9 @@ class HierarchicalSummarizer(ExtractiveSummarizer, nn.Module):
         size = len(order) if self.training else SENTENCES_PER_BATCH
         for rows in np.split(order, range(size, len(order), size)):
             ids = np.fromiter(chain.from_iterable(sentences[row] for row in rows), np.int64)
-            noise_keys = below(2**31, np.repeat(keys[rows], lengths[rows]), offsets_within(lengths[rows]))
+            dropout_keys = randint(2**31, np.repeat(keys[rows], lengths[rows]), offsets_within(lengths[rows]))
             batch = PackedBatch.build(
-                ids, lengths[rows], self.device, noise_keys=noise_keys, output_rows=np.arange(len(ids))
+                ids, lengths[rows], self.device, dropout_keys=dropout_keys, output_rows=np.arange(len(ids))
             )
             vectors.append(self.model.words(batch))
         return torch.cat(vectors).index_select(0, to_device(np.argsort(order), self.device))

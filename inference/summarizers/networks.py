@@ -119,7 +119,7 @@ class SupervisedModel(HierarchicalModel):
 
     def forward(self, vectors: Tensor, batch: PackedBatch, surface: Any) -> Tensor:
         """Return two values for each sentence: the logit that the oracle picks it, and its ROUGE alone."""
-        vectors = keyed_dropout(vectors, batch.noise_keys, self.config.dropout if self.training else 0.0)
+        vectors = keyed_dropout(vectors, batch.dropout_keys, self.config.dropout if self.training else 0.0)
         return self.head(self.sentences(0.1 * self.adapter(vectors) + self.surface(surface), batch)[0])
 
     def sentence_scores(self, vectors: Tensor, batch: PackedBatch, surface: Any) -> Tensor:

@@ -25,7 +25,7 @@ class WordVectorEncoder(nn.Module):
     def dropout(self) -> float:
         return self.config.dropout if self.training else 0.0
 
-    def after_pooling(self, vectors: Tensor, noise_keys: Tensor) -> Tensor:
+    def after_pooling(self, vectors: Tensor, dropout_keys: Tensor) -> Tensor:
         """Apply the layers or the dropout that follow the pooling."""
         return vectors
 
@@ -40,7 +40,7 @@ class WordTransformerEncoder(WordVectorEncoder):
     def forward(self, batch: PackedBatch) -> Tensor:
         # This is spatial dropout: every word takes the key of its text's first word, and so the same mask.
         firsts = torch.arange(len(batch.ids), device=batch.ids.device) - batch.positions
-        words = keyed_dropout(self.embeddings(batch.ids), batch.noise_keys[firsts], self.dropout)
+        words = keyed_dropout(self.embeddings(batch.ids), batch.dropout_keys[firsts], self.dropout)
         if self.config.position_encoding == "sinusoidal":
             words = words + sinusoids(batch.positions, self.config.hidden)
         return self.layers.final_states(words, batch, dropout=0.0)
@@ -56,11 +56,11 @@ class DanEncoder(WordVectorEncoder):
 
     def forward(self, batch: PackedBatch) -> Tensor:
         words = self.embeddings(batch.ids)
-        return words * keyed_dropout(torch.ones_like(words[:, :1]), batch.noise_keys, self.dropout)
+        return words * keyed_dropout(torch.ones_like(words[:, :1]), batch.dropout_keys, self.dropout)
 
-    def after_pooling(self, vectors: Tensor, noise_keys: Tensor) -> Tensor:
+    def after_pooling(self, vectors: Tensor, dropout_keys: Tensor) -> Tensor:
         for layer in self.layers:
-            vectors = keyed_dropout(layer(vectors).relu(), noise_keys, self.dropout)
+            vectors = keyed_dropout(layer(vectors).relu(), dropout_keys, self.dropout)
         return vectors
 
 
@@ -84,7 +84,10 @@ class BiLstmEncoder(WordVectorEncoder):
         self.backwards = nn.LSTM(config.embedding, config.hidden // 2, batch_first=True)
 
     def forward(self, batch: PackedBatch) -> Tensor:
-        words, lengths = keyed_dropout(self.embeddings(batch.ids), batch.noise_keys, self.dropout), batch.layout.lengths
+        words, lengths = (
+            keyed_dropout(self.embeddings(batch.ids), batch.dropout_keys, self.dropout),
+            batch.layout.lengths,
+        )
         mirrored = to_device(lengths.cumsum().repeat(lengths) - 1 - offsets_within(lengths), words.device)
         backwards = run_lstm(self.backwards, words[mirrored], batch)[mirrored]
         return torch.cat([run_lstm(self.forwards, words, batch), backwards], dim=1)
@@ -104,13 +107,5 @@ class CnnEncoder(WordVectorEncoder):
         features = [each(F.pad(channels, (0, size - 1))) for each, size in zip(self.filters, KERNEL_SIZES, strict=True)]
         return batch.layout.unpadded(torch.cat(features, dim=1).mT).relu()
 
-    def after_pooling(self, vectors: Tensor, noise_keys: Tensor) -> Tensor:
-        return keyed_dropout(vectors, noise_keys, self.dropout)
-
-
-TransformerWords = WordTransformerEncoder  # MOVED
-AveragedWords = DanEncoder  # MOVED
-LstmWords = AttentionLstmEncoder  # MOVED
-TwoWayLstmWords = BiLstmEncoder  # MOVED
-ConvolvedWords = CnnEncoder  # MOVED
-WINDOWS = KERNEL_SIZES  # MOVED
+    def after_pooling(self, vectors: Tensor, dropout_keys: Tensor) -> Tensor:
+        return keyed_dropout(vectors, dropout_keys, self.dropout)

@@ -131,6 +131,3 @@ class CoAttention(nn.Module):
 
 
 ATTENTION_POOLINGS = {"attention": AttentionPooling, "co-attention": CoAttention}
-
-LearntQuery = AttentionPooling  # MOVED
-ATTENTIVE = ATTENTION_POOLINGS  # MOVED

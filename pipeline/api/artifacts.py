@@ -117,6 +117,6 @@ def report(output: PathLike, *, force: bool = False, store: PathLike | None = No
     from ..report.page import render
 
     page = render(opened)
-    with target.writing() as file:
+    with target.open() as file:
         file.write(page)
     return target.path

@@ -9,7 +9,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
-from ...core.errors import UserError, how_to_name, suggest
+from ...core.errors import UserError, did_you_mean, how_to_name
 from ...core.progress import warn
 from ...corpus.readers import Record
 from ...corpus.readers.layout import COLUMN_ALIASES, FileLayout, validate_encoding
@@ -79,7 +79,7 @@ def make_layout(
     named = {}
     for field, given in (columns or {}).items():
         if field not in FIELDS:
-            raise UserError(f"columns: there is no field '{field}'. {suggest(str(field), FIELDS)}")
+            raise UserError(f"columns: there is no field '{field}'. {did_you_mean(str(field), FIELDS)}")
         names = given if isinstance(given, list | tuple) else [given]
         named[field] = [str(name) for name in names if name not in (None, "")]
     try:
@@ -125,7 +125,7 @@ def open_store(store: PathLike | None) -> Store:
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not one of `choices`. None stands for the default, and passes."""
     if value is not None and value not in choices:
-        raise UserError(f"{name} cannot be {value!r}. {suggest(str(value), choices)}")
+        raise UserError(f"{name} cannot be {value!r}. {did_you_mean(str(value), choices)}")
 
 
 def require_count(name: str, value: int | None, minimum: int = 1) -> None:

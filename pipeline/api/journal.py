@@ -15,7 +15,7 @@ import orjson
 from xxhash import xxh3_64_hexdigest
 
 from ...core.errors import Stopped, UserError
-from ...core.files import remove_drafts
+from ...core.files import remove_temporary_files
 from ...core.locks import try_lock
 from ...core.progress import say
 from ...corpus.readers import Record
@@ -72,7 +72,7 @@ def open_journal(output: Path, model_hash: str, inputs: list[Path]) -> Iterator[
         with suppress(OSError):  # Some file systems have no locks.
             if not try_lock(file):
                 raise UserError(f"Another predict is writing {output.name}. Wait for it, or choose another name.")
-        remove_drafts(output)
+        remove_temporary_files(output)
         journal, is_resumed = PredictionJournal(file, model_hash), path.stat().st_size > 0
         try:
             yield journal

@@ -150,7 +150,7 @@ def train(
     recipe = Output(Path(f"{name}.yaml"), force, is_unedited)
     check_destination(recipe, ["yaml"], paths)
     text = build_recipe(name, paths, layout, task, model_name(encoder), _checked_phrases(phrases or {}), group_by)
-    with recipe.writing() as file:
+    with recipe.open() as file:
         file.write(text)
     say(f"Wrote {recipe.path}.")
     return TrainedModel(run_plan(Plan(Recipe(recipe.path), opened))[name], opened, recipe.path)
@@ -315,5 +315,5 @@ def _write_rows(rows: list[dict[str, Any]], output: Output) -> None:
     if write := SHEET_WRITERS.get(file_suffix(output.path)):
         write(Sheet.from_dicts(rows), output)
         return
-    with output.writing() as file:
+    with output.open() as file:
         file.writelines(f"{json_line(row)}\n" for row in rows)

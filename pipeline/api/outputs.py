@@ -42,7 +42,7 @@ def text_table(rows: Iterable[Sequence[object]]) -> str:
 def write_lines(batches: Iterable[list[str]], target: Output | TextIO) -> int:
     """Write and flush each batch of lines as it comes, and return the number of lines."""
     written = 0
-    with target.writing() if isinstance(target, Output) else nullcontext(target) as file:
+    with target.open() if isinstance(target, Output) else nullcontext(target) as file:
         for lines in batches:
             text = "".join(f"{line}\n" for line in lines)
             file.write(escape_controls(text) if file.isatty() else text)
@@ -76,7 +76,7 @@ def check_destination(output: Output, suffixes: Collection[str], inputs: Iterabl
         raise UserError(f"{path} is a folder. Choose another name, or move it away.")
     if path.exists() and not os.access(path, os.W_OK):
         raise UserError(f"{path} is read-only. Choose another name.")
-    output.require_expendable()
+    output.require_overwritable()
 
 
 def require_writable_place(path: Path) -> None:

@@ -115,7 +115,7 @@ def _unseen_rows(
     for model, artifact in zip(models, artifacts, strict=True):
         seen = contaminated_rows_of(artifact, model.store).get(split_name) if artifact else None
         if seen is None:
-            seen = model.seen_data.has_learnt(split["text"]).nonzero()[0].tolist()
+            seen = model.seen_data.was_trained_on(split["text"]).nonzero()[0].tolist()
         excluded.update(row for row in seen if split["label"][row] is not None)
         if not scored_rows(split, "label", excluded):
             raise UserError(

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from ...core.errors import UserError, suggest
+from ...core.errors import UserError, did_you_mean
 from ...core.markup import escape_controls
 from ...core.outputs import Output
 from ...corpus.labels.formatting import answer_cells, column_names
@@ -113,7 +113,7 @@ class FilePredictor:
             missing = [name for name in missing if _find_cell(record.cells, name, _MISSING) is _MISSING]
             seen.update(record.cells or ())
         if missing and seen:
-            raise UserError(f"--keep: the input has no column '{missing[0]}'. {suggest(missing[0], seen)}".strip())
+            raise UserError(f"--keep: the input has no column '{missing[0]}'. {did_you_mean(missing[0], seen)}".strip())
 
     def _require_contexts(self) -> None:
         if can_be_read_twice(self.paths):

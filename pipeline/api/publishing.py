@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from ...core.errors import UserError
-from ...core.files import files_under, seal, write_json
+from ...core.files import files_under, sync_and_checksum, write_json
 from ...core.outputs import Output
 from ...core.stage import Context
 from ...inference.formats import CONFIG, DOMAIN, ORIGINAL_WEIGHTS
@@ -130,7 +130,7 @@ def _check_folder(folder: Path, source: Path, force: bool) -> None:
         raise UserError(f"{folder} is a file, and an export is a folder. Choose another name.")
     if not force:
         for path in folder.rglob("*"):
-            Output(path).require_expendable()
+            Output(path).require_overwritable()
 
 
 def _run_export(build: Build, model: ModelHandle, work: Work) -> Artifact:
@@ -141,7 +141,7 @@ def _run_export(build: Build, model: ModelHandle, work: Work) -> Artifact:
     work.output.mkdir()
     seen_data = {settings.model: model.seen_data.model_dump(mode="json")}
     metrics = run(settings, Context(build.stage.name, work.folder, work.output, seen_data=seen_data))
-    ending = {"metrics": metrics, "environment": versions(), "files": seal(work.output)}
+    ending = {"metrics": metrics, "environment": versions(), "files": sync_and_checksum(work.output)}
     write_json(work.output / MANIFEST, {"format_version": FORMAT_VERSION} | record | ending)
     return Artifact(work.output)
 
@@ -152,10 +152,10 @@ def _copy_export(source: Path, folder: Path, force: bool) -> None:
     with ExitStack() as drafts:
         for name, file in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, drafts.enter_context(Output(folder / name, force).drafting()))
+            shutil.copyfile(file, drafts.enter_context(Output(folder / name, force).atomic_write()))
     # If an earlier model left one of these, it would be loaded as part of this one.
     for name in {DOMAIN, ORIGINAL_WEIGHTS} - files.keys():
-        Output(folder / name, force).require_expendable()
+        Output(folder / name, force).require_overwritable()
         (folder / name).unlink(missing_ok=True)
 
 

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, overload
 
-from ...core.errors import UserError, suggest
-from ...core.files import drafting, visible_files
+from ...core.errors import UserError, did_you_mean
+from ...core.files import atomic_write, visible_files
 from ...core.outputs import Output
 from ..report.headlines import headline
 from ..run.forecast import forecast
@@ -118,13 +118,13 @@ def _planned(decision: Decision, plan: Plan, yes: bool) -> PlannedStage:
 def init(name: str, *, force: bool = False) -> list[Path]:
     """Copy a bundled recipe or site file, with its data, into the working folder. Return what was written."""
     if name not in BUNDLED_NAMES:
-        raise UserError(f"Nothing bundled is called '{name}'. {suggest(name, BUNDLED_NAMES)}")
+        raise UserError(f"Nothing bundled is called '{name}'. {did_you_mean(name, BUNDLED_NAMES)}")
     sources = [BUNDLED / f"{name}.yaml", *BUNDLED.glob(f"{name}-data")]
     copies = {file: file.relative_to(BUNDLED) for source in sources for file in visible_files(source)}
     for file, copy in copies.items():
-        Output(copy, force, is_ours=partial(filecmp.cmp, file, shallow=False)).require_expendable()
+        Output(copy, force, is_ours=partial(filecmp.cmp, file, shallow=False)).require_overwritable()
     for file, copy in copies.items():
         copy.parent.mkdir(exist_ok=True)
-        with drafting(copy) as draft:  # The copy is not marked as our output, because it is now the user's input.
+        with atomic_write(copy) as draft:  # The copy is not marked as our output, because it is now the user's input.
             shutil.copyfile(file, draft)
     return [source.relative_to(BUNDLED) for source in sources]

@@ -198,13 +198,13 @@ def _score_summarizer(model: ModelHandle, records: list[Record], k: int | None, 
 def _without_training_texts(model: ModelHandle, records: list[Record]) -> list[Record]:
     """Drop the records that the model was trained on, and say how many were dropped or served model selection."""
     seen_data = model.seen_data
-    if not (unseen := list(compress(records, ~seen_data.has_learnt(record_texts(records))))):
+    if not (unseen := list(compress(records, ~seen_data.was_trained_on(record_texts(records))))):
         raise UserError(
             f"{model.label} has learnt all of these texts, or near copies of them, so a score would say nothing about "
             "new ones. Score it on others; `tuitbert ls` has its score on the rows that were held out."
         )
     if dropped := len(records) - len(unseen):
         say(f"{dropped:,} of {len(records):,} texts are not scored, since the model has learnt them or near copies.")
-    if in_dev := int(seen_data.was_chosen_on(record_texts(unseen)).sum()):
+    if in_dev := int(seen_data.was_selected_on(record_texts(unseen)).sum()):
         say(f"The score is optimistic, since {in_dev:,} of these texts are in the dev split that chose the model.")
     return unseen

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TextIO, TypeVar
 
 from ...core.errors import UserError
-from ...core.progress import REPORT_SECONDS, clock, say, warn
+from ...core.progress import REPORT_SECONDS, format_duration, say, warn
 from ...corpus.readers import Record, limits, read_rows
 from ...corpus.readers.layout import FileLayout
 from ...corpus.readers.record import BrokenLine
@@ -213,5 +213,5 @@ class TextProgress:
         if not self.total:
             return f"{self.done:,} texts, {rate:,.0f} a second"
         bound, total = "at least " if self.uncounted else "", max(self.total, self.done)
-        left = clock((total - self.done) / rate)
+        left = format_duration((total - self.done) / rate)
         return f"{self.done:,} of {bound}{total:,} texts, {rate:,.0f} a second, {bound}{left} left"

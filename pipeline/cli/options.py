@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ...core.errors import UserError, suggest
+from ...core.errors import UserError, did_you_mean
 from ..api.inputs import FIELDS, ReaderOptions
 
 ModelArgument = Annotated[str, Argument(help="A REF, a folder or hub:org/name. To summarize, also `lead`.")]
@@ -59,7 +59,7 @@ def _reader_options(
     for column in columns or []:
         field, equals, name = column.partition("=")
         if not equals or field not in FIELDS:
-            raise UserError(f"--column {column}: write it as FIELD=NAME. {suggest(field, FIELDS)}")
+            raise UserError(f"--column {column}: write it as FIELD=NAME. {did_you_mean(field, FIELDS)}")
         named.setdefault(field, []).append(name)
     return {"columns": named, "sheet": sheet, "encoding": encoding, "quotes": quotes, "repair": repair}
 

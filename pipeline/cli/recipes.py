@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ...core.progress import clock, say, warn
+from ...core.progress import format_duration, say, warn
 from ..api import cluster, recipes
 from ..api.doctor import doctor as check_machine
 from ..api.inputs import Assignments
@@ -96,7 +96,7 @@ def status(as_json: JsonOption = False, store: StoreOption = None) -> None:
                 *(job[key] for key in ("stage", "job", "state", "restarts")),
                 f"{job['step']}/{job['steps']}" if job["step"] else "-",
                 "-" if job["loss"] is None else f"{job['loss']:.3f}",
-                "-" if job["seconds_left"] is None else clock(job["seconds_left"]),
+                "-" if job["seconds_left"] is None else format_duration(job["seconds_left"]),
                 job["time_limit_left"] or "-",
                 _one_line(job["artifact"] or job["reason"] or ""),
             )

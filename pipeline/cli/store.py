@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from ...core.errors import Failure
 from ...core.markup import escape_controls
-from ...core.progress import clock, say
+from ...core.progress import format_duration, say
 from ..api import artifacts
 from .options import ForceOption, JsonOption, StoreOption
 from .printing import print_json, print_table
@@ -25,7 +25,7 @@ def ls(store: StoreOption = None) -> None:
             f"{entry.ref} *" if entry.is_current else entry.ref,
             entry.kind or "?",
             entry.started[:16].replace("T", " ") if entry.started else "?",
-            "?" if entry.seconds is None else clock(entry.seconds),
+            "?" if entry.seconds is None else format_duration(entry.seconds),
             entry.headline,
         )
         for entry in artifacts.ls(store=store)

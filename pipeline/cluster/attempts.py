@@ -14,7 +14,7 @@ from ... import __version__
 from ...core.errors import Failure, OutOfMemory, Stopped, UserError
 from ...core.files import read_json, write_json
 from ...core.locks import locked
-from ...core.progress import PROGRESS_FILE, clock, say, warn
+from ...core.progress import PROGRESS_FILE, format_duration, say, warn
 from ...core.settings import Files, Input, Resources
 from ...slurm.allocation import attempt_name, restarts, this_task
 from ...slurm.script import AGAIN, DONE, HUNG, REQUEUE
@@ -23,7 +23,7 @@ from ..run.hangs import HANG_REPORT
 from ..run.launch import Placement, StopRequests, as_slurm_task, launch, on_this_machine
 from ..run.plan import Decision, Plan
 from ..run.recipe import Recipe
-from ..run.runner import carry_out, job_for, open_record, require_consent, require_intact_inputs
+from ..run.runner import execute_stage, job_for, open_record, require_consent, require_intact_inputs
 from ..store.store import Work
 from .jobs import ATTEMPT, RECIPE, Job, read_if_there
 from .submission import installed_code
@@ -76,7 +76,7 @@ class ArrayTask:
                 placement = replace(one_rank, stalls=stalls_folder(self.folder), needs_gpu=self.job.needs_gpu)
                 launch(message, placement, stop, on_tick=lambda: None)
         write_json(self.folder / DONE, {})
-        say(f"{self.name}: done in {clock(time.time() - self.began)}")
+        say(f"{self.name}: done in {format_duration(time.time() - self.began)}")
 
     def made_progress(self) -> bool:
         """Return whether any file was saved. Only the stage knows which files are this part's."""
@@ -133,7 +133,7 @@ def _attempt_stage(job: Job, placement: Placement, stop: StopRequests, is_main_p
         return
     write_json(job.folder / ATTEMPT, job.attempt | {"fingerprint": decision.build.fingerprint, "restarts": restarts()})
     (job.store.work(job.stage, decision.build.fingerprint).folder / PROGRESS_FILE).unlink(missing_ok=True)
-    write_json(job.folder / DONE, {"artifact": carry_out(decision, job.store, placement, stop).ref})
+    write_json(job.folder / DONE, {"artifact": execute_stage(decision, job.store, placement, stop).ref})
 
 
 def plan_job(job: Job, is_main_process: bool) -> Decision:

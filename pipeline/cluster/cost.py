@@ -6,15 +6,14 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from ...core.progress import PROGRESS_FILE, clock
-from ...core.settings import TrainingResources, slurm_seconds
+from ...core.progress import PROGRESS_FILE, format_duration
+from ...core.settings import TrainingResources, parse_slurm_time
 from ...modeling.config import EncoderConfig
-from ...pretrain.estimate import parameters
-from ...pretrain.kept import kept_checkpoints
-from ...pretrain.planning import flops_per_token
+from ...pretrain.checkpoint_index import list_checkpoints
+from ...pretrain.planning import count_parameters, flops_per_token
 from ...pretrain.settings import PretrainSettings
 from ..run.build import Build
-from ..run.forecast import in_steps, sequence_length, shape_of
+from ..run.forecast import in_steps, planned_config, sequence_length
 from ..run.plan import Plan
 from ..store.store import REF, Artifact, Work
 from .jobs import read_if_there
@@ -69,8 +68,8 @@ def costs(builds: Sequence[Build], plan: Plan) -> list[Cost]:
             hours, basis = _by_time_limit(build)
             found.append(Cost(name, hours, sizes[name], basis))
             continue
-        shape = shape_of(settings, build, plan)
-        weights = sizes[name] = shape and 4 * parameters(shape)
+        shape = planned_config(settings, build, plan)
+        weights = sizes[name] = shape and 4 * count_parameters(shape)
         if not (settings := in_steps(settings, build, plan)):
             found.append(Cost(name, None, None, "its epochs are of data that is not encoded yet"))
             continue
@@ -111,7 +110,9 @@ def _pretraining_time(
     steps = (
         max(0, settings.last_step - _saved_step(settings, build, plan)) + len(settings.sweep.lr) * settings.pilot_length
     )
-    duration = f"{steps:,} steps in {clock(steps * rank_seconds / ranks)} on {ranks} x {'GPU' if on_gpu else 'CPU'}"
+    duration = (
+        f"{steps:,} steps in {format_duration(steps * rank_seconds / ranks)} on {ranks} x {'GPU' if on_gpu else 'CPU'}"
+    )
     return steps * rank_seconds / 3600 if on_gpu else 0, f"{duration}: {basis}"
 
 
@@ -144,7 +145,7 @@ def _measured_speed(run: Artifact | Work) -> Pilot | None:
 
 def _saved_step(settings: PretrainSettings, build: Build, plan: Plan) -> int:
     """Return the step from which the run would resume."""
-    saved = [] if build.waiting else kept_checkpoints(plan.store.work(build.stage.name, build.fingerprint).folder)
+    saved = [] if build.waiting else list_checkpoints(plan.store.work(build.stage.name, build.fingerprint).folder)
     branch = REF.fullmatch(settings.resume_from or "")
     return max(saved, default=int(branch["step"] or 0) if branch else 0)
 
@@ -164,7 +165,7 @@ def _by_time_limit(build: Build) -> tuple[float | None, str]:
     if not resources.time:
         return None, "it has no resources.time to go by"
     gpus = parts if parts > 1 else resources.nodes * resources.gpus
-    return gpus * slurm_seconds(resources.time) / 3600, f"an estimate: its whole time limit on {gpus} x GPU"
+    return gpus * parse_slurm_time(resources.time) / 3600, f"an estimate: its whole time limit on {gpus} x GPU"
 
 
 def _output_size(build: Build, planned: dict[str, float | None]) -> float | None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import Failure, UserError, suggest
+from ...core.errors import Failure, UserError, did_you_mean
 from ...core.files import read_json
 from ...core.progress import PROGRESS_FILE, say
 from ...core.settings import TrainingResources
@@ -116,7 +116,7 @@ def latest_jobs(store: Store, stages: list[str] | None = None) -> dict[str, Job]
     jobs = {job.stage: job for job in sorted(latest, key=lambda job: (job.ids[0].cluster, int(job.id)))}
     for stage in stages or []:
         if stage not in jobs:
-            raise UserError(f"No job was submitted for '{stage}' in {store.root}. {suggest(stage, jobs)}".strip())
+            raise UserError(f"No job was submitted for '{stage}' in {store.root}. {did_you_mean(stage, jobs)}".strip())
     return {stage: jobs[stage] for stage in stages or jobs}
 
 

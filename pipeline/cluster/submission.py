@@ -9,7 +9,7 @@ import yaml
 
 from ... import __version__
 from ...core.errors import UserError
-from ...core.files import digest, empty_folder, write_json, writing
+from ...core.files import empty_folder, json_digest, open_atomic, write_json
 from ...core.locks import locked
 from ...core.settings import Files, Input, TrainingResources
 from ...slurm import client
@@ -82,11 +82,11 @@ def _queue(jobs: list[Job]) -> None:
     def queue(job: Job, script: str, id_file: str, after_end: list[JobId]) -> JobId:
         try:
             ids.append(client.submit(job.folder / script, [each.ids[0] for each in job.upstream], after_end))
-        except client.Refusal as error:
+        except client.SlurmError as error:
             about_memory = "mem" in str(error).lower() and "--mem=" in (job.folder / script).read_text("utf-8")
             hint = "\nIf this site takes no --mem, write `memory: false` in the site file." if about_memory else ""
             raise UserError(f"Slurm refused {job.stage}, so nothing was left in the queue:\n{error}{hint}") from None
-        with writing(job.folder / id_file) as file:
+        with open_atomic(job.folder / id_file) as file:
             print(ids[-1], file=file)
         return ids[-1]
 
@@ -173,4 +173,4 @@ def installed_code() -> str:
     """Return a hash of the installed source, which changes with any edit even if the version does not."""
     package = Path(__file__).parents[2]
     sources = (path for folder in sorted(package.glob("*/__init__.py")) for path in sorted(folder.parent.rglob("*.py")))
-    return digest([path.read_text("utf-8") for path in sources])
+    return json_digest([path.read_text("utf-8") for path in sources])

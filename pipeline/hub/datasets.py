@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from ...core.errors import UserError, suggest
+from ...core.errors import UserError, did_you_mean
 from ...core.files import files_under
 from .cache import PREFIX, download_error
 
@@ -98,7 +98,7 @@ def select_files(name: DatasetName, files: list[str], split: str) -> list[str]:
     data = [file for file in files if _DATA_FILE.search(file) and not _METADATA_FILE.search(file)]
     inside = [file for file in data if PurePosixPath(file).is_relative_to(name.path)]
     if not inside:
-        hint = suggest(name.path, data) or "If it has only a loading script, download its files and name those."
+        hint = did_you_mean(name.path, data) or "If it has only a loading script, download its files and name those."
         raise UserError(f"{name} holds no data file. {hint}")
     splits = {file: _split_of(file.removeprefix(name.path)) for file in inside}
     if split in _SPLIT_WORDS:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...core.errors import Failure, UserError, suggest
-from ...core.files import digest, files_under
+from ...core.errors import Failure, UserError, did_you_mean
+from ...core.files import files_under, json_digest
 from ...core.progress import say, warn
 from ...corpus.readers import read_text
 from ...finetune.scores import CONSTANT_PREDICTIONS
@@ -108,7 +108,7 @@ def _mark_as_published(source: Source) -> None:
 def _version_tags(source: Source) -> list[str]:
     """Return the tags that identify a model: its version and fingerprint, or for a folder its content hash."""
     if (found := source.stored) is None:
-        return [f"content-{digest(source.record['content'])[:12]}"]
+        return [f"content-{json_digest(source.record['content'])[:12]}"]
     fingerprint = f"fingerprint-{found.record['fingerprint'][:12]}"
     if isinstance(found, Checkpoint):
         return [f"{fingerprint}-{found.folder.name}"]
@@ -129,5 +129,5 @@ def _check_names(repo_id: str, tag: str | None, licence: str) -> None:
     if licence not in LICENCES:
         remedy = "For one that it lacks, write other and give the terms with --notes"
         raise UserError(
-            f"'{licence}' is not the hub's name for a licence. {suggest(licence.lower(), LICENCES)} {remedy}."
+            f"'{licence}' is not the hub's name for a licence. {did_you_mean(licence.lower(), LICENCES)} {remedy}."
         )

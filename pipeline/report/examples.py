@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ...core.errors import Failure
-from ...core.privacy import common_terms, masked, personal
+from ...core.privacy import common_terms, find_personal, mask_personal
 from ...corpus.labels.formatting import load_prediction
 from ...explain.highlighting import attribution_methods
 from ...explain.settings import TEXTS_FILE
@@ -60,7 +60,7 @@ def confident_errors(run: Run) -> list[ErrorExample]:
     wrong = sorted((row for row in variants if predicted[row] != rows["label"][row]), key=lambda row: -confidences[row])
     return [
         ErrorExample(
-            masked(rows["text"][row] or ""), variants[row], rows["label"][row], predicted[row], confidences[row]
+            mask_personal(rows["text"][row] or ""), variants[row], rows["label"][row], predicted[row], confidences[row]
         )
         for row in wrong[:MAX_ERRORS]
     ]
@@ -81,7 +81,7 @@ def largest_errors(run: Run) -> list[ErrorExample]:
         if TASKS[splits.task].per_token:  # a tagger's spans quote the text
             truth, prediction = _mask_quotation(truth, text), _mask_quotation(prediction, text)
         if size:
-            examples.append(ErrorExample(masked(text), variant, truth, prediction))
+            examples.append(ErrorExample(mask_personal(text), variant, truth, prediction))
     return examples
 
 
@@ -97,9 +97,9 @@ def summaries(run: Run) -> list[SummaryExample]:
     examples = []
     for row, prediction in predictions[::step][:MAX_SUMMARIES]:
         document, sentences = dev["text"][row] or "", prediction["sentences"]
-        passages = list(_split_at_sentences(masked(document), list(map(masked, sentences))))
+        passages = list(_split_at_sentences(mask_personal(document), list(map(mask_personal, sentences))))
         summary = _mask_quotation(" ".join(sentences), document)
-        examples.append(SummaryExample(masked(dev["summary"][row]), passages, summary))
+        examples.append(SummaryExample(mask_personal(dev["summary"][row]), passages, summary))
     return examples
 
 
@@ -122,13 +122,13 @@ def _mask_explanation(explanation: dict[str, Any]) -> dict[str, Any]:
     words, new_index = _merge_personal_words(explanation)
     masked_text, position = "", 0
     for word in words:
-        masked_text += masked(text[position : word["start"]])
-        spelling, position = masked(text[word["start"] : word["end"]]), word["end"]
+        masked_text += mask_personal(text[position : word["start"]])
+        spelling, position = mask_personal(text[word["start"] : word["end"]]), word["end"]
         word |= {"word": spelling, "start": len(masked_text), "end": len(masked_text) + len(spelling)}
         masked_text += spelling
     pairs = ([new_index[index] for index in pair["words"]] for pair in explanation["pairs"])
     return explanation | {
-        "text": masked_text + masked(text[position:]),
+        "text": masked_text + mask_personal(text[position:]),
         "words": words,
         "pairs": [{"words": pair} for pair in pairs if pair[0] != pair[1]],
     }
@@ -139,7 +139,7 @@ def _merge_personal_words(explanation: dict[str, Any]) -> tuple[list[dict[str, A
 
     Returns the new words, and the index among them of each old one.
     """
-    values, methods = list(personal(explanation["text"])), attribution_methods(explanation)
+    values, methods = list(find_personal(explanation["text"])), attribution_methods(explanation)
     words, new_index = [], []
     for word in explanation["words"]:
         overlapping = [value for value in values if value.start() < word["end"] and word["start"] < value.end()]
@@ -157,9 +157,9 @@ def _merge_personal_words(explanation: dict[str, Any]) -> tuple[list[dict[str, A
 
 def _mask_quotation(quotation: str, text: str) -> str:
     """Mask a quotation from `text`. It may hold a part of a personal value, which alone does not look like one."""
-    parts = {part for value in personal(text) for part in re.findall(r"\w+", value[0].lower())}
-    parts -= set(re.findall(r"\w+", masked(text).lower()))
-    return re.sub(r"\w+", lambda word: "…" if word[0].lower() in parts else word[0], masked(quotation))
+    parts = {part for value in find_personal(text) for part in re.findall(r"\w+", value[0].lower())}
+    parts -= set(re.findall(r"\w+", mask_personal(text).lower()))
+    return re.sub(r"\w+", lambda word: "…" if word[0].lower() in parts else word[0], mask_personal(quotation))
 
 
 def _split_at_sentences(document: str, sentences: Sequence[str]) -> Iterator[Passage]:

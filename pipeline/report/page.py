@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from ... import __version__
 from ...core.markup import escape_controls
-from ...core.progress import clock, warn
+from ...core.progress import format_duration, warn
 from ...explain.highlighting import attribution_methods, highlights
 from ...finetune.scores import scores_in
 from ...publishing.privacy import shareable_settings
@@ -45,7 +45,7 @@ def _environment(store: Store) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "clock": clock,
+        "clock": format_duration,
         "number": charts.format_number,
         "words": _key_to_words,
         "yaml": _to_yaml,

@@ -12,7 +12,7 @@ from ...core.files import read_json
 from ...core.progress import PROGRESS_FILE
 from ..kinds import KINDS
 from ..store.integrity import require_intact
-from ..store.lineage import makers
+from ..store.lineage import producers
 from ..store.scores import checked_record
 from ..store.store import Artifact, Store, Work
 
@@ -102,7 +102,7 @@ def collect_runs(store: Store) -> tuple[list[Run], list[str]]:
     def visit(stored: Artifact | Work) -> Run:
         if stored.folder not in runs:
             run = runs[stored.folder] = Run(stored, checked_record(stored))
-            run.sources = {ref: visit(maker) for ref, maker in makers(store, run.record["inputs"])}
+            run.sources = {ref: visit(maker) for ref, maker in producers(store, run.record["inputs"])}
         return runs[stored.folder]
 
     for name in store.names():
@@ -118,6 +118,3 @@ def collect_runs(store: Store) -> tuple[list[Run], list[str]]:
             problems.append(str(error))
     order = {kind: index for index, kind in enumerate(KINDS)}
     return sorted(runs.values(), key=lambda run: (order.get(run.kind, len(order)), run.anchor)), problems
-
-
-runs_in = collect_runs  # MOVED

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ...core import migrations
-from ...core.files import digest
+from ...core.files import json_digest
 from ...core.settings import Files, Input
 from ..kinds import KINDS
 from .document import Key
@@ -86,7 +86,7 @@ class Build:
         values = self._settings()
         first = migrations.first_defaults(self.stage.kind, values)
         settings = _without_first_defaults(first, values, self._settings(exclude_defaults=True))
-        return digest([self.stage.kind, revision, settings, contents])
+        return json_digest([self.stage.kind, revision, settings, contents])
 
 
 def _without_first_defaults(first: Record, values: Record, non_default: Record) -> Record:

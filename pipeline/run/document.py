@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from ...core.errors import UserError, suggest
+from ...core.errors import UserError, did_you_mean
 from ...core.settings import Settings
 
 Key = tuple[str, ...]
@@ -134,7 +134,7 @@ def _explain(model: type[BaseModel], problem: dict[str, Any]) -> str:
                 model = _blocks(model)[part]
             if parents := [name for name, block in _blocks(model).items() if key in block.model_fields]:
                 return f"unknown key here. It belongs under '{parents[0]}'."
-            return f"unknown key. {suggest(key, model.model_fields)}"
+            return f"unknown key. {did_you_mean(key, model.model_fields)}"
         case "missing":
             return "this key is required."
         case "value_error":

@@ -6,9 +6,8 @@ from typing import Any
 from rich.filesize import decimal
 
 from ...inference.formats import config_of
-from ...modeling.shape import Shape
-from ...pretrain.estimate import USUAL_LENGTH, estimate
-from ...pretrain.origins import shape_to_go_on_with
+from ...modeling.config import EncoderConfig
+from ...pretrain.planning import TYPICAL_LENGTH, continued_config, estimate
 from ...pretrain.settings import PretrainSettings
 from ..store.lineage import ancestors
 from .build import Build
@@ -19,7 +18,7 @@ from .plan import Plan
 def forecast(build: Build, plan: Plan) -> str | None:
     """Describe the parameters, tokens and memory of a pretraining. Return None if they cannot be told yet."""
     settings = build.stage.settings
-    if not isinstance(settings, PretrainSettings) or not (shape := shape_of(settings, build, plan)):
+    if not isinstance(settings, PretrainSettings) or not (shape := planned_config(settings, build, plan)):
         return None
     if not (settings := in_steps(settings, build, plan)):
         return None
@@ -47,7 +46,7 @@ def in_steps(settings: PretrainSettings, build: Build, plan: Plan) -> PretrainSe
 def sequence_length(settings: PretrainSettings, build: Build, plan: Plan) -> float:
     """Return the mean tokens in a sequence, special tokens included, or a typical value before encoding."""
     encoded = _upstream_metrics(build, plan, "encode").get("train")
-    length = encoded["tokens"] / encoded["examples"] + 3 - encoded["shares"]["single"] if encoded else USUAL_LENGTH
+    length = encoded["tokens"] / encoded["examples"] + 3 - encoded["shares"]["single"] if encoded else TYPICAL_LENGTH
     return min(length, settings.max_length)
 
 
@@ -57,7 +56,7 @@ def _upstream_metrics(build: Build, plan: Plan, kind: str) -> dict[str, Any]:
     return next((record["metrics"] for record in records if record["kind"] == kind), {})
 
 
-def shape_of(settings: PretrainSettings, build: Build, plan: Plan) -> Shape | None:
+def planned_config(settings: PretrainSettings, build: Build, plan: Plan) -> EncoderConfig | None:
     """Return the config of the encoder to be trained, or None while it depends on a model that is not there yet."""
     if not (
         vocab_size := _upstream_metrics(build, plan, "tokenizer").get("vocab_size")
@@ -67,7 +66,7 @@ def shape_of(settings: PretrainSettings, build: Build, plan: Plan) -> Shape | No
     if not (settings.init or settings.resume_from):
         return settings.encoder_config(vocab_size, settings.max_length)
     key = "init" if settings.init else "resume_from"
-    shape = next((shape_to_go_on_with(each.path, settings, key) for each in build.sources.get((key,), [])), None)
+    shape = next((continued_config(each.path, settings, key) for each in build.sources.get((key,), [])), None)
     return shape and replace(shape, vocab_size=vocab_size, positions=max(shape.positions, settings.max_length))
 
 

@@ -20,7 +20,7 @@ from typing import Any
 
 from ...core.errors import Failure
 from ...core.files import read_json, write_json
-from ...core.progress import clock
+from ...core.progress import format_duration
 from ...core.stage import Context
 
 DEFAULT_HANG_LIMIT = "20m"
@@ -102,7 +102,8 @@ class Watchdog:
             self._publish(rank, heartbeat if stalled_for >= self.limit / 2 else None, responsive)
             overdue = max(overdue, limit if heartbeat.watched and stalled_for >= limit else 0)
         if overdue:
-            message = f"{self._describe_stall()}, and nothing has moved for {clock(overdue)} (resources.hang_limit)."
+            stalled = format_duration(overdue)
+            message = f"{self._describe_stall()}, and nothing has moved for {stalled} (resources.hang_limit)."
             # This is written before any worker is killed, so that the ranks which then fail can report the cause.
             write_json(self.folder / HANG_REPORT, message)
             raise Failure(f"{message} The same command goes on from what was last saved.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import UserError
-from ...core.files import digest
+from ...core.files import json_digest
 from ...inference.formats import GRAPH, is_export
 from ..hub.cache import PREFIX
 from ..hub.datasets import DatasetName, data_snapshot
@@ -48,7 +48,7 @@ def hub_sources(text: str, split: str, fetch: bool) -> list[Source]:
         Source(
             text,
             folder / file,
-            {"hub": f"{name.repo}/{file}", "commit": commit, "content": digest([commit, file])},
+            {"hub": f"{name.repo}/{file}", "commit": commit, "content": json_digest([commit, file])},
             pin=name.at(commit),
         )
         for file in files
@@ -75,7 +75,7 @@ def model_source(store: Store, text: str, base: Path, weights: bool = True) -> S
     files = {path.name: sha256_of(store, path) for path in paths if path.is_file()}
     if not {"config.json", "tokenizer.json"} & files.keys():
         raise UserError(f"{folder} is not a transformers folder: it has no config.json.")
-    record: dict[str, Any] = {"folder": folder.name, "content": digest(files)}
+    record: dict[str, Any] = {"folder": folder.name, "content": json_digest(files)}
     if artifact := manifest_in(folder):  # this keeps its lineage, and so its training rows, known
         path = os.path.relpath(folder.resolve(), store.root.resolve())
         record["origin"] = {"fingerprint": artifact.record["fingerprint"], "path": path}

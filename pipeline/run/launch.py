@@ -20,7 +20,7 @@ from typing import Any
 from ...core.errors import Failure, OutOfMemory, Stopped, UserError
 from ...core.parallel import usable_cores
 from ...core.progress import warn
-from ...core.settings import Resources, TrainingResources, seconds
+from ...core.settings import Resources, TrainingResources, parse_duration
 from ...core.stage import WORKER_ENVIRONMENT, Metrics
 from ...slurm.allocation import SlurmTask
 from .hangs import DEFAULT_HANG_LIMIT, Heartbeat, Watchdog
@@ -153,7 +153,7 @@ def _make_watchdog(job: dict[str, Any], placement: Placement) -> Watchdog | None
     # One process on a CPU may just be slow, so it has no limit by default.
     default = DEFAULT_HANG_LIMIT if placement.ranks > 1 or placement.needs_gpu else None
     limit = job["settings"]["resources"].get("hang_limit") or default
-    return Watchdog(seconds(limit), placement.ranks, placement.stalls) if limit and placement.stalls else None
+    return Watchdog(parse_duration(limit), placement.ranks, placement.stalls) if limit and placement.stalls else None
 
 
 def _start(job: dict[str, Any], placement: Placement, rank: int, local_rank: int) -> Popen[str]:

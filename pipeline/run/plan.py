@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from ...core import migrations
 from ...core.errors import UserError
-from ...core.progress import clock
+from ...core.progress import format_duration
 from ...core.settings import Files, Input, with_defaults
-from ...pretrain.kept import kept_checkpoints
+from ...pretrain.checkpoint_index import list_checkpoints
 from ..hooks import InvalidSetting, PlannedInput
 from ..hub.cache import PREFIX
 from ..kinds import KINDS
@@ -225,7 +225,7 @@ class Plan:
         branched = build.sources.get(("resume_from",))
         if branched and branched[0].path.is_relative_to(earlier.folder):
             return None
-        name, steps = build.stage.name, list(kept_checkpoints(earlier.folder))
+        name, steps = build.stage.name, list(list_checkpoints(earlier.folder))
         pin = earlier.ref if isinstance(earlier, Artifact) else f"{name}@step{steps[-1]}" if steps else None
         users = [
             (other.name, key[0])
@@ -237,7 +237,7 @@ class Plan:
         remedy = f" To keep using it, pin {pin} where it is an input" + (f": run RECIPE {command}" if users else ".")
         return (
             f"{name} would be pretrained again from the start, though {earlier.ref} took "
-            f"{clock(earlier.record['seconds'])}: {reason}.\n"
+            f"{format_duration(earlier.record['seconds'])}: {reason}.\n"
             f"Undo the change, or pass --yes to go ahead.{remedy if pin else ''}"
         )
 

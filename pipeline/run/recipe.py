@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ...core.errors import UserError, suggest
+from ...core.errors import UserError, did_you_mean
 from ...core.settings import Files, Input, Names, Seed, Settings, StageSettings, with_defaults
 from ...corpus.readers.archives import data_files
 from ..hub.cache import PREFIX
@@ -150,7 +150,7 @@ class Recipe:
         if not equals or (not keys and name not in ("seed", "encoders")):
             raise UserError(f"{origin}: write it as stage.key=value.")
         if keys and name not in stages:
-            raise UserError(f"{origin}: there is no stage '{name}'. {suggest(name, stages)}")
+            raise UserError(f"{origin}: there is no stage '{name}'. {did_you_mean(name, stages)}")
         self.document.override(("stages", name, *keys) if keys else (name,), value, origin)
 
     def _parse_stage(self, name: str, values: dict[str, Any], seed: int | None) -> Stage:
@@ -161,7 +161,7 @@ class Recipe:
         kind = str(values.pop("kind", ""))
         if kind not in KINDS:
             problem = f"there is no kind '{kind}'." if kind else "this key is required."
-            raise self.document.error((*at, "kind"), f"{problem} {suggest(kind, KINDS)}")
+            raise self.document.error((*at, "kind"), f"{problem} {did_you_mean(kind, KINDS)}")
         model = KINDS[kind].settings
         if seed is not None and "seed" in model.model_fields:
             values.setdefault("seed", seed)
@@ -205,7 +205,7 @@ def in_order(recipe: Recipe, needs: dict[str, set[str]], targets: Sequence[str])
     """Return the targets (by default every stage) and all that they need, in topological order."""
     for target in targets:
         if target not in recipe.stages:
-            raise UserError(f"{recipe.document.path} has no stage '{target}'. {suggest(target, recipe.stages)}")
+            raise UserError(f"{recipe.document.path} has no stage '{target}'. {did_you_mean(target, recipe.stages)}")
     sorter = TopologicalSorter(needs)
     try:
         sorter.prepare()

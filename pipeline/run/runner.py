@@ -12,8 +12,8 @@ from ... import __version__
 from ...core.errors import Failure, Stopped, UserError
 from ...core.files import discard, empty_folder, write_json
 from ...core.locks import Busy, locked
-from ...core.progress import clock, say, warn
-from ...core.settings import Input, TrainingResources, seconds
+from ...core.progress import format_duration, say, warn
+from ...core.settings import Input, TrainingResources, parse_duration
 from ..kinds import KINDS
 from ..store.integrity import remember_hashes, require_intact
 from ..store.lineage import unscreened_corpora
@@ -41,7 +41,7 @@ def run_plan(plan: Plan, consent: bool = False, pilot_steps: int | None = None) 
             require_consent(decision, consent)
             try:
                 with on_this_machine(stage.settings.resources) as placement:
-                    done[stage.name] = carry_out(decision, plan.store, placement, stop, pilot_steps)
+                    done[stage.name] = execute_stage(decision, plan.store, placement, stop, pilot_steps)
             except Stopped as error:
                 again = "the command without --force" if decision.restart else "the same command"
                 if pilot_steps:
@@ -58,7 +58,7 @@ def require_consent(decision: Decision, consent: bool) -> None:
         raise UserError(decision.needs_consent)
 
 
-def carry_out(
+def execute_stage(
     decision: Decision, store: Store, placement: Placement, stop: StopRequests, pilot_steps: int | None = None
 ) -> Artifact:
     """Reuse, resume or run one stage, and return its artifact."""
@@ -98,7 +98,7 @@ def carry_out(
         ending = {"metrics": metrics, "environment": environment, "finished": _now()}
         artifact = store.commit(work, record | ending)
         remember_hashes(store, artifact)
-    say(f"{name}: built {artifact.ref} in {clock(record['seconds'])}")
+    say(f"{name}: built {artifact.ref} in {format_duration(record['seconds'])}")
     return artifact
 
 
@@ -129,7 +129,7 @@ def job_for(build: Build, work: Work, pilot_steps: int | None = None) -> dict[st
         "work": str(work.folder),
         "output": str(work.output),
         "cache": str(work.cache),
-        "deadline": time.time() + seconds(limit) if limit else None,
+        "deadline": time.time() + parse_duration(limit) if limit else None,
         "pilot_steps": pilot_steps,
         "seen_data": _seen_data(build, Store(work.folder.parents[2])),
     }

@@ -69,9 +69,9 @@ def _run(job: dict[str, Any], context: Context) -> dict[str, Any]:
         _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     if job["needs_gpu"]:
-        from ...core.devices import own_device
+        from ...core.devices import select_device
 
-        own_device(context.local_rank, needs_gpu=True)  # before the stage's slow imports
+        select_device(context.local_rank, needs_gpu=True)  # before the stage's slow imports
     module = importlib.import_module(f"tuitbert.{kind.module}")
     return module.run_part(settings, context, *job["part"]) if "part" in job else module.run(settings, context)
 

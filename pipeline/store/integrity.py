@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ...core.errors import Failure, UserError
-from ...core.files import checksum, damage, digest, files_under, write_json
+from ...core.files import checksum, checksum_mismatches, files_under, json_digest, write_json
 from ...pretrain.checkpoint_index import INDEX, is_training_file
 from .store import BY_PRODUCTS, MANIFEST, Artifact, Checkpoint, Store
 
@@ -43,7 +43,9 @@ def _cache_hash(store: Store, path: Path, sha256: str) -> str:
 def _cache_file(store: Store, path: Path) -> Path:
     status = path.stat()
     return (
-        store.root / ".hashes" / digest([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+        store.root
+        / ".hashes"
+        / json_digest([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
     )
 
 
@@ -56,7 +58,7 @@ def require_intact(store: Store, found: Artifact | Checkpoint, thoroughly: bool 
     if isinstance(found, Checkpoint):
         files = {name: each for name, each in files.items() if not is_training_file(name)}
     hashes = thoroughly or sum(each["size"] for each in files.values()) <= MAX_PLANNING_BYTES
-    if problems := damage(found.folder, files, partial(sha256_of, store) if hashes else None):
+    if problems := checksum_mismatches(found.folder, files, partial(sha256_of, store) if hashes else None):
         rebuild = f"rebuild it with `run RECIPE {found.record['name']} --force`"
         remedy = "Name another checkpoint" if isinstance(found, Checkpoint) else f"Restore it from a copy, or {rebuild}"
         raise Failure(f"{found.ref} is damaged: {problems[0]}. {remedy}; `verify` checks the whole store.")
@@ -66,5 +68,5 @@ def problems_in(store: Store, found: Artifact | Checkpoint) -> list[str]:
     """Read every byte again, and describe each file that is damaged, missing or added."""
     files = found.record["files"]
     added = files_under(found.folder).keys() - files.keys() - {MANIFEST, INDEX}
-    problems = damage(found.folder, files, partial(sha256_of, store, use_cache=False))
+    problems = checksum_mismatches(found.folder, files, partial(sha256_of, store, use_cache=False))
     return problems + [f"{name} was added" for name in sorted(added)]

@@ -5,14 +5,14 @@ from contextlib import suppress
 from typing import Any
 
 from ...core.errors import Failure
-from ...pretrain.kept import CHECKPOINTS
+from ...pretrain.checkpoint_index import CHECKPOINTS
 from .store import Artifact, Checkpoint, Store, Work
 
 Inputs = dict[str, list[dict[str, Any]]]
 Run = Artifact | Work
 
 
-def makers(store: Store, inputs: Inputs) -> Iterator[tuple[str, Run]]:
+def producers(store: Store, inputs: Inputs) -> Iterator[tuple[str, Run]]:
     """Yield each input's REF with the run that produced it, unless that is gone or its record is damaged."""
     for used in (each for group in inputs.values() for each in group if "artifact" in each):
         ref = used["artifact"].partition("@step")[0]
@@ -29,7 +29,7 @@ def ancestors(store: Store, inputs: Inputs) -> list[Run | Checkpoint]:
     found: dict[str, Run | Checkpoint] = {}
     waiting = [inputs]
     while waiting:
-        for ref, run in makers(store, {key: used for key, used in waiting.pop(0).items() if key != "exclude"}):
+        for ref, run in producers(store, {key: used for key, used in waiting.pop(0).items() if key != "exclude"}):
             if ref not in found:
                 found[ref] = _checkpoint_of(run, ref) or run
                 waiting.append(run.record["inputs"])

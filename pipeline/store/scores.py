@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 from ... import __version__
 from ...core import migrations
 from ...core.errors import Failure
-from ...core.files import digest, read_json, write_json
+from ...core.files import json_digest, read_json, write_json
 from ...core.progress import warn
 from ...finetune.scores import CROSS_VALIDATION, training_splits, was_selected_on_dev
 from .integrity import require_intact
-from .lineage import ancestors, makers
+from .lineage import ancestors, producers
 from .store import Artifact, Checkpoint, Store, Work, artifact_at, manifest_in, readable
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def _inputs_by_folder(run: Artifact | Checkpoint | Work, store: Store, *keys: st
 
 def _inputs(run: Artifact | Checkpoint | Work, store: Store, *keys: str) -> Iterator[Artifact]:
     used = {key: run.record["inputs"].get(key, []) for key in keys}
-    return (maker for _, maker in makers(store, used) if isinstance(maker, Artifact))
+    return (maker for _, maker in producers(store, used) if isinstance(maker, Artifact))
 
 
 def _input(run: Artifact | Checkpoint | Work, key: str, store: Store) -> Artifact | None:
@@ -141,7 +141,9 @@ def _needs_rescoring(artifact: Artifact) -> bool:
 def _rescored(artifact: Artifact, root: Path) -> dict[str, Any]:
     """Return its corrected `metrics` and its contaminated rows as `left_out`. They are also cached in the store."""
     store, record = Store(root), artifact.record
-    cached = root / ".cache" / "scores" / f"{digest([__version__, record['fingerprint'], record['files']])[:32]}.json"
+    cached = (
+        root / ".cache" / "scores" / f"{json_digest([__version__, record['fingerprint'], record['files']])[:32]}.json"
+    )
     with suppress(OSError, ValueError):
         return read_json(cached)
     from ...finetune import rescoring

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from ...core import migrations
-from ...core.errors import Failure, UserError, suggest
-from ...core.files import digest, discard, read_json, rename_durably, seal, write_json, writing
+from ...core.errors import Failure, UserError, did_you_mean
+from ...core.files import discard, json_digest, open_atomic, read_json, rename_durably, sync_and_checksum, write_json
 from ...core.progress import warn
-from ...pretrain.kept import CHECKPOINTS, INDEX, kept_checkpoints
+from ...pretrain.checkpoint_index import CHECKPOINTS, INDEX, list_checkpoints
 
 FORMAT_VERSION = 1
 MANIFEST, RECIPES = "manifest.json", ".recipes"
@@ -90,7 +90,9 @@ class Artifact:
     @property
     def content(self) -> str:
         """A hash of the files that dependants read, by which their fingerprints know this artifact."""
-        return digest({name: file for name, file in self.record["files"].items() if not name.startswith(BY_PRODUCTS)})
+        return json_digest(
+            {name: file for name, file in self.record["files"].items() if not name.startswith(BY_PRODUCTS)}
+        )
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ class Checkpoint:
 
     @property
     def content(self) -> str:
-        return digest(self.record["files"])
+        return json_digest(self.record["files"])
 
 
 def artifact_at(path: Path) -> Artifact | None:
@@ -191,7 +193,7 @@ class Store:
 
     def make_current(self, artifact: Artifact) -> None:
         if artifact != self.current(artifact.name):
-            with writing(artifact.folder.with_name("current")) as file:
+            with open_atomic(artifact.folder.with_name("current")) as file:
                 print(artifact.folder.name, file=file)
 
     def with_fingerprint(self, name: str, fingerprint: str) -> Artifact | None:
@@ -225,19 +227,21 @@ class Store:
         name, version, step = parts["name"], parts["version"], parts["step"]
         versions = self.versions(name)
         if not versions and not self.unfinished(name):
-            raise NotFound(f"There is no '{name}' in the store {self.root}. {suggest(name, self.names())}".strip())
+            raise NotFound(f"There is no '{name}' in the store {self.root}. {did_you_mean(name, self.names())}".strip())
         artifact = (
             next((each for each in versions if each.version == int(version)), None) if version else self.current(name)
         )
         if version and not artifact:
-            raise NotFound(f"There is no {name}@v{version}. {suggest('', [each.ref for each in versions])}".strip())
+            raise NotFound(
+                f"There is no {name}@v{version}. {did_you_mean('', [each.ref for each in versions])}".strip()
+            )
         if step is None:
             if not artifact:
                 raise NotFound(f"'{name}' has not finished yet. `tuitbert ls` shows its kept checkpoints.")
             return artifact
         steps: set[int] = set()
         for run in [artifact] if version and artifact else self.runs(name):
-            kept = kept_checkpoints(run.folder)
+            kept = list_checkpoints(run.folder)
             if int(step) in kept:
                 return Checkpoint(run, kept[int(step)])
             steps.update(kept)
@@ -245,7 +249,7 @@ class Store:
 
     def commit(self, work: Work, record: dict[str, Any]) -> Artifact:
         """Turn the work's output into the next version, by one rename."""
-        files = seal(work.output)
+        files = sync_and_checksum(work.output)
         while True:
             version = 1 + max(
                 (int(path.name[1:].split(".")[0]) for path in self._numbered_entries(work.name)), default=0
@@ -268,7 +272,7 @@ class Store:
         """Record a recipe's path for `gc`. The path is relative, so that it holds when the project is moved."""
         relative = os.path.relpath(path.resolve(), self.root.resolve())
         with suppress(OSError):  # a store that is read-only has nothing to collect
-            if not (note := self.root / RECIPES / digest(relative)[:16]).exists():
+            if not (note := self.root / RECIPES / json_digest(relative)[:16]).exists():
                 note.parent.mkdir(parents=True, exist_ok=True)
                 write_json(note, relative)
 

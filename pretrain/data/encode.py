@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from ...core.arrow import ArrowShards
-from ...core.files import drafting, drafting_folder, link_or_copy, read_json, write_json
+from ...core.files import atomic_folder, atomic_write, link_or_copy, read_json, write_json
 from ...core.parallel import for_each, prefetched, usable_cores
 from ...core.stage import Context, Metrics
 from ...tokenizer.sentence_pairs import split_sentence_pair, strip_leading_mentions
@@ -78,7 +78,7 @@ def _lowest_threads(corpus: ArrowShards, start: int, count: int, work: Path) -> 
     """Return the lowest thread ids of one shard's tweets. The first part to need them saves them for the others."""
     if not (path := work / f"threads-{start}.npy").exists():
         threads = [batch["thread"].to_numpy().copy() for batch in corpus.batches(start, start + SHARD_TWEETS)]
-        with drafting(path) as draft, draft.open("wb") as file:
+        with atomic_write(path) as draft, draft.open("wb") as file:
             np.save(file, np.sort(np.concatenate(threads))[:count])
     return np.load(path)
 
@@ -110,7 +110,7 @@ class ShardEncoder:
         # The tokenizer works without the GIL, so the next batch is prepared meanwhile.
         for _ in prefetched(encode, self._texts(start)):
             pass
-        with drafting_folder(folder) as draft:
+        with atomic_folder(folder) as draft:
             for split, writer in writers.items():
                 writer.save(draft / split)
 

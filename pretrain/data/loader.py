@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerFast
 
-from ...core.keyed import below, keyed, shuffled, uniform
+from ...core.stateless_random import permute, randint, random_bits, uniform
 from ...modeling.packing import Integers, offsets_within, starts_of
 from ..settings import PretrainSettings
 from .examples import ExampleKind, Examples
@@ -31,7 +31,7 @@ class TokenBatch:
     ids: Integers
     segments: Integers
     random_keys: NDArray[np.uint64]  # from which a collator derives its random choices
-    noise_keys: Integers  # see `keyed_dropout`
+    dropout_keys: Integers  # see `keyed_dropout`
     # These have one entry for each sequence.
     lengths: Integers
     pair_labels: Integers  # as in stock BERT and ALBERT, 0 is a true pair in its true order
@@ -46,8 +46,8 @@ class TokenBatch:
     @classmethod
     def of_texts(cls, ids: Integers, lengths: Integers, random_keys: NDArray[np.uint64]) -> Self:
         """Return a batch of single texts that are no training examples."""
-        ignored, noise_keys = np.full(len(lengths), IGNORE_INDEX), below(2**31, random_keys, RandomStream.DROPOUT)
-        return cls(ids, np.zeros_like(ids), random_keys, noise_keys, lengths, ignored, ignored, tokens=len(ids))
+        ignored, dropout_keys = np.full(len(lengths), IGNORE_INDEX), randint(2**31, random_keys, RandomStream.DROPOUT)
+        return cls(ids, np.zeros_like(ids), random_keys, dropout_keys, lengths, ignored, ignored, tokens=len(ids))
 
 
 def collate(batch: TokenBatch, vocabulary: Vocabulary, settings: PretrainSettings) -> TokenBatch:
@@ -63,14 +63,14 @@ def random_batch(settings: PretrainSettings, vocab_size: int, sequences: int, le
     vocabulary = Vocabulary(0, 1, 2, special, np.zeros_like(special), np.flatnonzero(~special))
     ids = np.random.default_rng(0).choice(vocabulary.ordinary_ids, (sequences, length))
     ids[:, 0], ids[:, -1] = vocabulary.cls, vocabulary.sep
-    batch = TokenBatch.of_texts(ids.ravel(), np.full(sequences, length), keyed(np.arange(ids.size)))
+    batch = TokenBatch.of_texts(ids.ravel(), np.full(sequences, length), random_bits(np.arange(ids.size)))
     return collate(replace(batch, pair_labels=np.arange(sequences) % 2), vocabulary, settings)
 
 
 def shuffled_examples(positions: Integers, size: int, seed: int) -> Integers:
     """Return the example at each position of a stream in which every epoch has its own order."""
     epochs, offsets = np.divmod(positions, size)
-    return shuffled(offsets, size, keyed(seed, RandomStream.SHUFFLE, epochs))
+    return permute(offsets, size, random_bits(seed, RandomStream.SHUFFLE, epochs))
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class DataLoader:
             if not len(rows := np.flatnonzero(found == examples)):
                 break
             sizes, starts = self.examples.kind_sizes[kinds[rows]], self.examples.kind_starts[kinds[rows]]
-            others = starts + below(sizes, self.seed, RandomStream.NEGATIVE, attempt, positions[rows])
+            others = starts + randint(sizes, self.seed, RandomStream.NEGATIVE, attempt, positions[rows])
             found[rows] = np.where(self.examples.same_tokens(2 * examples[rows], 2 * others), examples[rows], others)
         return found
 
@@ -160,7 +160,7 @@ class DataLoader:
         ids = np.full(len(offsets), self.vocabulary.sep)
         ids[starts] = self.vocabulary.cls
         ids[is_text] = self.examples.read_flat(plan.parts.ravel(), plan.part_lengths.ravel())
-        random_keys = keyed(np.repeat(keyed(self.seed, plan.positions), lengths), offsets)
+        random_keys = random_bits(np.repeat(random_bits(self.seed, plan.positions), lengths), offsets)
         batch = replace(
             TokenBatch.of_texts(ids, lengths, random_keys),
             segments=(offsets > np.repeat(first_ends, lengths)).astype(np.int64),
@@ -171,5 +171,5 @@ class DataLoader:
 
     def _dummy(self) -> TokenBatch:
         """Return a batch without targets. ZeRO needs every rank to make the same number of forward passes."""
-        batch = TokenBatch.of_texts(np.array([self.vocabulary.cls]), np.array([1]), keyed(0))
+        batch = TokenBatch.of_texts(np.array([self.vocabulary.cls]), np.array([1]), random_bits(0))
         return collate(replace(batch, tokens=0), self.vocabulary, self.settings)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerFast
 
-from ...core.keyed import below, uniform
+from ...core.stateless_random import randint, uniform
 from ...modeling.packing import Integers, starts_of
 from ...tokenizer.serialization import continuation_mask
 from ..settings import MaskingSettings
@@ -101,5 +101,5 @@ def _spread_over_spans(priority: NDArray, ordinary: NDArray[np.bool_], draws: ND
 def corrupt(originals: Integers, keys: NDArray[np.uint64], vocabulary: Vocabulary) -> Integers:
     """Return the targets as BERT shows them: 80% as `[MASK]`, 10% as a random token and 10% unchanged."""
     treatment = uniform(keys, RandomStream.TREATMENT)
-    replacements = vocabulary.ordinary_ids[below(len(vocabulary.ordinary_ids), keys, RandomStream.REPLACEMENT)]
+    replacements = vocabulary.ordinary_ids[randint(len(vocabulary.ordinary_ids), keys, RandomStream.REPLACEMENT)]
     return np.select([treatment < 0.8, treatment < 0.9], [vocabulary.mask, replacements], originals)

@@ -25,7 +25,7 @@ class PermutationLM(Objective):
     def collate(cls, batch: TokenBatch, vocabulary: Vocabulary, settings: PretrainSettings) -> TokenBatch:
         rows = choose_targets(batch.ids, batch.lengths, batch.random_keys, vocabulary, settings.masking)
         ranks = np.zeros_like(batch.ids)
-        ranks[rows] = 2 * batch.noise_keys[rows] + 2
+        ranks[rows] = 2 * batch.dropout_keys[rows] + 2
         ends, positions = np.cumsum(batch.lengths), offsets_within(batch.lengths)
         owners = np.searchsorted(ends, rows, side="right")
 
@@ -36,7 +36,7 @@ class PermutationLM(Objective):
             batch,
             ids=with_queries(batch.ids, vocabulary.mask),
             segments=with_queries(batch.segments, batch.segments[rows]),
-            noise_keys=with_queries(batch.noise_keys, batch.noise_keys[rows] + 1),
+            dropout_keys=with_queries(batch.dropout_keys, batch.dropout_keys[rows] + 1),
             positions=with_queries(positions, positions[rows]),
             lengths=batch.lengths + np.bincount(owners, minlength=len(ends)),
             prediction_rows=ends[owners] + np.arange(len(rows)),

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.array_cache import ArrayCache
+from ...core.distributed import Hardware
 from ...core.progress import say
-from ...core.ranks import Hardware
 from ...core.stage import Context
 from ...inference.embedder import Embedder
 from ...modeling.config import EncoderConfig
@@ -91,7 +91,7 @@ class TeacherEmbeddings:
             return
         needed = self._seen_examples()[:: self.stride]
         needed[self.centring_rows] = True
-        if self.context.leads:
+        if self.context.is_main_process:
             say(f"{self.context.name}: the teacher reads {needed.sum():,} examples, once")
         embedder = Embedder(Path(str(self.settings.teacher)), str(hardware.device))
         tokenizer = load_tokenizer(self.settings.data).backend_tokenizer

@@ -14,8 +14,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from ...core.precision import TYPES, LossScale
-from ...core.ranks import Hardware
+from ...core.devices import seed_generators
+from ...core.distributed import Hardware
+from ...core.precision import DTYPES, LossScaler
 from ...modeling.packing import PackedBatch
 from ..objectives import MicroBatch, ModelWithLoss
 from ..planning import largest_micro_batch
@@ -59,7 +60,7 @@ class Engine:
             fitting = largest_micro_batch(settings, self.config, self.ranks, hardware.precision, hardware.memory)
             self.micro_batch = min(self.micro_batch, fitting)
         self.accumulation_steps = self.count_micro_batches(settings.batch_size)
-        self.loss_scale = LossScale.under(hardware.precision, 1, 0)
+        self.loss_scale = LossScaler.under(hardware.precision, 1, 0)
         self.parameter_count = sum(tensor.numel() for tensor in module.model.parameters())
 
         originals = {name: tensor.detach().clone() for name, tensor in module.stored_parameters().items()}
@@ -80,7 +81,7 @@ class Engine:
         )
         partitions = find_partitions(zero, stage, trained, linear)
         verify_partitions(partitions, originals, sharded=stage > 0)
-        self.optimizer.bind(partitions, stage > 0, matmul_dtype=TYPES["fp32" if offload else hardware.precision])
+        self.optimizer.bind(partitions, stage > 0, matmul_dtype=DTYPES["fp32" if offload else hardware.precision])
 
     def count_micro_batches(self, sequences: int) -> int:
         """Return how many forward passes each rank needs for its share of this many sequences."""
@@ -94,7 +95,7 @@ class Engine:
         counts, outputs, scale = _all_reduce([batch.counts for batch in batches]), [], self.loss_scale.value
         self.optimizer.begin_step(lr, scale)
         for batch in batches:
-            torch.manual_seed(dropout_seed)
+            seed_generators(dropout_seed, self.hardware.device)
             output = self.deepspeed(batch, counts)
             # The loss is already divided by the whole step's counts, so undo DeepSpeed's averaging.
             self.deepspeed.backward(output["loss"] * (self.ranks * scale), scale_wrt_gas=False)

@@ -38,7 +38,7 @@ class PaddedBatch(NamedTuple):
     positions: Tensor  # [length]
     mask: Tensor  # 1.0 for a token and 0.0 for padding
     penalty: Tensor  # added to each token's score, so that padding gets no weight
-    noise_keys: Any = None  # there is no dropout
+    dropout_keys: Any = None  # there is no dropout
 
 
 class PaddedModel(nn.Module):
@@ -171,7 +171,7 @@ def _pooled_classifier(model: PooledClassifier, batch: PaddedBatch) -> tuple[Ten
     else:
         vectors = _pool(model.pooling, states, batch)
     if isinstance(backbone, DanEncoder):
-        vectors = backbone.after_pooling(vectors, batch.noise_keys)
+        vectors = backbone.after_pooling(vectors, batch.dropout_keys)
     return model.classifier(model.norm(vectors)), vectors
 
 

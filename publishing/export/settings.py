@@ -22,4 +22,4 @@ class ExportSettings(StageSettings):
     """Fail if the dev score falls by more points than this, or an RMSE rises by more percent. Default: 1.5, or 300
     divided by the rows if that is more, since in a small split one text moves the score by a point."""
     min_agreement: Annotated[float, Field(ge=0, le=100)] = 85
-    """Fail if its [agreement](exporting.md#the-check) with the source, from 0 to 100, is lower."""
+    """Fail if its [agreement](deployment.md#exporting-to-onnx) with the source, from 0 to 100, is lower."""

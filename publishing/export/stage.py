@@ -75,7 +75,7 @@ def _write(source: Source, folder: Path, settings: ExportSettings, output: Path)
         tokenizer, table = trim_tokenizer(tokenizer, kept), _word_embeddings(model)
         table.weight = nn.Parameter(table.weight[kept])
     require_no_personal_tokens(tokenizer, folder)
-    separator = _separator_id(tokenizer) if source.encoder.marks_segments else None
+    separator = _separator_id(tokenizer) if source.encoder.uses_token_type_ids else None
     graph = trace(PaddedModel(model, _output_names(source), separator))
     if settings.precision == "int8":
         quantize(graph)

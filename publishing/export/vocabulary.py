@@ -6,7 +6,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from ...core.privacy import SHORTEST_NAME, anonymous
+from ...core.privacy import MIN_NAME_LENGTH, anonymize
 from ...tokenizer.encoding import TextEncoder
 
 TokenizerJson = dict[str, Any]  # as in tokenizer.json
@@ -22,11 +22,11 @@ def tokens_to_keep(encoder: TextEncoder, batches: Iterable[list[str]], special: 
     ordinary = set(used)
     for texts in batches:
         used.update(*encoder.pieces(texts))
-        ordinary.update(*encoder.pieces(list(map(anonymous, texts))))
+        ordinary.update(*encoder.pieces(list(map(anonymize, texts))))
     model, ids = json.loads(backend.to_str())["model"], backend.get_vocab()
     kept = {token for token, number in ids.items() if number in used}
     characters, prefix = set("".join(kept)), model.get("continuing_subword_prefix") or ""
-    kept = {token for token in kept if ids[token] in ordinary or len(token.lstrip("#▁Ġ")) < SHORTEST_NAME}
+    kept = {token for token in kept if ids[token] in ordinary or len(token.lstrip("#▁Ġ")) < MIN_NAME_LENGTH}
     kept |= characters | {prefix + each for each in characters}
     if model["type"] == "BPE":
         # BPE silently drops an unknown byte, and reaches a token only through the parts that are merged into it.

@@ -6,7 +6,7 @@
 
 from pathlib import Path
 
-from ...core.errors import UserError, suggest
+from ...core.errors import UserError, did_you_mean
 
 METRIC_NAMES = ("classification", "multi-label", "regression", "tagging", "rouge")
 
@@ -17,5 +17,5 @@ def metric_path(name: str) -> str:
     The names are `classification`, `multi-label`, `regression`, `tagging` and `rouge`.
     """
     if name not in METRIC_NAMES:
-        raise UserError(f"There is no metric module '{name}'. {suggest(name, METRIC_NAMES)}")
+        raise UserError(f"There is no metric module '{name}'. {did_you_mean(name, METRIC_NAMES)}")
     return str(Path(__file__).with_name(f"{name.replace('-', '_')}.py"))

@@ -5,8 +5,8 @@ import pytest
 
 from support import context_in
 from tuitbert.core.array_cache import ArrayCache
+from tuitbert.core.distributed import init_distributed
 from tuitbert.core.errors import Stopped, lack_of_space
-from tuitbert.core.ranks import joined
 from tuitbert.core.settings import TrainingResources
 
 NAMES = ["1", "2", "3"]
@@ -24,7 +24,7 @@ def block(name):
 
 @pytest.fixture
 def cache(tmp_path):
-    with joined(context := context_in(tmp_path), TrainingResources()):
+    with init_distributed(context := context_in(tmp_path), TrainingResources()):
         yield ArrayCache(tmp_path / "cache", context)
 
 

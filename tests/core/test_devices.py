@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from tuitbert.core.devices import own_device
+from tuitbert.core.devices import select_device
 from tuitbert.core.errors import UserError
 
 
@@ -33,14 +33,14 @@ def machine(monkeypatch):
 @pytest.mark.parametrize(("visible", "index"), [(4, 3), (1, 0)])
 def test_a_task_finds_its_gpu_whether_or_not_the_site_binds_it(machine, visible, index):
     kernels = machine(visible)
-    assert [own_device(local_rank=3)] == kernels == [torch.device("cuda", index)]
+    assert [select_device(local_rank=3)] == kernels == [torch.device("cuda", index)]
     assert os.environ["LOCAL_RANK"] == str(index)
 
 
 def test_processes_of_one_task_do_not_share_a_gpu(machine):
     machine(1)
     with pytest.raises(UserError, match="more processes than the 1 visible"):
-        own_device(local_rank=1)
+        select_device(local_rank=1)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_processes_of_one_task_do_not_share_a_gpu(machine):
 def test_a_gpu_that_cannot_run_a_kernel_gets_its_remedy(machine, fault, capability, remedy):
     machine(4, fault, capability)
     with pytest.raises(UserError, match=remedy):
-        own_device(local_rank=0)
+        select_device(local_rank=0)
 
 
 @pytest.mark.parametrize(
@@ -66,6 +66,6 @@ def test_without_a_gpu_only_a_job_that_asked_for_one_fails(machine, monkeypatch,
     machine(0)
     monkeypatch.setattr(torch.version, "cuda", cuda)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert own_device(local_rank=1).type == "cpu"
+    assert select_device(local_rank=1).type == "cpu"
     with pytest.raises(UserError, match=remedy):
-        own_device(local_rank=0, needs_gpu=True)
+        select_device(local_rank=0, needs_gpu=True)

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tuitbert.core.privacy import common_terms, masked, without_paths
+from tuitbert.core.privacy import common_terms, mask_personal, without_paths
 
 
 @pytest.mark.parametrize(
@@ -19,20 +19,20 @@ from tuitbert.core.privacy import common_terms, masked, without_paths
     ],
 )
 def test_personal_values_are_masked(text, shown):
-    assert masked(text) == shown
+    assert mask_personal(text) == shown
 
 
 @pytest.mark.parametrize(
     "text", ["tod@s y amig@s", "1000000 o 2.500.000", "el 14/03/2020, en 2019-2020", "a las 10.30 y/o 11", "EE.UU. 3,5"]
 )
 def test_what_names_nobody_stays(text):
-    assert masked(text) == text
+    assert mask_personal(text) == text
 
 
 @pytest.mark.parametrize("unit", ["a", "a.", "a@", "1", "a1", "a\u200b", "a\u0301"])
 def test_masking_takes_linear_time(unit):
     start = time.process_time()
-    masked(unit * 20_000)
+    mask_personal(unit * 20_000)
     assert time.process_time() - start < 3
 
 

@@ -10,7 +10,7 @@ from datasets import load_from_disk
 from support import DEMO, context_in
 from tuitbert.core import arrow
 from tuitbert.core.errors import UserError
-from tuitbert.core.files import files_under, seal
+from tuitbert.core.files import files_under, sync_and_checksum
 from tuitbert.corpus import blocks, tweets
 from tuitbert.corpus.settings import CorpusSettings
 from tuitbert.pretrain.data import encode
@@ -61,14 +61,14 @@ def test_a_corpus_in_blocks(corpus, tmp_path, monkeypatch, files):
         paths.append(str(tmp_path / f"{number}.gz"))
         Path(paths[-1]).write_bytes(gzip.compress(b"".join(lines[at] for at in places)))
     metrics, output = build_in_parts(tweets, CorpusSettings(files=paths, resources=ONE_CORE), tmp_path / "work")
-    assert (metrics, seal(output)) == (corpus[0], seal(corpus[1]))
+    assert (metrics, sync_and_checksum(output)) == (corpus[0], sync_and_checksum(corpus[1]))
 
 
 def test_a_tokenizer_from_shards(vocabulary, tmp_path, monkeypatch):
     monkeypatch.setattr(wordpiece, "SHARD_TWEETS", 70)
     settings, expected, whole = vocabulary
     metrics, output = build_in_parts(wordpiece, settings, tmp_path)
-    assert (metrics, seal(output)) == (expected, seal(whole))
+    assert (metrics, sync_and_checksum(output)) == (expected, sync_and_checksum(whole))
 
 
 def test_tokens_from_shards_of_a_corpus_in_several_files(corpus, vocabulary, tmp_path, monkeypatch):
@@ -89,7 +89,7 @@ def test_tokens_from_shards_of_a_corpus_in_several_files(corpus, vocabulary, tmp
     metrics, output = build_in_parts(encode, settings(tmp_path / "corpus"), tmp_path / "sharded")
     assert metrics == expected
     assert runs(output / "train") == runs(whole / "train")
-    assert seal(output / "heldout") == seal(whole / "heldout") != {}
+    assert sync_and_checksum(output / "heldout") == sync_and_checksum(whole / "heldout") != {}
     assert (output / "frequencies.npy").read_bytes() == (whole / "frequencies.npy").read_bytes()
 
 
@@ -99,6 +99,8 @@ def test_worker_processes_do_the_same_and_pass_on_a_users_mistake(corpus, tmp_pa
     (tmp_path / "empty.txt").write_text("\n")
     (tmp_path / "scan.pdf").write_text("%PDF")
     files = [str(DEMO / "tweets.jsonl"), str(tmp_path / "empty.txt")]
-    assert seal(build(tweets, CorpusSettings(files=files), tmp_path / "good")[1]) == seal(corpus[1])
+    assert sync_and_checksum(build(tweets, CorpusSettings(files=files), tmp_path / "good")[1]) == sync_and_checksum(
+        corpus[1]
+    )
     with pytest.raises(UserError, match=r"scan\.pdf is a PDF"):
         build(tweets, CorpusSettings(files=[*files, str(tmp_path / "scan.pdf")]), tmp_path / "bad")

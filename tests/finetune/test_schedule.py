@@ -11,12 +11,12 @@ from torch import nn
 from transformers import BertConfig, BertModel
 
 from support import context_in, json_lines, run_stage
+from tuitbert.core.distributed import init_distributed
 from tuitbert.core.errors import Failure, Stopped
-from tuitbert.core.ranks import joined
 from tuitbert.finetune.classify.methods import network as network_method
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.finetune.loop import FitOptions, fit
-from tuitbert.finetune.summarize.objectives import Summarization
+from tuitbert.finetune.summarize.method import SummarizationMethod
 from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.tokenizer.serialization import load_tokenizer
 
@@ -42,7 +42,7 @@ def test_what_is_left_open_gives_enough_steps(given, rows, epochs, batch_size):
 
 
 def test_a_summarizer_takes_more_steps_only_on_few_documents():
-    few, many = (SummarizeSettings(**ON_ENCODER).schedule(size, Summarization.enough_steps) for size in (20, 300))
+    few, many = (SummarizeSettings(**ON_ENCODER).schedule(size, SummarizationMethod.min_steps) for size in (20, 300))
     assert few.steps >= 50 and (many.epochs, many.batch_size) == (6, 32)
 
 
@@ -63,7 +63,7 @@ def test_the_defaults_learn_where_three_epochs_give_one_answer(built, tmp_path):
 @pytest.mark.parametrize(("width", "steps"), [(16, "1000"), (264, "333")])
 def test_a_tagger_takes_more_steps_and_a_large_encoder_fewer(built, tmp_path, monkeypatch, width, steps):
     def instead_of_fit(network, objective, *_):
-        raise Stopped(objective.enough_steps)
+        raise Stopped(objective.min_steps)
 
     monkeypatch.setattr(network_method, "fit", instead_of_fit)
     (tmp_path / "tags.txt").write_text("".join(f"Eva B-PER\n{word} O\n\n" for word in "abcdefghijklmnopqrst"))
@@ -80,7 +80,7 @@ def test_a_tagger_takes_more_steps_and_a_large_encoder_fewer(built, tmp_path, mo
 class Line:
     """An objective that fits a straight line, and whose second epoch has the best dev score."""
 
-    lengths, weights, enough_steps = np.ones(12, int), np.ones(12), 0
+    lengths, weights, min_steps = np.ones(12, int), np.ones(12), 0
 
     def __init__(self):
         self.scores = iter([1.0, 2.0, 0.0, 0.0])
@@ -99,7 +99,7 @@ def test_stopping_at_the_best_epoch_repeats_the_model_that_was_scored(tmp_path):
         settings, context = ClassifySettings(**ON_ENCODER, epochs=epochs, batch_size=4), context_in(tmp_path / name)
         options = FitOptions(0.1, context.work / "snapshot", context.output, last_epoch=last_epoch)
         network = nn.Linear(1, 1)
-        with joined(context, settings.resources) as hardware:
+        with init_distributed(context, settings.resources) as hardware:
             assert fit(network, Line(), options, settings, context, hardware)["best_epoch"] == 2
         return network.weight.item()
 
@@ -111,7 +111,7 @@ def test_a_step_that_overflows_fp16_is_repeated_at_a_lower_loss_scale(tmp_path):
         torch.manual_seed(0)
         settings = ClassifySettings(**ON_ENCODER, epochs=2, batch_size=4, resources={"precision": precision})
         context, network = context_in(tmp_path / f"{precision}-{type(objective).__name__}"), nn.Linear(1, 1)
-        with joined(context, settings.resources) as hardware:
+        with init_distributed(context, settings.resources) as hardware:
             fit(
                 network,
                 objective,

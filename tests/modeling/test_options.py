@@ -36,7 +36,9 @@ def test_packed_sequences_give_what_each_gives_alone(options):
     encoder, lengths = Encoder(config_with(**options)), np.array([40, 38, 37, 30, 9, 8, 3, 1])
     assert not encoder.config.is_stock
     ids, starts = np.random.default_rng(0).integers(0, 50, lengths.sum()), np.cumsum(lengths) - lengths
-    alone = [PackedBatch.build(each, np.array([len(each)]), CPU).wanting_all() for each in np.split(ids, starts[1:])]
+    alone = [
+        PackedBatch.build(each, np.array([len(each)]), CPU).with_all_outputs() for each in np.split(ids, starts[1:])
+    ]
     rows = np.union1d(starts, np.arange(0, len(ids), 7))
     torch.testing.assert_close(
         encoder(PackedBatch.build(ids, lengths, CPU, output_rows=rows)),
@@ -50,7 +52,7 @@ def test_packed_sequences_give_what_each_gives_alone(options):
 def test_only_positions_show_the_order(encoding):
     encoder, ids = Encoder(config_with(position_encoding=encoding)), np.arange(9)
     forwards, backwards = (
-        encoder(PackedBatch.build(each, np.array([9]), CPU).wanting_all()) for each in (ids, ids[::-1].copy())
+        encoder(PackedBatch.build(each, np.array([9]), CPU).with_all_outputs()) for each in (ids, ids[::-1].copy())
     )
     assert torch.allclose(forwards, backwards.flip(0), atol=1e-5) == (encoding == "none")
 
@@ -58,7 +60,7 @@ def test_only_positions_show_the_order(encoding):
 def test_through_a_window_a_word_reaches_that_far_in_each_layer():
     encoder, ids = Encoder(config_with(window=2)), np.arange(20)
     states = [
-        encoder(PackedBatch.build(each, np.array([20]), CPU).wanting_all())
+        encoder(PackedBatch.build(each, np.array([20]), CPU).with_all_outputs())
         for each in (ids, np.where(ids == 9, 0, ids))
     ]
     assert (states[0] != states[1]).any(dim=1).nonzero().flatten().tolist() == list(range(3, 16))

@@ -85,8 +85,8 @@ def write(request, tmp_path, monkeypatch):
         raise OSError(errno.ENOTSUP, "as on many cluster file systems")
 
     def write(path, text, force=False, meanwhile=lambda: None):
-        (output := Output(path, force)).require_expendable()
-        with output.writing() as file:
+        (output := Output(path, force)).require_overwritable()
+        with output.open() as file:
             file.write(text)
             meanwhile()
 
@@ -128,7 +128,7 @@ def test_init_may_be_repeated_and_spares_what_was_edited(tmp_path, monkeypatch):
     init("demo")
     init("demo")
     with pytest.raises(UserError, match="--force"):
-        Output(rows := tmp_path / "demo-data/sentiment-train.tsv").require_expendable()
+        Output(rows := tmp_path / "demo-data/sentiment-train.tsv").require_overwritable()
     rows.write_text("mine")
     with pytest.raises(UserError, match=r"sentiment-train\.tsv exists already"):
         init("demo")

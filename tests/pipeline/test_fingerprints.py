@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tuitbert.core import migrations
-from tuitbert.core.files import digest
+from tuitbert.core.files import json_digest
 from tuitbert.pipeline.kinds import KINDS
 from tuitbert.pipeline.run import runner
 from tuitbert.pipeline.run.build import Build
@@ -22,7 +22,7 @@ GOLDEN = json.loads(Path(__file__).with_name("fingerprints.json").read_text())
 
 
 def build_of(kind, settings):
-    source = Source("input", Path("anywhere"), {"content": digest("input")})
+    source = Source("input", Path("anywhere"), {"content": json_digest("input")})
     return Build(Stage("stage", kind, KINDS[kind].settings(**settings)), {("input",): [source]}, waiting=[])
 
 
@@ -32,7 +32,7 @@ def test_recorded_settings_keep_their_fingerprint(kind):
     build = build_of(kind, GOLDEN[kind]["settings"])
     by_revision = GOLDEN[kind]["fingerprints"]
     assert build.fingerprint == by_revision[-1]
-    records = ({"inputs": build.inputs, "fingerprint": each} for each in [digest("another"), *by_revision])
+    records = ({"inputs": build.inputs, "fingerprint": each} for each in [json_digest("another"), *by_revision])
     assert list(map(build.revision_of, records)) == list(range(len(by_revision) + 1))
 
 

@@ -10,7 +10,7 @@ from tuitbert.core.errors import Failure
 from tuitbert.pipeline.run import hangs
 from tuitbert.pipeline.run.hangs import LONG_LIMIT_SECONDS, Heartbeat, Watchdog
 
-WAITING = Heartbeat(beats=7, watched=True, stepping=True, waiting=True, place="summed")
+WAITING = Heartbeat(beats=7, watched=True, stepping=True, waiting=True, place="all_reduce")
 BUSY = replace(WAITING, waiting=False, place="read")
 
 
@@ -51,11 +51,11 @@ def always(heartbeat):
     ("second", "finding"),
     [
         (always(BUSY), "rank 1 on node hangs in read, and"),
-        (always(replace(WAITING, beats=6)), "rank 1 on node hangs in summed, and"),
+        (always(replace(WAITING, beats=6)), "rank 1 on node hangs in all_reduce, and"),
         (always(replace(WAITING, place="save")), "rank 1 on node hangs in save, and"),
         (lambda now: None if now else WAITING, "rank 1 on node hangs and is silent, and"),
         (always(None), "rank 1 hangs or is lost"),
-        (always(WAITING), "all 3 ranks hang in summed"),
+        (always(WAITING), "all 3 ranks hang in all_reduce"),
     ],
 )
 def test_the_rank_that_the_others_wait_for_is_named(tmp_path, monkeypatch, second, finding):

@@ -17,7 +17,7 @@ from selenium.webdriver.common.by import By
 from support import CLASSIFIER, DEMO, ENCODER, Project, in_this_process, json_lines, merged, run_recipe
 from tuitbert.core.errors import Stopped
 from tuitbert.core.files import read_json, write_json
-from tuitbert.core.privacy import masked
+from tuitbert.core.privacy import mask_personal
 from tuitbert.corpus.readers import read_records
 from tuitbert.inference.loading import load_classifier
 from tuitbert.pipeline.report.charts import ChartRenderer, LineChart
@@ -169,7 +169,9 @@ def test_a_classifier_s_figures_are_those_of_its_manifest_and_model(complete, pa
     records = list(read_records(DEMO / "sentiment-dev.tsv"))
     scored = zip(records, load_classifier(complete.path("classifier")).scores([r.text for r in records]), strict=True)
     wrong = [(max(scores.values()), each.text) for each, scores in scored if scores[each.label] < max(scores.values())]
-    assert [row[0] for row in page.rows(f"{section} .errors")] == [masked(text) for _, text in sorted(wrong)[::-1][:12]]
+    assert [row[0] for row in page.rows(f"{section} .errors")] == [
+        mask_personal(text) for _, text in sorted(wrong)[::-1][:12]
+    ]
 
     search = complete.metrics("searched")["search"]
     assert [row[-1] for row in page.rows(".search")[1:]] == [f"{each['dev_score']:.2f}" for each in search["trials"]]

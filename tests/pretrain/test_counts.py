@@ -10,7 +10,7 @@ import torch
 import warm
 from reference import cpu_module
 from support import ROOT, context_in, forget_process_groups
-from tuitbert.core.ranks import joined
+from tuitbert.core.distributed import init_distributed
 from tuitbert.modeling import attention, kernels
 from tuitbert.modeling.heads import PretrainingModel
 from tuitbert.pretrain import planning
@@ -81,7 +81,7 @@ def test_the_largest_micro_batch_fills_most_of_the_memory_and_no_more(tmp_path, 
     config = settings.encoder_config(500, 32)
     sequences = planning.largest_micro_batch(settings, config, 1, "fp32", megabytes * 10**6)
     forget_process_groups()
-    with joined(context_in(tmp_path), settings.resources):
+    with init_distributed(context_in(tmp_path), settings.resources):
         engine = Engine(module := cpu_module(PretrainingModel(config), settings), settings)
         activations = saved_activation_bytes(module, module.to_device(random_batch(settings, 500, sequences, 32)))
     weights = sum(parameter.nbytes for parameter in module.parameters())

@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from torch.utils._pytree import tree_map
 
 from support import forget_process_groups, largest_difference, trained
-from tuitbert.core.ranks import joined
+from tuitbert.core.distributed import init_distributed
 from tuitbert.core.stage import Context
 from tuitbert.modeling import kernels, ops
 from tuitbert.modeling.heads import PretrainingModel
@@ -87,7 +87,7 @@ def test_a_kernel_that_errs_gives_way_to_the_plain_one(built, plain, tmp_path, m
 def test_flash_attention_is_chosen_and_our_part_of_a_step_never_waits_for_the_gpu(tmp_path, device):
     forget_process_groups()
     settings = PretrainSettings(data="", steps=1, batch_size=8, model={"preset": "tiny"}, resources={"zero_stage": 0})
-    with joined(context := Context("step", tmp_path, tmp_path), settings.resources) as hardware:
+    with init_distributed(context := Context("step", tmp_path, tmp_path), settings.resources) as hardware:
         model = PretrainingModel(settings.encoder_config(64, 16))
         engine = Engine(ModelWithLoss(model, settings, context, hardware), settings)
         inputs = engine.module.to_device(random_batch(settings, 64, 8, 16))

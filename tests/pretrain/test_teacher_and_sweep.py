@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from reference import pretraining_values
 from support import ENCODER, context_in, forget_process_groups, json_lines, merged, run_recipe, run_stage, trained
-from tuitbert.core.ranks import joined
+from tuitbert.core.distributed import init_distributed
 from tuitbert.inference.embedder import Embedder
 from tuitbert.pipeline.report import curves
 from tuitbert.pipeline.report.page import render
@@ -30,7 +30,7 @@ def settings_of(built, **changes):
 def test_the_teacher_reads_only_what_the_run_sees_and_each_vector_is_its_examples(built, tmp_path, monkeypatch):
     monkeypatch.setattr("tuitbert.pretrain.research.teacher.CENTRING_ROWS", 10)
     settings = settings_of(built, teacher=str(built.path("encoder")), teacher_examples=400, steps=10)
-    with joined(context := context_in(tmp_path), settings.resources) as hardware:
+    with init_distributed(context := context_in(tmp_path), settings.resources) as hardware:
         (teacher := TeacherEmbeddings(settings, context)).compute_missing(hardware)
     examples, seen = teacher.examples, shuffled_examples(np.arange(120), len(teacher.examples), settings.seed)
     read = np.flatnonzero(teacher.centred(np.arange(len(examples))).any(axis=1))
@@ -45,7 +45,7 @@ def test_the_teacher_reads_only_what_the_run_sees_and_each_vector_is_its_example
     [block] = (tmp_path / "teacher").iterdir()
     intact = block.read_bytes()
     block.write_bytes(intact[:128] + bytes(len(intact) - 128))
-    with joined(context, settings.resources) as hardware:
+    with init_distributed(context, settings.resources) as hardware:
         TeacherEmbeddings(settings, context).compute_missing(hardware)
     assert block.read_bytes() == intact
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from torch.nn import functional as F
 
-from tuitbert.core.ranks import joined
+from tuitbert.core.distributed import init_distributed
 from tuitbert.core.stage import Context
 from tuitbert.pretrain.settings import PretrainResources, PretrainSettings
 from tuitbert.pretrain.stage import train
@@ -21,7 +21,7 @@ def run_rank(rank):
     cases = json.loads((folder / "cases.json").read_text())
     resources = PretrainResources(**next(iter(cases.values()))["resources"])
     linear = F.linear
-    with joined(Context("cases", folder, folder, **place), resources) as hardware:
+    with init_distributed(Context("cases", folder, folder, **place), resources) as hardware:
         for name, values in cases.items():
             context = Context(name, folder / name, folder / name / "output", **place)
             context.output.mkdir(parents=True, exist_ok=True)

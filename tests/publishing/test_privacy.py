@@ -132,7 +132,7 @@ def test_a_card_lists_only_safe_settings_that_took_effect(project):
     [("04149871234", True), ("zqkpia@gmail.com", True), ("twitter.com/zqkmar", True), ("1000000 en 2019", False)],
 )
 def test_an_unscreened_vocabulary_leaves_only_if_it_names_nobody(tmp_path, monkeypatch, value, refused):
-    monkeypatch.setattr(wordpiece, "impersonal", "{} @ana".format)
+    monkeypatch.setattr(wordpiece, "strip_personal", "{} @ana".format)
     monkeypatch.setattr(wordpiece, "MIN_TWEETS_METRIC", "unscreened")
     tweets = {"kind": "corpus", "files": write_lines(tmp_path / "t.jsonl", [f"{each} {value}" for each in TWEETS[:9]])}
     old = built_in_this_process(Project(tmp_path), tweets=tweets, vocab={"kind": "tokenizer", "corpus": "tweets"})

@@ -7,9 +7,9 @@ import pytest
 from support import CLASSIFIER, DATA_STAGES, ENCODER, Project, merged
 from tuitbert.core.files import read_json, write_json
 from tuitbert.pipeline.cluster.cost import costs
+from tuitbert.pipeline.garbage import size_of
 from tuitbert.pipeline.run.plan import Plan
 from tuitbert.pipeline.run.recipe import BUNDLED, Recipe
-from tuitbert.pipeline.store.upkeep import size_of
 
 
 def dry_run(project, *arguments, site=BUNDLED / "site.yaml"):

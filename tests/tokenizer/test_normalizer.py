@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuitbert.core.privacy import impersonal
+from tuitbert.core.privacy import strip_personal
 from tuitbert.tokenizer.normalizer import build_normalizer, build_pre_tokenizer
 from tuitbert.tokenizer.wordpiece import count_words
 
@@ -44,7 +44,7 @@ def test_a_text_does_not_change_its_neighbour(first, second):
 
 @given(st.lists(TWEETS, max_size=3))
 def test_the_counted_words_are_those_that_the_tokenizer_sees(texts):
-    expected = Counter(word for text in texts for word in words(impersonal(text)))
+    expected = Counter(word for text in texts for word in words(strip_personal(text)))
     assert count_words([texts], lowercase=True).words == expected
 
 

@@ -48,7 +48,7 @@ class EncoderEstimator(NetworkEstimator[EncoderSettings]):
         settings, hidden_size = self.settings, output_layer(self.model).in_features
         peak_lr = (settings.lr or FROM_SCRATCH_LR) if settings.layer_mix else settings.peak_lr(hidden_size)
         if hidden_size > SMALL_HIDDEN_SIZE and not settings.layer_mix:
-            self.objective.enough_steps //= 3  # a larger encoder learns sooner, and each of its steps is costly
+            self.objective.min_steps //= 3  # a larger encoder learns sooner, and each of its steps is costly
 
         depths, factors = _layer_depths(self.network.encoder), {}
         top = max(depths.values())

@@ -49,7 +49,6 @@ class CachedEmbedder:
 
 
 shared_embedder = lru_cache(maxsize=1)(CachedEmbedder)  # every fold and trial uses the same one
-shared_vectors = shared_embedder  # MOVED
 
 
 class EmbeddingEstimator(Estimator[SettingsT]):

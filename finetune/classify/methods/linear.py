@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 
 from ....core.errors import UserError
-from ....core.privacy import Support, anonymous, impersonal, sketch
+from ....core.privacy import DocumentFrequencies, anonymize, sketch, strip_personal
 from ....core.stage import Metrics
 from ....inference.classifier import Contexts
 from ....inference.tfidf import CLASSES_AT_ONCE, FEATURE_SETS, TfidfClassifier, TfidfFeatures, to_documents
@@ -59,10 +59,10 @@ def _fit_features(texts: tuple[str, ...], contexts: tuple[str | None, ...]) -> t
 
 def _vocabularies(texts: Sequence[str], contexts: Contexts) -> dict[str, list[str]]:
     """Return each feature set's n-grams: single characters, and what several texts have outside personal values."""
-    documents = to_documents(list(map(anonymous, texts)), [anonymous(context or "") for context in contexts or ()])
-    sketches, vocabularies = [sketch(impersonal(text)) for text in texts], {}
+    documents = to_documents(list(map(anonymize, texts)), [anonymize(context or "") for context in contexts or ()])
+    sketches, vocabularies = [sketch(strip_personal(text)) for text in texts], {}
     for name, feature_set in FEATURE_SETS.items():
-        support = Support()
+        support = DocumentFrequencies()
         for document, text in zip(documents, sketches, strict=True):
             support.add(feature_set.analyzer(document), text)
         vocabularies[name] = sorted(support.common | {ngram for ngram in support.sketches if len(ngram) == 1})

@@ -28,7 +28,7 @@ class SupervisedObjective(ABC):
     max_length: int
 
     texts_cut = 0
-    enough_steps = 300  # with far fewer, a small encoder often predicts one class for everything
+    min_steps = 300  # with far fewer, a small encoder often predicts one class for everything
 
     def __post_init__(self) -> None:
         self.task = self.train.task
@@ -78,7 +78,7 @@ class SequenceObjective(SupervisedObjective):
 class TokenObjective(SupervisedObjective):
     """Each window of a text is one example, whose sample weight is its number of labelled tokens."""
 
-    enough_steps = 1000  # entities are rare, so it takes hundreds of steps before any word is tagged as one
+    min_steps = 1000  # entities are rare, so it takes hundreds of steps before any word is tagged as one
 
     def prepare_examples(self) -> tuple[list[Tokens], np.ndarray]:
         assert isinstance(self.task, Tagging)

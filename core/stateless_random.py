@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
-def keyed(*parts: ArrayLike) -> NDArray[np.uint64]:
+def random_bits(*parts: ArrayLike) -> NDArray[np.uint64]:
     """Return 64 random bits for each combination of the broadcast integer `parts`, by SplitMix64's mixer."""
     state = np.zeros(1, np.uint64)
     for part in parts:
@@ -17,15 +17,15 @@ def keyed(*parts: ArrayLike) -> NDArray[np.uint64]:
 
 def uniform(*parts: ArrayLike) -> NDArray[np.float64]:
     """Return a uniform number in [0, 1) for each combination of `parts`."""
-    return (keyed(*parts) >> np.uint64(11)) / 2.0**53
+    return (random_bits(*parts) >> np.uint64(11)) / 2.0**53
 
 
-def below(limit: ArrayLike, *parts: ArrayLike) -> NDArray[np.int64]:
+def randint(limit: ArrayLike, *parts: ArrayLike) -> NDArray[np.int64]:
     """Return a uniform integer in [0, `limit`) for each combination of `parts`."""
-    return (keyed(*parts) % np.asarray(limit).astype(np.uint64)).astype(np.int64)
+    return (random_bits(*parts) % np.asarray(limit).astype(np.uint64)).astype(np.int64)
 
 
-def shuffled(indices: NDArray[np.int64], size: int, key: ArrayLike) -> NDArray[np.int64]:
+def permute(indices: NDArray[np.int64], size: int, key: ArrayLike) -> NDArray[np.int64]:
     """Map `indices` through the random permutation of `range(size)` that `key` selects, in constant memory.
 
     A Feistel network permutes a range whose size is a power of four. A result beyond `size` is fed back in until it
@@ -38,9 +38,9 @@ def shuffled(indices: NDArray[np.int64], size: int, key: ArrayLike) -> NDArray[n
     outside = np.arange(len(values))
     while len(outside):
         left, right = values[outside] >> half, values[outside] & mask
-        round_keys = keyed(keys[outside], np.arange(6)[:, None])
+        round_keys = random_bits(keys[outside], np.arange(6)[:, None])
         for round_key in round_keys:
-            left, right = right, left ^ (keyed(round_key + right) & mask)
+            left, right = right, left ^ (random_bits(round_key + right) & mask)
         values[outside] = (left << half) | right
         outside = outside[values[outside] >= size]
     return values.astype(np.int64)

@@ -10,8 +10,8 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
-from .devices import own_device
-from .precision import TYPES, fastest_precision
+from .devices import select_device
+from .precision import DTYPES, fastest_precision
 from .settings import Precision, TrainingResources
 from .stage import Context
 
@@ -35,7 +35,7 @@ class Hardware:
         return _device_name(self.device)
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, TYPES[self.precision], enabled=self.precision != "fp32")
+        return torch.autocast(self.device.type, DTYPES[self.precision], enabled=self.precision != "fp32")
 
 
 def _device_name(device: torch.device) -> str:
@@ -43,9 +43,9 @@ def _device_name(device: torch.device) -> str:
 
 
 @contextmanager
-def joined(context: Context, resources: TrainingResources) -> Iterator[Hardware]:
+def init_distributed(context: Context, resources: TrainingResources) -> Iterator[Hardware]:
     """Initialise the stage's process group. Tensors on the host go over gloo, and those on a GPU over NCCL."""
-    device = own_device(context.local_rank)
+    device = select_device(context.local_rank)
     on_gpu = device.type == "cuda"
     # accelerate imports DeepSpeed too, which otherwise guesses the device and says so.
     os.environ["DS_ACCELERATOR"] = device.type
@@ -59,37 +59,37 @@ def joined(context: Context, resources: TrainingResources) -> Iterator[Hardware]
     )
     # Whatever autocast leaves in fp32 runs on the tensor cores too, unless fp32 was asked for.
     torch.backends.cuda.matmul.allow_tf32 = on_gpu and resources.precision != "fp32"
-    context.device, requested = _device_name(device), resources.sequences_per_pass(on_gpu)
+    context.device, requested = _device_name(device), resources.initial_micro_batch(on_gpu)
     memory = torch.cuda.get_device_properties(device).total_memory if on_gpu else 0
     micro_batch = min(requested, context.micro_batch_limits.get(context.device, requested))
     # Ranks must agree on the loss scale and the gradient accumulation steps, though their devices may differ.
-    precision = list(TYPES).index(resources.precision or fastest_precision(device))
+    precision = list(DTYPES).index(resources.precision or fastest_precision(device))
     dist.all_reduce(agreed := torch.tensor([precision, micro_batch, memory]), dist.ReduceOp.MIN)
     precision, micro_batch, memory = agreed.tolist()
     try:
-        yield Hardware(device, list(TYPES)[precision], micro_batch, memory or None)
+        yield Hardware(device, list(DTYPES)[precision], micro_batch, memory or None)
     except BaseException:
         # Only a lone rank cleans up: tearing down a group whose other ranks are mid-collective can hang.
         if context.ranks == 1:
             dist.destroy_process_group()
         raise
-    wait_for_all()
+    barrier()
     dist.destroy_process_group()
 
 
-def summed(values: Sequence[float]) -> list[float]:
+def all_reduce_sum(values: Sequence[float]) -> list[float]:
     """Return each value summed over all ranks, without touching the GPU."""
     totals = torch.tensor(values, dtype=torch.float64)
     dist.all_reduce(totals)
     return totals.tolist()
 
 
-def wait_for_all() -> None:
+def barrier() -> None:
     """Wait until every rank has got here, without touching the GPU."""
-    summed([0])
+    all_reduce_sum([0])
 
 
-def from_leader(value: T) -> T:
+def broadcast(value: T) -> T:
     """Return rank 0's value on every rank."""
     box = [value]
     dist.broadcast_object_list(box, src=0, device=torch.device("cpu"))

@@ -1,1 +1,0 @@
-from .markup import escape_controls as printable  # noqa # MOVED

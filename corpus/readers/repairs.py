@@ -1,1 +1,0 @@
-from .heuristics.repairs import FORMULA  # noqa # MOVED

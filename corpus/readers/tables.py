@@ -1,1 +1,0 @@
-from .delimited import DelimitedGrid  # noqa # MOVED

@@ -1,1 +1,0 @@
-from .attribution import explain_document  # noqa # MOVED

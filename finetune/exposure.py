@@ -1,3 +1,0 @@
-from .contamination import HeldOutPredictions as HeldOut  # noqa # MOVED
-from .contamination import SeenData as Exposure  # noqa # MOVED
-from .contamination import SplitRows as Rows  # noqa # MOVED

@@ -1,1 +1,0 @@
-from .method import SummarizationMethod as Summarization  # noqa # MOVED

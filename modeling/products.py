@@ -1,1 +1,0 @@
-from .ops import keyed_dropout as keyed_dropout  # MOVED

@@ -1,1 +1,0 @@
-from ..cli.models import publish  # noqa # MOVED

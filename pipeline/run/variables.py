@@ -1,1 +1,0 @@
-from ...core.stage import WORKER_ENVIRONMENT  # noqa # MOVED

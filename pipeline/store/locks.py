@@ -1,1 +1,0 @@
-from ...core.locks import Busy, locked  # noqa # MOVED

@@ -1,1 +1,0 @@
-from ..garbage import size_of  # noqa # MOVED

@@ -1,1 +1,0 @@
-from .privacy import shareable_settings as disclosed  # noqa # MOVED

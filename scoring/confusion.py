@@ -1,2 +1,0 @@
-from .resampling import RESAMPLES  # noqa # MOVED
-from .resampling import percentile_interval as interval  # noqa # MOVED

@@ -1,1 +1,0 @@
-from .classification import most_probable  # noqa # MOVED

@@ -1,1 +1,0 @@
-from ..corpus.labels.validation import validate_classes as check_classes  # noqa # MOVED
