@@ -40,7 +40,7 @@ from tuitbert.labelling.validation import ValidationSet
 from tuitbert.pipeline.api.labelling import DEFAULT_ENCODER
 from tuitbert.pipeline.hub.models import model_snapshot
 from tuitbert.scoring.calibration import reliability_diagram
-from tuitbert.scoring.classification import classification_scores
+from tuitbert.scoring.scorers import classification_scores
 from tuitbert.tasks.single_label import SingleLabel
 
 Variants = dict[str, list[Record]]

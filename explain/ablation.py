@@ -15,8 +15,7 @@ from ..inference.networks import Network
 from ..inference.neural import NeuralClassifier
 from ..modeling.classifiers import PooledClassifier
 from ..modeling.packing import Inspector
-from ..scoring.classification import confusion_matrix
-from ..scoring.scorer import ClassCounts
+from ..scoring.scorers import ClassCounts, confusion_matrix
 from ..tokenizer.encoding import Tokens
 
 MULTIPLY_ADD_BUDGET = 2e13  # for all the passes over the default sample

@@ -22,8 +22,8 @@ from ..inference.networks import Network, batches_by_length
 from ..inference.neural import NeuralClassifier
 from ..inference.summarizers.base import ExtractiveSummarizer
 from ..modeling.packing import Inspector
-from ..scoring.classification import most_probable
 from ..scoring.resampling import RESAMPLES, percentile_interval
+from ..scoring.scorers import most_probable
 from ..tokenizer.encoding import Tokens
 from ..tokenizer.words import Word, align_words, split_words
 from .ablation import Head, exposes_attention

@@ -1,10 +1,11 @@
 """The evaluator, through which every stored score passes. It leaves out the contaminated rows.
 
-Models, baselines and seeds all write their predictions to a folder, and are scored from there on the same rows.
+Models, baselines and seeds all write their predictions to a folder, and are scored from there on the same rows. The
+folder has an `id<TAB>label` file for each split and variant, as shared tasks require.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,12 +22,13 @@ from ..scoring.resampling import design_effect, widen_interval
 from ..tasks import TASKS
 from ..tasks.task import Prediction, Task
 from .contamination import LeftOut, Mask, evaluation_splits, fold_groups
-from .predictions import read_labels, seed_folder, write_labels, write_probabilities
 from .scores import BASELINES, CROSS_VALIDATION, by_variant
-from .splits import Columns, Splits, drawn_at_random, scored_rows
+from .splits import Columns, Splits, drawn_at_random, rows_by_variant, scored_rows
 
 # With fewer rows outside the majority class than this, even a good model may predict that class for all of them.
 MIN_MINORITY_ROWS = 10
+PREDICTIONS = "predictions"
+LEFT_OUT = "left_out.json"  # the numbers of the contaminated rows, which give no score, by split
 
 
 @dataclass(frozen=True)
@@ -169,3 +171,38 @@ def _summary(metrics: Metrics) -> Metrics:
         }
         for name, scores in metrics.items()
     }
+
+
+def seed_folder(predictions: Path, seed: int) -> Path:
+    return predictions / f"seed-{seed}"
+
+
+def write_probabilities(probabilities: NDArray, name: str, folder: Path) -> None:
+    np.save(folder / f"{name}.probabilities.npy", probabilities.astype(np.float32))
+
+
+def read_probabilities(name: str, folder: Path) -> NDArray[np.float64] | None:
+    file = folder / f"{name}.probabilities.npy"
+    return np.load(file).astype(np.float64) if file.exists() else None
+
+
+def write_labels(labels: Sequence[str], name: str, split: Columns, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, prefixes in _files(name, split, folder):
+        path.write_text("".join(f"{prefix}{labels[row]}\n" for row, prefix in prefixes.items()), encoding="utf-8")
+
+
+def read_labels(name: str, split: Columns, folder: Path) -> list[str]:
+    """Return the stored labels in the order of the split's rows."""
+    labels = [""] * len(split["text"])
+    for path, prefixes in _files(name, split, folder):
+        for (row, prefix), line in zip(prefixes.items(), path.read_bytes().decode().split("\n")[:-1], strict=True):
+            labels[row] = line.removeprefix(prefix)
+    return labels
+
+
+def _files(name: str, split: Columns, folder: Path) -> Iterator[tuple[Path, dict[int, str]]]:
+    """Yield each variant's file, with the prefix of the line of each of its rows."""
+    for variant, rows in rows_by_variant(split).items():
+        prefixes = {row: f"{split['id'][row] or number}\t" for number, row in enumerate(rows, 1)}
+        yield folder / f"{name}.{variant}.tsv", prefixes

@@ -12,8 +12,7 @@ from ..core.settings import with_defaults
 from ..core.stage import Metrics
 from ..tasks import TASKS
 from .contamination import LeftOut, SeenData, contaminated_rows, fold_groups, loosely_grouped_rows
-from .evaluation import Evaluator
-from .predictions import PREDICTIONS, seed_folder
+from .evaluation import PREDICTIONS, Evaluator, seed_folder
 from .scores import CROSS_VALIDATION
 from .splits import Splits, train_and_dev_rows
 

@@ -33,7 +33,7 @@ class Format:
 
 
 _DISTIL = "Make it the teacher of a classify stage, and export that student"
-TRANSFORMERS = Format(None, "tuitbert.inference.neural:NeuralClassifier", "tuitbert.inference.embedder:Embedder")
+TRANSFORMERS = Format(None, "tuitbert.inference.neural:NeuralClassifier", "tuitbert.inference.neural:Embedder")
 EXPORT = Format(
     None,
     "tuitbert.inference.exported:ExportedClassifier",

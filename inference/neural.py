@@ -1,23 +1,26 @@
-"""A classifier that is a `transformers` folder."""
+"""The classifier and the embedder of a `transformers` folder."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ..core.errors import UserError
 from ..modeling.classifiers import PooledClassifier
+from ..modeling.packing import mean_pool
 from ..tasks import TASKS, task_from_config
 from ..tasks.words import split_into_windows, word_logits
 from ..tokenizer.conventions import load_with_conventions
 from ..tokenizer.encoding import TextEncoder, Tokens
 from .classifier import Classifier, Contexts, Floats
 from .folders import load_config
-from .formats import config_of
-from .networks import Network, batches_by_length, load_classifier_model, max_input_length
+from .formats import TRANSFORMERS, config_of, format_of
+from .networks import Network, batches_by_length, classifier_from_encoder, load_classifier_model, max_input_length, pack
 
 
 def resolve_device(device: str | None) -> torch.device:
@@ -73,3 +76,27 @@ class NeuralClassifier(Classifier):
             logits = self.network.logits(sequences).double().numpy()
         order = [row for rows in batches_by_length(sequences, self.network.device) for row in rows]
         return logits, torch.cat(pooled)[torch.tensor(order).argsort()].double().numpy() if order else None
+
+
+class Embedder:
+    """Embeds a text as the mean of an encoder's final token states."""
+
+    def __init__(self, folder: Path, device: str | None = None, conventions: str = "auto", limit: int = 0) -> None:
+        """Load the encoder of any model. `limit` truncates texts to that many tokens, in place of its own length."""
+        if format_of(folder).embedder != TRANSFORMERS.embedder:
+            raise UserError(f"{folder} has no single encoder. Name an encoder, or a classifier fine-tuned from one.")
+        model = classifier_from_encoder(folder, labels=["", " "])  # its head is never used
+        self.tokenizer = load_with_conventions(folder, conventions)
+        self.model: PooledClassifier = model.model.to(resolve_device(device)).eval()
+        self.encoder, self.width = TextEncoder(self.tokenizer), self.model.classifier.in_features
+        self.max_length = min(limit or self.tokenizer.model_max_length, max_input_length(model))
+
+    @torch.no_grad()
+    def embed(self, texts: Sequence[str], contexts: Contexts = None) -> NDArray[np.float32]:
+        sequences, _ = self.encoder.sequences(texts, self.max_length, contexts)
+        weight = self.model.classifier.weight
+        vectors = weight.new_empty(len(texts), self.width)
+        for rows in batches_by_length(sequences, weight.device):
+            batch = pack([sequences[row] for row in rows], weight.device)
+            vectors[rows] = mean_pool(self.model.encoder(batch.with_all_outputs()), batch).float()
+        return vectors.cpu().numpy()

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from ..corpus.readers import Record
 from ..scoring.calibration import expected_accuracy
-from ..scoring.classification import classification_scores
 from ..scoring.domain_shift import domain_shift
+from ..scoring.scorers import classification_scores
 from .validation import ValidationSet, keys_of, texts_of
 
 Estimate = tuple[float, list[float]]  # an accuracy from 0 to 100, and its 95% interval

@@ -17,7 +17,7 @@ from ..core.progress import say
 from ..corpus.minhash import text_keys
 from ..corpus.readers import Record
 from ..finetune.contamination import SeenData
-from ..finetune.predictions import read_probabilities
+from ..finetune.evaluation import read_probabilities
 from ..finetune.splits import Splits, train_and_dev_rows
 from ..inference.classifier import Classifier
 

@@ -17,7 +17,7 @@ from ..core.errors import UserError
 from ..core.stage import Metrics
 from ..corpus.copies import has_duplicate_in
 from ..inference.networks import pack
-from ..scoring.classification import classification_scores
+from ..scoring.scorers import classification_scores
 from ..tokenizer.encoding import TextEncoder
 from .data.loader import IGNORE_INDEX, DataLoader
 from .research.memory import memory_usage

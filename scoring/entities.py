@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .metrics import TAGGING_METRICS
-from .scorer import Scorer
+from .scorers import Scorer
 
 OUTSIDE = "O"
 IGNORE_INDEX = -100  # The label id of a token that is left out of the loss and the metrics.

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ..scoring.classification import MultiLabelScorer
-from ..scoring.scorer import ClassCounts
+from ..scoring.scorers import ClassCounts, MultiLabelScorer
 from . import MULTI_LABEL
 from .task import Answer, Floats, LabelledTexts, LogitAdjustment, PredictionError, Task
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.errors import UserError
-from ..scoring.regression import RegressionScorer
+from ..scoring.scorers import RegressionScorer
 from . import REGRESSION, labels_in
 from .task import Answer, Floats, LabelledTexts, LogitAdjustment, PredictionError, Task
 

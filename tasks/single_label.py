@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..scoring.classification import ClassificationScorer, classification_scores, most_probable
-from ..scoring.scorer import Runs, SystemScores
+from ..scoring.scorers import ClassificationScorer, Runs, SystemScores, classification_scores, most_probable
 from . import SINGLE_LABEL
 from .task import Answer, Floats, LabelledTexts, Task
 

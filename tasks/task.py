@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..scoring.metrics import LOWER_IS_BETTER, round_significant
-from ..scoring.scorer import Runs, Scorer, SystemScores
+from ..scoring.scorers import Runs, Scorer, SystemScores
 from . import TASKS, labels_in
 
 if TYPE_CHECKING:

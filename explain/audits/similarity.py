@@ -16,8 +16,8 @@ from ...core.errors import UserError
 from ...core.stage import Metrics
 from ...core.stateless_random import random_bits
 from ...finetune.splits import rows_by_variant, train_and_dev_rows
-from ...inference.embedder import Embedder
 from ...inference.networks import batches_by_length, pack
+from ...inference.neural import Embedder
 from ...tokenizer.words import align_words
 from .base import AuditContext
 

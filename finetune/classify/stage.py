@@ -19,8 +19,7 @@ from ...scoring.domain import Domain
 from ...tasks.single_label import SingleLabel
 from ...tasks.task import LogitAdjustment
 from ..contamination import count_leaks
-from ..evaluation import Evaluator, is_constant, task_summary
-from ..predictions import LEFT_OUT, PREDICTIONS, read_probabilities
+from ..evaluation import LEFT_OUT, PREDICTIONS, Evaluator, is_constant, read_probabilities, task_summary
 from ..scores import CROSS_VALIDATION
 from ..splits import load_splits
 from .cross_validation import CrossValidation

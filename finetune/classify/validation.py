@@ -17,8 +17,7 @@ from ...inference.loading import load_classifier
 from ...tasks import TASKS
 from ...tasks.task import LogitAdjustment
 from ..contamination import SeenData, contaminated_rows
-from ..evaluation import Evaluator
-from ..predictions import seed_folder
+from ..evaluation import Evaluator, seed_folder
 from ..scores import CROSS_VALIDATION
 from ..splits import Splits, manifest_of, rows_by_variant
 from .distillation import pseudo_labelled_examples

@@ -8,7 +8,7 @@ from ...core.errors import UserError
 from ...core.progress import say
 from ...corpus.labels.formatting import load_prediction
 from ...corpus.settings import WHOLE_SPLIT
-from ...finetune.predictions import PREDICTIONS, read_labels, seed_folder
+from ...finetune.evaluation import PREDICTIONS, read_labels, seed_folder
 from ...finetune.scores import BASELINES, CROSS_VALIDATION, remarks
 from ...finetune.splits import Columns, load_splits, scored_rows, train_and_dev_rows
 from ...inference.classifier import Classifier

@@ -13,7 +13,7 @@ from ...core.privacy import common_terms, find_personal, mask_personal
 from ...corpus.labels.formatting import load_prediction
 from ...explain.highlighting import attribution_methods
 from ...explain.settings import TEXTS_FILE
-from ...finetune.predictions import PREDICTIONS, read_labels, read_probabilities
+from ...finetune.evaluation import PREDICTIONS, read_labels, read_probabilities
 from ...finetune.scores import CROSS_VALIDATION, scores_in
 from ...finetune.splits import load_split, load_splits, rows_by_variant, train_and_dev_rows
 from ...tasks import TASKS

@@ -35,7 +35,7 @@ def checked_record(found: Artifact | Checkpoint | Work, store: Store | None = No
 
 def contaminated_rows_of(model: Artifact, store: Store) -> "LeftOut":
     """Return, by split, the rows that a classifier had been trained on when it made its stored predictions."""
-    from ...finetune.predictions import LEFT_OUT, PREDICTIONS
+    from ...finetune.evaluation import LEFT_OUT, PREDICTIONS
 
     if _needs_rescoring(model):
         return _rescored(model, store.root)["left_out"]
@@ -88,7 +88,7 @@ def _seen_data(model: Artifact | Checkpoint, store: Store) -> "SeenData":
 def _held_out(model: Artifact | Checkpoint, store: Store) -> "HeldOutPredictions | None":
     """Return a classifier's stored predictions on dev or out of fold. An export has those of its source."""
     from ...finetune.contamination import HeldOutPredictions
-    from ...finetune.predictions import PREDICTIONS
+    from ...finetune.evaluation import PREDICTIONS
 
     if model.record["kind"] == "export":
         source = _export_source(model, store)

@@ -18,7 +18,7 @@ from ...core.array_cache import ArrayCache
 from ...core.distributed import Hardware
 from ...core.progress import say
 from ...core.stage import Context
-from ...inference.embedder import Embedder
+from ...inference.neural import Embedder
 from ...modeling.config import EncoderConfig
 from ...modeling.heads import PretrainingModel
 from ...modeling.packing import Integers, mean_pool

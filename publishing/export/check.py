@@ -14,9 +14,9 @@ from ...finetune.contamination import SeenData, contaminated_rows
 from ...finetune.evaluation import Evaluator, task_summary
 from ...finetune.splits import Columns, Splits, load_split
 from ...inference.classifier import Classifier
-from ...inference.embedder import Embedder
 from ...inference.exported import ExportedEmbedder
 from ...inference.loading import load_classifier
+from ...inference.neural import Embedder
 from ...scoring.metrics import LOWER_IS_BETTER, title
 from ...tasks.task import Task
 from ..usage import AWKWARD_TWEETS

@@ -15,13 +15,12 @@ from ...core.privacy import without_paths
 from ...core.progress import say
 from ...core.stage import Context, Metrics
 from ...finetune.contamination import SeenData
-from ...inference.embedder import Embedder
 from ...inference.exported import EMBEDDING, INPUTS, LOGITS, STATES, VECTORS
 from ...inference.folders import with_v4_keys
 from ...inference.formats import CONFIG, GRAPH, config_of, format_of, role_of
 from ...inference.loading import load_classifier
 from ...inference.networks import label_maps
-from ...inference.neural import NeuralClassifier
+from ...inference.neural import Embedder, NeuralClassifier
 from ...modeling.families import FAMILIES, parse_encoder_config
 from ...tasks import task_from_config
 from ...tokenizer.serialization import GENERIC_CLASS, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE

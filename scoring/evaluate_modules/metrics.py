@@ -11,10 +11,9 @@ from datasets import Features, List, Value
 from numpy.typing import NDArray
 
 from ...core.errors import UserError
-from ..classification import ClassificationScorer, MultiLabelScorer
 from ..entities import IGNORE_INDEX, OUTSIDE, EntityScorer, are_entity_tags, entity_type
-from ..regression import RegressionScorer
 from ..rouge import KINDS, SummaryScores
+from ..scorers import ClassificationScorer, MultiLabelScorer, RegressionScorer
 
 # Ids are taken as floats and then checked, because `evaluate` would silently truncate a probability to an integer.
 TEXT, NUMBER = Value("string"), Value("float64")

@@ -22,7 +22,7 @@ from tuitbert.corpus.settings import DatasetSettings
 from tuitbert.finetune.classify import stage
 from tuitbert.finetune.classify.selection import expected_best, sample_trials, trial_settings
 from tuitbert.finetune.classify.settings import ClassifySettings
-from tuitbert.scoring.classification import classification_scores
+from tuitbert.scoring.scorers import classification_scores
 from tuitbert.tokenizer.serialization import load_tokenizer
 
 

@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from reference import pretraining_values
 from support import ENCODER, context_in, forget_process_groups, json_lines, merged, run_recipe, run_stage, trained
 from tuitbert.core.distributed import init_distributed
-from tuitbert.inference.embedder import Embedder
+from tuitbert.inference.neural import Embedder
 from tuitbert.pipeline.report import curves
 from tuitbert.pipeline.report.page import render
 from tuitbert.pipeline.report.runs import collect_runs

@@ -11,8 +11,8 @@ import torch
 
 import tuitbert
 from tuitbert import UserError
-from tuitbert.scoring.classification import classification_scores
 from tuitbert.scoring.rouge import SummaryScores
+from tuitbert.scoring.scorers import classification_scores
 from tuitbert.tasks.multi_label import MultiLabel
 from tuitbert.tasks.regression import Regression
 from tuitbert.tasks.tagging import Tagging

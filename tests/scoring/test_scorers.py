@@ -11,11 +11,10 @@ from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_su
 
 from tuitbert import UserError
 from tuitbert.scoring.agreement import annotator_agreement
-from tuitbert.scoring.classification import ClassificationScorer, MultiLabelScorer, classification_scores
 from tuitbert.scoring.entities import EntityScorer
 from tuitbert.scoring.metrics import format_score
-from tuitbert.scoring.regression import RegressionScorer
 from tuitbert.scoring.resampling import holm
+from tuitbert.scoring.scorers import ClassificationScorer, MultiLabelScorer, RegressionScorer, classification_scores
 from tuitbert.tasks.tagging import Tagging
 
 TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]

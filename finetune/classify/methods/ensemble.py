@@ -13,7 +13,7 @@ from ....tasks import task_from_config
 from ....tasks.task import Floats, LogitAdjustment
 from ....tokenizer.conventions import copy_conventions
 from ...contamination import SeenData
-from ...predictions import read_probabilities
+from ...evaluation import read_probabilities
 from ...splits import Splits, train_and_dev_rows
 from ..examples import Examples
 from ..settings import EnsembleSettings

@@ -15,10 +15,9 @@ from transformers import PreTrainedModel
 
 from ....core.stage import Metrics
 from ....inference.classifier import Contexts, Floats
-from ....inference.embedder import Embedder
 from ....inference.folders import load_config, save_classifier, save_tokenizer
 from ....inference.networks import classifier_from_encoder, label_maps, load_classifier_model
-from ....inference.neural import output_layer
+from ....inference.neural import Embedder, output_layer
 from ....scoring.domain import centre_and_normalise
 from ....tasks import SINGLE_LABEL
 from ....tasks.task import LogitAdjustment, Task
