@@ -12,10 +12,11 @@ from .scoring.evaluate_modules import metric_path
 if TYPE_CHECKING:
     from .pipeline.api.cluster import Submission, SubmittedJob, submit
     from .pipeline.api.comparing import compare
+    from .pipeline.api.exporting import Export, export
     from .pipeline.api.labelling import LabelIssue, Share, Suggestion, Suggestions, TrainedModel, shares, suggest, train
     from .pipeline.api.models import Model, Prediction, Result, Span, Summary, load
     from .pipeline.api.predicting import OutputFile, predict, summarize
-    from .pipeline.api.publishing import Export, Publication, export, publish
+    from .pipeline.api.publishing import Publication, publish
     from .pipeline.api.recipes import PlannedStage, run
     from .pipeline.api.scoring import Scores, score
     from .pipeline.api.tables import Comparison, ComparisonRow, SuiteComparison
@@ -37,7 +38,8 @@ _MODULES = {
     "labelling": ("LabelIssue", "Share", "Suggestion", "Suggestions", "TrainedModel", "shares", "suggest", "train"),
     "models": ("Model", "Prediction", "Result", "Span", "Summary", "load"),
     "predicting": ("OutputFile", "predict", "summarize"),
-    "publishing": ("Export", "Publication", "export", "publish"),
+    "exporting": ("Export", "export"),
+    "publishing": ("Publication", "publish"),
     "recipes": ("PlannedStage", "run"),
     "scoring": ("Scores", "score"),
     "tables": ("Comparison", "ComparisonRow", "SuiteComparison"),

@@ -38,7 +38,7 @@ from tuitbert.labelling.quantifiers import LabelledSample, adjusted_count, predi
 from tuitbert.labelling.recipe import classifier_stage, sentiment_phrases
 from tuitbert.labelling.validation import ValidationSet
 from tuitbert.pipeline.api.labelling import DEFAULT_ENCODER
-from tuitbert.pipeline.hub.models import model_snapshot
+from tuitbert.pipeline.hub import model_snapshot
 from tuitbert.scoring.calibration import reliability_diagram
 from tuitbert.scoring.scorers import classification_scores
 from tuitbert.tasks.single_label import SingleLabel

@@ -9,7 +9,7 @@ from ..core.errors import UserError
 from ..finetune.classify.settings import ClassifySettings
 from ..pretrain.planning import continued_config
 from ..pretrain.settings import PretrainSettings, default_pretrained_lr
-from .hub.cache import PREFIX
+from .hub import PREFIX
 
 Values = dict[str, Any]
 

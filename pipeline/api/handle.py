@@ -8,7 +8,7 @@ from ...core.errors import UserError
 from ...core.progress import say
 from ...inference.formats import config_of, role_of
 from ...tasks import SINGLE_LABEL, task_name
-from ..hub.cache import PREFIX
+from ..hub import PREFIX
 from ..run.inputs import model_source
 from ..store.integrity import require_intact
 from ..store.scores import seen_data_at

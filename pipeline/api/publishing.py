@@ -1,162 +1,37 @@
-"""Handing a model on: exporting it to a folder, and publishing it to the hub."""
+"""Publishing a model: staging its files, checking them, writing the model card, and uploading."""
 
-import shutil
+import re
 import tempfile
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
 
-from pydantic import ValidationError
-
-from ...core.errors import UserError
-from ...core.files import files_under, sync_and_checksum, write_json
-from ...core.outputs import Output
-from ...core.stage import Context
-from ...inference.formats import CONFIG, DOMAIN, ORIGINAL_WEIGHTS
-from ...publishing.export.settings import ExportSettings
-from ...publishing.licences import UNKNOWN_LICENCE
-from ..hub.publishing import Publication, publish_model
-from ..report.headlines import headline
-from ..run.build import Build
-from ..run.inputs import Source, stored_source
-from ..run.recipe import Stage
-from ..run.runner import open_record, versions
-from ..store.integrity import require_intact
-from ..store.lineage import nearest_ancestor
-from ..store.store import FORMAT_VERSION, MANIFEST, Artifact, Store, Work
-from .handle import ModelHandle
-from .inputs import PathLike, as_path, as_paths
-from .models import ModelLike, Result, model_name, resolve_model, store_of
-from .outputs import require_not_an_input, require_writable_place
+from ...core.errors import Failure, UserError, did_you_mean
+from ...core.files import files_under, json_digest
+from ...core.progress import say, warn
+from ...corpus.readers import read_text
+from ...finetune.scores import CONSTANT_PREDICTIONS
+from ...inference.formats import is_export
+from ...publishing.files import prepare_upload, publishable_role
+from ...publishing.licences import LICENCES, UNKNOWN_LICENCE
+from ..run.inputs import Source, model_source
+from ..store.integrity import problems_in
+from ..store.lineage import ancestors
+from ..store.scores import checked_record, predicts_a_constant
+from ..store.store import Artifact, Checkpoint, artifact_at
+from .inputs import PathLike, as_paths
+from .models import ModelLike, model_name, store_of
 
 
 @dataclass(frozen=True)
-class Export:
-    """An exported model. It is path-like, so every function that takes a model takes it too.
+class Publication:
+    """What `publish` uploaded, or after a dry run would upload."""
 
-    Attributes:
-        path: Its folder.
-        metrics: The export stage's metrics. `check` has its agreement with the source, and both scores.
-        headline: The main metrics in one line.
-    """
-
-    path: Path
-    metrics: dict[str, Any] = field(repr=False)
-    headline: str
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-
-def export(
-    model: ModelLike,
-    output: PathLike,
-    *,
-    precision: Literal["fp32", "int8"] = "fp32",
-    corpus: str | Result | None = None,
-    data: str | Result | None = None,
-    max_loss: float | None = None,
-    min_agreement: float | None = None,
-    force: bool = False,
-    store: PathLike | None = None,
-) -> Export:
-    """Export a classifier or an encoder to ONNX, check it against the original, and write it to a folder.
-
-    This runs the `export` stage outside any recipe. Nothing is added to the store.
-
-    Args:
-        model: A REF, a folder, `hub:org/name`, a `Model` or a `Result`.
-        output: The folder to write. It may hold an earlier export, and nothing else.
-        precision: `int8` takes a quarter of the space.
-        corpus: The REF of a corpus. The vocabulary is trimmed to the pieces that it uses.
-        data: The REF of a dataset or corpus to check on. Default: the one that the model was trained on.
-        max_loss: Fail if the dev score falls by more points than this. Default: the stage's.
-        min_agreement: Fail if the agreement with the original, from 0 to 100, is lower. Default: the stage's.
-        force: Write into a folder that holds other files, replacing those with the names of the export's.
-        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
-
-    Returns:
-        An `Export`, with the results of the check.
-
-    Raises:
-        Failure: The check failed. The folder is then left as it was.
-    """
-    folder, handle = as_path(output, "output"), resolve_model(model, store)
-    options = {"precision": precision, "max_loss": max_loss, "min_agreement": min_agreement}
-    options |= {"corpus": corpus and model_name(corpus), "data": data and model_name(data)}
-    build = _export_build(folder.resolve().name, handle, options)
-    _check_folder(folder, build.sources["model",][0].path, force)
-    with tempfile.TemporaryDirectory(prefix="tuitbert-") as temporary:
-        exported = _run_export(build, handle, Work(Path(temporary)))
-        _copy_export(exported.folder, folder, force)
-    written = Artifact(folder.absolute())
-    return Export(written.folder, written.record["metrics"], headline(written))
-
-
-def _export_build(name: str, model: ModelHandle, options: dict[str, Any]) -> Build:
-    """Return the export stage with its inputs, as a recipe's plan would find them."""
-    if model.source is None or model.source.kind not in (None, "classify", "pretrain"):
-        raise UserError(f"{model.label} cannot be exported. Name a neural classifier or a pretrained encoder.")
-    given = {key: value for key, value in options.items() if value is not None}
-    try:
-        # Only the last part of a folder's path is recorded, because the manifest is handed on.
-        settings = ExportSettings(model=Path(model.name).name, **given)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise UserError(f"{problem['loc'][0]} {problem['msg'].removeprefix('Input ')}.") from None
-    sources = {"model": model.source}
-    if settings.corpus:
-        sources["corpus"] = _stored_input(model.store, "--corpus", settings.corpus, ("corpus",))
-    inherited = nearest_ancestor(model.store, [model.source.record], ("dataset", "corpus"))
-    if data := settings.data or (inherited and inherited.ref):
-        sources["data"] = _stored_input(model.store, "--data", data, ("dataset", "corpus"))
-    return Build(Stage(name, "export", settings), {(key,): [source] for key, source in sources.items()}, [])
-
-
-def _stored_input(store: Store, flag: str, ref: str, kinds: tuple[str, ...]) -> Source:
-    found = store.resolve(ref)
-    if found.record["kind"] not in kinds:
-        raise UserError(f"{flag}: {found.ref} is of kind {found.record['kind']}, and this takes {' or '.join(kinds)}.")
-    require_intact(store, found, thoroughly=True)
-    return stored_source(found)
-
-
-def _check_folder(folder: Path, source: Path, force: bool) -> None:
-    """Refuse a folder that is the model's own, or without `force` one that holds any of the user's files."""
-    require_not_an_input(folder / CONFIG, str(folder), [source / CONFIG])
-    require_writable_place(folder)
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file, and an export is a folder. Choose another name.")
-    if not force:
-        for path in folder.rglob("*"):
-            Output(path).require_overwritable()
-
-
-def _run_export(build: Build, model: ModelHandle, work: Work) -> Artifact:
-    """Run the stage in this process. Its manifest lets `score` and `compare` tell what the model was trained on."""
-    from ...publishing.export.stage import run
-
-    record, settings = open_record(build, work), ExportSettings(**build.located_settings())
-    work.output.mkdir()
-    seen_data = {settings.model: model.seen_data.model_dump(mode="json")}
-    metrics = run(settings, Context(build.stage.name, work.folder, work.output, seen_data=seen_data))
-    ending = {"metrics": metrics, "environment": versions(), "files": sync_and_checksum(work.output)}
-    write_json(work.output / MANIFEST, {"format_version": FORMAT_VERSION} | record | ending)
-    return Artifact(work.output)
-
-
-def _copy_export(source: Path, folder: Path, force: bool) -> None:
-    """Copy every file as a draft, and only then give the drafts their names."""
-    files = files_under(source)
-    with ExitStack() as drafts:
-        for name, file in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, drafts.enter_context(Output(folder / name, force).atomic_write()))
-    # If an earlier model left one of these, it would be loaded as part of this one.
-    for name in {DOMAIN, ORIGINAL_WEIGHTS} - files.keys():
-        Output(folder / name, force).require_overwritable()
-        (folder / name).unlink(missing_ok=True)
+    repo_id: str
+    tags: list[str]
+    sizes: dict[str, int]  # the bytes of each file, by name
+    card: str = field(repr=False)  # in Markdown
+    commit: str | None = None  # None after a dry run
 
 
 def publish(
@@ -173,30 +48,86 @@ def publish(
 ) -> Publication:
     """Check that a model works without tuitbert, and upload it to the Hugging Face Hub with a generated model card.
 
-    No other function uploads anything. The token comes from `hf auth login` or HF_TOKEN.
-
-    Args:
-        model: A classifier, summarizer, encoder or export: a REF, a folder, a `Model` or a `Result`.
-        repo_id: The repository, such as `my-lab/tass`.
-        public: Let anyone see it. A new repository is otherwise private.
-        tag: A tag for the commit, beside those of the version and the fingerprint.
-        license: The hub's name for the licence, such as `cc-by-4.0`.
-        notes: A Markdown file to add to the card.
-        dry_run: Run the check and make the card, but send nothing.
-        force: Allow a model that always gives one answer, moving a tag, and replacing or exposing others' files.
-        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
-
-    Returns:
-        A `Publication`, with the card, the files' sizes and the commit.
+    No other function uploads anything. The token comes from `hf auth login` or HF_TOKEN, and a new repository is
+    private unless `public` is set. `notes` is a Markdown file to add to the card. `force` allows a model that always
+    gives one answer, moving a tag, and replacing or exposing others' files.
     """
-    return publish_model(
-        store_of(model, store),
-        model_name(model),
-        repo_id,
-        public=public,
-        tag=tag,
-        licence=license,
-        notes=as_paths(notes)[0] if notes else None,
-        dry_run=dry_run,
-        force=force,
-    )
+    from ...publishing.card import Card
+    from ...publishing.retries import require_token, with_retries
+    from ...publishing.upload import COMMIT_TITLE, Upload
+
+    _check_names(repo_id, tag, license)
+    opened, notes = store_of(model, store), as_paths(notes)[0] if notes else None
+    source = model_source(opened, model_name(model), Path.cwd())
+    say(f"Using {source.label}")
+    if (found := source.stored) and (problems := problems_in(opened, found)):
+        raise Failure(f"{source.label} is damaged ({problems[0]}), and was not published.")
+    role = publishable_role(source.path, source.label)
+    if not force and predicts_a_constant(source.path, opened):
+        raise UserError(
+            f"{source.label} is of no use: {CONSTANT_PREDICTIONS}. Train it further, or publish it with --force."
+        )
+    if not dry_run:
+        require_token()
+    if public and license == UNKNOWN_LICENCE:
+        warn("the card names no licence, so nobody will know what they may do with the model. Add --license.")
+    lineage = list(map(checked_record, [found, *ancestors(opened, found.record["inputs"])])) if found else []
+    own_tags = _version_tags(source)
+    # Only the first tag must be free, because a rebuilt stage has a new version and its old fingerprint.
+    tags = [tag, *own_tags] if tag else own_tags
+
+    from ...publishing.check import check_usage
+
+    with tempfile.TemporaryDirectory(prefix="tuitbert-") as temporary:
+        folder = Path(temporary)
+        prepare_upload(source.path, folder)
+        difference = check_usage(source.path, folder, role, repo_id)
+        library = "ONNX Runtime" if is_export(folder) else "Stock transformers"
+        say(f"{library}, with the card's code, agrees with tuitbert to {difference:.0e}.")
+        card = str(Card(folder, role, repo_id, lineage, license, read_text(notes) if notes else ""))
+        (folder / "README.md").write_text(card, "utf-8")
+        upload = Upload(folder, repo_id, public, tags[:1], tags[1:], COMMIT_TITLE.format(", ".join(own_tags)), force)
+        sizes = {name: path.stat().st_size for name, path in files_under(folder).items()}
+        publication = Publication(repo_id, tags, sizes, card)
+        if dry_run:
+            return publication
+        commit = with_retries(upload.attempt, repo_id)
+    _mark_as_published(source)
+    say("Published, and the hub's files were checked." if upload.committed else "The hub already has these files.")
+    return replace(publication, repo_id=upload.repo_id, tags=upload.placed, commit=commit)
+
+
+def _mark_as_published(source: Source) -> None:
+    """Mark the model's artifact as published, so that `gc` keeps it."""
+    run = source.stored.run if isinstance(source.stored, Checkpoint) else source.stored or artifact_at(source.path)
+    if isinstance(run, Artifact):
+        with suppress(OSError):  # The store may be read-only.
+            run.published_marker.touch()
+
+
+def _version_tags(source: Source) -> list[str]:
+    """Return the tags that identify a model: its version and fingerprint, or for a folder its content hash."""
+    if (found := source.stored) is None:
+        return [f"content-{json_digest(source.record['content'])[:12]}"]
+    fingerprint = f"fingerprint-{found.record['fingerprint'][:12]}"
+    if isinstance(found, Checkpoint):
+        return [f"{fingerprint}-{found.folder.name}"]
+    return [f"v{found.version}", fingerprint]
+
+
+def _check_names(repo_id: str, tag: str | None, licence: str) -> None:
+    from huggingface_hub.utils import validate_repo_id
+
+    try:
+        validate_repo_id(repo_id)
+    except ValueError as error:
+        raise UserError(f"'{repo_id}' cannot name a repository. {error}") from None
+    if repo_id.count("/") != 1:
+        raise UserError(f"Write the repository with its owner, as in my-lab/{repo_id}.")
+    if tag is not None and (not re.fullmatch(r"\w+([.+-]\w+)*", tag) or tag == "main"):
+        raise UserError(f"'{tag}' cannot be a tag. Use letters and digits, joined by '.', '-' or '_'.")
+    if licence not in LICENCES:
+        remedy = "For one that it lacks, write other and give the terms with --notes"
+        raise UserError(
+            f"'{licence}' is not the hub's name for a licence. {did_you_mean(licence.lower(), LICENCES)} {remedy}."
+        )

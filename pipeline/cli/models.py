@@ -7,7 +7,7 @@ from rich.filesize import decimal
 from typer import Argument, Option
 
 from ...core.progress import say
-from ..api import comparing, publishing
+from ..api import comparing, exporting, publishing
 from ..api.inputs import Assignments
 from .options import SetOption, StoreOption
 from .printing import print_table
@@ -62,7 +62,7 @@ def export(
     store: StoreOption = None,
 ) -> None:
     """Export a model to a folder for ONNX Runtime, and check it against the original."""
-    exported = publishing.export(
+    exported = exporting.export(
         model,
         output,
         precision=precision,

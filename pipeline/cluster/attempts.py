@@ -18,7 +18,7 @@ from ...core.progress import PROGRESS_FILE, format_duration, say, warn
 from ...core.settings import Files, Input, Resources
 from ...slurm.allocation import attempt_name, restarts, this_task
 from ...slurm.script import AGAIN, DONE, HUNG, REQUEUE
-from ..hub.cache import PREFIX
+from ..hub import PREFIX
 from ..run.hangs import HANG_REPORT
 from ..run.launch import Placement, StopRequests, as_slurm_task, launch, on_this_machine
 from ..run.plan import Decision, Plan

@@ -16,7 +16,7 @@ from ...slurm import client
 from ...slurm.client import JobId
 from ...slurm.script import ARRAY_SCRIPT, SCRIPT, JobSpec, render
 from ...slurm.site import Site
-from ..hub.cache import offline_environment
+from ..hub import offline_environment
 from ..run.build import Build
 from ..run.plan import Plan
 from ..run.runner import require_consent

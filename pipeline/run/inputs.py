@@ -8,9 +8,7 @@ from typing import Any
 from ...core.errors import UserError
 from ...core.files import json_digest
 from ...inference.formats import GRAPH, is_export
-from ..hub.cache import PREFIX
-from ..hub.datasets import DatasetName, data_snapshot
-from ..hub.models import model_snapshot
+from ..hub import PREFIX, DatasetName, data_snapshot, model_snapshot
 from ..store.integrity import sha256_of
 from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, manifest_in
 

@@ -10,7 +10,7 @@ from ...core.progress import format_duration
 from ...core.settings import Files, Input, with_defaults
 from ...pretrain.checkpoint_index import list_checkpoints
 from ..hooks import InvalidSetting, PlannedInput
-from ..hub.cache import PREFIX
+from ..hub import PREFIX
 from ..kinds import KINDS
 from ..store.integrity import require_intact
 from ..store.lineage import nearest_ancestor

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from ...core.errors import UserError, did_you_mean
 from ...core.settings import Files, Input, Names, Seed, Settings, StageSettings, with_defaults
 from ...corpus.readers.archives import data_files
-from ..hub.cache import PREFIX
+from ..hub import PREFIX
 from ..kinds import KINDS
 from ..store.store import NAME
 from .document import Document, Key

@@ -19,7 +19,7 @@ import tuitbert
 from support import Project
 from tuitbert.core.arrow import ArrowShards
 from tuitbert.core.errors import UserError
-from tuitbert.pipeline.hub.datasets import DatasetName, select_files
+from tuitbert.pipeline.hub import DatasetName, select_files
 
 COMMIT = "c0ffee" + "0" * 34
 

@@ -10,7 +10,7 @@ from huggingface_hub import HfApi, get_token
 import warm
 from hub import PUBLIC_HUB, Hub, Repository, public_model, stand_in
 from support import ROOT
-from tuitbert.pipeline.hub.models import model_snapshot
+from tuitbert.pipeline.hub import model_snapshot
 
 AIM = "import json, huggingface_hub as hub; print(json.dumps([hub.HfApi().endpoint, hub.get_token()]))"
 

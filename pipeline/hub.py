@@ -1,4 +1,8 @@
-"""Data sets named `hub:org/name[@revision][/path]`. Their files are downloaded, and no loading script is run."""
+"""Downloads from the Hugging Face Hub.
+
+A model is named `hub:org/name[@revision]`, and a data set `hub:org/name[@revision][/path]`. Only files are downloaded,
+and no loading script is run.
+"""
 
 import glob
 import re
@@ -7,16 +11,42 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from ...core.errors import UserError, did_you_mean
-from ...core.files import files_under
-from .cache import PREFIX, download_error
+from ..core.errors import UserError, did_you_mean
+from ..core.files import files_under
+from ..inference.formats import GRAPH, is_export
 
+PREFIX = "hub:"
+
+_TEXT_FILES = ["*.json", "*.txt", "*.model", "*.codes"]
+_WEIGHTS = (["model*.safetensors"], ["pytorch_model*.bin"])  # in order of preference
 _NAME = re.compile(rf"{PREFIX}(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<revision>[^/]+))?(?:/(?P<path>.*))?")
 _DATA_FILE = re.compile(r"\.(parquet|jsonl?|[ct]sv|txt|xml|xlsx|zip|tar)(\.(gz|bz2|xz|zst))?$")
 _METADATA_FILE = re.compile(
     r"(^|/)(\.|dataset_(infos?|dict)\.json$|(readme|licen[cs]e|requirements)\.txt$)", re.IGNORECASE
 )
 _SPLIT_WORDS = {"train": "train|training", "dev": "dev|val|valid|validation", "test": "test|testing"}
+
+
+def model_snapshot(model: str, weights: bool) -> Path:
+    """Download a model, or only its config and tokenizer, and return its cached folder, named after its commit."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    repo, _, revision = model.removeprefix(PREFIX).partition("@")
+    disable_progress_bars()
+    try:
+        for patterns in _WEIGHTS if weights else ([],):
+            wanted = [*_TEXT_FILES, *patterns]
+            folder = Path(
+                snapshot_download(repo, revision=revision or None, allow_patterns=wanted, ignore_patterns="*/*")
+            )
+            if weights and is_export(folder):
+                return Path(snapshot_download(repo, revision=folder.name, allow_patterns=[GRAPH]))
+            if all(any(folder.glob(pattern)) for pattern in patterns):
+                return folder
+    except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
+        raise _download_error(model, error) from error
+    raise UserError(f"{model} has no PyTorch weights.")
 
 
 @dataclass(frozen=True)
@@ -58,7 +88,7 @@ def data_snapshot(name: DatasetName, split: str, fetch: bool) -> tuple[Path, lis
             files = select_files(name, _cached_listing(name, folder), split)
             if all((folder / file).is_file() for file in files):
                 return folder, files
-        raise download_error(str(name), error) from error
+        raise _download_error(str(name), error) from error
     files = select_files(name, sorted(file.rfilename for file in info.siblings or []), split)
     if not fetch:
         return Path(str(info.sha)), files
@@ -66,7 +96,7 @@ def data_snapshot(name: DatasetName, split: str, fetch: bool) -> tuple[Path, lis
         wanted = list(map(glob.escape, files))
         folder = Path(snapshot_download(name.repo, repo_type="dataset", revision=name.revision, allow_patterns=wanted))
     except Exception as error:
-        raise download_error(str(name), error) from error
+        raise _download_error(str(name), error) from error
     return folder, files
 
 
@@ -119,3 +149,16 @@ def _split_of(file: str) -> str | None:
         split for split, words in _SPLIT_WORDS.items() if re.search(rf"(?<![a-z])({words})(?![a-z])", file.lower())
     )
     return next(found, None)
+
+
+def _download_error(name: str, error: Exception) -> UserError:
+    reason = str(error.__cause__ or error).strip().partition("\n")[0]
+    remedy = "Check the name and the network, and run `hf auth login` if it is private."
+    return UserError(f"{name} could not be fetched ({reason}). {remedy}")
+
+
+def offline_environment() -> dict[str, str]:
+    """Return the variables with which a compute node finds, offline, what was downloaded here."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return {"HF_HUB_CACHE": str(Path(HF_HUB_CACHE).absolute()), "HF_HUB_OFFLINE": "1"}

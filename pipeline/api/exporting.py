@@ -1,0 +1,157 @@
+"""Exporting a model to a folder, outside any recipe."""
+
+import shutil
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from ...core.errors import UserError
+from ...core.files import files_under, sync_and_checksum, write_json
+from ...core.outputs import Output
+from ...core.stage import Context
+from ...inference.formats import CONFIG, DOMAIN, ORIGINAL_WEIGHTS
+from ...publishing.export.settings import ExportSettings
+from ..report.headlines import headline
+from ..run.build import Build
+from ..run.inputs import Source, stored_source
+from ..run.recipe import Stage
+from ..run.runner import open_record, versions
+from ..store.integrity import require_intact
+from ..store.lineage import nearest_ancestor
+from ..store.store import FORMAT_VERSION, MANIFEST, Artifact, Store, Work
+from .handle import ModelHandle
+from .inputs import PathLike, as_path
+from .models import ModelLike, Result, model_name, resolve_model
+from .outputs import require_not_an_input, require_writable_place
+
+
+@dataclass(frozen=True)
+class Export:
+    """An exported model. It is path-like, so every function that takes a model takes it too.
+
+    Attributes:
+        path: Its folder.
+        metrics: The export stage's metrics. `check` has its agreement with the source, and both scores.
+        headline: The main metrics in one line.
+    """
+
+    path: Path
+    metrics: dict[str, Any] = field(repr=False)
+    headline: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def export(
+    model: ModelLike,
+    output: PathLike,
+    *,
+    precision: Literal["fp32", "int8"] = "fp32",
+    corpus: str | Result | None = None,
+    data: str | Result | None = None,
+    max_loss: float | None = None,
+    min_agreement: float | None = None,
+    force: bool = False,
+    store: PathLike | None = None,
+) -> Export:
+    """Export a classifier or an encoder to ONNX, check it against the original, and write it to a folder.
+
+    This runs the `export` stage outside any recipe. Nothing is added to the store.
+
+    Args:
+        model: A REF, a folder, `hub:org/name`, a `Model` or a `Result`.
+        output: The folder to write. It may hold an earlier export, and nothing else.
+        precision: `int8` takes a quarter of the space.
+        corpus: The REF of a corpus. The vocabulary is trimmed to the pieces that it uses.
+        data: The REF of a dataset or corpus to check on. Default: the one that the model was trained on.
+        max_loss: Fail if the dev score falls by more points than this. Default: the stage's.
+        min_agreement: Fail if the agreement with the original, from 0 to 100, is lower. Default: the stage's.
+        force: Write into a folder that holds other files, replacing those with the names of the export's.
+        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
+
+    Returns:
+        An `Export`, with the results of the check.
+
+    Raises:
+        Failure: The check failed. The folder is then left as it was.
+    """
+    folder, handle = as_path(output, "output"), resolve_model(model, store)
+    options = {"precision": precision, "max_loss": max_loss, "min_agreement": min_agreement}
+    options |= {"corpus": corpus and model_name(corpus), "data": data and model_name(data)}
+    build = _export_build(folder.resolve().name, handle, options)
+    _check_folder(folder, build.sources["model",][0].path, force)
+    with tempfile.TemporaryDirectory(prefix="tuitbert-") as temporary:
+        exported = _run_export(build, handle, Work(Path(temporary)))
+        _copy_export(exported.folder, folder, force)
+    written = Artifact(folder.absolute())
+    return Export(written.folder, written.record["metrics"], headline(written))
+
+
+def _export_build(name: str, model: ModelHandle, options: dict[str, Any]) -> Build:
+    """Return the export stage with its inputs, as a recipe's plan would find them."""
+    if model.source is None or model.source.kind not in (None, "classify", "pretrain"):
+        raise UserError(f"{model.label} cannot be exported. Name a neural classifier or a pretrained encoder.")
+    given = {key: value for key, value in options.items() if value is not None}
+    try:
+        # Only the last part of a folder's path is recorded, because the manifest is handed on.
+        settings = ExportSettings(model=Path(model.name).name, **given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UserError(f"{problem['loc'][0]} {problem['msg'].removeprefix('Input ')}.") from None
+    sources = {"model": model.source}
+    if settings.corpus:
+        sources["corpus"] = _stored_input(model.store, "--corpus", settings.corpus, ("corpus",))
+    inherited = nearest_ancestor(model.store, [model.source.record], ("dataset", "corpus"))
+    if data := settings.data or (inherited and inherited.ref):
+        sources["data"] = _stored_input(model.store, "--data", data, ("dataset", "corpus"))
+    return Build(Stage(name, "export", settings), {(key,): [source] for key, source in sources.items()}, [])
+
+
+def _stored_input(store: Store, flag: str, ref: str, kinds: tuple[str, ...]) -> Source:
+    found = store.resolve(ref)
+    if found.record["kind"] not in kinds:
+        raise UserError(f"{flag}: {found.ref} is of kind {found.record['kind']}, and this takes {' or '.join(kinds)}.")
+    require_intact(store, found, thoroughly=True)
+    return stored_source(found)
+
+
+def _check_folder(folder: Path, source: Path, force: bool) -> None:
+    """Refuse a folder that is the model's own, or without `force` one that holds any of the user's files."""
+    require_not_an_input(folder / CONFIG, str(folder), [source / CONFIG])
+    require_writable_place(folder)
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file, and an export is a folder. Choose another name.")
+    if not force:
+        for path in folder.rglob("*"):
+            Output(path).require_overwritable()
+
+
+def _run_export(build: Build, model: ModelHandle, work: Work) -> Artifact:
+    """Run the stage in this process. Its manifest lets `score` and `compare` tell what the model was trained on."""
+    from ...publishing.export.stage import run
+
+    record, settings = open_record(build, work), ExportSettings(**build.located_settings())
+    work.output.mkdir()
+    seen_data = {settings.model: model.seen_data.model_dump(mode="json")}
+    metrics = run(settings, Context(build.stage.name, work.folder, work.output, seen_data=seen_data))
+    ending = {"metrics": metrics, "environment": versions(), "files": sync_and_checksum(work.output)}
+    write_json(work.output / MANIFEST, {"format_version": FORMAT_VERSION} | record | ending)
+    return Artifact(work.output)
+
+
+def _copy_export(source: Path, folder: Path, force: bool) -> None:
+    """Copy every file as a draft, and only then give the drafts their names."""
+    files = files_under(source)
+    with ExitStack() as drafts:
+        for name, file in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, drafts.enter_context(Output(folder / name, force).atomic_write()))
+    # If an earlier model left one of these, it would be loaded as part of this one.
+    for name in {DOMAIN, ORIGINAL_WEIGHTS} - files.keys():
+        Output(folder / name, force).require_overwritable()
+        (folder / name).unlink(missing_ok=True)

@@ -1,1 +1,0 @@
-"""The Hugging Face Hub: downloading the models and data sets that are named `hub:…`, and publishing models."""
