@@ -11,7 +11,8 @@ from .encoder import Encoder
 from .foreign import ForeignEncoder
 from .ops import keyed_dropout
 from .packing import PackedBatch
-from .shallow.on_words import (
+from .pooling import ATTENTION_POOLINGS
+from .word_networks import (
     AttentionLstmEncoder,
     BiLstmEncoder,
     CnnEncoder,
@@ -19,7 +20,6 @@ from .shallow.on_words import (
     WordTransformerEncoder,
     WordVectorEncoder,
 )
-from .shallow.pooling import ATTENTION_POOLINGS
 
 # With `none`, every token gets logits of its own.
 Pooling = Literal["first", "mean", "max", "label", "attention", "co-attention", "none"]

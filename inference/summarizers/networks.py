@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from ...modeling.config import EncoderConfig
 from ...modeling.encoder import Encoder, sinusoids
 from ...modeling.layers import BertLayer
-from ...modeling.lstm import AttentiveLstm
 from ...modeling.ops import keyed_dropout
 from ...modeling.packing import PackedBatch, mean_pool
+from ...modeling.word_networks import AttentiveLstm
 from .features import SURFACE_FEATURES, WORD_BUCKETS
 
 

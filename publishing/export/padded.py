@@ -20,14 +20,14 @@ from ...modeling.classifiers import PooledClassifier
 from ...modeling.encoder import Encoder, sinusoids
 from ...modeling.foreign import ForeignClassifier, ForeignEncoder, ForeignTagger
 from ...modeling.heads import ClassificationModel, TaggingModel
-from ...modeling.shallow.on_words import (
+from ...modeling.pooling import ATTENTION_POOLINGS
+from ...modeling.word_networks import (
     AttentionLstmEncoder,
     BiLstmEncoder,
     CnnEncoder,
     DanEncoder,
     WordTransformerEncoder,
 )
-from ...modeling.shallow.pooling import ATTENTION_POOLINGS
 
 
 class PaddedBatch(NamedTuple):

@@ -11,7 +11,7 @@ from tuitbert.finetune.classify.settings import AttentionSettings
 from tuitbert.inference.networks import pack
 from tuitbert.modeling.classifiers import ClassifierConfig, PooledClassifier
 from tuitbert.modeling.config import EncoderConfig
-from tuitbert.modeling.shallow.pooling import (
+from tuitbert.modeling.pooling import (
     COMPATIBILITIES,
     DISTRIBUTIONS,
     GAUSSIAN_SIGMA,

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..attention import MASKED_SCORE
+from .attention import MASKED_SCORE
 
 MAX_LOCATIONS = 128  # the positions that location-based attention tells apart
 GAUSSIAN_SIGMA = 3.0  # the standard deviation of the Gaussian window, in words

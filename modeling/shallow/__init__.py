@@ -1,1 +1,0 @@
-"""Small networks on word vectors, and attention pooling."""
