@@ -16,9 +16,12 @@ import torch
 from filelock import FileLock
 from huggingface_hub import close_session, constants
 from hypothesis import settings
+from torch.nn import functional as F
 
 from support import CLASSIFIER, DATA_STAGES, ENCODER, Project, install_wheel
+from tuitbert.core.stage import WORKER_ENVIRONMENT
 
+LINEAR = F.linear
 SLOW_FIXTURES = {"built", "project", "demo"}
 SLOW_FILES = {"test_cluster", "test_release", "test_layout", "test_counts"}
 LONGEST_FILES = [
@@ -45,6 +48,8 @@ def pytest_configure():
     os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of commands would compile the source
     sys.dont_write_bytecode = False
+    # The workers of xdist, which start after this, train too, and so need the allocator's settings.
+    os.environ.update({name: value for name, value in WORKER_ENVIRONMENT.items() if name.startswith("MALLOC_")})
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -65,6 +70,13 @@ def pytest_collection_finish():
 def only_marked_tests_see_the_gpu(request, monkeypatch):
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture(autouse=True)
+def undo_what_pretraining_leaves(monkeypatch):
+    """Users' stages have processes of their own, but many tests run one in this process."""
+    monkeypatch.delenv("LOCAL_RANK", raising=False)  # accelerate would look for the other ranks
+    monkeypatch.setattr(F, "linear", LINEAR)  # ZeRO stage 3 replaces it with a slower function for good
 
 
 @pytest.fixture
