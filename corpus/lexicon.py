@@ -15,7 +15,7 @@ from ..core.errors import UserError
 from ..tokenizer.words import split_words
 from .numbers import parse_number
 from .readers import read_text
-from .readers.heuristics.dialect import guess_delimiter
+from .readers.heuristics.dialect import DELIMITERS
 from .settings import LexiconKind
 
 GROUPS = ("positive", "negative", "shifters", "intensifiers")
@@ -151,7 +151,9 @@ def _rows(text: str) -> dict[int, list[str]]:
     """Return the cells of each line that is neither blank nor a comment, by line number."""
     numbered = enumerate(text.split("\n"), 1)
     lines = {number: line for number, line in numbered if line.strip(" \t,;") and not line.lstrip('" ').startswith("#")}
-    delimiter = guess_delimiter(list(lines.values()))
+    # The first that is frequent wins, and not the most frequent, because every weight may have a decimal comma.
+    frequent = (mark for mark in DELIMITERS if 2 * sum(mark in line for line in lines.values()) >= len(lines))
+    delimiter = next(frequent, "\t")
     rows = {
         number: [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
         for number, line in lines.items()

@@ -17,6 +17,7 @@ SAME_LEXICON = [
     "Mi léxico;\npalabra;polaridad\nAlegría;Positiva\npositivo;P\nmesa;neutra\nmala señal;N\n;\n",
     '"1","alegria","0.5"\n"2","positivo","1"\n"3","mesa","0"\n"4","mala señal","-.25"',
     "alegría\t0,5\t\r\npositivo\t+1\r\nmala_señal\t−0,25\t\r\n",
+    "alegría\t0,5\npositivo  1,0\nmala_señal\t-0,25\n",
     "pos|alegría\npos|positivo\nneg|mala_señal\n",
     "alegría,n,0.5\npositivo,a,0.5\nmala señal,n,-0.5\n",
     SENTICON,
