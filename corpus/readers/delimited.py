@@ -130,7 +130,7 @@ def _lines(parser: RowParser, schema: TableSchema, stray_quotes: dialect.StrayQu
     for number, line in zip(range(1, schema.skipped_lines + 1), lines, strict=False):
         yield number, dialect.split_line(line.rstrip("\r\n"), delimiter)
     for number, row_lines, cells in parser.parse(lines, schema.skipped_lines + 1):
-        if guessed and len(row_lines) > 1 and stray_quotes.may_hide_rows(row_lines):
+        if guessed and cells and len(row_lines) > 1 and stray_quotes.may_hide_rows(row_lines, cells):
             raise UserError(
                 f"{source.path}: lines {number} to {number + len(row_lines) - 1} stand between two quotes, yet look "
                 f"like rows. If they are rows, say {NO_QUOTES_OPTION}; if they are one text, say {QUOTES_OPTION}."

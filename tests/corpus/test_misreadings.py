@@ -79,6 +79,28 @@ def test_in_a_file_that_needs_its_quotes_a_few_lines_that_end_in_commas_are_one_
             read("b.csv", content + f'"abre,{label}\n' + f"un tuit,{label}\n" * (last - 7) + f'cierra",{label}\n')
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (2, 1, 0), (1, 2), (2, 1), (0, 1), (1, 0)])
+@pytest.mark.parametrize("first_id", [1, 10**17])
+def test_two_rows_between_stray_quotes_are_known_by_an_id_or_a_label(read, delimiter, order, first_id):
+    texts = ['dijo "no"', "Hola,\nqué tal;\nadiós", "Balance\n2020, un mal año", '"abre', 'cierra"']
+    rows = [
+        ("id", "text", "label"),
+        *((str(number), text, "PN"[number % 2]) for number, text in enumerate(texts, first_id)),
+    ]
+    header, *rows = (tuple(row[at] for at in order) for row in rows)
+    quoted = table([header, *rows[:-2]], delimiter=delimiter)
+    assert read("a.csv", quoted, header) == rows[:-2]
+    with pytest.raises(UserError, match=r"lines 8 to 9.*--no-quotes.*--quotes"):
+        read("b.csv", quoted + unquoted(rows[-2:], delimiter))
+
+
+@pytest.mark.parametrize("rows", ['1,hola,P\n2,"Ya voy, dijo,N\n3,mide 9",P', '1, hola, P\n2, "abre, N\n3, mide 9", P'])
+def test_a_comma_in_the_text_or_a_space_after_each_does_not_hide_such_rows(read, rows):
+    with pytest.raises(UserError, match="lines 3 to 4"):
+        read("a.csv", f"id,text,label\n{rows}\n")
+
+
 def test_a_long_tweet_in_a_single_quoted_column_is_one_text(read):
     texts = ['dijo "no"', "\n".join(["otra línea"] * 12)]
     assert read("a.tsv", table([["text"], *zip(texts)], delimiter="\t"), ["text"]) == texts

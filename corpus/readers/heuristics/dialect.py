@@ -6,13 +6,15 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ..source import Source
 
 DELIMITERS = "\t;|,"  # the comma is last, because it is the one that cells most often hold
 # In prose a space follows a comma, and `;)` is a wink. The last is for R's write.table, which delimits with spaces.
 _DELIMITER_PATTERNS = ("\t", ",(?! )", ";(?! |-?[)(])", r"\|(?! )", '^"" .*""')
+ID = re.compile(r"(?=\D*\d)[\w.,+-]+")
+LONG_ID = 10  # characters; beside such ids, a year or a price that starts a line is no id
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _QUOTED_TSV_CELL = re.compile(rf"(?<![^\t\n]){_QUOTED.pattern}(?![^\t\n])")
 
@@ -70,21 +72,38 @@ def is_quoted_tsv(text: str) -> bool:
 class StrayQuoteCheck:
     """Notices a quoted cell that may really be several rows between two stray quotes. It never decides which."""
 
-    # In a file that is evidently quoted, it takes this many rows, or this many without an empty cell.
+    # In a file that is evidently quoted, shape alone takes this many rows, or this many without an empty cell.
     MIN_ROWS, MIN_FULL_ROWS = 10, 3
 
-    def __init__(self, delimiter: str, width: int, sample: Iterable[tuple[list[str], list[str]]]) -> None:
+    def __init__(self, delimiter: str, width: int, sample: Sequence[tuple[list[str], list[str]]]) -> None:
         """`sample` has the lines and the parsed cells of the first rows."""
         self.delimiter, self.width = delimiter, width
         self.evidently_quoted = any(self._needs_quotes(lines, cells) for lines, cells in sample)
+        self.spaced = any(f"{delimiter} " in lines[0] and '"' not in lines[0] for lines, _ in sample)
+        self.known = {value for _, cells in sample for value in _column_values(cells)}
 
-    def may_hide_rows(self, lines: list[str]) -> bool:
+    def may_hide_rows(self, lines: list[str], cells: list[str]) -> bool:
         rows = self._rows_if_unquoted(lines)
         if self.width == 1:  # any line could be a row
             return not self.evidently_quoted and len(rows) >= self.MIN_ROWS
-        if not self.evidently_quoted:
-            return bool(rows)
+        if (rows and not self.evidently_quoted) or self._encloses_known_value(cells):
+            return True
         return len(rows) >= self.MIN_ROWS or sum(map(all, rows)) >= self.MIN_FULL_ROWS
+
+    def _encloses_known_value(self, cells: list[str]) -> bool:
+        """Return whether a line inside a cell is a row with an id, or a value such as a label, in its usual column."""
+        own = _column_values(cells)
+        for column, cell in enumerate(cells):
+            if "\n" not in cell or cell.endswith('"'):  # only a program closes a cell with three quotes
+                continue
+            # The cells outside the quotes prove nothing, so they are left empty.
+            for line in (self.delimiter * column + cell + self.delimiter * (self.width - 1 - column)).split("\n"):
+                row = line.split(self.delimiter)
+                if len(row) == self.width and (self.spaced or f"{self.delimiter} " not in line):
+                    row[column] = ""
+                    if any(value in own or value in self.known for value in _column_values(row)):
+                        return True
+        return False
 
     def _needs_quotes(self, lines: list[str], cells: list[str]) -> bool:
         escaped = len(lines) == 1 and '""' in lines[0] and cells != lines[0].rstrip("\n").split(self.delimiter)
@@ -100,3 +119,12 @@ class StrayQuoteCheck:
         if not (is_row(lines[0]) and is_row(lines[-1])):
             return []
         return [line.rstrip("\r\n").split(self.delimiter) for line in lines if is_row(line)]
+
+
+def _column_values(cells: list[str]) -> set[tuple[int, object]]:
+    """Return each filled cell with its column. Ids never repeat, so all those of one form count as one value."""
+    return {
+        (column, (cell.isdecimal(), len(cell) >= LONG_ID) if ID.fullmatch(cell) else cell)
+        for column, cell in enumerate(map(str.strip, cells))
+        if cell
+    }

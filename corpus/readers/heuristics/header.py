@@ -14,7 +14,6 @@ MAX_TITLE_LINES = 20  # a header is looked for only this far down
 SAMPLE_LINES = 200  # that a table without a header is judged by
 MAX_LABELS = 15  # a column with more distinct values than this, and hardly a repeat, holds names
 
-_ID = re.compile(r"[\w.,+-]*\d[\w.,+-]*")
 _LABEL = re.compile(r"\S{0,30}")
 # A user's id or name, a link or a date.
 _METADATA = re.compile(
@@ -72,11 +71,11 @@ def schema_from_header(line: int, names: Sequence[str], layout: FileLayout, min_
 def schema_from_content(lines: Sequence[Sequence[str]]) -> TableSchema | None:
     """Recognise a table without a header: `id label`, `id text`, `id text label` or TWilBERT's `id tweet id reply`."""
     filled_lines = [cells for cells in lines if any(cells)]
-    rows = [cells for cells in filled_lines if len(cells) > 1 and _ID.fullmatch(cells[0])]
+    rows = [cells for cells in filled_lines if len(cells) > 1 and dialect.ID.fullmatch(cells[0])]
     if 2 * len(rows) <= len(filled_lines):
         return None
     titles = sum(1 for _ in takewhile(_is_title, lines))
-    if lines[titles][0] and not _ID.fullmatch(lines[titles][0]):
+    if lines[titles][0] and not dialect.ID.fullmatch(lines[titles][0]):
         return None  # it has a header after all, whose names are not known
     [(width, _)] = Counter(map(len, rows)).most_common(1)
     rows = [row for row in rows if len(row) == width]
@@ -87,7 +86,7 @@ def schema_from_content(lines: Sequence[Sequence[str]]) -> TableSchema | None:
     filled = [at for at in range(1, width) if any(row[at] for row in rows)]
     ignored = [at for at in filled if mostly(_METADATA, at)]
     labels = [at for at in filled if at not in ignored and all(_LABEL.fullmatch(row[at]) for row in rows)]
-    if filled == [1, 2, 3] and mostly(_ID, 2) and 1 not in ignored and 3 not in labels + ignored:
+    if filled == [1, 2, 3] and mostly(dialect.ID, 2) and 1 not in ignored and 3 not in labels + ignored:
         return TableSchema(titles, width, {"reply_to": 0, "parent": 1, "id": 2, "text": 3})
     if len(filled) > len(labels) + len(ignored):  # some column holds texts
         ignored += [at for at in labels if len({row[at] for row in rows}) > max(MAX_LABELS, 0.8 * len(rows))]
@@ -105,4 +104,4 @@ def schema_from_content(lines: Sequence[Sequence[str]]) -> TableSchema | None:
 
 def _is_title(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    return len(filled) < 2 and not any(map(_ID.fullmatch, filled))
+    return len(filled) < 2 and not any(map(dialect.ID.fullmatch, filled))
