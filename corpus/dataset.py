@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain, compress
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -18,40 +17,33 @@ from ..tasks import SINGLE_LABEL, TASKS
 from ..tasks.task import Task
 from .copies import has_duplicate_in
 from .gold import GoldReader
-from .labels.parsing import parse_labels
-from .labels.validation import validate_labels
+from .labels import parse_labels, validate_labels
 from .minhash import hash_strings, text_keys
 from .readers import Record
 from .readers.record import normalize_author
 from .settings import GROUP_FIELDS, WHOLE_SPLIT, DatasetSettings
 from .splitting import hold_out, most_similar_rows, sample_rows
 
-
-class VariantRecord(NamedTuple):
-    record: Record
-    variant: str
-
-
-Split = list[VariantRecord]
+Split = list[Record]
 
 
 def run(settings: DatasetSettings, context: Context) -> Metrics:
     splits, task = _read_splits(settings), TASKS[settings.task].task
-    target = "summary" if any(record.summary for record, _ in splits["train"]) else "label"
+    target = "summary" if any(record.summary for record in splits["train"]) else "label"
     agreements = {}
     if target == "label":
-        parse_labels(settings.task, _records(*splits.values()))
+        parse_labels(settings.task, list(chain(*splits.values())))
         agreements = {name: _drop_ties(split, f"{context.name}: {name}") for name, split in splits.items()}
-    if settings.unlabelled == "skip" and any(_has(record, target) for record, _ in splits["train"]):
+    if settings.unlabelled == "skip" and any(_has(record, target) for record in splits["train"]):
         splits = {name: _drop_unlabelled(split, name, target, context) for name, split in splits.items()}
     _require_targets(splits, target)
     rows_read = len(splits["train"])
     splits["train"] = _drop_leaked(splits, target, context)
     copies_dropped = rows_read - len(splits["train"])
     if target == "label":
-        validate_labels(settings.task, {name: _records(split) for name, split in splits.items()})
+        validate_labels(settings.task, splits)
     splits = _select_rows(splits, task, settings)
-    if settings.context and not any(record.context for record, _ in splits["train"]):
+    if settings.context and not any(record.context for record in splits["train"]):
         raise UserError("context: no row of train has a second text. Name its column topic, context or parent.")
     save_dataset_dict(_tables(splits, target, settings.context), context.output)
 
@@ -72,12 +64,8 @@ def stored_task(folder: str | Path) -> str:
     return next(name for name, task in TASKS.items() if str(schema.field("label").type).startswith(task.arrow_type))
 
 
-def _records(*splits: Split) -> list[Record]:
-    return [record for record, _ in chain(*splits)]
-
-
-def _texts(rows: Iterable[VariantRecord]) -> list[str]:
-    return [record.text or "" for record, _ in rows]
+def _texts(rows: Iterable[Record]) -> list[str]:
+    return [record.text or "" for record in rows]
 
 
 def _has(record: Record, target: str) -> bool:
@@ -94,13 +82,11 @@ def _read_splits(settings: DatasetSettings) -> dict[str, Split]:
             records = [record for path in paths for record in reader.texts(Path(path))]
             if paths and not records:
                 raise UserError(f"{paths[0]} holds no records.")
-            split.extend(VariantRecord(record, variant) for record in records)
+            split.extend(replace(record, variant=variant, author=normalize_author(record.author)) for record in records)
     reader.require_used()
     if not splits["train"]:
         raise UserError("train lists no file.")
-    for record in _records(*splits.values()):
-        record.author = normalize_author(record.author)
-    _link_suggested(_records(splits["train"], splits["dev"]))
+    _link_suggested(splits["train"] + splits["dev"])
     return splits
 
 
@@ -112,7 +98,7 @@ def _link_suggested(records: list[Record]) -> None:
     if not any(record.round for record in records):
         return
     by_text = defaultdict(list)
-    for key, record in zip(text_keys([record.text or "" for record in records]), records, strict=True):
+    for key, record in zip(text_keys(_texts(records)), records, strict=True):
         by_text[key].append(record)
     for copies in by_text.values():
         if suggested := next((record for record in copies if record.round), None):
@@ -123,9 +109,9 @@ def _link_suggested(records: list[Record]) -> None:
 
 def _drop_ties(split: Split, title: str) -> Metrics | None:
     """Remove the rows whose votes tie from `split`, and return the inter-annotator agreement."""
-    if not (agreement := annotator_agreement(record.votes or [] for record, _ in split)):
+    if not (agreement := annotator_agreement(record.votes or [] for record in split)):
         return None
-    kept = [row for row in split if row.record.label is not None or not row.record.votes]
+    kept = [record for record in split if record.label is not None or not record.votes]
     agreement["ties"] = len(split) - len(kept)
     split[:] = kept
     message = (
@@ -140,8 +126,8 @@ def _drop_ties(split: Split, title: str) -> Metrics | None:
 
 def _drop_unlabelled(split: Split, name: str, target: str, context: Context) -> Split:
     """Return the rows that have a target. A test variant without any is kept whole, to get predictions."""
-    scored_variants = {variant for record, variant in split if name != "test" or _has(record, target)}
-    kept = [row for row in split if _has(row.record, target) or row.variant not in scored_variants]
+    scored_variants = {record.variant for record in split if name != "test" or _has(record, target)}
+    kept = [record for record in split if _has(record, target) or record.variant not in scored_variants]
     if skipped := len(split) - len(kept):
         say(f"{context.name}: {name} has {len(kept):,} rows with a {target}, and {skipped:,} without.")
     return kept
@@ -150,22 +136,22 @@ def _drop_unlabelled(split: Split, name: str, target: str, context: Context) -> 
 def _require_targets(splits: dict[str, Split], target: str) -> None:
     if not splits["train"]:
         raise UserError("The annotators' votes tie on every row of train. Are those columns of the same question?")
-    if not any(_has(record, target) for record, _ in splits["train"]):
+    if not any(_has(record, target) for record in splits["train"]):
         raise UserError(
-            f"{splits['train'][0].record.place}: no row of train has a label or a summary. Name its column under "
+            f"{splits['train'][0].place}: no row of train has a label or a summary. Name its column under "
             "columns, or list a file of labels under gold. If there is a column of 0 or 1 for each label, "
             "set task: multi-label and list them under label_columns."
         )
-    scored_variants = {variant for record, variant in splits["test"] if _has(record, target)}
+    scored_variants = {record.variant for record in splits["test"] if _has(record, target)}
     for name, split in splits.items():
-        for record, variant in split:
+        for record in split:
             if _has(record, target):
                 continue
             if name != "test":
                 raise UserError(
                     f"{record.place}: this {name} row has no {target}. Add it, remove the row, or set unlabelled: skip."
                 )
-            if variant in scored_variants:
+            if record.variant in scored_variants:
                 raise UserError(
                     f"{record.place}: this test row has no {target}, though others of its variant do. "
                     "Complete them, set unlabelled: skip, or list the files without any under a variant of their own."
@@ -174,11 +160,11 @@ def _require_targets(splits: dict[str, Split], target: str) -> None:
 
 def _drop_leaked(splits: dict[str, Split], target: str, context: Context) -> Split:
     """Return train without its duplicates and near duplicates of the texts that a model is scored on."""
-    train, scored = splits["train"], [row for row in splits["dev"] + splits["test"] if _has(row.record, target)]
+    train, scored = splits["train"], [row for row in splits["dev"] + splits["test"] if _has(row, target)]
     kept = list(compress(train, ~has_duplicate_in(_texts(train), _texts(scored))))
     if not kept:
         raise UserError(
-            f"Every text of train is also in dev or test, starting with {train[0].record.place}, so nothing is left "
+            f"Every text of train is also in dev or test, starting with {train[0].place}, so nothing is left "
             "to learn. List other files there, or leave dev out to have a part of train held out."
         )
     if dropped := len(train) - len(kept):
@@ -191,14 +177,14 @@ def _select_rows(splits: dict[str, Split], task: type[Task], settings: DatasetSe
     train, dev = splits["train"], splits["dev"]
     if settings.like:
         reader = GoldReader(layout=replace(settings.layout().only("text"), or_usual=True))
-        target_texts = [record.text or "" for path in settings.like for record in reader.texts(Path(path))]
-        strata = task.strata([record.label for record, _ in train])
+        target_texts = _texts(record for path in settings.like for record in reader.texts(Path(path)))
+        strata = task.strata([record.label for record in train])
         kept = most_similar_rows(_texts(train), strata, target_texts, settings.like_share, settings.seed)
         train = [train[row] for row in kept]
     if not dev:
-        label_strata = task.strata([record.label for record, _ in train])
+        label_strata = task.strata([record.label for record in train])
         strata = [(row.variant, stratum) for row, stratum in zip(train, label_strata, strict=True)]
-        in_dev = hold_out(_records(train), strata, settings.dev_share, settings.seed)
+        in_dev = hold_out(train, strata, settings.dev_share, settings.seed)
         train, dev = list(compress(train, ~in_dev)), list(compress(train, in_dev))
     splits = splits | {"train": train, "dev": dev}
     for name, size in settings.max_rows.items():
@@ -208,7 +194,7 @@ def _select_rows(splits: dict[str, Split], task: type[Task], settings: DatasetSe
 
 def _tables(splits: dict[str, Split], target: str, with_context: bool) -> dict[str, pa.Table]:
     """Return the columns of each split. They are built for all the splits together, so that all have one schema."""
-    records = _records(*splits.values())
+    records = list(chain(*splits.values()))
 
     def column(field: str) -> list:
         return [getattr(record, field) for record in records]
@@ -219,7 +205,7 @@ def _tables(splits: dict[str, Split], target: str, with_context: bool) -> dict[s
         columns["context"] = pa.array(column("context"), pa.string())
     if any(len(record.votes or []) > 1 for record in records):
         columns["votes"] = pa.array(column("votes"))
-    columns["variant"] = pa.array([variant for _, variant in chain(*splits.values())], pa.string())
+    columns["variant"] = pa.array(column("variant"), pa.string())
     if target == "label":
         # Names are hashed: grouping needs only to know which rows share one, and an author's is personal.
         optional = {name: hash_strings(column(field)).cast(pa.string()) for name, field in GROUP_FIELDS.items()}
@@ -235,9 +221,9 @@ def _tables(splits: dict[str, Split], target: str, with_context: bool) -> dict[s
 
 def _counts(split: Split, task: type[Task] | None) -> Metrics:
     """Count the rows and the labels of the whole split and of each variant."""
-    by_variant = {WHOLE_SPLIT: _records(split)}
-    for name in sorted({variant for _, variant in split}):
-        by_variant[name] = [record for record, variant in split if variant == name]
+    by_variant = {WHOLE_SPLIT: split}
+    for name in sorted({record.variant for record in split}):
+        by_variant[name] = [record for record in split if record.variant == name]
     counts = {}
     for name, records in by_variant.items():
         labels = Counter(label for record in records if task and record.label for label in task.names_in(record.label))

@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import UserError
-from .labels.raw import ONE_LABEL_HINT
 from .readers import Record, raise_on_broken, read_records, read_rows
-from .readers.layout import COLUMN_ALIASES, DEFAULT_LAYOUT, FileLayout, normalize_name
+from .readers.layout import COLUMN_ALIASES, DEFAULT_LAYOUT, ONE_LABEL_HINT, FileLayout, normalize_name
 from .readers.record import Rows, build_record
 
 _QREL = re.compile(r"(\d{6,}\S*)[ ,;]+(\S+)")  # A line of a TASS gold file: a tweet's id and its label.

@@ -6,9 +6,9 @@ A locale's parser cannot do this, because a file does not state its locale: Babe
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
 
 from ..core.errors import UserError
+from .readers import Record
 
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?%?")  # without thousands separators
 
@@ -18,16 +18,6 @@ _SURELY_THOUSANDS = {
     for mark, point in (".,", ",.")
 }
 _MAYBE_THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ".,"}
-
-
-class RatedRow(Protocol):
-    """A row whose label is a number that has not been parsed yet."""
-
-    file: str
-    label: Any
-
-    @property
-    def place(self) -> str: ...
 
 
 def parse_number(text: str, thousands: str = "") -> float | None:
@@ -43,9 +33,9 @@ def parse_number(text: str, thousands: str = "") -> float | None:
     return float(text.replace(",", ".").removesuffix("%")) if NUMBER.fullmatch(text) else None
 
 
-def infer_thousands_separators(rows: Sequence[RatedRow]) -> dict[str, str]:
+def infer_thousands_separators(rows: Sequence[Record]) -> dict[str, str]:
     """Return, for each file, the marks that separate thousands in its labels, as `parse_number` takes them."""
-    files: dict[str, list[RatedRow]] = defaultdict(list)
+    files: dict[str, list[Record]] = defaultdict(list)
     for row in rows:
         files[row.file].append(row)
     separators = dict.fromkeys(files, "")
@@ -55,7 +45,7 @@ def infer_thousands_separators(rows: Sequence[RatedRow]) -> dict[str, str]:
     return separators
 
 
-def _files_with_separator(mark: str, files: Mapping[str, Sequence[RatedRow]]) -> list[str]:
+def _files_with_separator(mark: str, files: Mapping[str, Sequence[Record]]) -> list[str]:
     """Return the files in which `mark` separates thousands. A file that does not show it follows the others."""
     cells = {file: [row.label for row in rows if isinstance(row.label, str)] for file, rows in files.items()}
     evidence = {file: _separates_thousands(mark, file_cells) for file, file_cells in cells.items()}

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.stage import Metrics
-from ..corpus.labels.formatting import dump_prediction, load_prediction
 from ..corpus.settings import WHOLE_SPLIT
 from ..scoring.resampling import design_effect, widen_interval
 from ..tasks import TASKS
+from ..tasks.formatting import dump_prediction, load_prediction
 from ..tasks.task import Prediction, Task
 from .contamination import LeftOut, Mask, evaluation_splits, fold_groups
 from .scores import BASELINES, CROSS_VALIDATION, by_variant

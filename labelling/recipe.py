@@ -12,8 +12,7 @@ from ..core.errors import UserError
 from ..core.files import json_digest
 from ..core.progress import say
 from ..corpus.gold import GoldReader
-from ..corpus.labels.parsing import parse_labels
-from ..corpus.labels.validation import validate_labels
+from ..corpus.labels import parse_labels, validate_labels
 from ..corpus.readers import Record
 from ..corpus.readers.layout import FileLayout
 from ..corpus.readers.record import normalize_author

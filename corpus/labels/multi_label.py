@@ -1,4 +1,4 @@
-"""Parse multi-label data: labels joined in one cell, lists, indicator columns, multi-hot vectors and votes."""
+"""Parses and validates multi-label data: labels in one cell, lists, indicator columns, multi-hot vectors and votes."""
 
 import re
 from collections import defaultdict
@@ -6,10 +6,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.errors import UserError
-from ...tasks.multi_label import majority_labels
+from ...core.progress import warn
+from ...tasks.multi_label import MultiLabel, majority_labels
 from ...tasks.task import Task
-from ..readers.record import Record
-from .raw import Votes
+from ..readers.record import Record, Votes
+from .checks import (
+    RecordsBySplit,
+    refuse_scores_and_ids,
+    refuse_typos,
+    require_known_labels,
+    require_one_spelling,
+    require_texts,
+)
 
 YES = {"1", "true", "yes", "y", "sí", "si", "x", "verdadero"}
 NO = {"0", "false", "no", "n", "falso"}
@@ -52,7 +60,7 @@ class LabelSplitter:
         return [part]
 
 
-def parse_label_lists(records: Sequence[Record], model: Task | None) -> None:
+def parse(records: Sequence[Record], model: Task | None) -> None:
     """Parse a sorted list of labels for each text. Several annotators' votes give the labels of their majority."""
     by_file, cells = defaultdict(list), set()
     for record in records:
@@ -105,3 +113,17 @@ def _parse_indicators(record: Record, blank_means_no: bool) -> list[str] | None:
                 "If they are annotators' labels, list them under annotators instead; for scores, set task: regression."
             )
     return sorted(name for name, cell in cells.items() if cell in YES)
+
+
+def validate(splits: RecordsBySplit) -> None:
+    train, records = splits["train"], [record for records in splits.values() for record in records]
+    if not any(record.label for record in train):
+        raise UserError(f"{train[0].file}: no row of train has any label.")
+    occurrences = [(record, label) for record in records for label in record.label or []]
+    refuse_scores_and_ids(occurrences)
+    require_one_spelling(occurrences)
+    require_known_labels(MultiLabel.from_references([record.label for record in train]), records, "train's")
+    require_texts(occurrences)
+    refuse_typos(occurrences)
+    if all(len(record.label) == 1 for record in train):
+        warn("every row of train has exactly one label. If they exclude each other, set task: single-label.")

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 from ...core.errors import how_to_name, listed
 from ...tasks import TAGGING
-from ..labels.raw import ONE_LABEL_HINT
 from .heuristics.repairs import fix_mojibake
 
 # The usual column names of each field, as `normalize_name` spells them. The earliest name wins.
@@ -52,6 +51,9 @@ _ID_LIKE = re.compile(r"(?i:^id[\W_]|[\W_]id$)|[a-z]I[dD]$|^(id|Id|ID)[A-Z][a-z]
 CONTENT_FIELDS = frozenset({"id", "text", "label", "summary", "context", "reply_to", "annotated"})
 _PREFERRED_LABEL_NAMES = ("label", "etiqueta")  # these win over a column such as `category`
 _NUMBERED_LABEL = re.compile(rf"({'|'.join(COLUMN_ALIASES['label'])})(\d+|[ab]|)")
+ONE_LABEL_HINT = (
+    "Multi-label data needs task: multi-label, and annotators' votes need annotators; or keep one label a text"
+)
 
 
 @dataclass(frozen=True, eq=False)

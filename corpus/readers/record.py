@@ -3,14 +3,14 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..labels.raw import ONE_LABEL_HINT, LabelColumns, Votes, majority_vote
 from . import limits
 from .heuristics.repairs import fix_surrogates
-from .layout import FileLayout, normalize_name
+from .layout import ONE_LABEL_HINT, FileLayout, normalize_name
 from .source import Source
 
 _ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d+")
@@ -42,6 +42,7 @@ class Record(Row):
     context: str | None = None  # a second text, such as a topic or the parent tweet
     group: str | None = None  # any column to count or to cross-validate by
     round: str | None = None  # the round of active learning in which `suggest` chose the row
+    variant: str = ""  # set by the dataset stage, from the key that its file is listed under
     votes: list[Any] | None = None  # each annotator's label, once the label has been parsed
     # A corpus filters by these four. They are read only on request, as the source spells them, and never stored.
     language: str | None = None
@@ -61,6 +62,40 @@ class BrokenLine(Row):
 
 
 Rows = Iterable[Record | BrokenLine]
+
+
+class Votes(list):
+    """Each annotator's label for one text."""
+
+
+class LabelColumns(dict):
+    """The cells of a label that is spread over several columns, by column name."""
+
+
+def majority_vote(votes: Iterable[Hashable]) -> Any:
+    """Return the most common vote, or None if there is a tie or no vote."""
+    ranked = Counter(votes).most_common(2)
+    if not ranked or (len(ranked) == 2 and ranked[0][1] == ranked[1][1]):
+        return None
+    return ranked[0][0]
+
+
+def unwrap(vote: Any) -> Any:
+    return vote[0] if isinstance(vote, list) and len(vote) == 1 else vote
+
+
+def has_spans(label: Any) -> bool:
+    """Return whether a label is a list with span annotations in it, at any depth."""
+    return isinstance(label, list) and any(_is_span(item) or has_spans(item) for item in label)
+
+
+def _is_span(item: Any) -> bool:
+    """Return whether this is an object with a start offset, or a `[start, end, label]` triple."""
+    if isinstance(item, dict):
+        return "start" in item or "start_offset" in item
+    if isinstance(item, list):
+        return [str(part).removeprefix("-").isdecimal() for part in item] == [True, True, False]
+    return False
 
 
 def combine_label_cells(cells: dict[str, Any], layout: FileLayout) -> Any:
@@ -150,7 +185,7 @@ def _single_label(labels: Any, source: Source | None) -> Any:
     """
     if not isinstance(labels, list):
         return labels
-    votes: list[Any] = [each[0] if isinstance(each, list) and len(each) == 1 else each for each in labels]
+    votes = list(map(unwrap, labels))
     if any(isinstance(each, list | dict) for each in votes):
         return labels
     cast = [each for each in votes if each is not None]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ...core.errors import UserError, listed
 from ...core.progress import say, warn
-from ..labels.formatting import Cell, column_names, rounded_cells
+from ...tasks.formatting import Cell, column_names, rounded_cells
 from ..readers import Record
 from ..readers.archives import open_sources
 from ..readers.formats import open_grid

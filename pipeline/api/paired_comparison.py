@@ -6,13 +6,13 @@ from typing import Any
 
 from ...core.errors import UserError
 from ...core.progress import say
-from ...corpus.labels.formatting import load_prediction
 from ...corpus.settings import WHOLE_SPLIT
 from ...finetune.evaluation import PREDICTIONS, read_labels, seed_folder
 from ...finetune.scores import BASELINES, CROSS_VALIDATION, remarks
 from ...finetune.splits import Columns, load_splits, scored_rows, train_and_dev_rows
 from ...inference.classifier import Classifier
 from ...tasks import TASKS
+from ...tasks.formatting import load_prediction
 from ...tasks.task import Task
 from ..store.integrity import require_intact
 from ..store.scores import checked_record, contaminated_rows_of

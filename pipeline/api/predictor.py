@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, TextIO
 from ...core.errors import UserError, did_you_mean
 from ...core.markup import escape_controls
 from ...core.outputs import Output
-from ...corpus.labels.formatting import answer_cells, column_names
 from ...corpus.readers import Record
 from ...corpus.readers.layout import FileLayout
 from ...corpus.sheets.sheet import Labeller, labelled_sheet
 from ...corpus.sheets.writing import write_csv, write_xlsx
+from ...tasks.formatting import answer_cells, column_names
 from .inputs import record_texts, reporting_truncation, require_contexts
 from .journal import PredictionJournal
 from .models import Prediction, as_prediction

@@ -148,8 +148,8 @@ def _read_with_gold(paths: list[Path], gold: list[Path], layout: FileLayout) -> 
 
 
 def _score_classifier(model: ModelHandle, records: list[Record]) -> dict[str, Any]:
-    from ...corpus.labels.parsing import parse_labels
-    from ...corpus.labels.validation import require_known_labels
+    from ...corpus.labels import parse_labels
+    from ...corpus.labels.checks import require_known_labels
 
     if all(record.label is None for record in records):
         raise _missing_label(records[0], model)

@@ -10,13 +10,13 @@ from typing import Any, Literal
 
 from ...core.errors import Failure
 from ...core.privacy import common_terms, find_personal, mask_personal
-from ...corpus.labels.formatting import load_prediction
 from ...explain.highlighting import attribution_methods
 from ...explain.settings import TEXTS_FILE
 from ...finetune.evaluation import PREDICTIONS, read_labels, read_probabilities
 from ...finetune.scores import CROSS_VALIDATION, scores_in
 from ...finetune.splits import load_split, load_splits, rows_by_variant, train_and_dev_rows
 from ...tasks import TASKS
+from ...tasks.formatting import load_prediction
 from ...tokenizer.words import split_words
 from .runs import Run
 

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuitbert.core.errors import UserError
-from tuitbert.corpus.labels.validation import validate_classes
+from tuitbert.corpus.labels import single_label
 from tuitbert.corpus.readers import FileLayout, Record, limits, read_records, read_rows
 from tuitbert.pipeline.api.predicting import peek
 
@@ -368,7 +368,7 @@ def labelled(labels):
 )
 def test_scores_and_names_are_not_classes(labels, cause):
     with pytest.raises(UserError, match=cause):
-        validate_classes(labelled(labels))
+        single_label.validate(labelled(labels))
 
 
 @pytest.mark.parametrize(
@@ -386,7 +386,7 @@ def test_scores_and_names_are_not_classes(labels, cause):
 )
 def test_a_mistyped_label_is_refused(capsys, labels, doubted):
     with pytest.raises(UserError, match=f"line {len(labels)}: '{doubted}'") if doubted else nullcontext():
-        validate_classes(labelled(labels))
+        single_label.validate(labelled(labels))
     assert not capsys.readouterr().err
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from ...labels.raw import Votes, has_spans
 from ..layout import FileLayout
+from ..record import Votes, has_spans
 from .twitter import Object, as_objects
 
 # Label Studio's answers about a whole text. Any other answer is a span, and is kept as a list of objects.

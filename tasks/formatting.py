@@ -1,14 +1,14 @@
-"""Write predictions as the cells of a spreadsheet, or as the lines of a predictions file."""
+"""Writes predictions as the cells of a spreadsheet, or as the lines of a predictions file."""
 
 import json
 from typing import TYPE_CHECKING
 
-from ...scoring.metrics import round_significant
-from ...tasks import DECIMALS, MULTI_LABEL, REGRESSION, SINGLE_LABEL, TAGGING
+from ..scoring.metrics import round_significant
+from . import DECIMALS, MULTI_LABEL, REGRESSION, SINGLE_LABEL, TAGGING
 
 if TYPE_CHECKING:
-    from ...tasks.tagging import Span
-    from ...tasks.task import Answer, Prediction, Task
+    from .tagging import Span
+    from .task import Answer, Prediction, Task
 
 Cell = str | float
 

@@ -1,4 +1,4 @@
-"""Parse tagging data, which has either a tag for each word or spans with character offsets."""
+"""Parses and validates tagging data, which has either a tag for each word or spans with character offsets."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -9,8 +9,8 @@ from ...scoring.entities import OUTSIDE, are_entity_tags, entities_in, to_iob2
 from ...tasks.tagging import Tagging, Word
 from ...tasks.task import Task
 from ...tasks.words import UNIT, Offsets, whitespace_words
-from ..readers.record import Record
-from .raw import Votes, has_spans
+from ..readers.record import Record, Votes, has_spans
+from .checks import MAX_CLASSES, RecordsBySplit, require_known_labels
 
 TaggedWords = list[tuple[Offsets, str]]
 
@@ -24,7 +24,7 @@ class Annotation(NamedTuple):
     quote: str = ""  # The text that the tool says the span covers.
 
 
-def parse_tags(records: Sequence[Record], model: Task | None) -> None:
+def parse(records: Sequence[Record], model: Task | None) -> None:
     """Parse a list of words for each text, with entity tags converted to IOB2."""
     parsed = [(record, _tagged_words(record)) for record in records if record.label not in (None, "") and record.text]
     all_tags = (tag for _, words in parsed for _, tag in words)
@@ -36,6 +36,17 @@ def parse_tags(records: Sequence[Record], model: Task | None) -> None:
         if not by_word:
             tags = to_iob2(entities_in(tags), len(tags))
         record.label = [Word(start=start, end=end, tag=tag) for ((start, end), _), tag in zip(words, tags, strict=True)]
+
+
+def validate(splits: RecordsBySplit) -> None:
+    task = Tagging.from_references([record.label for record in splits["train"]])
+    if not 1 < len(task.labels) <= MAX_CLASSES:
+        raise UserError(
+            f"{splits['train'][0].file} has {len(task.labels):,} different tags, but a tagger needs from 2 to "
+            f"{MAX_CLASSES:,}. Name the column of tags by its number under columns, or for whole texts set "
+            "task: single-label."
+        )
+    require_known_labels(task, (record for records in splits.values() for record in records), "train's")
 
 
 def _tagged_words(record: Record) -> TaggedWords:
