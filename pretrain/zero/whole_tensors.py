@@ -69,7 +69,10 @@ class WholeTensors:
 
         shards = {name: shards[name] for name in self._by_owner if name in shards}
         if not self.sharded:
-            results = {name: apply(shard, name) if name in self._own else shard for name, shard in shards.items()}
+            results = {
+                name: apply(shard, name) if name in self._own else torch.empty_like(shard)
+                for name, shard in shards.items()
+            }
             if dist.get_world_size() > 1:
                 for name, result in results.items():
                     dist.broadcast(result, self._owners[name])

@@ -38,11 +38,13 @@ def test_toys_train_checkpoint_and_resume_alike_on_any_ranks(built, tmp_path, re
     assert largest_difference(load_file(halfway / "model.safetensors"), weights) > 1e-3
 
     cases = {
-        "stage-0": pretraining_values(built, **TOYS, resources={"zero_stage": 0}),
+        "stage-0": pretraining_values(built, **TOYS, resources={"zero_stage": 0, "checkpoint_every": 3}),
         "resumed": pretraining_values(built, **TOYS, resources={"zero_stage": 3}, resume_from=str(halfway)),
     }
     for name, sharded in train_on_ranks(tmp_path, 2, cases, with_toys=True).items():
         assert largest_difference(sharded, weights) < 1e-5, name
+    velocities = (load_file(run / "checkpoints/step3/velocity.safetensors") for run in (output, tmp_path / "stage-0"))
+    assert largest_difference(*velocities) < 1e-5
 
     # AdamW finds none of its own state in that checkpoint.
     switched = train_alone(tmp_path / "adamw", cases["resumed"] | {"optimizer": {"name": "adamw"}, "resources": {}})
