@@ -69,9 +69,10 @@ class ClassificationModel(EncoderWithHead):
         self.classifier = nn.Linear(config.hidden, classes)
 
     def forward(self, batch: PackedBatch) -> Tensor:
-        pooled = (
-            self.encoder(batch) if self.pooling == "first" else mean_pool(self.encoder(batch.with_all_outputs()), batch)
-        )
+        if self.pooling == "first":
+            pooled = self.encoder(batch)
+        else:
+            pooled = mean_pool(self.encoder(batch.with_all_outputs()), batch)
         pooled = self.prediction_head(pooled) if self.config.modern else self.pooler(pooled).tanh()
         return self.classifier(keyed_dropout(pooled, batch.dropout_keys[batch.output_rows], self.encoder.dropout))
 

@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -19,7 +18,7 @@ from .bilm import neighbour_states
 from .classifiers import ClassifierConfig, PooledClassifier
 from .config import EncoderConfig
 from .heads import PretrainingModel
-from .packing import PackedBatch
+from .packing import Integers, PackedBatch
 
 
 class TuitbertConfig(PretrainedConfig):
@@ -56,21 +55,6 @@ class TuitbertPreTrainedModel(PreTrainedModel):
     def _init_weights(self, module: torch.nn.Module) -> None:
         """Do nothing, because our modules initialise themselves."""
 
-
-class TuitbertModel(TuitbertPreTrainedModel):
-    def __init__(self, config: TuitbertConfig) -> None:
-        super().__init__(config)
-        self.model = PretrainingModel(EncoderConfig.from_dict(config.encoder or {}))
-        self.post_init()
-
-    def forward(
-        self, input_ids: Tensor, attention_mask: Tensor | None = None, token_type_ids: Tensor | None = None, **_: Any
-    ) -> Any:
-        batch, mask = _unpad_inputs(input_ids, attention_mask, token_type_ids)
-        return BaseModelOutput(_pad_outputs(self.model.encoder(batch.with_all_outputs()), mask))
-
-
-class TuitbertForMaskedLM(TuitbertModel):
     def forward(
         self,
         input_ids: Tensor,
@@ -79,14 +63,35 @@ class TuitbertForMaskedLM(TuitbertModel):
         labels: Tensor | None = None,
         **_: Any,
     ) -> Any:
-        states = super().forward(input_ids, attention_mask, token_type_ids)[0]
+        mask = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+        ids, lengths = _on_host(input_ids[mask]), _on_host(mask.sum(dim=1))
+        segments = None if token_type_ids is None else _on_host(token_type_ids[mask])
+        return self.packed_forward(PackedBatch.build(ids, lengths, input_ids.device, segments=segments), mask, labels)
+
+    def packed_forward(self, batch: PackedBatch, mask: Tensor, labels: Tensor | None) -> Any:
+        """Return the model's output for a batch whose padding has been removed. `mask` tells where it was."""
+        raise NotImplementedError
+
+
+class TuitbertModel(TuitbertPreTrainedModel):
+    def __init__(self, config: TuitbertConfig) -> None:
+        super().__init__(config)
+        self.model = PretrainingModel(EncoderConfig.from_dict(config.encoder or {}))
+        self.post_init()
+
+    def packed_forward(self, batch: PackedBatch, mask: Tensor, labels: Tensor | None) -> Any:
+        return BaseModelOutput(_pad_outputs(self.model.encoder(batch.with_all_outputs()), mask))
+
+
+class TuitbertForMaskedLM(TuitbertModel):
+    def packed_forward(self, batch: PackedBatch, mask: Tensor, labels: Tensor | None) -> Any:
+        states = super().packed_forward(batch, mask, labels).last_hidden_state
         if self.model.config.bilm_directions:
             before, after = map(self.model.word_logits, neighbour_states(states))
             logits: Any = (before + after) / 2
         else:
             logits = self.model.word_logits(states)
-        loss: Any = None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten())
-        return MaskedLMOutput(loss, logits)
+        return MaskedLMOutput(_token_loss(logits, labels), logits)
 
 
 class TuitbertForSequenceClassification(TuitbertPreTrainedModel):
@@ -95,44 +100,25 @@ class TuitbertForSequenceClassification(TuitbertPreTrainedModel):
         self.model = PooledClassifier(ClassifierConfig.from_dict(config.classifier or {}), len(config.id2label or {}))
         self.post_init()
 
-    def forward(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        token_type_ids: Tensor | None = None,
-        labels: Tensor | None = None,
-        **_: Any,
-    ) -> Any:
-        logits = self.model(_unpad_inputs(input_ids, attention_mask, token_type_ids)[0])
+    def packed_forward(self, batch: PackedBatch, mask: Tensor, labels: Tensor | None) -> Any:
+        logits = self.model(batch)
         loss: Any = None if labels is None else self.loss_function(labels, logits, self.config)
         return SequenceClassifierOutput(loss, logits)
 
 
 class TuitbertForTokenClassification(TuitbertForSequenceClassification):
-    def forward(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        token_type_ids: Tensor | None = None,
-        labels: Tensor | None = None,
-        **_: Any,
-    ) -> Any:
-        batch, mask = _unpad_inputs(input_ids, attention_mask, token_type_ids)
+    def packed_forward(self, batch: PackedBatch, mask: Tensor, labels: Tensor | None) -> Any:
         logits = _pad_outputs(self.model(batch), mask)
-        loss: Any = None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten())
-        return TokenClassifierOutput(loss, logits)
+        return TokenClassifierOutput(_token_loss(logits, labels), logits)
 
 
-def _unpad_inputs(ids: Tensor, attention_mask: Tensor | None, segments: Tensor | None) -> tuple[PackedBatch, Tensor]:
-    """Return a padded batch as a packed one, and its attention mask as booleans."""
-    mask = torch.ones_like(ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
-
-    def on_host(tensor: Tensor) -> np.ndarray:
-        return tensor.long().cpu().numpy()
-
-    flat_segments = None if segments is None else on_host(segments[mask])
-    return PackedBatch.build(on_host(ids[mask]), on_host(mask.sum(dim=1)), ids.device, segments=flat_segments), mask
+def _on_host(tensor: Tensor) -> Integers:
+    return tensor.long().cpu().numpy()
 
 
 def _pad_outputs(flat: Tensor, mask: Tensor) -> Any:
     return flat.new_zeros(*mask.shape, flat.shape[1]).index_put((mask,), flat)
+
+
+def _token_loss(logits: Tensor, labels: Tensor | None) -> Any:
+    return None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten())

@@ -11,18 +11,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
-from ..core import migrations
 from ..core.distributed import barrier, broadcast
 from ..core.errors import Failure
 from ..core.files import discard, empty_folder, link_or_copy, read_json, rename_durably, sync_and_checksum, write_json
 from ..core.precision import LossScaler
 from ..core.progress import warn
 from ..core.stage import Context
-from ..inference.folders import save_config
+from ..inference.folders import load_weights, save_config
 from ..inference.formats import WEIGHTS
 from ..modeling.stock import TRAINING_ONLY, pretraining_config
 from ..tokenizer.serialization import save_pretrained_tokenizer
@@ -59,18 +57,12 @@ def restore(folder: Path, engine: Engine) -> TrainerState:
     """
     for state_name in engine.optimizer.rule.state_names:
         if (path := folder / f"{state_name}.safetensors").exists():
-            _load_state(path, state_name, engine)
+            engine.load_state(state_name, load_weights(path))  # the file is mapped, so only the shards are read
     saved = read_json(folder / STATE)
     engine.loss_scale = LossScaler.under(engine.hardware.precision, **saved.pop("loss_scale", asdict(LossScaler())))
     state = TrainerState(**saved)
     engine.optimizer.updates = state.updates
     return state
-
-
-def _load_state(path: Path, state_name: str, engine: Engine) -> None:
-    with safe_open(path, "pt") as file:
-        stored = {migrations.weight_name(name): name for name in file.keys()}  # noqa: SIM118 (it is no dict)
-        engine.load_state(state_name, lambda name: file.get_tensor(stored[name]) if name in stored else None)
 
 
 class Checkpoints:
@@ -123,10 +115,8 @@ class Checkpoints:
         scale = {"loss_scale": asdict(engine.loss_scale)} if engine.loss_scale.value > 1 else {}
         write_json(folder / STATE, asdict(state) | {"updates": engine.optimizer.updates} | scale)
         milestone = state.step % self.settings.milestone_every == 0
-        write_json(
-            folder / INDEX,
-            {"format_version": FORMAT_VERSION, "milestone": milestone, "files": sync_and_checksum(folder)},
-        )
+        index = {"format_version": FORMAT_VERSION, "milestone": milestone, "files": sync_and_checksum(folder)}
+        write_json(folder / INDEX, index)
 
     def _prune(self) -> None:
         """Delete the checkpoints that are neither recent nor milestones."""
@@ -151,7 +141,7 @@ class Checkpoints:
 
 def _tensor_files(engine: Engine) -> Iterator[tuple[str, dict[str, torch.Size], Iterator[Tensor]]]:
     """Yield the name, the shapes and the tensors of each file. The model's own has only what its stock class knows."""
-    trained = engine.trained_shapes()
+    trained = {partition.name: partition.shape for partition in engine.optimizer.partitions}
     weights = trained | {name: tensor.shape for name, tensor in engine.frozen.items()}
     model = {name: shape for name, shape in weights.items() if not name.startswith(TRAINING_ONLY)}
     yield WEIGHTS, model, engine.gather(model)

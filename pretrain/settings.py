@@ -140,9 +140,8 @@ class ModelSettings(Settings):
         if sizes["hidden"] % sizes["heads"]:
             raise ValueError(f"hidden ({sizes['hidden']}) must be a multiple of heads ({sizes['heads']})")
         if sizes["architecture"] == "modernbert":
-            if others := sorted(
-                self.stated_sizes().keys() & {"position_encoding", "embedding", "share_layers", "memory"}
-            ):
+            unsupported = {"position_encoding", "embedding", "share_layers", "memory"}
+            if others := sorted(self.stated_sizes().keys() & unsupported):
                 raise ValueError(f"{others[0]} is an option of bert and albert, and not of modernbert")
             if sizes["hidden"] // sizes["heads"] % 2:
                 raise ValueError("rotary positions rotate pairs of numbers, so hidden divided by heads must be even")
@@ -390,8 +389,7 @@ class PretrainSettings(StageSettings):
         heads = self.model.sizes()["heads"]
         if self._is_bilm and heads % 2:
             raise ValueError(f"two-way gives each direction half of the heads, so model.heads ({heads}) must be even")
-        if self.disagreement and heads < self.min_heads_for_disagreement:
-            fewest = self.min_heads_for_disagreement
+        if self.disagreement and heads < (fewest := self.min_heads_for_disagreement):
             raise ValueError(f"disagreement compares heads, so model.heads must be at least {fewest}")
         return self
 

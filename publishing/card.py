@@ -211,11 +211,8 @@ def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[str]:
 def _size(manifest: Manifest) -> str:
     metrics = manifest.get("metrics", {})
     if manifest["kind"] == "dataset":
-        return ", ".join(
-            f"{counts['all']['rows']:,} {split}"
-            for split, counts in metrics.items()
-            if split in ("train", "dev", "test")
-        )
+        splits = (split for split in metrics if split in ("train", "dev", "test"))
+        return ", ".join(f"{metrics[split]['all']['rows']:,} {split}" for split in splits)
     nouns = {
         "tweets": "tweets",
         "pairs": "reply pairs",

@@ -139,9 +139,8 @@ def _classifier(folder: Path) -> UsageTest:
         for (printed, every), row in zip(outputs, probabilities, strict=True):
             shown = printed if isinstance(printed, list) else [printed]
             ours = dict(zip(classifier.labels, row, strict=True))
-            found += [
-                error for each in (*shown, *every) for error in _errors(each["score"], ours.get(each["label"], np.nan))
-            ]
+            for each in (*shown, *every):
+                found += _errors(each["score"], ours.get(each["label"], np.nan))
             found += [*_errors(shown[0]["score"], row.max()), float(len(every) != len(ours))]
         return found
 
@@ -187,17 +186,17 @@ def _seq2seq(folder: Path) -> UsageTest:
 
 
 def _encoder(folder: Path) -> UsageTest:
-    tokenizer, shape = load_tokenizer(folder), native_config(load_config(folder))
-    if shape is None:
+    tokenizer, config = load_tokenizer(folder), native_config(load_config(folder))
+    if config is None:
         raise UserError(f"Not published: tuitbert does not pretrain '{config_of(folder)['model_type']}' encoders.")
-    model = PretrainingModel(shape).eval()
+    model = PretrainingModel(config).eval()
     try:
-        load_stock(model, shape, load_weights(folder / WEIGHTS))
+        load_stock(model, config, load_weights(folder / WEIGHTS))
     except KeyError as error:
         raise UserError(f"Not published: the encoder lacks the pretraining weight {error}.") from None
     # Only texts that fit the encoder's positions are used.
     masked = (f"{text} {tokenizer.mask_token}" for text in (*AWKWARD_TWEETS, "sí"))
-    texts = [text for text in masked if len(tokenizer(text)["input_ids"]) <= shape.positions]
+    texts = [text for text in masked if len(tokenizer(text)["input_ids"]) <= config.positions]
 
     @torch.no_grad()
     def differences(outputs: list[Any]) -> list[float]:

@@ -78,9 +78,8 @@ def _save_model(source: Path, target: Path) -> None:
 
     config = without_paths(with_v4_keys(config_of(source)))
     if role_of(source) == "classifier":
-        config |= task_from_config(
-            config
-        ).config()  # or the stock pipeline would put a regression value through a sigmoid
+        # Without these keys, the stock pipeline would put a regression value through a sigmoid.
+        config |= task_from_config(config).config()
     if has_stock_form(config):
         save_stock_form(load_classifier_model(source, load_config(source)).model, config, target)
         return

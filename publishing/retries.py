@@ -91,9 +91,8 @@ def _translate_error(error: Exception, repo_id: str) -> Exception:
             )
         return Failure(f"The hub refused the upload: {reason}")
     # A gateway's error page reaches the client's check of the card as broken JSON.
-    if lost := next(
-        (each for each in causes if isinstance(each, HTTPError | ConnectionError | json.JSONDecodeError)), None
-    ):
+    network_errors = HTTPError | ConnectionError | json.JSONDecodeError
+    if lost := next((cause for cause in causes if isinstance(cause, network_errors)), None):
         return TransientError(f"{type(lost).__name__} ({lost})")
     return Failure(f"The upload failed: {error}")
 

@@ -29,12 +29,6 @@ HUB_MANAGED = ".gitattributes"
 Hashes = dict[str, list[str]]  # the hub identifies a file by its SHA-256 if it is in LFS, or else by its git hash
 
 
-def write_record(folder: Path) -> Hashes:
-    hashes = {name: [checksum(path)["sha256"], _git_hash(path)] for name, path in files_under(folder).items()}
-    write_json(folder / RECORD, {"published": hashes})
-    return hashes
-
-
 @dataclass
 class RemoteRepository:
     """A read-only view of a repository on the hub. It caches the answers, so each attempt needs a new one."""
@@ -128,7 +122,9 @@ class Upload:
     hashes: Hashes = field(init=False)
 
     def __post_init__(self) -> None:
-        self.hashes = write_record(self.folder)
+        files = files_under(self.folder).items()
+        self.hashes = {name: [checksum(path)["sha256"], _git_hash(path)] for name, path in files}
+        write_json(self.folder / RECORD, {"published": self.hashes})
 
     def attempt(self) -> str:
         """Upload the folder, and return the commit that holds it. Every refusal comes before anything is sent."""
@@ -201,10 +197,8 @@ class Upload:
                     f"Publishing would replace or delete what was added or edited in {self.repo_id}: {listed(lost)}. "
                     "Copy what you need, such as your text in the card for --notes, and add --force."
                 )
-        operations = [
-            *(CommitOperationAdd(name, self.folder / name) for name in sent),
-            *map(CommitOperationDelete, stale),
-        ]
+        additions = [CommitOperationAdd(name, self.folder / name) for name in sent]
+        operations = [*additions, *map(CommitOperationDelete, stale)]
         self.committed = True
         # The hub refuses it if someone has committed since we looked.
         return repository.api.create_commit(self.repo_id, operations, commit_message=self.title, parent_commit=head).oid

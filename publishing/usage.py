@@ -221,8 +221,7 @@ def requirements(folder: Path, role: Role) -> list[str]:
     if is_seq2seq(folder):
         return ["torch", "transformers"]
     config = config_of(folder)
-    shape = (
-        config.get("encoder") or (config.get("classifier") or {}).get("body") or config.get("shape", {}).get("encoder")
-    )
-    needed = {"sentencex": role == "summarizer", "entmax": (shape or {}).get("attention", "softmax") != "softmax"}
+    # A summarizer keeps its encoder's configuration under "shape", and a classifier under "body".
+    encoder = config.get("shape", config).get("encoder") or (config.get("classifier") or {}).get("body") or {}
+    needed = {"sentencex": role == "summarizer", "entmax": encoder.get("attention", "softmax") != "softmax"}
     return ["torch", "transformers", *(name for name in needed if needed[name])]

@@ -5,7 +5,7 @@ import math
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -133,9 +133,6 @@ class Engine:
         names = [*outputs[0], "tokens", *(f"{term.name}_count" for term in self.module.terms), *scalars]
         return dict(zip(names, torch.cat([totals, *others]).tolist(), strict=True))
 
-    def trained_shapes(self) -> dict[str, torch.Size]:
-        return {partition.name: partition.shape for partition in self.optimizer.partitions}
-
     def gather(self, names: Container[str], state_name: str | None = None) -> Iterator[Tensor]:
         """Yield these parameters, or one tensor of their optimizer state, one at a time and the frozen ones last.
 
@@ -147,11 +144,10 @@ class Engine:
                 yield partition.gather(shard) if self.optimizer.sharded else shard.view(partition.shape)
         yield from (tensor for name, tensor in self.frozen.items() if name in names)
 
-    def load_state(self, state_name: str, read: Callable[[str], Tensor | None]) -> None:
-        """Load this rank's shards of one tensor of the optimizer state. `read` gives a parameter's whole tensor."""
+    def load_state(self, state_name: str, tensors: Mapping[str, Tensor]) -> None:
+        """Load this rank's shards of one kind of optimizer state, from the whole tensor of each parameter."""
         for partition in self.optimizer.partitions:
-            whole = read(partition.name) if partition.length else None
-            if whole is not None and whole.shape == partition.shape:
+            if (whole := tensors.get(partition.name)) is not None and whole.shape == partition.shape:
                 self.optimizer.states[partition.name][state_name].copy_(partition.shard_of(whole))
 
 

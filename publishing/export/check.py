@@ -49,9 +49,8 @@ def check_classifier(source: Classifier, settings: ExportSettings, folder: Path,
         of_source, of_export = (task.scores(each, split["label"]) for each in (before, after))
         check |= _check_loss(task.metric, of_source, of_export, settings)
     if "test" in splits and evaluator.evaluation_mask("test").any():
-        metrics["test"] = evaluator.scores(
-            "test", export.predict(splits["test"]["text"], splits["test"].get("context"))
-        )
+        test = splits["test"]
+        metrics["test"] = evaluator.scores("test", export.predict(test["text"], test.get("context")))
     return metrics | {"leaks": {name: {"train": len(rows)} for name, rows in evaluator.left_out.items()}}
 
 
@@ -89,11 +88,8 @@ def _check_agreement(name: str, rows: int, share: float, settings: ExportSetting
 
 
 def _check_loss(metric: str, of_source: Metrics, of_export: Metrics, settings: ExportSettings) -> Metrics:
-    source, export, default = (
-        of_source[metric],
-        of_export[metric],
-        max(DEFAULT_MAX_LOSS, 100 * TOLERATED_TEXTS / of_export["rows"]),
-    )
+    source, export = of_source[metric], of_export[metric]
+    default = max(DEFAULT_MAX_LOSS, 100 * TOLERATED_TEXTS / of_export["rows"])
     allowed = round(default, 2) if settings.max_loss is None else settings.max_loss
     # An error such as RMSE is on the labels' scale, so its loss is a percentage of the source's error.
     loss = round(100 * (export - source) / (source or 1) if metric in LOWER_IS_BETTER else source - export, 4)

@@ -3,7 +3,6 @@
 import io
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any
@@ -24,29 +23,11 @@ from ...inference.exported import INPUTS
 OPSET, IR_VERSION = 17, 8
 
 
-@dataclass(frozen=True)
-class Value:
-    graph: "Graph"
-    name: str
-
-    def __add__(self, other: Any) -> "Value":
-        return self.graph.Add(self, other)
-
-    def __sub__(self, other: Any) -> "Value":
-        return self.graph.Sub(self, other)
-
-    def __mul__(self, other: Any) -> "Value":
-        return self.graph.Mul(self, other)
-
-    def __truediv__(self, other: Any) -> "Value":
-        return self.graph.Div(self, other)
-
-    def to_float(self) -> "Value":
-        return self.graph.Cast(self, to=TensorProto.FLOAT)
-
-
 class Graph:
-    """An editable ONNX graph. `graph.Relu(x)` appends that operator, and makes a constant of any other argument."""
+    """An editable ONNX graph. `graph.Relu(x)` appends that operator, and returns the name of its output.
+
+    An argument is either such a name, or numbers that become a constant.
+    """
 
     def __init__(self, output_shapes: Mapping[str, list[str | int]]) -> None:
         self.nodes: list[onnx.NodeProto] = []
@@ -54,24 +35,22 @@ class Graph:
         self.output_shapes = output_shapes
         self._numbers = count()
 
-    def __getattr__(self, operator: str) -> Callable[..., Value]:
+    def __getattr__(self, operator: str) -> Callable[..., str]:
         return partial(self._node, operator)
 
-    def _node(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
-        names = [(each if isinstance(each, Value) else self.constant(each)).name for each in inputs]
-        self.nodes.append(helper.make_node(operator, names, [f"{operator}_{next(self._numbers)}"], **attributes))
-        return Value(self, self.nodes[-1].output[0])
+    def _node(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        output = output or f"{operator}_{next(self._numbers)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
 
-    def constant(self, value: Any) -> Value:
+    def constant(self, value: Any) -> str:
         """Add a constant. It is named by its content, so that the weights of shared layers are stored once."""
         array = np.asarray(value)
         array = np.asarray(array, np.float32 if array.dtype == np.float64 else None, order="C")
         name = f"{array.dtype}_{'x'.join(map(str, array.shape))}_{xxh3_64_hexdigest(array.reshape(-1).data)}"
         self.constants[name] = array
-        return Value(self, name)
-
-    def alias(self, value: Value, name: str) -> None:
-        self.nodes.append(helper.make_node("Identity", [value.name], [name]))
+        return name
 
     def to_onnx(self) -> onnx.ModelProto:
         """Return the model, without the constants that no node reads."""
@@ -125,7 +104,7 @@ def trace(module: nn.Module) -> Graph:
         else:
             graph.nodes.append(node)
     for node in _with_subgraphs(graph.nodes):
-        node.input[:] = [graph.constant(weights[name]).name if name in weights else name for name in node.input]
+        node.input[:] = [graph.constant(weights[name]) if name in weights else name for name in node.input]
         # The tracer may note there the paths of the source files that it ran.
         for field in ("name", "doc_string", "metadata_props"):
             node.ClearField(field)

@@ -138,9 +138,9 @@ def _as_stock_config(config: dict[str, Any]) -> dict[str, Any]:
     if config["model_type"] != "tuitbert":
         return config
     if not (body := (config.get("classifier") or {}).get("foreign")):
-        shape = parse_encoder_config(config)
-        sizes = {theirs: getattr(shape, ours) for ours, theirs in FAMILIES[shape.architecture].keys.items()}
-        body = sizes | {"model_type": shape.architecture}
+        encoder = parse_encoder_config(config)
+        sizes = {theirs: getattr(encoder, ours) for ours, theirs in FAMILIES[encoder.architecture].keys.items()}
+        body = sizes | {"model_type": encoder.architecture}
     rest = {key: value for key, value in config.items() if key not in ("encoder", "classifier", "auto_map")}
     prefix = FAMILIES.get(body["model_type"], FAMILIES["bert"]).class_prefix
     names = [name.replace("Tuitbert", prefix) for name in config["architectures"]]
