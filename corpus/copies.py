@@ -1,4 +1,4 @@
-"""Find duplicates and near duplicates among labelled texts, so that none leaks from one split into another.
+"""Finds duplicates and near duplicates among labelled texts, so that none leaks from one split into another.
 
 The corpus stage uses MinHash, which misses a few. A missed duplicate would inflate a score, so this search is exact.
 """

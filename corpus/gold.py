@@ -1,4 +1,4 @@
-"""Read texts with their gold labels, which may be in separate files that join by id or line by line."""
+"""Reads texts with their gold labels, which may be in separate files that join by id or line by line."""
 
 import re
 from collections.abc import Iterable, Iterator

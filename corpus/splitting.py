@@ -1,4 +1,4 @@
-"""Choose rows for a dataset's splits: a stratified, grouped dev split, random samples, and domain selection."""
+"""Chooses rows for a dataset's splits: a stratified, grouped dev split, random samples, and domain selection."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence

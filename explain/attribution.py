@@ -28,10 +28,10 @@ from ..tokenizer.encoding import Tokens
 from ..tokenizer.words import Word, align_words, split_words
 from .ablation import Head, exposes_attention
 
-TOP_PAIRS = 5  # of words with the most attention between them
+TOP_PAIRS = 5  # an explanation lists this many pairs of words, by the attention between them
 MAX_OCCLUDED_WORDS = 512  # each costs a pass over the whole text
-REMOVED_SHARE = 0.2  # of a text's words, to measure comprehensiveness
-RANDOM_DRAWS = 3  # of the words that are removed for its baseline
+REMOVED_SHARE = 0.2  # comprehensiveness erases this share of a text's words
+RANDOM_DRAWS = 3  # its baseline erases random words this many times
 
 
 @dataclass(frozen=True)

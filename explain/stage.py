@@ -1,7 +1,7 @@
 """The explain stage, which ablates heads, attributes predictions to words, and tests those attributions."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -80,7 +80,7 @@ def run(settings: ExplainSettings, context: Context) -> Metrics:
         "search": {label: _search_metrics(each) for label, each in zip(labels, searches, strict=True)},
     }
     write_json(context.output / HEADS_FILE, by_head)
-    return {
+    metrics: Metrics = {
         "dev_rows": sample.available,
         "rows": len(sample.texts),
         "ablation_rows": len(ablation.truth),
@@ -93,13 +93,11 @@ def run(settings: ExplainSettings, context: Context) -> Metrics:
         "faithfulness": faithful,
         "lexicons": statistics.coverage(),
         "polarity_ratio": _polarity_ratios(statistics, heads, dict(zip(labels, class_heads, strict=True))),
-        **({"audits": {name: _run_audit(name, audit, context) for name, audit in audits.items()}} if audits else {}),
     }
-
-
-def _run_audit(name: str, audit: Callable[[], Metrics], context: Context) -> Metrics:
-    say(f"{context.name}: running the {name} audit")
-    return audit()
+    for name, audit in audits.items():
+        say(f"{context.name}: running the {name} audit")
+        metrics.setdefault("audits", {})[name] = audit()
+    return metrics
 
 
 def _load_classifier(folder: Path) -> NeuralClassifier:

@@ -25,7 +25,7 @@ from .serialization import SPECIAL_TOKENS, save_tokenizer
 from .settings import MIN_TWEETS_METRIC, TokenizerSettings
 
 SHARD_TWEETS = 1 << 16
-STATISTICS_TWEETS = 10_000  # that the stage's metrics are measured on
+STATISTICS_TWEETS = 10_000  # the stage's metrics are measured on about this many
 SPANISH = string.ascii_letters + string.digits + string.punctuation + "áéíóúüñÁÉÍÓÚÜÑ¿¡"
 REPEATS_PER_LINE = 2000
 

@@ -1,7 +1,6 @@
 """The words of a raw text, which are the same for every tokenizer, and their alignment with a tokenizer's pieces."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -45,9 +44,9 @@ def align_words(text: str, encoding: Encoding) -> list[Word]:
     words = split_words(text)
     starts, ends = [word.start for word in words], [word.end for word in words]
     merged: list[Word] = []
-    for piece, (start, end) in _text_pieces(encoding):
-        # A piece of nothing but space goes with the word that follows it.
-        if (first := bisect_right(ends, start)) == len(words):
+    for piece, ((start, end), sequence) in enumerate(zip(encoding.offsets, encoding.sequence_ids, strict=True)):
+        # Special tokens and the context are skipped. A piece of nothing but space goes with the word that follows it.
+        if sequence != 0 or (first := bisect_right(ends, start)) == len(words):
             continue
         start, end, pieces = starts[first], ends[max(first, bisect_left(starts, end) - 1)], (piece,)
         if merged and start < merged[-1].end:
@@ -55,9 +54,3 @@ def align_words(text: str, encoding: Encoding) -> list[Word]:
             start, end, pieces = earlier.start, max(end, earlier.end), (*earlier.pieces, piece)
         merged.append(Word(text[start:end], start, end, pieces))
     return merged
-
-
-def _text_pieces(encoding: Encoding) -> Iterable[tuple[int, tuple[int, int]]]:
-    """Yield the position and offsets of each piece of the first sequence, without special tokens."""
-    pieces = enumerate(zip(encoding.offsets, encoding.sequence_ids, strict=True))
-    return ((piece, span) for piece, (span, sequence) in pieces if sequence == 0)

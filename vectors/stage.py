@@ -67,11 +67,8 @@ def run(settings: VectorsSettings, context: Context) -> Metrics:
 
 
 def _train(settings: VectorsSettings, words: Callable[[str], list[str]], scratch: Path) -> Any:
-    corpus, lines, support = (
-        ArrowShards(settings.corpus or ""),
-        empty_folder(scratch) / "words.txt",
-        DocumentFrequencies(),
-    )
+    corpus, support = ArrowShards(settings.corpus or ""), DocumentFrequencies()
+    lines = empty_folder(scratch) / "words.txt"
     with lines.open("w", encoding="utf-8") as file:
         for text in (text for batch in corpus.batches() for text in batch["text"].to_pylist()):
             support.add(line := words(anonymize(text)), sketch(strip_personal(text)))

@@ -15,19 +15,6 @@ from .layout import DEFAULT_LAYOUT, FileLayout
 from .objects.json_files import JsonLine
 from .record import BrokenLine, Record, Rows
 
-__all__ = [
-    "BrokenLine",
-    "Entry",
-    "FileLayout",
-    "Record",
-    "parse_entry",
-    "raise_on_broken",
-    "read_entries",
-    "read_records",
-    "read_rows",
-    "read_text",
-]
-
 
 def read_text(path: Path) -> str:
     """Return the text of a small file, in whatever encoding it was saved."""

@@ -3,9 +3,9 @@
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from statistics import multimode
 from typing import Any
 
 from . import limits
@@ -74,13 +74,12 @@ class LabelColumns(dict):
 
 def majority_vote(votes: Iterable[Hashable]) -> Any:
     """Return the most common vote, or None if there is a tie or no vote."""
-    ranked = Counter(votes).most_common(2)
-    if not ranked or (len(ranked) == 2 and ranked[0][1] == ranked[1][1]):
-        return None
-    return ranked[0][0]
+    modes = multimode(votes)
+    return modes[0] if len(modes) == 1 else None
 
 
 def unwrap(vote: Any) -> Any:
+    """Return the only item of a list of one, which is how annotation tools store a single choice."""
     return vote[0] if isinstance(vote, list) and len(vote) == 1 else vote
 
 
@@ -185,7 +184,7 @@ def _single_label(labels: Any, source: Source | None) -> Any:
     """
     if not isinstance(labels, list):
         return labels
-    votes = list(map(unwrap, labels))
+    votes: list[Any] = list(map(unwrap, labels))
     if any(isinstance(each, list | dict) for each in votes):
         return labels
     cast = [each for each in votes if each is not None]

@@ -37,15 +37,12 @@ class AuditContext:
     @property
     def variants(self) -> list[str]:
         """The two variants to compare, or only one if the dataset has no more."""
-        sizes = Counter(each for each in self.splits["train"]["variant"] if each in self._dev_variants)
+        in_dev = set(self.splits["dev"]["variant"])
+        sizes = Counter(each for each in self.splits["train"]["variant"] if each in in_dev)
         for variant in self.settings.variants:
             if variant not in sizes:
                 raise UserError(f"variants: train and dev share no variant '{variant}'. {did_you_mean(variant, sizes)}")
         return self.settings.variants or [variant for variant, _ in sizes.most_common(2)]
-
-    @cached_property
-    def _dev_variants(self) -> set[str]:
-        return set(self.splits["dev"]["variant"])
 
     def retraining_settings(self, **changes: object) -> ClassifySettings:
         """Return the settings that train the classifier's network again on this stage's data."""

@@ -7,6 +7,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ _QUOTED_TSV_CELL = re.compile(rf"(?<![^\t\n]){_QUOTED.pattern}(?![^\t\n])")
 
 
 def guess_encoding(sample: bytes) -> str | None:
+    if b"\0" not in sample:  # UTF-16 and UTF-32 can be valid UTF-8 too
+        with suppress(UnicodeDecodeError):
+            sample.decode()
+            return "utf-8"
     import chardet
 
     return chardet.detect(

@@ -11,7 +11,7 @@ from ..source import Source
 from . import dialect
 
 MAX_TITLE_LINES = 20  # a header is looked for only this far down
-SAMPLE_LINES = 200  # that a table without a header is judged by
+SAMPLE_LINES = 200  # a table without a header is judged by this many
 MAX_LABELS = 15  # a column with more distinct values than this, and hardly a repeat, holds names
 
 _LABEL = re.compile(r"\S{0,30}")

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 Repairs = dict[str, Callable[[str], str]]  # keyed by the description that the warning gives
 
-SAMPLE_TEXTS = 2000  # that a file's repairs are inferred from
+SAMPLE_TEXTS = 2000  # a file's repairs are inferred from this many
 FORMULA = re.compile(r"\s*[=+\-@]")  # the start of a cell that a spreadsheet would run
 # Every escape and nearly all Spanish mojibake have one of these. Running ftfy on each tweet would triple reading time.
 _MAYBE_DAMAGED = re.compile("[\\\\<ÂÃ√¬âðï\xa0‚\uf8ff]")
@@ -61,7 +61,7 @@ def infer_repairs(texts: Sequence[str], labelled_copy: bool = False) -> Repairs:
 
 def fix_mojibake(text: str) -> str:
     """Fix UTF-8 that some program decoded as another encoding, as in `QuÃ©`."""
-    if not _MAYBE_DAMAGED.search(text):
+    if text.isascii() or not _MAYBE_DAMAGED.search(text):
         return text
     from ftfy import fix_encoding
 

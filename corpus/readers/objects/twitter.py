@@ -22,7 +22,7 @@ _NESTED = frozenset(
 )
 
 NOTE_FILES = re.compile(r"note-tweet(-part\d+)?\.js")
-OPENING_LETTERS = 40  # by which a long post and its note are matched
+OPENING_LETTERS = 40  # a long post and its note must start with this many equal letters
 MAX_SECONDS_APART = 120
 _LEADING_MENTIONS = re.compile(r"(@\w+\s+)*")
 _ELLIPSIS = re.compile(r"(…|\.\.\.)(\s*https?://\S+)*\s*$")
