@@ -2,11 +2,11 @@
 
 import json
 import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,20 +29,20 @@ from .snapshot import Snapshot, trained_tensors, unfreeze_saved_parameters
 MAX_GRAD_NORM = 1.0
 
 
-class Objective(Protocol):
+class FinetuneObjective(ABC):
     """The training examples of a fine-tuning, their loss, and the dev score that selects an epoch."""
 
     lengths: Integers  # the length of each example
     weights: np.ndarray  # the sample weight of each example
     min_steps: int  # the fewest steps to take, unless the settings give the epochs
 
+    @abstractmethod
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
         """Return the loss of each of these training examples."""
-        ...
 
+    @abstractmethod
     def dev_score(self, network: nn.Module) -> float | None:
         """Return a score for which higher is better, or None to keep the last epoch."""
-        ...
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,47 @@ class FitOptions:
     snapshot: Path
     output: Path  # the folder that receives log.jsonl
     lr_factors: dict[str, float] = field(default_factory=dict)  # by parameter name; 1 for those that are absent
-    optimizer_class: Callable[..., torch.optim.AdamW] = torch.optim.AdamW
+    weight_averaging: float = 0.0  # the decay of the weights' moving average, or 0 to keep none
     last_epoch: int | None = None  # training stops here, while the learning rate follows the whole schedule
+
+
+class AveragedAdamW(torch.optim.AdamW):
+    """AdamW with an exponential moving average (EMA) of the weights, which is evaluated and kept in their place.
+
+    The averages are in the optimizer's state, so that a snapshot saves them with the moments.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], decay: float, **options: Any) -> None:
+        super().__init__(groups, **options)
+        self.decay, self.evaluating = decay, False
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        super().step()
+        updated = {parameter: state for parameter, state in self.state.items() if "step" in state}
+        # The bias correction is Adam's, so the initial weights have no part in the average.
+        share = (1 - self.decay) / (1 - self.decay ** int(next(iter(updated.values()))["step"]))
+        for parameter, state in updated.items():
+            if "average" not in state:
+                state["average"] = parameter.detach().clone()
+            state["average"].lerp_(parameter, share)
+
+    @torch.no_grad()
+    def train(self, mode: bool = True) -> None:
+        """Give the parameters their trained values, or with `mode` false their averages."""
+        if self.evaluating == mode:
+            self.evaluating = not mode
+            for parameter, state in self.state.items():
+                average, state["average"] = state["average"], parameter.detach().clone()
+                parameter.copy_(average)
+
+    def eval(self) -> None:
+        self.train(False)
 
 
 def fit(
     network: nn.Module,
-    objective: Objective,
+    objective: FinetuneObjective,
     options: FitOptions,
     settings: FinetuneSettings,
     context: Context,
@@ -148,11 +182,13 @@ def _optimizer(network: nn.Module, weight_decay: float, options: FitOptions) -> 
             decay = weight_decay if parameter.ndim > 1 else 0.0
             groups.setdefault((options.lr_factors.get(name, 1.0), decay), []).append(parameter)
     described = [{"params": each, "factor": factor, "weight_decay": decay} for (factor, decay), each in groups.items()]
-    return options.optimizer_class(described, eps=1e-6, fused=True)
+    if options.weight_averaging:
+        return AveragedAdamW(described, options.weight_averaging, eps=1e-6, fused=True)
+    return torch.optim.AdamW(described, eps=1e-6, fused=True)
 
 
 def _micro_batches(
-    batch: Integers, objective: Objective, context: Context, hardware: Hardware
+    batch: Integers, objective: FinetuneObjective, context: Context, hardware: Hardware
 ) -> list[tuple[Integers, np.ndarray]]:
     """Return this rank's rows for each forward pass, with their weights in the mean over the whole batch."""
     own = batch[np.argsort(-objective.lengths[batch], kind="stable")][context.rank :: context.ranks]
@@ -182,7 +218,7 @@ def _optimizer_step(accelerator: Accelerator, network: nn.Module, optimizer: Acc
 
 
 def _evaluate(
-    state: Snapshot, network: nn.Module, optimizer: AcceleratedOptimizer, objective: Objective, context: Context
+    state: Snapshot, network: nn.Module, optimizer: AcceleratedOptimizer, objective: FinetuneObjective, context: Context
 ) -> None:
     """Score the latest epoch on dev, and copy its weights if it is the best so far."""
     entry = state.history[-1]

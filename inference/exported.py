@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from ..core.errors import UserError
 from ..core.parallel import usable_cores
 from ..tasks import TASKS, task_from_config
-from ..tasks.words import split_into_windows, word_logits
+from ..tasks.words import word_logits
 from ..tokenizer.encoding import TextEncoder, Tokens
 from .classifier import Classifier, Contexts, Floats
 from .formats import GRAPH, config_of
@@ -79,13 +79,8 @@ class ExportedClassifier(OnnxModel, Classifier):
 
     def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Any:
         if TASKS[self.task.name].per_token:
-            return word_logits(
-                texts, split_into_windows(self.encoder.backend, texts, self.max_length), self._token_logits
-            )
+            return word_logits(self.encoder.backend, texts, self.max_length, lambda each: self.run(each, LOGITS)[0])
         return self.read(texts, contexts)[0]
-
-    def _token_logits(self, ids: list[list[int]]) -> list[NDArray[np.float32]]:
-        return self.run([Tokens(each, [0] * len(each)) for each in ids], LOGITS)[0]
 
     def read(self, texts: Sequence[str], contexts: Contexts = None) -> tuple[Floats, Floats | None]:
         sequences, cut = self.encoder.sequences(texts, self.max_length, contexts if self.reads_context else None)

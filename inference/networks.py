@@ -160,11 +160,11 @@ class Network(nn.Module):
         return logits.cpu()
 
     @torch.no_grad()
-    def token_logits(self, ids: Sequence[list[int]]) -> list[np.ndarray]:
+    def token_logits(self, sequences: Sequence[Tokens]) -> list[np.ndarray]:
         """Return a tagger's logits as one array of [tokens, classes] for each sequence."""
         self.eval()
-        sequences, logits = [Tokens(each, [0] * len(each)) for each in ids], {}
+        logits = {}
         for rows in batches_by_length(sequences, self.device):
             flat = self([sequences[row] for row in rows]).float().cpu()
-            logits |= zip(rows.tolist(), flat.split([len(ids[row]) for row in rows]), strict=True)
-        return [logits[row].numpy() for row in range(len(ids))]
+            logits |= zip(rows.tolist(), flat.split([len(sequences[row].ids) for row in rows]), strict=True)
+        return [logits[row].numpy() for row in range(len(sequences))]

@@ -14,7 +14,7 @@ from ..core.errors import UserError
 from ..modeling.classifiers import PooledClassifier
 from ..modeling.packing import mean_pool
 from ..tasks import TASKS, task_from_config
-from ..tasks.words import split_into_windows, word_logits
+from ..tasks.words import word_logits
 from ..tokenizer.conventions import load_with_conventions
 from ..tokenizer.encoding import TextEncoder, Tokens
 from .classifier import Classifier, Contexts, Floats
@@ -57,8 +57,7 @@ class NeuralClassifier(Classifier):
 
     def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Any:
         if self.network.per_token:
-            windows = split_into_windows(self.encoder.backend, texts, self.max_length)
-            return word_logits(texts, windows, self.network.token_logits)
+            return word_logits(self.encoder.backend, texts, self.max_length, self.network.token_logits)
         return self.network.logits(self.tokens(texts, contexts)).double().numpy()
 
     def read(self, texts: Sequence[str], contexts: Contexts = None) -> tuple[Floats, Floats | None]:

@@ -7,7 +7,7 @@ import numpy as np
 from rouge_score.rouge_scorer import RougeScorer
 
 from .overlap import density, words_of
-from .resampling import RESAMPLES
+from .resampling import RowStatistics, bootstrap_sums, percentile_interval
 
 KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 # The upper bound of the extractive density in each subset, as in the Newsroom corpus.
@@ -40,12 +40,12 @@ class SummaryScores:
     def report(self, rows: Sequence[int] | None = None) -> dict[str, Any]:
         """Return the mean scores of these rows, with 95% intervals, scores by density, and length quartiles."""
         chosen = np.arange(len(self.scores)) if rows is None else np.array(rows)
-        generator = np.random.default_rng(0)
-        means = [self.scores[generator.choice(chosen, len(chosen))].mean(axis=0) for _ in range(RESAMPLES)]
+        statistics = RowStatistics([self.scores[chosen]], np.ones(len(chosen), np.int64))
+        [means] = bootstrap_sums(statistics, np.random.default_rng(0)) / len(chosen)
         subsets = {name: chosen[self.subsets[chosen] == index] for index, name in enumerate(DENSITIES)}
         quartiles = np.percentile(self.words[chosen], [25, 50, 75], axis=0).T.tolist()
         return self._means(chosen) | {
-            "intervals": dict(zip(KINDS, np.percentile(means, [2.5, 97.5], axis=0).T.round(2).tolist(), strict=True)),
+            "intervals": dict(zip(KINDS, map(percentile_interval, means.T), strict=True)),
             "by_density": {name: self._means(members) for name, members in subsets.items() if len(members)},
             "word_quartiles": dict(zip(("summaries", "references"), quartiles, strict=True)),
         }

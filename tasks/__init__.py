@@ -1,4 +1,4 @@
-"""The table of task types. This module imports nothing heavy, and each task's own module needs only numpy."""
+"""The table of task types. This module imports nothing heavy, and no task's module imports torch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..tokenizer.encoding import Tokens
+
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
 
@@ -24,8 +26,8 @@ UNIT = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+|\S(?:[\ufe0f\u20e3\U0001f3fb-\U0
 class Window(NamedTuple):
     """One input of the model. Each token takes its logits from the window in which it has the most context."""
 
-    ids: list[int]  # They include the special tokens.
-    positions: slice  # The positions in `ids` whose logits are used.
+    sequence: Tokens  # It includes the special tokens.
+    positions: slice  # The positions in `sequence` whose logits are used.
     tokens: slice  # The same tokens, as positions in the whole text.
 
 
@@ -47,13 +49,14 @@ def split_into_windows(tokenizer: "Tokenizer", texts: Sequence[str], max_length:
 
 
 def word_logits(
-    texts: Sequence[str], windowed: Sequence[WindowedText], forward: Callable[[list[list[int]]], Sequence[NDArray]]
+    tokenizer: "Tokenizer", texts: Sequence[str], max_length: int, forward: Callable[[list[Tokens]], Sequence[NDArray]]
 ) -> list[WordLogits]:
     """Run a model on every window, and return the logits of each text's words.
 
-    `forward` returns logits of shape [tokens, labels] for each sequence of ids. They may end in rows of padding.
+    `forward` returns logits of shape [tokens, labels] for each sequence. They may end in rows of padding.
     """
-    sequences = [window.ids for _, windows in windowed for window in windows]
+    windowed = split_into_windows(tokenizer, texts, max_length)
+    sequences = [window.sequence for _, windows in windowed for window in windows]
     outputs, results = iter(forward(sequences) if sequences else []), []
     for text, (token_offsets, windows) in zip(texts, windowed, strict=True):
         parts = [next(outputs)[window.positions] for window in windows]
@@ -108,5 +111,6 @@ def _windows(encoding: "Encoding", max_length: int) -> WindowedText:
     windows = []
     for start, (low, high) in zip(starts, pairwise(cuts), strict=True):
         positions = slice(first + low - start, first + high - start)
-        windows.append(Window(prefix + body[start : start + size] + suffix, positions, slice(low, high)))
+        window = prefix + body[start : start + size] + suffix
+        windows.append(Window(Tokens(window, [0] * len(window)), positions, slice(low, high)))
     return WindowedText(encoding.offsets[first:end], windows)

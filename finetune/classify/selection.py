@@ -11,8 +11,9 @@ from scipy.ndimage import gaussian_filter1d
 from ...core.stage import Metrics
 from ...scoring.calibration import fit_calibration, fit_inverse_temperature
 from ...tasks.task import Floats, LogitAdjustment
+from .common_settings import Range
 from .examples import Examples
-from .settings import ClassifySettings, Range
+from .settings import ClassifySettings
 
 BIAS_GRID = np.linspace(-1.5, 1.5, 61)
 INTEGER_KEYS = ("epochs", "batch_size", "max_length", "frozen_layers", "layers")

@@ -1,6 +1,6 @@
 """The base classes of the summarization methods, and the choice of a summary's length on dev."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from ...core.stage import Metrics
 from ...inference.summarizers.base import Lead, Ranking
 from ...inference.summarizers.loading import save_summarizer
-from ...modeling.packing import Integers
+from ..loop import FinetuneObjective
 from ..splits import Columns
 from .data import SummaryDataset
 from .settings import SummarizeSettings
@@ -22,28 +22,19 @@ CANDIDATE_KS = range(1, 6)
 CANDIDATE_LENGTHS = (1.5, 2, 2.5, 3, 3.5, 4)  # word limits, as multiples of the median length of a reference
 
 
-class SummarizationMethod(ABC):
+class SummarizationMethod(FinetuneObjective):
     """Builds an untrained summarizer, gives the fine-tuning loop its loss and dev score, and saves the result.
 
     A subclass is constructed from `(settings, splits, device)`, and is named by a row of `settings.METHODS`.
     """
 
     min_steps = 50  # a document holds many labels, and hundreds of steps on a few documents only overfit
-    lengths: Integers  # of each training example
     peak_lr: float
 
     def __init__(self, settings: SummarizeSettings, splits: dict[str, Columns], summarizer: Any) -> None:
         self.settings, self.summarizer = settings, summarizer
         self.train, self.dev = (SummaryDataset(splits[name], summarizer) for name in ("train", "dev"))
         self.weights = np.ones(len(self.train.texts))
-
-    @abstractmethod
-    def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
-        """Return the loss of each of these training examples."""
-
-    @abstractmethod
-    def dev_score(self, network: nn.Module) -> float:
-        """Return the score that selects the best epoch. Higher is better."""
 
     @abstractmethod
     def save(self, folder: Path) -> Metrics:

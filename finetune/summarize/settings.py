@@ -1,7 +1,7 @@
 """The settings of the summarize stage, and its table of methods."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -34,6 +34,7 @@ METHODS = {
 class SummarizeSettings(FinetuneSettings):
     """Trains an extractive or an abstractive summarizer on (document, summary) pairs."""
 
+    default_epochs: ClassVar[int] = 6
     data: Annotated[str, Input(("dataset",))]
     """The dataset of documents and their summaries."""
     encoder: Annotated[str | None, Input(("pretrain",), external=True)] = None
@@ -68,10 +69,6 @@ class SummarizeSettings(FinetuneSettings):
     """The number of passes over train. Default: 6, or more if that gives too few steps."""
     lr: Annotated[float, Field(gt=0)] | None = None
     """The peak learning rate. Default: 0.001, 0.005 for `coverage`, or as for `classify` if the encoder is trained."""
-
-    @property
-    def default_epochs(self) -> int:
-        return 6
 
     @model_validator(mode="before")
     @classmethod

@@ -36,9 +36,11 @@ class TuitbertMetric(evaluate.Metric, ABC):
     def report(self, predictions: list, references: list) -> dict[str, Any]:
         """Return the scores in the form of `Scorer.report`."""
 
-    @abstractmethod
     def decode(self, outputs: NDArray, label_ids: NDArray) -> tuple[list, list]:
         """Convert a `Trainer`'s outputs and label ids to predictions and references."""
+        if outputs.ndim > label_ids.ndim:  # Otherwise `preprocess_logits_for_metrics` has taken the argmax.
+            outputs = np.argmax(outputs, axis=-1)
+        return outputs.tolist(), label_ids.tolist()
 
     def compute_metrics(self, eval_prediction: Any) -> dict[str, float]:
         """Score an `EvalPrediction`. Pass this method to a `Trainer` as its `compute_metrics`."""
@@ -78,9 +80,6 @@ class ClassificationMetric(TuitbertMetric):
         predicted, gold = (list(map(self._label_name, side)) for side in (predictions, references))
         scorer = ClassificationScorer(sorted({*predicted, *gold}))
         return scorer.report(predicted, gold, intervals=(*scorer.main_metrics, "harmonic_f1"))
-
-    def decode(self, outputs: NDArray, label_ids: NDArray) -> tuple[list, list]:
-        return _predicted_ids(outputs, label_ids).tolist(), label_ids.tolist()
 
 
 class MultiLabelMetric(TuitbertMetric):
@@ -130,9 +129,6 @@ class TaggingMetric(TuitbertMetric):
         types = {entity_type(tag) for tag in chain(*predicted, *gold) if tag != OUTSIDE}
         return EntityScorer(sorted(types)).report(predicted, gold)
 
-    def decode(self, outputs: NDArray, label_ids: NDArray) -> tuple[list, list]:
-        return _predicted_ids(outputs, label_ids).tolist(), label_ids.tolist()
-
     def _label_name(self, label: str | float) -> str:
         if self.labels is None and not isinstance(label, str):
             raise UserError("Entities cannot be found in tag ids alone. Pass labels=[...] to evaluate.load.")
@@ -166,8 +162,3 @@ class RougeMetric(TuitbertMetric):
             for side in (outputs, label_ids)
         )
         return predictions, references
-
-
-def _predicted_ids(outputs: NDArray, label_ids: NDArray) -> NDArray:
-    """Take the argmax of logits, unless `preprocess_logits_for_metrics` has already done so."""
-    return np.argmax(outputs, axis=-1) if outputs.ndim > label_ids.ndim else outputs

@@ -1,7 +1,6 @@
 import json
 import random
 import shutil
-from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from tuitbert.corpus.readers import read_records
 from tuitbert.finetune.summarize import stage
 from tuitbert.finetune.summarize.coverage import CoverageMethod
 from tuitbert.finetune.summarize.data import Reference, SummaryDataset
+from tuitbert.finetune.summarize.method import ExtractiveMethod
 from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.inference.summarizers.base import Lead, SummaryOptions
 from tuitbert.inference.summarizers.coverage import CoverageSummarizer, SetRanking, WordScorer
@@ -167,9 +167,10 @@ def topics(built, tmp_path_factory):
 )
 def test_pair_methods_learn_and_never_attend_to_padding(built, topics, tmp_path, options, monkeypatch):
     # No sentence of a document is better than another, so dev cannot choose an epoch.
-    monkeypatch.setattr(stage, "FitOptions", partial(stage.FitOptions, last_epoch=options["epochs"]))
+    monkeypatch.setattr(ExtractiveMethod, "dev_score", lambda *_: None)
     context, paths = context_in(tmp_path), {"data": topics, "encoder": str(built.path("encoder"))}
     metrics = stage.run(SummarizeSettings(**paths, batch_size=6, lr=0.002, max_length=16, **options), context)
+    assert metrics["best_epoch"] == options["epochs"]
     first, *_, last = json_lines((context.output / "log.jsonl").read_text())
     assert last["loss"] < 0.8 * first["loss"]
     assert metrics["pair_accuracy"] > 80

@@ -8,7 +8,7 @@ from tuitbert import UserError
 from tuitbert.tasks import TASKS
 from tuitbert.tasks.multi_label import MultiLabel
 from tuitbert.tasks.tagging import Tagging
-from tuitbert.tasks.words import split_into_windows, word_logits
+from tuitbert.tasks.words import word_logits
 from tuitbert.tokenizer.normalizer import build_normalizer, build_pre_tokenizer
 
 TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
@@ -29,11 +29,11 @@ def test_spans_point_into_the_raw_text_to_its_end(max_length):
     text = "@Ana_B: 👩‍👩‍👧 &amp; JOSE\u0301  Maríaaaaaa…\nhttps://t.co/x1 jajajaja (Ｌugo). " * 3
 
     def forward(sequences):
-        assert max(map(len, sequences)) <= max_length
-        return [np.eye(len(TAGS))[np.array([*tags.values()])[ids]] for ids in sequences]
+        assert max(len(ids) for ids, _ in sequences) <= max_length
+        return [np.eye(len(TAGS))[np.array([*tags.values()])[ids]] for ids, _ in sequences]
 
     texts = [text, "", " "]
-    answers = Tagging(TAGS).predictions(word_logits(texts, split_into_windows(tokenizer, texts, max_length), forward))
+    answers = Tagging(TAGS).predictions(word_logits(tokenizer, texts, max_length, forward))
     expected = ["@Ana_B", "JOSE\u0301  Maríaaaaaa", "https://t.co/x1", "Ｌugo"] * 3
     assert [text[span["start"] : span["end"]] for span in answers[0]] == expected
     assert answers[1:] == [[], []]

@@ -1,4 +1,7 @@
-"""The methods `frozen` and `prototypes`, which fit a linear head on the normalised embeddings of a frozen encoder."""
+"""The methods that leave a pretrained model as it is.
+
+`frozen` and `prototypes` fit a linear head on its normalised embeddings, and `zero-shot` trains nothing.
+"""
 
 import json
 from abc import abstractmethod
@@ -13,17 +16,21 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from ....core.errors import UserError
+from ....core.files import write_json
 from ....core.stage import Metrics
-from ....inference.classifier import Contexts, Floats
-from ....inference.folders import load_config, save_classifier, save_tokenizer
+from ....inference.classifier import Contexts
+from ....inference.folders import load_config, save_classifier, save_stock, save_tokenizer
+from ....inference.formats import CONFIG, ZERO_SHOT
 from ....inference.networks import classifier_from_encoder, label_maps, load_classifier_model
 from ....inference.neural import Embedder, output_layer
+from ....inference.zero_shot import LANGUAGE_MODEL, LanguageModel, ZeroShotClassifier
 from ....scoring.domain import centre_and_normalise
 from ....tasks import SINGLE_LABEL
-from ....tasks.task import LogitAdjustment, Task
+from ....tasks.task import Floats, LogitAdjustment, Task
 from ...stock_form import NEGLIGIBLE_EPS, has_stock_form, save_stock_form
 from ..examples import Examples
-from ..settings import EmbeddingSettings, FrozenSettings, PrototypeSettings
+from ..settings import EmbeddingSettings, FrozenSettings, PrototypeSettings, ZeroShotSettings
 from ..training import Estimator
 from .linear import ABSENT_CLASS_LOGIT, LINEAR_MODELS, Head
 
@@ -125,6 +132,27 @@ class PrototypeEstimator(EmbeddingEstimator[PrototypeSettings]):
         centroids = memberships @ embeddings / memberships.sum(axis=1, keepdims=True)
         weight, bias = DISTANCES[self.settings.distance](centroids)
         return SIMILARITY_SCALE * weight, SIMILARITY_SCALE * bias
+
+
+class ZeroShotEstimator(Estimator[ZeroShotSettings]):
+    """Stores a language model with each label's phrases."""
+
+    def fit(self, train: Examples, dev: Examples | None) -> Metrics:
+        settings, self.task = self.settings, train.task
+        if undescribed := [label for label in train.labels if label not in settings.phrases]:
+            raise UserError(f"phrases: zero-shot needs one for every label, and '{undescribed[0]}' has none.")
+        self.model = LanguageModel(Path(settings.encoder or ""), str(self.trainer.hardware.device), settings.max_length)
+        return {}
+
+    def logits(self, examples: Examples) -> Floats:
+        return ZeroShotClassifier(self.model, self.task, self.settings.phrases).logits(examples.texts)
+
+    def save(self, adjustment: LogitAdjustment) -> None:
+        save_stock(self.model.model, self.folder / LANGUAGE_MODEL)
+        save_tokenizer(self.model.tokenizer, self.model.max_length, self.folder / LANGUAGE_MODEL)
+        config = {"model_type": ZERO_SHOT, "labels": self.task.labels, "phrases": self.settings.phrases}
+        config |= {"max_length": self.model.max_length, "bias": adjustment.bias.tolist(), "scale": adjustment.scale}
+        write_json(self.folder / CONFIG, config | self.task.config())
 
 
 def _hyperbolic(centroids: Floats) -> Head:

@@ -1,7 +1,6 @@
 """The base of the methods that train a network in the fine-tuning loop."""
 
 from abc import abstractmethod
-from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -14,12 +13,10 @@ from ....inference.neural import output_layer
 from ....tasks.task import LogitAdjustment, Task
 from ....tokenizer.encoding import TextEncoder
 from ...loop import FitOptions, fit
-from ...weight_averaging import AveragedAdamW
 from ..examples import Examples
 from ..settings import NetworkSettings
 from ..training import Estimator
-from .lexicon_attention import LexiconObjective
-from .objectives import SequenceObjective, TokenObjective
+from .objectives import LexiconObjective, SequenceObjective, TokenObjective
 
 FROM_SCRATCH_LR = 1e-3  # for weights that have no pretraining to lose
 
@@ -48,9 +45,9 @@ class NetworkEstimator(Estimator[SettingsT]):
             settings, train, dev, TextEncoder(self.tokenizer), min(settings.max_length, max_input_length(self.model))
         )
         peak_lr, lr_factors = self.configure_training()
-        decay = settings.weight_averaging
-        optimizer_class = partial(AveragedAdamW, decay=decay) if decay else torch.optim.AdamW
-        options = FitOptions(peak_lr, self.snapshot, self.folder, lr_factors, optimizer_class, self.last_epoch)
+        options = FitOptions(
+            peak_lr, self.snapshot, self.folder, lr_factors, settings.weight_averaging, self.last_epoch
+        )
         metrics = fit(self.network, self.objective, options, settings, trainer.context, trainer.hardware)
         return metrics | {"texts_cut": self.objective.texts_cut}
 

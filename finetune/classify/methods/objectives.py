@@ -1,6 +1,6 @@
 """The fine-tuning objectives of sequence and token classification: tokenized examples, losses and a dev score."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,18 +9,21 @@ import torch
 from torch import Tensor, nn
 
 from ....core.errors import UserError
+from ....corpus.lexicon import Lexicon
 from ....inference.networks import Network
 from ....modeling.packing import Inspector, Integers
 from ....tasks.tagging import IGNORE_INDEX, Tagging
 from ....tasks.words import split_into_windows, word_logits
 from ....tokenizer.encoding import TextEncoder, Tokens
+from ....tokenizer.words import align_words
+from ...loop import FinetuneObjective
 from ..examples import Examples
 from ..selection import fit_thresholds, selection_score
-from ..settings import NetworkSettings
+from ..settings import AttentionSettings, NetworkSettings
 
 
 @dataclass
-class SupervisedObjective(ABC):
+class SupervisedObjective(FinetuneObjective):
     settings: NetworkSettings
     train: Examples
     dev: Examples | None
@@ -75,6 +78,32 @@ class SequenceObjective(SupervisedObjective):
         return self.initial(network.logits(sequences).double().numpy())
 
 
+class LexiconObjective(SequenceObjective):
+    """Adds a loss that draws the pooling's attention to the words of a lexicon (Bao et al., 2018)."""
+
+    settings: AttentionSettings
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        lexicon = Lexicon(self.settings.lexicons)
+        self.lexicon_positions: list[list[int]] = []
+        for text, context in self.train.pairs:
+            words = align_words(text, self.encoder.backend.encode(text, context or None))
+            grouped = zip(words, lexicon.groups([word.form for word in words]), strict=True)
+            self.lexicon_positions.append([piece for word, groups in grouped if groups for piece in word.pieces])
+        if not any(self.lexicon_positions):
+            raise UserError("lexicons: none of their words occurs in train.")
+
+    def losses(self, network: nn.Module, rows: Integers, epoch: int, inspector: Inspector | None = None) -> Tensor:
+        """Add to each loss the negative log of the attention's share on lexicon words, if the text has any."""
+        losses = super().losses(network, rows, epoch, inspector := Inspector())
+        assert inspector.pooling is not None
+        attention, positions = inspector.pooling + 1e-9, np.arange(inspector.pooling.shape[1])
+        mask = attention.new_tensor(np.array([np.isin(positions, self.lexicon_positions[row]) for row in rows]))
+        shares = ((attention * mask).sum(dim=1) / attention.sum(dim=1)).where(mask.any(dim=1), 1)
+        return losses - self.settings.lexicon_weight * shares.log()
+
+
 class TokenObjective(SupervisedObjective):
     """Each window of a text is one example, whose sample weight is its number of labelled tokens."""
 
@@ -87,9 +116,9 @@ class TokenObjective(SupervisedObjective):
         for reference, text in zip(self.train.references, texts, strict=True):
             tags = self.task.token_targets(reference, text.offsets)
             for window in text.windows:
-                targets = np.full(len(window.ids), IGNORE_INDEX)
+                targets = np.full(len(window.sequence.ids), IGNORE_INDEX)
                 targets[window.positions] = tags[window.tokens]
-                sequences.append(Tokens(window.ids, [0] * len(window.ids)))
+                sequences.append(window.sequence)
                 self.targets.append(targets)
         return sequences, np.array([max(1.0, np.sum(each != IGNORE_INDEX)) for each in self.targets])
 
@@ -100,5 +129,4 @@ class TokenObjective(SupervisedObjective):
         return torch.stack([each.sum() for each in by_window]) / logits.new_tensor(self.weights[rows])
 
     def logits(self, network: Network, examples: Examples) -> Any:
-        windows = split_into_windows(self.encoder.backend, examples.texts, self.max_length)
-        return word_logits(examples.texts, windows, network.token_logits)
+        return word_logits(self.encoder.backend, examples.texts, self.max_length, network.token_logits)
