@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 
 from ...core.errors import UserError, did_you_mean
 from ...core.stage import Context, Metrics
-from ...finetune.classify.settings import METHODS, SEARCHABLE, ClassifySettings
+from ...finetune.classify.settings import METHODS, SEARCHABLE, ClassifySettings, combined_settings
 from ...finetune.classify.training import ModelTrainer, distributed_trainer
 from ...finetune.splits import Splits, load_splits, manifest_of
 from ...inference.neural import NeuralClassifier
@@ -51,18 +51,22 @@ class AuditContext:
             raise UserError(
                 "audits: training the classifier again needs its settings, so name a classify stage's result."
             )
-        chosen = manifest["settings"] | manifest["metrics"].get("search", {}).get("chosen", {})
+        stored, trial = manifest["settings"], manifest["metrics"].get("search", {}).get("chosen", {})
+        chosen = stored | trial
         method = METHODS[chosen["method"]]
         if not method.takes_steps:
             raise UserError(f"audits: only a network can be trained again, and the method is {chosen['method']}.")
         [origin] = manifest["inputs"][method.needs]
         if manifest_of(start).get("fingerprint", origin["fingerprint"]) != origin["fingerprint"]:
             raise UserError(f"start: this is not the {method.needs} that the classifier was trained from.")
-        hyperparameters = set(SEARCHABLE) & method.options - {"teacher_weight", "lexicon_weight"}
-        keys = {"method", "seed", "conventions", *hyperparameters}
-        values = {key: chosen[key] for key in keys if key in chosen}
+        keys = {"seed", "conventions", *SEARCHABLE} & method.options - {"teacher_weight", "lexicon_weight"}
+        # The manifest has the defaults of the stage's `method`, but a method that a search chose trained with its own.
+        fields = combined_settings(stored["method"], chosen["method"]).model_fields
+        values = {
+            key: chosen[key] for key in keys & chosen.keys() if key in trial or stored[key] != fields[key].default
+        }
         return ClassifySettings.model_validate(
-            values | {"data": self.settings.data, method.needs: str(start)} | changes
+            values | {"method": chosen["method"], "data": self.settings.data, method.needs: str(start)} | changes
         )
 
     @contextmanager

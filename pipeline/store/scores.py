@@ -76,7 +76,8 @@ def _seen_data(model: Artifact | Checkpoint, store: Store) -> "SeenData":
             warn(f"the dataset of {record['name']} is not in this store, so what it has learnt is not known.")
             continue
         variants = settings.get("train_on", ())
-        if record["kind"] == "summarize" or METHODS[settings["method"]].learns:
+        methods = settings.get("search", {}).get("method", [settings["method"]])
+        if record["kind"] == "summarize" or any(METHODS[name].learns for name in methods):
             splits = training_splits(settings)
             trained_on += [SplitRows(dataset=dataset.folder, split=name, variants=variants) for name in splits]
         if was_selected_on_dev(record):

@@ -8,10 +8,13 @@ from pydantic import ValidationError
 
 from support import CLASSIFIER, Project, context_in, run_recipe
 from tuitbert.core.errors import UserError
+from tuitbert.core.files import write_json
 from tuitbert.explain import stage
+from tuitbert.explain.audits.base import AuditContext
 from tuitbert.explain.audits.pruning import magnitude_masks, random_masks
 from tuitbert.explain.audits.similarity import pwcca
 from tuitbert.explain.settings import ExplainSettings
+from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.pipeline.report.page import render
 from tuitbert.tokenizer.serialization import load_tokenizer
 
@@ -110,3 +113,18 @@ def test_mistakes_are_met_before_any_work(audited, tmp_path, options, message):
     with pytest.raises((UserError, ValidationError), match=message):
         stage.run(ExplainSettings(**values), context_in(tmp_path))
     assert not list(tmp_path.glob("output/*"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "trial", "dropout"),
+    [({}, {}, 0.5), ({"dropout": 0.2}, {}, 0.2), ({}, {"dropout": 0.1}, 0.1), ({"method": "te"}, {}, 0.5)],
+)
+def test_a_method_that_a_search_chose_is_trained_again_with_its_own_defaults(tmp_path, keys, trial, dropout):
+    stored = ClassifySettings(data="d", encoder="e", vectors="v", search={"method": ["encoder", "lstm"]}, **keys)
+    metrics, inputs = {"search": {"chosen": {"method": "lstm"} | trial}}, {"vectors": [{"fingerprint": "f"}]}
+    manifest = {"kind": "classify", "settings": stored.model_dump(mode="json"), "metrics": metrics, "inputs": inputs}
+    write_json(tmp_path / "manifest.json", manifest)
+    settings = ExplainSettings(classifier=str(tmp_path), data="d", audits="pruning", start="v")
+    again = AuditContext(None, [], settings, None).retraining_settings()
+    assert again == stored.changed(method="lstm", **trial)
+    assert (again.dropout, again.pooling) == (dropout, "max")

@@ -161,6 +161,13 @@ def test_score_leaves_out_what_a_model_or_its_sources_learnt(coins):
     assert "has learnt all of these texts" in project("score", project.path("tfidf"), "learnt.jsonl", status=2).stderr
 
 
+def test_a_search_counts_as_trained_if_any_of_its_methods_learns(coins):
+    project, _ = coins
+    searched = {"method": "average", "members": ["zero-shot"] * 2, "search": {"method": ["average", "tfidf"]}}
+    run_recipe(project.write(searched={"kind": "classify", "data": "coins"} | searched))
+    assert " of 480 texts are not scored" in project("score", "searched", "d/all.jsonl").stderr
+
+
 def test_compare_scores_all_models_on_rows_that_none_learnt(coins):
     project, _ = coins
     done = project("compare", "average-of-refitted", "folded", "folded-frozen", "--split", "dev", "--format", "csv")
