@@ -1,6 +1,13 @@
 """From raw Spanish tweets to pretrained and fine-tuned BERT models.
 
-Each function here does what the command of its name does, and returns a typed result. Every submodule is private.
+Each function does what the command of its name does, and returns a typed result. Every submodule is private. These
+arguments mean the same wherever they appear:
+
+    model: A REF such as `tass@v2`, a folder, `hub:org/name`, or what `load`, `run`, `train` or `export` returned.
+    files: One file or folder, or several. They are read by `columns`, as in `{"text": "texto"}`, `sheet`, `encoding`,
+        `quotes` and `repair`.
+    output, force: A file is replaced only if it is tuitbert's own unchanged output, or with `force`.
+    store: The artifact store. Default: the model's own, else TUITBERT_STORE, else ./artifacts.
 """
 
 from importlib import import_module
@@ -12,14 +19,14 @@ from .scoring.evaluate_modules import metric_path
 if TYPE_CHECKING:
     from .pipeline.api.cluster import Submission, SubmittedJob, submit
     from .pipeline.api.comparing import compare
-    from .pipeline.api.exporting import Export, export
+    from .pipeline.api.exporting import export
     from .pipeline.api.labelling import LabelIssue, Share, Suggestion, Suggestions, TrainedModel, shares, suggest, train
-    from .pipeline.api.models import Model, Prediction, Result, Span, Summary, load
+    from .pipeline.api.models import Export, Model, Prediction, Result, Span, Summary, load
     from .pipeline.api.predicting import OutputFile, predict, summarize
     from .pipeline.api.publishing import Publication, publish
     from .pipeline.api.recipes import PlannedStage, run
     from .pipeline.api.scoring import Scores, score
-    from .pipeline.api.tables import Comparison, ComparisonRow, SuiteComparison
+    from .scoring.tables import Comparison, ComparisonRow, SuiteComparison
 
 __version__ = "0.2.0"
 __all__ = [  # noqa: RUF022
@@ -31,18 +38,21 @@ __all__ = [  # noqa: RUF022
     "Failure", "Stopped", "UserError",
 ]  # fmt: skip
 
-# The names that are imported on first use, by their module in pipeline/api/.
+# The names that are imported on first use, by their module.
 _MODULES = {
-    "cluster": ("Submission", "SubmittedJob", "submit"),
-    "comparing": ("compare",),
-    "labelling": ("LabelIssue", "Share", "Suggestion", "Suggestions", "TrainedModel", "shares", "suggest", "train"),
-    "models": ("Model", "Prediction", "Result", "Span", "Summary", "load"),
-    "predicting": ("OutputFile", "predict", "summarize"),
-    "exporting": ("Export", "export"),
-    "publishing": ("Publication", "publish"),
-    "recipes": ("PlannedStage", "run"),
-    "scoring": ("Scores", "score"),
-    "tables": ("Comparison", "ComparisonRow", "SuiteComparison"),
+    "pipeline.api.cluster": ("Submission", "SubmittedJob", "submit"),
+    "pipeline.api.comparing": ("compare",),
+    "pipeline.api.exporting": ("export",),
+    "pipeline.api.labelling": (
+        *("LabelIssue", "Share", "Suggestion", "Suggestions", "TrainedModel"),
+        *("shares", "suggest", "train"),
+    ),
+    "pipeline.api.models": ("Export", "Model", "Prediction", "Result", "Span", "Summary", "load"),
+    "pipeline.api.predicting": ("OutputFile", "predict", "summarize"),
+    "pipeline.api.publishing": ("Publication", "publish"),
+    "pipeline.api.recipes": ("PlannedStage", "run"),
+    "pipeline.api.scoring": ("Scores", "score"),
+    "scoring.tables": ("Comparison", "ComparisonRow", "SuiteComparison"),
 }
 
 
@@ -50,7 +60,7 @@ def __getattr__(name: str) -> Any:
     # The import waits for the first use, so that a worker which runs one stage does not import the whole pipeline.
     for module, names in _MODULES.items():
         if name in names:
-            return getattr(import_module(f".pipeline.api.{module}", __name__), name)
+            return getattr(import_module(f".{module}", __name__), name)
     raise AttributeError(f"module 'tuitbert' has no attribute '{name}'")
 
 

@@ -28,7 +28,7 @@ from tokenizers import Tokenizer
 from tuitbert.core.arrow import ArrowShards
 from tuitbert.core.parallel import usable_cores
 from tuitbert.corpus.readers import read_records
-from tuitbert.pipeline.cli.printing import print_table
+from tuitbert.pipeline.cli.common import print_table
 from tuitbert.pipeline.garbage import size_of
 from tuitbert.pipeline.store.store import Store
 from tuitbert.pretrain.data.encode import BATCH_TWEETS

@@ -1,7 +1,9 @@
 """Escaping users' text for terminals, Markdown and LaTeX, so that it is shown and never interpreted."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 Rows = Sequence[Sequence[str]]  # the first row is the header
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
@@ -14,6 +16,18 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-
 def escape_controls(text: str) -> str:
     """Escape what a terminal would obey. The escapes are JSON's, so JSON that passes through keeps its value."""
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def json_line(value: Any) -> str:
+    """Return `value` as one line of JSON that is safe to show on a terminal."""
+    return escape_controls(json.dumps(value, ensure_ascii=False))
+
+
+def text_table(rows: Iterable[Sequence[object]]) -> str:
+    """Return aligned columns that are never wrapped or cut, so that grep and awk work on them."""
+    cells = [[escape_controls(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def _one_line(text: str) -> str:

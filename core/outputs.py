@@ -7,14 +7,15 @@ file.
 
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
 from .errors import UserError
 from .files import atomic_write, checksum, is_replaceable, json_digest, sync
+from .markup import escape_controls
 
 ATTRIBUTE = "user.tuitbert.output"
 
@@ -37,6 +38,11 @@ class Output:
     path: Path
     force: bool = False
     is_ours: Callable[[Path], bool] = is_marked  # some formats are recognised by their content instead
+
+    @property
+    def suffix(self) -> str:
+        """The file's suffix in lower case, without its dot."""
+        return self.path.suffix.lower().removeprefix(".")
 
     def require_overwritable(self) -> None:
         """Raise `UserError` if writing would destroy a file of the user's. Call it before any long work."""
@@ -63,6 +69,18 @@ class Output:
         """Open the file for atomic writing as UTF-8 text."""
         with self.atomic_write() as draft, draft.open("w", encoding="utf-8") as file:
             yield file
+
+
+def write_lines(batches: Iterable[list[str]], target: Output | TextIO) -> int:
+    """Write and flush each batch of lines as it comes, and return the number of lines."""
+    written = 0
+    with target.open() if isinstance(target, Output) else nullcontext(target) as file:
+        for lines in batches:
+            text = "".join(f"{line}\n" for line in lines)
+            file.write(escape_controls(text) if file.isatty() else text)
+            file.flush()
+            written += len(lines)
+    return written
 
 
 def _mark(draft: Path, name: str) -> None:

@@ -10,10 +10,11 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from ..corpus.readers import Record
+from ..corpus.streams import texts_of
 from ..inference.classifier import Classifier
 from ..scoring.domain import centre_and_normalise, char_trigrams
 from ..scoring.domain_shift import char_ngram_vectors
-from .validation import ValidationSet, keys_of, predict_proba, texts_of
+from .validation import ValidationSet, keys_of, predict_proba
 
 CANDIDATES_PER_QUERY = 5
 LABEL_ISSUE_ODDS = 4  # how many times likelier than the given label another must be

@@ -39,4 +39,4 @@ def write_chart(groups: list[GroupEstimate], labels: list[str], output: Output, 
         axes.yaxis.set_major_formatter(PercentFormatter(xmax=1, decimals=0))
         figure.legend(handles, list(map(escape_controls, labels)), loc="outside right upper", frameon=False)
         with output.atomic_write() as draft:
-            figure.savefig(draft, format=output.path.suffix[1:].lower())
+            figure.savefig(draft, format=output.suffix)

@@ -11,10 +11,11 @@ from ..core.errors import UserError, listed
 from ..core.progress import say, warn
 from ..corpus.readers import Record
 from ..corpus.settings import WHOLE_SPLIT
+from ..corpus.streams import texts_of
 from ..scoring.domain_shift import FOLDS, domain_margins, sample_texts
 from .groups import NO_GROUP
 from .quantifiers import LabelledSample, Prevalence, adjusted_count, prediction_powered
-from .validation import ValidationSet, keys_of, texts_of
+from .validation import ValidationSet, keys_of
 
 MIN_LABELS = 10
 MIN_GROUP_LABELS, ENOUGH_GROUP_LABELS = 8, 20  # with which a group may, and must, use its own labels alone

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,18 +16,19 @@ from ..core.errors import UserError
 from ..core.progress import say
 from ..corpus.minhash import text_keys
 from ..corpus.readers import Record
+from ..corpus.streams import texts_of
 from ..finetune.contamination import SeenData
 from ..finetune.evaluation import read_probabilities
 from ..finetune.splits import Splits, train_and_dev_rows
 from ..inference.classifier import Classifier
+from ..scoring.calibration import expected_accuracy
+from ..scoring.domain_shift import domain_shift
+from ..scoring.scorers import classification_scores
+from .predictor import reporting_truncation
 
 BATCH_SIZE = 512
 
 TextKey = int | str
-
-
-def texts_of(records: Sequence[Record]) -> list[str]:
-    return [record.text or "" for record in records]
 
 
 def keys_of(records: Sequence[Record]) -> list[TextKey]:
@@ -118,3 +119,38 @@ class ValidationSet:
         probabilities[rows >= 0] = self.probabilities[rows[rows >= 0]]
         probabilities[rows < 0] = predict_proba(classifier, list(compress(records, rows < 0)))
         return probabilities
+
+
+def estimate_accuracy(
+    classifier: Classifier, validation: ValidationSet, records: list[Record], model: str
+) -> dict[str, Any]:
+    """Return the accuracy to expect on unlabelled texts, beside the one measured on the held-out rows of `model`.
+
+    The estimate follows the model's confidence and the domain shift, after Elsahar and Gallé (2019).
+    """
+    if not (source := validation.without_suggested()):
+        raise UserError(
+            f"--estimate starts from a model's accuracy on its own held-out labels, and {model} has none here. "
+            "Name a classifier that was trained in this store, on rows that suggest did not choose."
+        )
+    with reporting_truncation(classifier, "texts"):
+        probabilities = validation.out_of_sample_proba(classifier, records)
+    predicted = [source.labels[index] for index in source.probabilities.argmax(axis=1)]
+    scores = classification_scores(predicted, [record.label or "" for record in source.records])
+    accuracy, interval = scores["accuracy"], scores["intervals"]["accuracy"]
+
+    unseen = [record for record, key in zip(records, keys_of(records), strict=True) if key not in source.training_keys]
+    shift = domain_shift(texts_of(source.records), texts_of(unseen)) * len(unseen) / len(records)
+    source_logits, target_logits = (np.log(each + 1e-30) for each in (source.probabilities, probabilities))
+    expected, margin = expected_accuracy(source.targets, source_logits, target_logits, shift)
+    expected_interval = np.clip(np.array(interval) + expected - accuracy + [-margin, margin], 0, 100)
+    say(
+        "This is a rough estimate, from the model's confidence and from how these texts differ from its "
+        f"{len(source):,} labelled ones. To know the accuracy, label some of them, picked at random, and score those."
+    )
+    return {
+        "estimated_accuracy": round(expected, 2),
+        "held_out_accuracy": accuracy,
+        "rows": len(records),
+        "intervals": {"estimated_accuracy": expected_interval.round(2).tolist(), "held_out_accuracy": interval},
+    }

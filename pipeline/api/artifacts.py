@@ -13,8 +13,7 @@ from ..report.headlines import headline
 from ..store.integrity import problems_in
 from ..store.scores import checked_record
 from ..store.store import Artifact, Checkpoint, Work, readable
-from .inputs import PathLike, open_store
-from .outputs import checked_output
+from .arguments import PathLike, checked_output, open_store
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...core.markup import text_table
 from ...core.progress import say, warn
 from ...slurm.client import ignored_options
 from ...slurm.script import LOG, SCRIPT
@@ -13,41 +14,27 @@ from ..cluster.cost import Cost, cost_table, costs
 from ..cluster.jobs import Job, cancel_jobs, latest_jobs, report, slurm_states
 from ..cluster.submission import submit_plan
 from ..run.document import Document
-from .inputs import Overrides, PathLike, as_path, open_store
-from .outputs import text_table
+from .arguments import Overrides, PathLike, as_path, open_store
 from .recipes import make_plan
 
 
 @dataclass(frozen=True)
 class SubmittedJob:
-    """What `submit` did with one stage.
+    """What `submit` did with one stage."""
 
-    Attributes:
-        action: `submitted`, `would be submitted`, `already queued`, or why the stage needs no job.
-        script: The job's sbatch script.
-        id: The job's SLURM id. A dry run gives none.
-        array_id: The id of the job array that runs before the job, if there is one.
-        parts: The number of tasks in that array.
-    """
-
-    action: str
+    action: str  # `submitted`, `would be submitted`, `already queued`, or why the stage needs no job
     script: Path | None = None
-    id: str | None = None
-    array_id: str | None = None
-    parts: int = 0
+    id: str | None = None  # None after a dry run
+    array_id: str | None = None  # of the job array that runs before the job
+    parts: int = 0  # the number of tasks in that array
 
 
 @dataclass(frozen=True)
 class Submission:
-    """The result of `submit`. Printing it gives the command's output.
-
-    Attributes:
-        jobs: A `SubmittedJob` for each stage, by name.
-        costs: After a dry run, each new job's estimated `gpu_hours` and `disk` in bytes, and the `basis` of those.
-    """
+    """The job of each stage, by name. Printing it gives the command's output."""
 
     jobs: dict[str, SubmittedJob]
-    costs: dict[str, Cost]
+    costs: dict[str, Cost]  # after a dry run, the estimated `gpu_hours` and `disk` of each new job
 
     def __str__(self) -> str:
         jobs = text_table((stage, job.action, _describe(job)) for stage, job in self.jobs.items())
@@ -63,19 +50,10 @@ def submit(
     yes: bool = False,
     store: PathLike | None = None,
 ) -> Submission:
-    """Submit stages, and the stages that they need, as a chain of SLURM jobs. It does not wait for them.
+    """Submit what `run` would run as a chain of SLURM jobs, without waiting for them.
 
-    Args:
-        recipe: A recipe file, or the name of a bundled recipe.
-        *stages: The names of the stages. Default: all.
-        site: The file that describes the cluster. `tuitbert init site` writes one.
-        overrides: Settings to change for these jobs, as in `{"encoder.resources.nodes": 4}`.
-        dry_run: Write the scripts and estimate their cost, but submit nothing.
-        yes: Allow a pretraining of more than an hour to be run again from the start.
-        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
-
-    Returns:
-        A `Submission`, with each stage's job.
+    `site` is the file that describes the cluster, which `tuitbert init site` writes. `dry_run` writes the scripts and
+    estimates their cost, but submits nothing.
     """
     document = Document(as_path(site, "site"))
     cluster = document.validate(Site, document.values)

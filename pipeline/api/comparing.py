@@ -3,19 +3,19 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from ...core.errors import UserError
 from ...finetune.suite import SuiteEntry, entry_from_manifest, suite_table
 from ...inference.formats import CONFIG
+from ...scoring.tables import Comparison, SuiteComparison
 from ..run.plan import Plan
 from ..run.recipe import ENCODER, Recipe
 from ..run.runner import run_plan
 from ..store.scores import checked_record
 from ..store.store import Store
-from .inputs import Overrides, PathLike, as_assignments, as_path, open_store, require_choice
+from .arguments import Overrides, PathLike, as_assignments, as_list, as_path, open_store, require_choice
 from .models import ModelLike, Result, model_name, resolve_model, store_of
-from .tables import Comparison, SuiteComparison
 
 
 def compare(
@@ -29,24 +29,17 @@ def compare(
 ) -> Comparison | SuiteComparison:
     """Compare classifiers and their baselines, with confidence intervals and paired tests against the first.
 
-    Rows that any of the models was trained on are left out for all of them.
+    `data` is the REF of the dataset, by default the first model's. `split` is by default `test` if it has labels, else
+    the cross-validated rows if every model has them, else `dev`. Rows that any model was trained on are left out for
+    all. `metric` is one of the task's, such as `accuracy`, `rmse` or `f1:LABEL`.
 
-    Args:
-        *models: Classifiers, or with `suite` encoders, as separate arguments or in one list.
-        data: The REF of the dataset. Default: the first model's. With `suite`, the folder of its data sets.
-        split: Default: `test` if it has labels, else the cross-validated rows if every model has them, else `dev`.
-        metric: One of the task's metrics, such as `accuracy`, `rmse` or `f1:LABEL`. Default: its main one.
-        suite: A recipe, such as the bundled `suite`. Each encoder is fine-tuned on its tasks, once.
-        overrides: Settings of `suite` to change, as in `{"sentiment.epochs": 2}`.
-        store: The artifact store. Default: that of a `Model` or `Result`, else TUITBERT_STORE, else ./artifacts.
-
-    Returns:
-        A `Comparison`. With `suite`, or for classifiers of different tasks, a `SuiteComparison`.
+    With `suite`, which is a recipe, the models are encoders to fine-tune on its tasks, and `data` is the folder of its
+    data sets. The result is then a `SuiteComparison`, as it is for classifiers of different tasks.
     """
     require_choice("split", split, ("dev", "test"))
-    given: list[Any] = [model for each in models for model in (each if isinstance(each, list | tuple) else [each])]
+    given = [model for each in models for model in as_list(each)]
     opened = open_store(store) if store or not given else store_of(given[0], None)
-    data_name = model_name(data) if data else None
+    data_name = model_name(data, opened) if data else None
     if suite:
         _require_no_metric(metric)
         return _tabulate(_run_suite(suite, given, data_name, overrides, opened), split)
@@ -78,9 +71,8 @@ def _run_suite(
     assignments = list(as_assignments(overrides))
     if encoders:
         # A recipe's paths are relative to the recipe, and an argument's to the working folder.
-        names = [
-            str(Path(each).absolute()) if Path(each, CONFIG).exists() else each for each in map(model_name, encoders)
-        ]
+        names = [model_name(encoder, store) for encoder in encoders]
+        names = [str(Path(name).absolute()) if Path(name, CONFIG).exists() else name for name in names]
         assignments.insert(0, f"encoders={json.dumps(names, ensure_ascii=False)}")
     recipe = Recipe(as_path(suite, "suite"), assignments, data_folder=data_folder)
     stages = [stage for stage in recipe.stages.values() if stage.encoder and stage.kind == "classify"]

@@ -18,7 +18,7 @@ from ...slurm.allocation import nodes_in_allocation, tasks_in_step, this_task, w
 from ..run.launch import Placement, StopRequests, as_slurm_task, launch, on_this_machine, visible_gpus
 from ..run.runner import versions
 from ..store.store import Store
-from .inputs import PathLike, open_store
+from .arguments import PathLike, open_store
 
 CHECKUP_JOB = {
     "kind": "checkup",

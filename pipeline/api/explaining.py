@@ -5,30 +5,28 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...core.errors import UserError
+from ...corpus.streams import standard_input
 from ...explain.highlighting import Highlight, attribution_methods, highlights
 from ...inference.summarizers.base import ExtractiveSummarizer, Lead
-from .handle import ModelHandle
-from .inputs import PathLike, reporting_truncation, warn_truncated
-from .models import ModelLike, resolve_model
+from ...labelling.predictor import reporting_truncation
+from .arguments import PathLike
+from .models import ModelHandle, ModelLike, resolve_model
 
 
 @dataclass(frozen=True)
 class TextExplanation:
-    """The relevance of each word to a classifier, or the score that a summarizer gives each sentence.
+    """The relevance of each word to a classifier, or the score that a summarizer gives each sentence."""
 
-    Attributes:
-        details: What `explain --json` prints.
-        highlights: For each attribution method of a classifier, the text in pieces, each with its strength.
-    """
-
-    details: dict[str, Any]
-    highlights: dict[str, list[Highlight]] = field(default_factory=dict)
+    details: dict[str, Any]  # what `explain --json` prints
+    highlights: dict[str, list[Highlight]] = field(default_factory=dict)  # the shaded text, by attribution method
 
 
 def explain(
     model: ModelLike, text: str, *, context: str | None = None, store: PathLike | None = None
 ) -> TextExplanation:
     """Explain a single-label classifier's answer for a tweet, or an extractive summarizer's for a document."""
+    if text == "-":
+        text = standard_input().buffer.read().decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
     if re.search("[\ud800-\udfff]", text):
         raise UserError("The text is not valid UTF-8. Convert it first, for example with iconv.")
     if not text.strip():
@@ -43,9 +41,8 @@ def _explain_label(model: ModelHandle, text: str, context: str | None) -> TextEx
         raise UserError(f"{model.label} reads a context beside each text. Give it with --context.")
     from ...explain.attribution import explain_text
 
-    before = classifier.texts_cut
-    details = explain_text(classifier, text, context).to_json()
-    warn_truncated(min(1, classifier.texts_cut - before), "texts")  # The one text is run many times.
+    with reporting_truncation(classifier, "texts", at_most=1):  # The one text is run many times.
+        details = explain_text(classifier, text, context).to_json()
     by_method = {method: list(highlights(details, method)) for method in attribution_methods(details)}
     return TextExplanation(details, by_method)
 

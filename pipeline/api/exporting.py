@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,28 +22,8 @@ from ..run.runner import open_record, versions
 from ..store.integrity import require_intact
 from ..store.lineage import nearest_ancestor
 from ..store.store import FORMAT_VERSION, MANIFEST, Artifact, Store, Work
-from .handle import ModelHandle
-from .inputs import PathLike, as_path
-from .models import ModelLike, Result, model_name, resolve_model
-from .outputs import require_not_an_input, require_writable_place
-
-
-@dataclass(frozen=True)
-class Export:
-    """An exported model. It is path-like, so every function that takes a model takes it too.
-
-    Attributes:
-        path: Its folder.
-        metrics: The export stage's metrics. `check` has its agreement with the source, and both scores.
-        headline: The main metrics in one line.
-    """
-
-    path: Path
-    metrics: dict[str, Any] = field(repr=False)
-    headline: str
-
-    def __fspath__(self) -> str:
-        return str(self.path)
+from .arguments import PathLike, as_path, require_not_an_input, require_writable_place
+from .models import Export, ModelHandle, ModelLike, Result, model_name, resolve_model
 
 
 def export(
@@ -59,37 +38,22 @@ def export(
     force: bool = False,
     store: PathLike | None = None,
 ) -> Export:
-    """Export a classifier or an encoder to ONNX, check it against the original, and write it to a folder.
+    """Export a classifier or an encoder to ONNX in the folder `output`, and check it against the original.
 
-    This runs the `export` stage outside any recipe. Nothing is added to the store.
-
-    Args:
-        model: A REF, a folder, `hub:org/name`, a `Model` or a `Result`.
-        output: The folder to write. It may hold an earlier export, and nothing else.
-        precision: `int8` takes a quarter of the space.
-        corpus: The REF of a corpus. The vocabulary is trimmed to the pieces that it uses.
-        data: The REF of a dataset or corpus to check on. Default: the one that the model was trained on.
-        max_loss: Fail if the dev score falls by more points than this. Default: the stage's.
-        min_agreement: Fail if the agreement with the original, from 0 to 100, is lower. Default: the stage's.
-        force: Write into a folder that holds other files, replacing those with the names of the export's.
-        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
-
-    Returns:
-        An `Export`, with the results of the check.
-
-    Raises:
-        Failure: The check failed. The folder is then left as it was.
+    The vocabulary is trimmed to the pieces that `corpus` uses. The check runs on `data`, by default the model's own
+    dataset or corpus. If the dev score falls by more than `max_loss` points, or the agreement is below `min_agreement`
+    out of 100, it raises `Failure` and leaves the folder as it was. Nothing is added to the store.
     """
     folder, handle = as_path(output, "output"), resolve_model(model, store)
     options = {"precision": precision, "max_loss": max_loss, "min_agreement": min_agreement}
-    options |= {"corpus": corpus and model_name(corpus), "data": data and model_name(data)}
+    options |= {"corpus": corpus and model_name(corpus, handle.store), "data": data and model_name(data, handle.store)}
     build = _export_build(folder.resolve().name, handle, options)
     _check_folder(folder, build.sources["model",][0].path, force)
     with tempfile.TemporaryDirectory(prefix="tuitbert-") as temporary:
         exported = _run_export(build, handle, Work(Path(temporary)))
         _copy_export(exported.folder, folder, force)
     written = Artifact(folder.absolute())
-    return Export(written.folder, written.record["metrics"], headline(written))
+    return Export(written.folder, written.record["metrics"], headline(written), handle.store.root)
 
 
 def _export_build(name: str, model: ModelHandle, options: dict[str, Any]) -> Build:

@@ -1,44 +1,37 @@
-"""From a partly labelled sheet to an answer: `train`, `shares` and `suggest`, and the estimate of `score`."""
+"""From a partly labelled sheet to an answer: `train`, `shares` and `suggest`."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from ...core.errors import UserError
-from ...core.outputs import Output
+from ...core.markup import json_line
+from ...core.outputs import Output, write_lines
 from ...core.progress import say, warn
-from ...corpus.gold import GoldReader
-from ...corpus.readers import Record
-from ...corpus.readers.layout import FileLayout
 from ...corpus.sheets.sheet import Sheet
 from ...corpus.sheets.writing import write_csv, write_xlsx
+from ...corpus.streams import read_texts
 from ...labelling.groups import PERIODS, group_names, grouping_layout
+from ...labelling.predictor import reporting_truncation, require_contexts
 from ...labelling.verdict import verdict
 from ...tasks import SINGLE_LABEL, TASKS, TaskName
-from ..store.integrity import require_intact
 from ..store.scores import checked_record
-from ..store.store import NAME, Artifact, Store, artifact_at
-from .inputs import (
+from ..store.store import NAME, Artifact, Store
+from .arguments import (
     Files,
     PathLike,
     ReaderOptions,
+    as_list,
     as_paths,
+    checked_output,
     make_layout,
     open_store,
-    reporting_truncation,
     require_choice,
-    require_contexts,
     require_count,
 )
-from .models import Model, ModelLike, model_files, model_name, resolve_model
-from .outputs import check_destination, checked_output, file_suffix, json_line
-from .streams import Numbering
-
-if TYPE_CHECKING:
-    from ...inference.classifier import Classifier
-    from ...labelling.validation import ValidationSet
+from .models import Model, ModelHandle, ModelLike, model_files, model_name, resolve_model
 
 DEFAULT_ENCODER = "hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SHEET_WRITERS = {"xlsx": write_xlsx, "csv": write_csv}
@@ -51,9 +44,9 @@ class TrainedModel(Model):
     """The `Model` that `train` returns, with its scores and the recipe that built it."""
 
     def __init__(self, artifact: Artifact, store: Store, recipe: Path) -> None:
-        super().__init__(resolve_model(artifact.ref, store.root.absolute()))
+        super().__init__(ModelHandle(artifact.ref, store))
         record = checked_record(artifact)
-        self.ref, self.path, self.recipe = artifact.ref, artifact.folder.absolute(), recipe.absolute()
+        self.ref, self.path, self.recipe = artifact.ref, artifact.folder, recipe.absolute()
         self.metrics: dict[str, Any] = record["metrics"]
         self.verdict = verdict(artifact.ref, record)
 
@@ -112,16 +105,6 @@ class Suggestions:
         ]
 
 
-@dataclass(frozen=True)
-class AccuracyEstimate:
-    """The accuracy to expect on unlabelled texts, beside the one measured on the model's held-out rows."""
-
-    estimated_accuracy: float
-    held_out_accuracy: float
-    rows: int
-    intervals: dict[str, list[float]]
-
-
 def train(
     files: Files,
     *,
@@ -136,8 +119,9 @@ def train(
 ) -> TrainedModel:
     """Train a classifier on the labelled rows of a sheet, and cross-validate it.
 
-    It writes the recipe `NAME.yaml` in the current folder and runs it. `force` replaces one that has been edited.
-    `phrases` maps labels to typical texts. `group_by` names a column whose values never span two folds.
+    It writes the recipe `NAME.yaml` in the current folder, whatever the store, and runs it. A later call replaces that
+    file unless it has been edited. `phrases` maps labels to typical texts. `group_by` names a column whose values never
+    span two folds.
     """
     from ...labelling.recipe import build_recipe, is_unedited, stage_kinds
     from ..run.plan import Plan
@@ -147,9 +131,9 @@ def train(
     paths, layout, opened = as_paths(files), make_layout(**reader), open_store(store)
     require_choice("task", task, TASKS)
     _require_free_name(name, stage_kinds(name), opened)
-    recipe = Output(Path(f"{name}.yaml"), force, is_unedited)
-    check_destination(recipe, ["yaml"], paths)
-    text = build_recipe(name, paths, layout, task, model_name(encoder), _checked_phrases(phrases or {}), group_by)
+    recipe = checked_output(f"{name}.yaml", force, ["yaml"], paths, is_unedited)
+    typical, group_by = _checked_phrases(phrases or {}), str(group_by) if group_by else None
+    text = build_recipe(name, paths, layout, task, model_name(encoder, opened), typical, group_by)
     with recipe.open() as file:
         file.write(text)
     say(f"Wrote {recipe.path}.")
@@ -174,20 +158,22 @@ def shares(
     """
     from ...labelling.prevalence import estimate_prevalence, usable_labels
 
-    paths, label_paths, layout = as_paths(files), as_paths(labelled) if labelled else [], make_layout(**reader)
+    paths, label_paths, layout = as_paths(files), as_paths(labelled, optional=True), make_layout(**reader)
     inputs = [*paths, *label_paths, *model_files(model)]
     target = checked_output(output, force, [*SHEET_WRITERS, *CHART_SUFFIXES, "jsonl"], inputs) if output else None
-    records = _read_texts(paths, grouping_layout(layout, by))
+    by = str(by) if by else None
+    records = read_texts(paths, grouping_layout(layout, by))
     groups = group_names(records, by, layout) if by else None
-    ref, classifier, validation = _load(model, store, "shares", records)
-    sample = validation
+    handle = resolve_model(model, store)
+    sample = validation = handle.validation_set("shares", records)
+    classifier = handle.classifier
     if label_paths:
         # The labels may come in a sheet from `suggest`, whose headings are not the file's.
         layout = replace(layout, or_usual=True).only(*grouping_layout(layout).wanted, "label")
-        rows = [record for record in _read_texts(label_paths, layout) if record.label]
+        rows = [record for record in read_texts(label_paths, layout) if record.label]
         require_contexts(classifier, rows)
         sample = validation.with_records(classifier, rows)
-    sample = usable_labels(sample, str(labelled or ref))
+    sample = usable_labels(sample, str(labelled or handle.label))
     with reporting_truncation(classifier, "texts"):
         probabilities = validation.out_of_sample_proba(classifier, records)
     estimates = estimate_prevalence(records, probabilities, sample, groups)
@@ -196,7 +182,7 @@ def shares(
         for label, *figures in zip(classifier.labels, *group.prevalence, strict=True):
             share, low, high = (round(100 * float(figure), 2) for figure in figures)
             table.append(Share(group.name, label, share, low, high, group.texts, group.labelled))
-    if target and file_suffix(target.path) in CHART_SUFFIXES:
+    if target and target.suffix in CHART_SUFFIXES:
         from ...labelling.chart import write_chart
 
         write_chart(estimates, classifier.labels, target, over_time=by in PERIODS)
@@ -224,9 +210,10 @@ def suggest(
     paths, layout = as_paths(files), make_layout(**reader)
     require_count("n", n, minimum=0)
     target = checked_output(output, force, [*SHEET_WRITERS, "jsonl"], [*paths, *model_files(model)]) if output else None
-    records = _read_texts(paths, layout.only("id", "text", "label", *CARRIED_FIELDS))
-    _, classifier, validation = _load(model, store, "suggest", records)
-    chosen = query(classifier, unlabelled_pool(records, validation), n) if n else []
+    records = read_texts(paths, layout.only("id", "text", "label", *CARRIED_FIELDS))
+    handle = resolve_model(model, store)
+    validation = handle.validation_set("suggest", records)
+    chosen = query(handle.classifier, unlabelled_pool(records, validation), n) if n else []
     if 0 < len(chosen) < n:
         warn(f"only {len(chosen):,} different texts are left to label.")
     texts = [Suggestion(each.id, each.text or "", each.context, each.author, each.group) for each in chosen]
@@ -234,34 +221,10 @@ def suggest(
     for row in find_label_issues(validation.probabilities, validation.targets)[:MAX_LABEL_ISSUES]:
         record, predicted = validation.records[row], validation.labels[validation.probabilities[row].argmax()]
         issues.append(LabelIssue(record.id, record.text or "", record.label, predicted))
-    suggestions = Suggestions(texts, issues, next_round(validation), list(classifier.labels))
+    suggestions = Suggestions(texts, issues, next_round(validation), list(validation.labels))
     if target and texts:
         _write_rows(suggestions.rows(), target)
     return suggestions
-
-
-def estimate_accuracy(
-    model: ModelLike, files: Files, *, store: PathLike | None = None, **reader: Unpack[ReaderOptions]
-) -> AccuracyEstimate:
-    """Estimate a classifier's accuracy on texts without labels, from its confidence and the domain shift."""
-    from ...labelling.expected_accuracy import source_and_target_accuracy
-
-    records = _read_texts(as_paths(files), make_layout(**reader).only("text", "context"))
-    ref, classifier, validation = _load(model, store, "--estimate", records)
-    if not (source := validation.without_suggested()):
-        raise UserError(
-            f"--estimate starts from a model's accuracy on its own held-out labels, and {ref} has none here. "
-            "Name a classifier that was trained in this store, on rows that suggest did not choose."
-        )
-    with reporting_truncation(classifier, "texts"):
-        probabilities = validation.out_of_sample_proba(classifier, records)
-    (measured, measured_interval), (expected, interval) = source_and_target_accuracy(source, records, probabilities)
-    say(
-        "This is a rough estimate, from the model's confidence and from how these texts differ from its "
-        f"{len(source):,} labelled ones. To know the accuracy, label some of them, picked at random, and score those."
-    )
-    intervals = {"estimated_accuracy": interval, "held_out_accuracy": measured_interval}
-    return AccuracyEstimate(expected, measured, len(records), intervals)
 
 
 def _require_free_name(name: str, kinds: dict[str, str], store: Store) -> None:
@@ -273,47 +236,16 @@ def _require_free_name(name: str, kinds: dict[str, str], store: Store) -> None:
 
 
 def _checked_phrases(phrases: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
-    problem = UserError(
-        "phrases must map each label to a text or a list of texts, as in {'queja': 'Qué mal servicio'}."
-    )
-    if not isinstance(phrases, Mapping):
-        raise problem
-    lists = {
-        str(label): list(texts) if isinstance(texts, list | tuple) else [texts] for label, texts in phrases.items()
-    }
-    if not all(texts and all(isinstance(text, str) and text.strip() for text in texts) for texts in lists.values()):
-        raise problem
-    return {label: list(map(str, texts)) for label, texts in lists.items()}
-
-
-def _read_texts(paths: list[Path], layout: FileLayout) -> list[Record]:
-    """Return the records that have a text. One without an id gets its position in the file."""
-    numbered, reader = Numbering(paths), GoldReader(layout=layout)
-    records = [record for path in paths for record in numbered(path, reader.texts(path)) if record.text]
-    if not records:
-        raise UserError(f"{paths[0]} holds no texts.")
-    return records
-
-
-def _load(
-    model: ModelLike, store: PathLike | None, purpose: str, records: list[Record]
-) -> tuple[str, "Classifier", "ValidationSet"]:
-    """Return the name, the classifier and the validation set of a model, having checked that it can read `records`."""
-    from ...labelling.validation import ValidationSet
-
-    found = resolve_model(model, store)
-    classifier = found.single_label_classifier(purpose)
-    require_contexts(classifier, records)
-    if held_out := found.seen_data.held_out:
-        for artifact in filter(None, map(artifact_at, (held_out.dataset, held_out.predictions))):
-            require_intact(found.store, artifact, thoroughly=True)
-    return found.label, classifier, ValidationSet.load(found.seen_data, classifier.labels)
+    if isinstance(phrases, Mapping):
+        lists = {str(label): as_list(texts) for label, texts in phrases.items()}
+        if all(texts and all(isinstance(text, str) and text.strip() for text in texts) for texts in lists.values()):
+            return {label: list(map(str, texts)) for label, texts in lists.items()}  # YAML cannot hold numpy's strings
+    raise UserError("phrases must map each label to a text or a list of texts, as in {'queja': 'Qué mal servicio'}.")
 
 
 def _write_rows(rows: list[dict[str, Any]], output: Output) -> None:
     """Write a sheet if the file's suffix names one, and otherwise JSON lines."""
-    if write := SHEET_WRITERS.get(file_suffix(output.path)):
+    if write := SHEET_WRITERS.get(output.suffix):
         write(Sheet.from_dicts(rows), output)
-        return
-    with output.open() as file:
-        file.writelines(f"{json_line(row)}\n" for row in rows)
+    else:
+        write_lines([list(map(json_line, rows))], output)

@@ -2,18 +2,34 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import UserError
-from ...inference.formats import CONFIG, GRAPH, WEIGHTS
-from ..store.store import Store
-from .handle import ModelHandle
-from .inputs import PathLike, as_path, is_table, open_store, require_count
+from ...core.progress import say
+from ...corpus.readers import Record
+from ...inference.formats import CONFIG, GRAPH, WEIGHTS, config_of, role_of
+from ...labelling.predictor import require_contexts
+from ...tasks import SINGLE_LABEL, task_name
+from ..hub import PREFIX
+from ..run.inputs import model_source
+from ..store.integrity import require_intact
+from ..store.scores import seen_data_at
+from ..store.store import Store, artifact_at
+from .arguments import Language, PathLike, as_path, is_table, open_store, require_count
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+    from ...finetune.contamination import SeenData
+    from ...inference.classifier import Classifier
+    from ...inference.loading import SupportsEmbed
+    from ...inference.summarizers.base import Summarizer
+    from ...labelling.validation import ValidationSet
+
+LEAD = "lead"
 
 
 @dataclass(frozen=True)
@@ -28,26 +44,15 @@ class Span:
 
 @dataclass(frozen=True)
 class Prediction:
-    """A model's answer for one text. The fields that its task does not give are empty or None.
+    """A model's answer for one text. The fields that its task does not give are empty or None."""
 
-    Attributes:
-        label: The most probable class of a single-label model.
-        scores: The probability of each label, for a single-label or multi-label model.
-        in_domain: Whether the text resembles the training data. Only a calibrated model gives it.
-        labels: The labels that a multi-label model assigns, which may be none.
-        value: The output of a regression.
-        spans: The spans that a tagger found.
-        id: The id of the record, if it was read from a file.
-        text: The text of the record, if it was read from a file.
-        kept: The record's other columns that `keep` asked for.
-    """
-
-    label: str = ""
-    scores: dict[str, float] = field(default_factory=dict)
-    in_domain: bool | None = None
-    labels: list[str] | None = None
-    value: float | None = None
+    label: str = ""  # the most probable class of a single-label model
+    scores: dict[str, float] = field(default_factory=dict)  # the probability of each label
+    in_domain: bool | None = None  # whether the text resembles the training data of a calibrated model
+    labels: list[str] | None = None  # those that a multi-label model assigns
+    value: float | None = None  # the output of a regression
     spans: list[Span] | None = None
+    # These three are set for a record that was read from a file.
     id: str | None = None
     text: str | None = None
     kept: dict[str, Any] = field(default_factory=dict)
@@ -68,19 +73,117 @@ class Summary:
 
 @dataclass(frozen=True)
 class Result:
-    """The artifact that a stage built or reused. Every function that takes a model takes it too.
+    """The artifact that a stage built or reused. Every function that takes a model takes it too."""
 
-    Attributes:
-        ref: Its name and version, such as `encoder@v2`.
-        path: Its folder.
-        metrics: What the stage measured, as `tuitbert show` gives it.
-        headline: The main metrics in one line, as `tuitbert run` prints them.
-    """
-
-    ref: str
+    ref: str  # such as `encoder@v2`
     path: Path
     metrics: dict[str, Any] = field(repr=False)
-    headline: str = field(default="", compare=False, kw_only=True)
+    headline: str = field(default="", compare=False, kw_only=True)  # the main metrics, as `tuitbert run` prints them
+
+
+@dataclass(frozen=True)
+class Export:
+    """An exported model. It is path-like, so every function that takes a model takes it too."""
+
+    path: Path
+    metrics: dict[str, Any] = field(repr=False)  # `check` has its agreement with the source, and both scores
+    headline: str
+    store: Path = field(repr=False)  # the source's store, which knows the rows that it was trained on
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+class ModelHandle:
+    """A MODEL, found and verified at once, whose weights are loaded on first use.
+
+    It is a REF, a folder, a hub model, or the `lead` baseline, which has no `source`.
+    """
+
+    def __init__(self, name: str, store: Store, device: str | None = None) -> None:
+        self.device, self.store = device, store
+        self.source = None if name == LEAD else model_source(self.store, name, Path.cwd())
+        self.label = self.source.label if self.source else LEAD
+        self.stored = self.source.stored if self.source else None
+        self._summarizers: dict[str, Summarizer] = {}
+        say(f"Using {self.label}")
+        if self.source and (artifact := self.stored or artifact_at(self.source.path)):
+            require_intact(self.store, artifact, thoroughly=True)
+
+    @property
+    def name(self) -> str:
+        """A MODEL that names this very version, from any working folder."""
+        if self.source is None or self.stored:
+            return self.label
+        if hub := self.source.record.get("hub"):
+            return f"{PREFIX}{hub.partition('@')[0]}@{self.source.record['commit']}"
+        return str(self.source.path)
+
+    @property
+    def content(self) -> str:
+        """The hash of the model's files."""
+        return self.source.record["content"] if self.source else LEAD
+
+    @cached_property
+    def seen_data(self) -> "SeenData":
+        """The labelled rows that the model was trained or selected on, as far as a store records them."""
+        from ...finetune.contamination import SeenData
+
+        return seen_data_at(self.source.path, self.store) if self.source else SeenData()
+
+    @property
+    def summarizes(self) -> bool:
+        return self.source is None or role_of(self.source.path) == "summarizer"
+
+    @property
+    def task(self) -> str:
+        return task_name(config_of(self.source.path) if self.source else {})
+
+    def single_label_classifier(self, purpose: str) -> "Classifier":
+        """Return the classifier, and refuse any other task. `purpose` names the command in the message."""
+        if self.task != SINGLE_LABEL:
+            raise UserError(f"{purpose} takes a single-label classifier, and {self.label} is a {self.task} model.")
+        return self.classifier
+
+    def validation_set(self, purpose: str, records: list[Record]) -> "ValidationSet":
+        """Return the held-out rows of a single-label classifier, having checked that it can read `records`."""
+        from ...labelling.validation import ValidationSet
+
+        require_contexts(self.single_label_classifier(purpose), records)
+        if held_out := self.seen_data.held_out:
+            for artifact in filter(None, map(artifact_at, (held_out.dataset, held_out.predictions))):
+                require_intact(self.store, artifact, thoroughly=True)
+        return ValidationSet.load(self.seen_data, self.classifier.labels)
+
+    @cached_property
+    def classifier(self) -> "Classifier":
+        if self.source is None or self.summarizes or self.source.kind not in (None, "classify", "export"):
+            raise UserError(f"{self.label} is not a classifier. Name the result of a classify stage.")
+        from ...inference.loading import load_classifier
+
+        return load_classifier(self.source.path, self.device)
+
+    def summarizer(self, language: Language = "es") -> "Summarizer":
+        """Return the summarizer. `language` is used only if the model does not state its own."""
+        if self.source is None:
+            from ...inference.summarizers.base import Lead
+
+            return Lead(language)
+        if not self.summarizes:
+            raise UserError(f"{self.label} is not a summarizer. Name the result of a summarize stage, or lead.")
+        from ...inference.summarizers.loading import load_summarizer
+
+        if language not in self._summarizers:
+            self._summarizers[language] = load_summarizer(self.source.path, self.device, language)
+        return self._summarizers[language]
+
+    @cached_property
+    def embedder(self) -> "SupportsEmbed":
+        if self.source is None or role_of(self.source.path) is None:
+            raise UserError(f"{self.label} has no encoder. Name a pretrained one, or a classifier fine-tuned from one.")
+        from ...inference.loading import load_embedder
+
+        return load_embedder(self.source.path, self.device)
 
 
 class Model:
@@ -98,19 +201,19 @@ class Model:
     @property
     def task(self) -> str:
         """A classifier's task: `single-label`, `multi-label`, `regression` or `tagging`."""
-        return self._handle.classifier().task.name
+        return self._handle.classifier.task.name
 
     @property
     def labels(self) -> list[str]:
         """A classifier's labels, or a tagger's types of span."""
-        return list(self._handle.classifier().task.names)
+        return list(self._handle.classifier.task.names)
 
     def predict(self, texts: str | Iterable[str], contexts: str | Iterable[str] | None = None) -> list[Prediction]:
         """Classify texts. A model that was trained with contexts needs one for each text, which may be ''."""
         texts, contexts = _as_texts(texts), None if contexts is None else _as_texts(contexts)
         if contexts is not None and len(contexts) != len(texts):
             raise UserError(f"There are {len(texts)} texts and {len(contexts)} contexts. Give one for each, or ''.")
-        return list(map(as_prediction, self._handle.classifier().answers(texts, contexts)))
+        return list(map(as_prediction, self._handle.classifier.answers(texts, contexts)))
 
     def summarize(self, documents: str | Iterable[str], k: int | None = None) -> list[Summary]:
         """Summarize documents in `k` sentences each, or by default at the length that was chosen in training."""
@@ -126,21 +229,12 @@ ModelLike = PathLike | Model | Result
 
 
 def load(model: ModelLike, *, store: PathLike | None = None, device: str | None = None) -> Model:
-    """Find a model and verify its files. Its weights are read on first use.
-
-    Args:
-        model: A REF such as `tass@v2`, a folder, `hub:org/name`, `lead`, or the result of `run` or `export`.
-        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
-        device: A torch device such as `cpu` or `cuda:1`. Default: a GPU if there is one.
-
-    Returns:
-        A `Model`, with `predict`, `summarize` and `embed`.
-    """
+    """Find a model and verify its files. It runs on `device`, such as `cpu` or `cuda:1`, or by default on any GPU."""
     if device not in (None, "cpu"):
         from ...inference.neural import resolve_device
 
         resolve_device(device)
-    return Model(ModelHandle(model_name(model), store_of(model, store).root, device))
+    return Model(ModelHandle(model_name(model), store_of(model, store), device))
 
 
 def resolve_model(model: ModelLike, store: PathLike | None) -> ModelHandle:
@@ -148,20 +242,23 @@ def resolve_model(model: ModelLike, store: PathLike | None) -> ModelHandle:
     return (model if isinstance(model, Model) else load(model, store=store))._handle
 
 
-def model_name(model: ModelLike) -> str:
-    """Return the MODEL that names `model` on a command line or in a recipe."""
-    if isinstance(model, Model):
-        return model._handle.name
+def model_name(model: ModelLike, store: Store | None = None) -> str:
+    """Return the MODEL that names `model` in a recipe. If `store` is not its own, that is its folder, not its REF."""
+    if not isinstance(model, Model | Result):
+        # A Path is always a folder, even if an artifact has the same name.
+        return model if isinstance(model, str) else str(as_path(model, "model").absolute())
+    is_elsewhere = store and store.root.resolve() != store_of(model, None).root.resolve()
     if isinstance(model, Result):
-        return model.ref
-    # A Path is always a folder, even if an artifact has the same name.
-    return model if isinstance(model, str) else str(as_path(model, "model").absolute())
+        return str(model.path) if is_elsewhere else model.ref
+    return str(stored.folder) if is_elsewhere and (stored := model._handle.stored) else model._handle.name
 
 
 def store_of(model: ModelLike, store: PathLike | None) -> Store:
-    """Return the store in which to find `model`. A `Model` or a `Result` knows its own."""
+    """Return the store in which to find `model`. What a function has returned knows its own."""
     if isinstance(model, Model):
         return model._handle.store
+    if isinstance(model, Export):
+        return Store(model.store)
     return Store(model.path.parents[1]) if isinstance(model, Result) else open_store(store)
 
 

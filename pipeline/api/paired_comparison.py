@@ -11,14 +11,14 @@ from ...finetune.evaluation import PREDICTIONS, read_labels, seed_folder
 from ...finetune.scores import BASELINES, CROSS_VALIDATION, remarks
 from ...finetune.splits import Columns, load_splits, scored_rows, train_and_dev_rows
 from ...inference.classifier import Classifier
+from ...scoring.tables import Comparison, ComparisonRow
 from ...tasks import TASKS
 from ...tasks.formatting import load_prediction
 from ...tasks.task import Task
 from ..store.integrity import require_intact
 from ..store.scores import checked_record, contaminated_rows_of
 from ..store.store import Artifact, Checkpoint, Store
-from .handle import ModelHandle
-from .tables import Comparison, ComparisonRow
+from .models import ModelHandle
 
 Stored = Artifact | Checkpoint
 
@@ -88,8 +88,10 @@ def _training_data(model: Stored) -> list[dict[str, Any]]:
 
 def _find_dataset(store: Store, ref: str | None, models: list[ModelHandle]) -> Stored:
     """Return the dataset that `ref` names, or by default the first stored classifier's."""
-    defaults = (data["artifact"] for each in models if each.stored for data in _training_data(each.stored))
-    if not (ref := ref or next(defaults, None)):
+    own = ((each.store, data["artifact"]) for each in models if each.stored for data in _training_data(each.stored))
+    if not ref:
+        store, ref = next(own, (store, None))
+    if not ref:
         raise UserError("None of these is a classifier in the store. Name the dataset to compare them on with --data.")
     dataset = store.resolve(ref)
     if dataset.record["kind"] != "dataset":
@@ -130,7 +132,7 @@ def _unseen_rows(
 
 def _suitable_classifier(model: ModelHandle, split: Columns, task: Task) -> Classifier:
     """Load a classifier, and refuse it unless it has the dataset's task and all its labels."""
-    classifier = model.classifier()
+    classifier = model.classifier
     if classifier.task.name != task.name:
         raise UserError(f"{model.label} is a {classifier.task.name} model, and the dataset's task is {task.name}.")
     labels = {name for gold in split["label"] if gold is not None for name in task.names_in(gold)}

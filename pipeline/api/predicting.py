@@ -10,32 +10,30 @@ from typing import Any, Literal, TextIO, Unpack, overload
 
 from ...core.errors import UserError
 from ...core.files import is_replaceable
-from ...core.outputs import Output
+from ...core.markup import json_line
+from ...core.outputs import Output, write_lines
 from ...core.progress import warn
 from ...corpus.gold import GoldReader
 from ...corpus.readers import Record
 from ...corpus.readers.record import BrokenLine
-from .inputs import (
+from ...corpus.streams import Numbering, read_batches, standard_input, texts_of
+from ...labelling.journal import open_journal
+from ...labelling.predictor import FilePredictor, reporting_truncation
+from .arguments import (
     LANGUAGES,
     Files,
     Language,
     PathLike,
     ReaderOptions,
+    as_list,
     as_paths,
+    checked_output,
     make_layout,
-    record_texts,
-    reporting_truncation,
     require_choice,
     require_count,
+    require_not_an_input,
 )
-from .journal import open_journal
-from .models import ModelLike, Prediction, Summary, model_files, resolve_model
-from .outputs import checked_output, file_suffix, json_line, require_not_an_input, write_lines
-from .streams import (
-    Numbering,
-    read_batches,
-    standard_input,
-)
+from .models import ModelLike, Prediction, Summary, as_prediction, model_files, resolve_model
 
 DOCUMENTS_PER_BATCH = 128
 PEEKED_RECORDS = 10
@@ -47,17 +45,11 @@ SUFFIXES = {"xlsx": ["xlsx"], "csv": ["csv", "tsv"], "tsv": ["tsv", "csv"], "jso
 
 @dataclass(frozen=True)
 class OutputFile:
-    """What `predict` or `summarize` wrote.
+    """What `predict` or `summarize` wrote."""
 
-    Attributes:
-        path: The file, or None for a stream.
-        rows: The number of texts that were answered.
-        skipped: The number of broken lines, which have no answer.
-    """
-
-    path: Path | None
+    path: Path | None  # None for a stream
     rows: int
-    skipped: int = 0
+    skipped: int = 0  # the broken lines, which have no answer
 
 
 @overload
@@ -93,41 +85,32 @@ def predict(
     store: PathLike | None = None,
     **reader: Unpack[ReaderOptions],
 ) -> list[Prediction] | OutputFile:
-    """Label the texts of files. A broken line is reported and skipped. For strings, use `load(model).predict`.
+    """Label the texts of files, or with None each line of standard input. For strings, use `load(model).predict`.
 
-    Args:
-        model: A classifier: a REF, a folder, `hub:org/name`, a `Model` or a `Result`.
-        files: One file or folder, or several. None reads one text a line from standard input.
-        output: A file or an open text stream to write to, in constant memory. If writing a file is interrupted, the
-            same call resumes it.
-        format: `jsonl`, `tsv` (id and label), or `csv` or `xlsx` (a labelled copy of the table). Default: the suffix
-            of `output`, else `jsonl`.
-        keep: Other columns to carry along. A dot reaches into a JSON object, as in `user.name`.
-        force: Replace `output` even if it is not tuitbert's own unchanged output.
-        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
-        **reader: How to read the files: `columns`, as in `{"text": "texto"}`, `sheet`, `encoding`, `quotes`, `repair`.
-
-    Returns:
-        A `Prediction` for each text, with its `id` and `text`. With `output`, an `OutputFile` instead.
+    `output` is a file or an open text stream to write to, in constant memory. An interrupted file is resumed by the
+    same call. Its `format` is by default its suffix: `jsonl`, `tsv` (id and label), or `csv` or `xlsx` (a labelled copy
+    of the table). `keep` names other columns to carry along, where a dot reaches into a JSON object, as in `user.name`.
+    A broken line is reported and skipped.
     """
     require_choice("format", format, SUFFIXES)
-    paths, keep = [] if files is None else as_paths(files), [keep] if isinstance(keep, str) else list(keep)
+    paths = [] if files is None else as_paths(files)
     target = _destination(output, force, SUFFIXES[format] if format else SUFFIXES, model, paths)
     path = target.path if isinstance(target, Output) else None
     if not path and (format == "xlsx" or (format and not target)):
         raise UserError(f"The format {format} needs a file to write to. Name one with -o.")
     layout, handle = make_layout(**reader), resolve_model(model, store)
-    from .predictor import FilePredictor
-
-    predictor = FilePredictor(handle.classifier(), paths, layout, keep)
+    predictor = FilePredictor(handle.classifier, paths, layout, list(map(str, as_list(keep))))
     with (
         open_journal(path, handle.content, paths) if path and is_replaceable(path) else nullcontext() as journal,
         # A progress bar would be mixed into answers that go to a stream, which may be the same terminal.
         predictor.running(journal, allow_bar=bool(journal) or not target),
     ):
         if not target:
-            return predictor.predictions()
-        predictor.write(target, format or (file_suffix(path) if path else "jsonl"))
+            return [
+                as_prediction(answer, id=record.id, text=record.text, kept=predictor.kept_cells(record))
+                for record, answer in predictor.answers()
+            ]
+        predictor.write(target, format or (target.suffix if isinstance(target, Output) else "jsonl"))
     return OutputFile(path, predictor.progress.done, predictor.skipped.count)
 
 
@@ -165,20 +148,10 @@ def summarize(
     store: PathLike | None = None,
     **reader: Unpack[ReaderOptions],
 ) -> list[Summary] | OutputFile:
-    """Summarize each document of some files. For strings, use `load(model).summarize`.
+    """Summarize the documents of files, or with None of standard input. For strings, use `load(model).summarize`.
 
-    Args:
-        model: A summarizer: a REF, a folder, `hub:org/name`, a `Model`, a `Result`, or `lead` for the first sentences.
-        files: One file or folder, or several. None reads one document a line from standard input.
-        k: The number of sentences in a summary. Default: what was chosen in training, or 3 for `lead`.
-        language: The language for `lead`, `es` or `en`. A trained summarizer knows its own.
-        output: A file or an open text stream to write JSON lines to, in constant memory.
-        force: Replace `output` even if it is not tuitbert's own unchanged output.
-        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
-        **reader: How to read the files: `columns`, as in `{"text": "texto"}`, `sheet`, `encoding`, `quotes`, `repair`.
-
-    Returns:
-        A `Summary` for each document, with its `id`. With `output`, an `OutputFile` instead.
+    A summary has `k` sentences: by default what was chosen in training, or 3 for the model `lead`, which also needs the
+    `language`. `output` is a file or an open text stream to write JSON lines to, in constant memory.
     """
     require_count("k", k)
     require_choice("language", language, LANGUAGES)
@@ -187,7 +160,7 @@ def summarize(
     layout, summarizer = make_layout(**reader).only("id", "text"), resolve_model(model, store).summarizer(language)
 
     def summaries(batch: list[Record]) -> Iterator[Summary]:
-        for record, sentences in zip(batch, summarizer.summarize(record_texts(batch), k), strict=True):
+        for record, sentences in zip(batch, summarizer.summarize(texts_of(batch), k), strict=True):
             yield Summary(" ".join(sentences), sentences, record.id)
 
     batches = map(summaries, read_batches(paths, layout, DOCUMENTS_PER_BATCH))
@@ -199,10 +172,10 @@ def summarize(
 
 
 def peek(
-    files: Files, *, gold: Files = (), everything: bool = False, **reader: Unpack[ReaderOptions]
+    files: Files, *, gold: Files | None = None, everything: bool = False, **reader: Unpack[ReaderOptions]
 ) -> Iterator[dict[str, Any]]:
     """Yield the fields of the first records of each file, or of all. A broken line raises `UserError` at the end."""
-    paths, labels, broken = as_paths(files), GoldReader(as_paths(gold) if gold else [], make_layout(**reader)), 0
+    paths, labels, broken = as_paths(files), GoldReader(as_paths(gold, optional=True), make_layout(**reader)), 0
 
     def records(path: Path) -> Iterator[Record]:
         nonlocal broken

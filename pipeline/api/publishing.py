@@ -19,7 +19,7 @@ from ..store.integrity import problems_in
 from ..store.lineage import ancestors
 from ..store.scores import checked_record, predicts_a_constant
 from ..store.store import Artifact, Checkpoint, artifact_at
-from .inputs import PathLike, as_paths
+from .arguments import PathLike, as_paths
 from .models import ModelLike, model_name, store_of
 
 
@@ -129,5 +129,5 @@ def _check_names(repo_id: str, tag: str | None, licence: str) -> None:
     if licence not in LICENCES:
         remedy = "For one that it lacks, write other and give the terms with --notes"
         raise UserError(
-            f"'{licence}' is not the hub's name for a licence. {did_you_mean(licence.lower(), LICENCES)} {remedy}."
+            f"'{licence}' is not the hub's name for a licence. {did_you_mean(str(licence).lower(), LICENCES)} {remedy}."
         )

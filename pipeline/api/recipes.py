@@ -17,7 +17,7 @@ from ..run.plan import Decision, Plan
 from ..run.recipe import BUNDLED, Recipe, bundled_names
 from ..run.runner import run_plan
 from ..store.scores import checked_record
-from .inputs import Overrides, PathLike, as_assignments, as_path, open_store, require_count
+from .arguments import Overrides, PathLike, as_assignments, as_path, open_store, require_count
 from .models import Result
 
 BUNDLED_NAMES = bundled_names()
@@ -25,19 +25,12 @@ BUNDLED_NAMES = bundled_names()
 
 @dataclass(frozen=True)
 class PlannedStage:
-    """What `run` would do with a stage.
+    """What `run` would do with a stage."""
 
-    Attributes:
-        action: `skip` if it is up to date, `pending` if that depends on stages that must run first, and else `run`.
-        reason: Why, such as the setting that changed.
-        forecast: For a pretraining, its parameters, tokens and memory.
-        needs_consent: Why running it would need `yes`, if it would.
-    """
-
-    action: Literal["run", "skip", "pending"]
-    reason: str
-    forecast: str | None = None
-    needs_consent: str | None = None
+    action: Literal["run", "skip", "pending"]  # it is pending if that depends on stages that must run first
+    reason: str  # such as the setting that changed
+    forecast: str | None = None  # the parameters, tokens and memory of a pretraining
+    needs_consent: str | None = None  # why running it would need `yes`
 
 
 @overload
@@ -71,23 +64,12 @@ def run(
     stop_after: int | None = None,
     store: PathLike | None = None,
 ) -> dict[str, Result] | dict[str, PlannedStage]:
-    """Run stages and the stages that they need. What is up to date is reused, and what was interrupted is resumed.
+    """Run stages of a recipe (by default all) and those that they need, and return the result of each by name.
 
-    Args:
-        recipe: A recipe file, or the name of a bundled recipe such as `demo`.
-        *stages: The names of the stages. Default: all.
-        overrides: Settings to change for this run, as in `{"encoder.steps": 200}`.
-        dry_run: Run nothing, and return the plan.
-        force: Run the named stages from scratch, even if they are up to date.
-        yes: Allow a pretraining of more than an hour to be run again from the start.
-        stop_after: Pretrain this many more steps, save, and raise `Stopped`.
-        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
-
-    Returns:
-        A `Result` for each stage by name, in the order of running. After a dry run, a `PlannedStage` for each.
-
-    Raises:
-        Stopped: The run was interrupted or reached a limit. The same call resumes it.
+    `recipe` is a file, or the name of a bundled one such as `demo`. `overrides` changes its settings, as in
+    `{"encoder.steps": 200}`. What is up to date is reused, unless `force` runs the named stages from scratch, which for
+    a pretraining of more than an hour also takes `yes`. After an interruption, or `stop_after` more steps of
+    pretraining, it raises `Stopped`, and the same call resumes. `dry_run` runs nothing, and returns the plan.
     """
     require_count("stop_after", stop_after)
     plan = make_plan(recipe, stages, overrides, store, force)

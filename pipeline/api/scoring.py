@@ -1,22 +1,24 @@
 """Scoring a classifier or a summarizer on labelled files."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 from typing import Any, Unpack
 
 from ...core.errors import UserError, how_to_name
+from ...core.markup import text_table
 from ...core.progress import say, warn
 from ...corpus.gold import GoldReader
 from ...corpus.readers import Record
 from ...corpus.readers.layout import FileLayout
+from ...corpus.streams import read_texts, texts_of
 from ...inference.formats import config_of
+from ...labelling.predictor import reporting_truncation, require_contexts
 from ...scoring.metrics import LOWER_IS_BETTER, decimals_for
 from ...tasks import MULTI_LABEL, SINGLE_LABEL, labels_in
 from ...tokenizer.documents import split_reference
-from .handle import ModelHandle
-from .inputs import (
+from .arguments import (
     LANGUAGES,
     Files,
     Language,
@@ -24,29 +26,20 @@ from .inputs import (
     ReaderOptions,
     as_paths,
     make_layout,
-    record_texts,
-    reporting_truncation,
     require_choice,
-    require_contexts,
     require_count,
 )
-from .models import Model, ModelLike, resolve_model
-from .outputs import text_table
+from .models import ModelHandle, ModelLike, resolve_model
 
 
 @dataclass(frozen=True, eq=False)
 class Scores(Mapping[str, Any]):
-    """The result of `score`: a read-only mapping of its metrics, as in `scores["macro_f1"]`.
+    """The metrics of `score --json`, as in `scores["macro_f1"]`. Printing it gives the command's table.
 
-    Printing it gives the command's table.
-
-    Attributes:
-        model: The version that was scored.
-        metrics: The same mapping as a dict, as `score --json` prints it. Scores run from 0 to 100, and `intervals` has
-            their 95% confidence intervals.
+    Scores run from 0 to 100, and `scores["intervals"]` has their 95% confidence intervals.
     """
 
-    model: str
+    model: str  # the version that was scored
     metrics: dict[str, Any]
 
     def __getitem__(self, name: str) -> Any:
@@ -87,7 +80,7 @@ def score(
     model: ModelLike,
     files: Files,
     *,
-    gold: Files = (),
+    gold: Files | None = None,
     k: int | None = None,
     language: Language = "es",
     estimate: bool = False,
@@ -96,29 +89,20 @@ def score(
 ) -> Scores:
     """Score a classifier on labelled texts, or a summarizer on documents with reference summaries.
 
-    Texts that the model was trained on, and their near duplicates, are left out.
-
-    Args:
-        model: A REF, a folder, `hub:org/name`, a `Model`, a `Result`, or the summarizer `lead`.
-        files: One file or folder, or several.
-        gold: Files of labels to join to the texts, by id or by line.
-        k: The number of sentences in a summary. Default: what was chosen in training, or 3 for `lead`.
-        language: The language for `lead`, `es` or `en`.
-        estimate: Estimate a classifier's accuracy on texts that have no labels.
-        store: The artifact store. Default: TUITBERT_STORE, else ./artifacts.
-        **reader: How to read the files: `columns`, as in `{"text": "texto"}`, `sheet`, `encoding`, `quotes`, `repair`.
-
-    Returns:
-        `Scores`, with the task's metrics or ROUGE, and their confidence intervals.
+    Texts that the model was trained on, and their near duplicates, are left out. `gold` has files of labels to join to
+    the texts, by id or by line. `k` and `language` are as for `summarize`. With `estimate` the texts need no labels,
+    and a classifier's accuracy on them is estimated.
     """
     require_count("k", k)
     require_choice("language", language, LANGUAGES)
-    paths, gold_paths = as_paths(files), as_paths(gold) if gold else []
+    paths, gold_paths = as_paths(files), as_paths(gold, optional=True)
     layout, handle = make_layout(**reader), resolve_model(model, store)
     if estimate:
-        from .labelling import estimate_accuracy
+        from ...labelling.validation import estimate_accuracy
 
-        return Scores(handle.label, asdict(estimate_accuracy(Model(handle), paths, **reader)))
+        records = read_texts(paths, layout.only("text", "context"))
+        validation = handle.validation_set("--estimate", records)
+        return Scores(handle.label, estimate_accuracy(handle.classifier, validation, records, handle.label))
     records = _read_with_gold(paths, gold_paths, _layout_for(handle, layout))
     if handle.summarizes:
         return Scores(handle.label, _score_summarizer(handle, records, k, language))
@@ -153,7 +137,7 @@ def _score_classifier(model: ModelHandle, records: list[Record]) -> dict[str, An
 
     if all(record.label is None for record in records):
         raise _missing_label(records[0], model)
-    classifier = model.classifier()
+    classifier = model.classifier
     task = classifier.task
     parse_labels(task.name, records, task)
     # In a single-label file a missing label is a mistake. Elsewhere, as with tied votes, it marks an unjudged text.
@@ -168,7 +152,7 @@ def _score_classifier(model: ModelHandle, records: list[Record]) -> dict[str, An
     require_contexts(classifier, records)
     records = _without_training_texts(model, records)
     with reporting_truncation(classifier, "texts"):
-        predictions = classifier.predict(record_texts(records), [record.context for record in records])
+        predictions = classifier.predict(texts_of(records), [record.context for record in records])
     references = [record.label for record in records]
     if predictions == references:  # A TSV of predictions cannot be told from a TSV of gold labels.
         warn("the model agrees with every label. Are they its own predictions, or what it was trained on elsewhere?")
@@ -186,7 +170,7 @@ def _score_summarizer(model: ModelHandle, records: list[Record], k: int | None, 
     if missing := next((record for record in records if record.summary is None), None):
         raise UserError(f"{missing.place}: there is no summary to score against.")
     records = _without_training_texts(model, records)
-    summarizer, documents = model.summarizer(language), record_texts(records)
+    summarizer, documents = model.summarizer(language), texts_of(records)
     from ...scoring.rouge import SummaryScores
 
     with reporting_truncation(summarizer, summarizer.truncation_unit):
@@ -198,13 +182,13 @@ def _score_summarizer(model: ModelHandle, records: list[Record], k: int | None, 
 def _without_training_texts(model: ModelHandle, records: list[Record]) -> list[Record]:
     """Drop the records that the model was trained on, and say how many were dropped or served model selection."""
     seen_data = model.seen_data
-    if not (unseen := list(compress(records, ~seen_data.was_trained_on(record_texts(records))))):
+    if not (unseen := list(compress(records, ~seen_data.was_trained_on(texts_of(records))))):
         raise UserError(
             f"{model.label} has learnt all of these texts, or near copies of them, so a score would say nothing about "
             "new ones. Score it on others; `tuitbert ls` has its score on the rows that were held out."
         )
     if dropped := len(records) - len(unseen):
         say(f"{dropped:,} of {len(records):,} texts are not scored, since the model has learnt them or near copies.")
-    if in_dev := int(seen_data.was_selected_on(record_texts(unseen)).sum()):
+    if in_dev := int(seen_data.was_selected_on(texts_of(unseen)).sum()):
         say(f"The score is optimistic, since {in_dev:,} of these texts are in the dev split that chose the model.")
     return unseen

@@ -12,9 +12,7 @@ from typer import Argument, Option
 
 from ...core.markup import escape_controls
 from ..api import explaining
-from ..api.streams import standard_input
-from .options import JsonOption, StoreOption
-from .printing import print_json_lines, print_table
+from .common import JsonOption, StoreOption, print_json_lines, print_table
 
 NEUTRAL, POSITIVE, NEGATIVE = ColorTriplet(255, 255, 255), ColorTriplet(255, 150, 30), ColorTriplet(90, 160, 255)
 
@@ -27,8 +25,6 @@ def explain(
     store: StoreOption = None,
 ) -> None:
     """Show how relevant each word is to a classifier, or each sentence to a summarizer."""
-    if text == "-":
-        text = standard_input().buffer.read().decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
     explanation = explaining.explain(model, text, context=context, store=store)
     if as_json:
         print_json_lines([explanation.details])

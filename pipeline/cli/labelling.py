@@ -11,11 +11,20 @@ from ...core.errors import UserError
 from ...core.markup import escape_controls
 from ...core.progress import say
 from ..api import labelling
-from ..api.inputs import ReaderOptions
+from ..api.arguments import ReaderOptions
 from ..api.labelling import DEFAULT_ENCODER, SINGLE_LABEL, TaskName
 from ..api.models import model_files
-from .options import FilesArgument, ForceOption, JsonOption, ModelArgument, StoreOption, with_reader_options
-from .printing import print_json_lines, print_table, standard_output
+from .common import (
+    FilesArgument,
+    ForceOption,
+    JsonOption,
+    ModelArgument,
+    StoreOption,
+    print_json_lines,
+    print_table,
+    standard_output,
+    with_reader_options,
+)
 
 
 @with_reader_options

@@ -8,9 +8,8 @@ from typer import Argument, Option
 
 from ...core.progress import say
 from ..api import comparing, exporting, publishing
-from ..api.inputs import Assignments
-from .options import SetOption, StoreOption
-from .printing import print_table
+from ..api.arguments import Assignments
+from .common import SetOption, StoreOption, print_table
 
 
 def compare(

@@ -9,10 +9,9 @@ from typer import Argument, Option
 
 from ...core.progress import format_duration, say, warn
 from ..api import cluster, recipes
+from ..api.arguments import Assignments
 from ..api.doctor import doctor as check_machine
-from ..api.inputs import Assignments
-from .options import ForceOption, JsonOption, SetOption, StoreOption
-from .printing import print_json, print_table
+from .common import ForceOption, JsonOption, SetOption, StoreOption, print_json, print_table
 
 RecipeArgument = Annotated[str, Argument(help="A recipe file, or the name of a bundled recipe such as demo.")]
 StagesArgument = Annotated[list[str] | None, Argument(help="Stage names. Default: every stage.", show_default=False)]

@@ -11,8 +11,7 @@ from ...core.errors import Failure
 from ...core.markup import escape_controls
 from ...core.progress import format_duration, say
 from ..api import artifacts
-from .options import ForceOption, JsonOption, StoreOption
-from .printing import print_json, print_table
+from .common import ForceOption, JsonOption, StoreOption, print_json, print_table
 
 REF_HELP = "An artifact, as name, name@v2 or name@step2000."
 RefArgument = Annotated[str, Argument(help=REF_HELP)]

@@ -6,9 +6,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..api import predicting, scoring
-from ..api.inputs import Language, ReaderOptions
-from .options import FilesArgument, ForceOption, JsonOption, ModelArgument, StoreOption, with_reader_options
-from .printing import print_json, print_json_lines, standard_output
+from ..api.arguments import Language, ReaderOptions
+from .common import (
+    FilesArgument,
+    ForceOption,
+    JsonOption,
+    ModelArgument,
+    StoreOption,
+    print_json,
+    print_json_lines,
+    standard_output,
+    with_reader_options,
+)
 
 InputsArgument = Annotated[
     list[Path] | None, Argument(exists=True, help="Files or folders. Default: one text a line from standard input.")
@@ -34,7 +43,7 @@ def peek(
     reader: ReaderOptions,
 ) -> None:
     """Show the records that are read from files, as JSON lines."""
-    print_json_lines(predicting.peek(files, gold=gold or (), everything=everything, **reader))
+    print_json_lines(predicting.peek(files, gold=gold, everything=everything, **reader))
 
 
 @with_reader_options
@@ -94,9 +103,7 @@ def score(
     reader: ReaderOptions,
 ) -> None:
     """Score a classifier on labelled texts, or a summarizer on documents with reference summaries."""
-    scores = scoring.score(
-        model, files, gold=gold or (), k=k, language=language, estimate=estimate, store=store, **reader
-    )
+    scores = scoring.score(model, files, gold=gold, k=k, language=language, estimate=estimate, store=store, **reader)
     if as_json:
         print_json(scores.metrics)
     else:

@@ -16,7 +16,8 @@ from tuitbert.core.errors import Stopped, UserError
 from tuitbert.corpus.gold import GoldReader
 from tuitbert.corpus.readers import limits, read_records
 from tuitbert.corpus.readers.layout import FileLayout
-from tuitbert.pipeline.api import predicting, predictor
+from tuitbert.labelling import predictor
+from tuitbert.pipeline.api import predicting
 from tuitbert.pipeline.cli.texts import predict as predict_command
 from tuitbert.tasks.regression import Regression
 from tuitbert.tasks.single_label import SingleLabel
@@ -39,7 +40,7 @@ class Classifier:
 @pytest.fixture
 def predict(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        predicting, "resolve_model", lambda name, _: SimpleNamespace(classifier=Classifier, content=name)
+        predicting, "resolve_model", lambda name, _: SimpleNamespace(classifier=Classifier(), content=name)
     )
     monkeypatch.setattr(predictor, "BATCH_SIZE", 2)
 

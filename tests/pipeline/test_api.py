@@ -50,7 +50,7 @@ def test_any_iterable_of_texts_and_clear_mistakes(built):
 
 def test_a_model_that_reads_contexts_refuses_texts_without(built):
     model = tuitbert.load("classifier", store=built.store.root)
-    model._handle.classifier().reads_context = True
+    model._handle.classifier.reads_context = True
     with pytest.raises(tuitbert.UserError, match="these have none"):
         model.predict(TEXTS)
     assert len(model.predict(TEXTS, [""] * 3)) == 3
@@ -104,6 +104,14 @@ def test_the_page_names_everything_that_is_public():
         lambda model: tuitbert.predict(model, pandas.DataFrame({"text": TEXTS})),
         lambda model: tuitbert.predict(model, DEV, format="csv"),
         lambda model: tuitbert.predict(model, DEV, output=3),
+        lambda model: tuitbert.predict(model, DEV, colums={"text": "texto"}),
+        lambda model: tuitbert.predict(model, DEV, format=["csv"], output="out.csv"),
+        lambda model: tuitbert.predict(model, DEV, keep=3),
+        lambda model: tuitbert.predict(model, DEV, encoding=1252.0),
+        lambda model: tuitbert.score(model, DEV, gold=pandas.DataFrame({"label": TEXTS})),
+        lambda model: tuitbert.shares(model, DEV, labelled=pandas.DataFrame({"text": TEXTS})),
+        lambda model: tuitbert.shares(model, DEV, by=["month"]),
+        lambda model: tuitbert.publish(model, "lab/a", license=None, dry_run=True),
         lambda model: tuitbert.predict(model, DEV, columns={"texto": "text"}),
         lambda _: tuitbert.summarize("lead", DEV, language="fr"),
         lambda model: tuitbert.compare(model, split="train"),

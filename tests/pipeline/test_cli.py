@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import tuitbert
 from support import DEMO, ROOT, in_this_process, json_lines
-from tuitbert.pipeline.api.inputs import ReaderOptions
+from tuitbert.pipeline.api.arguments import ReaderOptions
 from tuitbert.pipeline.cli import app
 from tuitbert.pipeline.run.recipe import BUNDLED
 

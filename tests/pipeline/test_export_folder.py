@@ -25,7 +25,9 @@ def test_it_answers_as_its_source_and_is_not_scored_on_its_training_rows(built, 
         tuitbert.score(exported, dev, store=store)["macro_f1"] == built.metrics("classifier")["dev"]["all"]["macro_f1"]
     )
     with pytest.raises(UserError, match="has learnt all of these texts"):
-        tuitbert.score(exported, DEMO / "sentiment-train.tsv", store=store)
+        tuitbert.score(exported, DEMO / "sentiment-train.tsv")  # It knows its store.
+    with pytest.raises(UserError, match="has learnt all of these texts"):
+        tuitbert.score(exported.path, DEMO / "sentiment-train.tsv", store=store)
     assert not built.store.versions("small")
     assert [name for name, content in contents(exported.path).items() if bytes(built.folder) in content] == []
 

@@ -75,6 +75,18 @@ def test_train_from_python_returns_the_same_model_and_prints_nothing(encoder, fi
     assert not capsys.readouterr().out
 
 
+def test_train_in_another_store_takes_the_encoder_that_it_is_given_and_may_be_repeated(built, user):
+    encoder, options = tuitbert.load("encoder", store=built.store.root), {"name": "mine", "columns": COLUMNS}
+    sheet = write_sheet(user.folder / "few.csv", ROWS, LABELLED[:25])
+    first, again = (tuitbert.train(sheet, encoder=encoder, store="other", **options) for _ in range(2))
+    assert first.path == again.path == user.folder / "other/mine/v1"
+    assert str(built.path("encoder")) in first.recipe.read_text()
+    assert [each.ref for each in user.store.versions("mine")] == ["mine@v1"]
+    assert tuitbert.compare(first, store=user.store.root).rows[0].mean == pytest.approx(
+        first.metrics["cross_validation"]["macro_f1"], abs=0.01
+    )
+
+
 def test_the_other_commands_take_the_model(user, capsys):
     assert [line["in_domain"] for line in json_lines(user("predict", "mine", stdin="@ana\n").stdout)] == [False]
     assert user("predict", "mine", "--format", "csv", stdin="@ana\n").stdout.split()[1].endswith(",false")

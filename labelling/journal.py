@@ -14,14 +14,14 @@ from typing import IO, TYPE_CHECKING
 import orjson
 from xxhash import xxh3_64_hexdigest
 
-from ...core.errors import Stopped, UserError
-from ...core.files import remove_temporary_files
-from ...core.locks import try_lock
-from ...core.progress import say
-from ...corpus.readers import Record
+from ..core.errors import Stopped, UserError
+from ..core.files import remove_temporary_files
+from ..core.locks import try_lock
+from ..core.progress import say
+from ..corpus.readers import Record
 
 if TYPE_CHECKING:
-    from ...tasks.task import Answer
+    from ..tasks.task import Answer
 
 MIN_ANSWERS_AFTER_FAILURE = 1000  # A shorter journal is deleted after a failure, but kept after an interruption.
 

@@ -1,31 +1,37 @@
-"""The arguments that several functions share, and the checks on the records that they read."""
+"""The arguments that several functions share, and their checks.
+
+An output file never replaces an input or the user's work, and its suffix matches its format.
+"""
 
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import stat
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
+from typing import IO, Any, Literal, TypedDict, get_args
 
-from ...core.errors import UserError, did_you_mean, how_to_name
-from ...core.progress import warn
-from ...corpus.readers import Record
+from ...core.errors import UserError, did_you_mean, listed
+from ...core.files import visible_files
+from ...core.outputs import Output, is_marked
 from ...corpus.readers.layout import COLUMN_ALIASES, FileLayout, validate_encoding
-from ..store.store import Store
-
-if TYPE_CHECKING:
-    from ...inference.classifier import Classifier
-    from ...inference.summarizers.base import Summarizer
+from ..store.store import Store, artifact_at
 
 PathLike = str | os.PathLike[str]
 Files = PathLike | Iterable[PathLike]
+PathOrStream = Path | IO[Any]
 Columns = Mapping[str, str | int | Sequence[str] | None]
 Language = Literal["es", "en"]
 
 FIELDS = tuple(COLUMN_ALIASES)
 LANGUAGES = get_args(Language)
+# The suffixes that promise a format. Any other, such as .out or .txt, may hold anything.
+FORMAT_SUFFIXES = {
+    *("csv", "tsv", "xlsx", "xls", "xlsm", "xlsb", "ods", "parquet", "arrow", "feather", "pkl", "npy", "db", "sqlite"),
+    *("xml", "html", "pdf", "doc", "docx", "odt", "png", "yaml", "gz", "bz2", "xz", "zst", "zip", "tar", "7z"),
+}
 
 
 class ReaderOptions(TypedDict, total=False):
@@ -72,21 +78,23 @@ def make_layout(
     encoding: str | None = None,
     quotes: bool | None = None,
     repair: bool = True,
+    **unknown: object,
 ) -> FileLayout:
     """Check the reader options, and return them in the form that the readers take."""
+    if unknown:
+        raise UserError(f"There is no keyword '{min(unknown)}'. Files take {listed(ReaderOptions.__annotations__)}.")
     if not isinstance(columns, Mapping | None):
         raise UserError("columns must map fields to column names, as in {'text': 'texto'}.")
     named = {}
     for field, given in (columns or {}).items():
         if field not in FIELDS:
             raise UserError(f"columns: there is no field '{field}'. {did_you_mean(str(field), FIELDS)}")
-        names = given if isinstance(given, list | tuple) else [given]
-        named[field] = [str(name) for name in names if name not in (None, "")]
+        named[field] = [str(name) for name in as_list(given) if name not in (None, "")]
     try:
-        encoding = validate_encoding(encoding) if encoding else None
+        encoding = validate_encoding(str(encoding)) if encoding else None
     except ValueError as error:
         raise UserError(f"--encoding: {error}.") from None
-    return FileLayout(named, sheet, encoding=encoding, quotes=quotes, repair=repair)
+    return FileLayout(named, None if sheet is None else str(sheet), encoding=encoding, quotes=quotes, repair=repair)
 
 
 def as_path(value: PathLike, name: str) -> Path:
@@ -96,17 +104,26 @@ def as_path(value: PathLike, name: str) -> Path:
     return Path(value).expanduser()
 
 
-def as_paths(files: Files) -> list[Path]:
+def as_list(value: Any) -> list[Any]:
+    """Return the items of an iterable, no item for None, and otherwise the one value."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+
+
+def as_paths(files: Files | None, *, optional: bool = False) -> list[Path]:
     """Return one path or several as a list, and refuse any that cannot be read."""
     if is_table(files):
         raise UserError(f"Expected a file or a list of files, not {type(files).__name__}. Save the table to a file.")
-    given = [files] if isinstance(files, str | bytes) or not isinstance(files, Iterable) else files
-    paths = [as_path(file, "file") for file in given]
-    if not paths:
+    paths = [as_path(file, "file") for file in as_list(files)]
+    if not paths and not optional:
         raise UserError("The list of files is empty. Name at least one.")
     for path in paths:
         if not os.access(path, os.R_OK):
-            raise UserError(f"There is no readable file or folder '{str(path)[:200]}'.")
+            raise UserError(
+                f"There is no readable file or folder '{str(path)[:200]}'. "
+                "For texts in memory, use the methods of load(model)."
+            )
     return paths
 
 
@@ -124,7 +141,7 @@ def open_store(store: PathLike | None) -> Store:
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not one of `choices`. None stands for the default, and passes."""
-    if value is not None and value not in choices:
+    if value is not None and value not in list(choices):
         raise UserError(f"{name} cannot be {value!r}. {did_you_mean(str(value), choices)}")
 
 
@@ -134,34 +151,46 @@ def require_count(name: str, value: int | None, minimum: int = 1) -> None:
         raise UserError(f"{name} must be a whole number of at least {minimum}, and is {value!r}.")
 
 
-def record_texts(records: Iterable[Record]) -> list[str]:
-    return [record.text or "" for record in records]
+def checked_output(
+    file: PathLike,
+    force: bool,
+    suffixes: Collection[str],
+    inputs: Iterable[PathOrStream] = (),
+    is_ours: Callable[[Path], bool] = is_marked,
+) -> Output:
+    """Return the `Output` of a file, unless it cannot or must not be written. `force` lifts only the last check."""
+    output = Output(path := as_path(file, "output"), force, is_ours)
+    require_not_an_input(path, str(path), inputs)
+    require_writable_place(path)
+    if output.suffix in FORMAT_SUFFIXES - set(suffixes):
+        raise UserError(f"{path} cannot be written in that format. Name it .{' or .'.join(suffixes)}.")
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Choose another name, or move it away.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise UserError(f"{path} is read-only. Choose another name.")
+    output.require_overwritable()
+    return output
 
 
-def require_contexts(classifier: "Classifier", records: Iterable[Record]) -> None:
-    """Refuse a file without a context column if the model needs one. Single texts may lack a context."""
-    if not classifier.reads_context:
-        return
-    has_contexts: dict[str, bool] = {}
-    for record in records:
-        if record.text:
-            has_contexts[record.file] = has_contexts.get(record.file, False) or bool(record.context)
-    if missing := [file for file, found in has_contexts.items() if not found]:
-        raise UserError(
-            f"{missing[0]} has no contexts, and the model was trained with one beside each text. "
-            f"Give a table with a column headed context or topic, or name it with {how_to_name('context')}."
-        )
+def require_writable_place(path: Path) -> None:
+    """Refuse a path whose parent folder is missing, or that lies inside an artifact."""
+    if not path.absolute().parent.is_dir():
+        raise UserError(f"There is no folder {path.parent} to write {path.name} in.")
+    if artifact := artifact_at(path):
+        raise UserError(f"{path} is inside {artifact.ref}, which must not change. Choose another folder.")
 
 
-@contextmanager
-def reporting_truncation(model: "Classifier | Summarizer", unit: str) -> Iterator[None]:
-    """Warn at the end of how many inputs the model truncated meanwhile. `unit` names them, such as "texts"."""
-    before = model.texts_cut
-    yield
-    warn_truncated(model.texts_cut - before, unit)
+def require_not_an_input(output: PathOrStream, name: str, inputs: Iterable[PathOrStream]) -> None:
+    """Refuse an output that is one of `inputs`, under any name, or a file in an input folder."""
+    files = (file for each in inputs for file in (visible_files(each) if isinstance(each, Path) else [each]))
+    if (inode := _inode(output)) and inode in map(_inode, files):
+        raise UserError(f"{name} is also an input, and would be overwritten. Choose another name.")
 
 
-def warn_truncated(count: int, unit: str) -> None:
-    """Warn that `count` inputs were truncated. `unit` names them, such as "texts"."""
-    if count:
-        warn(f"{unit} longer than the model reads, and judged by their start: {count}.")
+def _inode(file: PathOrStream) -> tuple[int, int] | None:
+    """Return the device and inode of a regular file, or None for anything else."""
+    with suppress(OSError, ValueError):
+        status = os.stat(file if isinstance(file, Path) else file.fileno())  # noqa: PTH116
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None

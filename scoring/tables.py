@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import stdev
 
-from ...core.markup import latex_table, markdown_table
-from ...scoring.metrics import format_score
+from ..core.markup import latex_table, markdown_table
+from .metrics import format_score
 
 
 class ResultTable(ABC):
@@ -40,23 +40,14 @@ class ResultTable(ABC):
 
 @dataclass(frozen=True)
 class ComparisonRow:
-    """The scores of one model or baseline. With several seeds, each score is their mean.
-
-    Attributes:
-        model: The model's version, or the baseline's name.
-        variants: The score on each variant of the split.
-        mean: The mean over the variants.
-        interval: The 95% bootstrap confidence interval of that mean.
-        seeds: Each seed's mean over the variants.
-        p_value: From a paired randomisation test against the first row, with Holm's correction. That row has None.
-    """
+    """The scores of one model or baseline. With several seeds, each score is their mean."""
 
     model: str
     variants: dict[str, float]
-    mean: float
-    interval: list[float]
-    seeds: list[float]
-    p_value: float | None
+    mean: float  # over the variants
+    interval: list[float]  # the 95% bootstrap confidence interval of the mean
+    seeds: list[float]  # each seed's mean over the variants
+    p_value: float | None  # of a paired randomisation test against the first row, with Holm's correction
 
 
 @dataclass(frozen=True)
@@ -92,12 +83,7 @@ class Comparison(ResultTable):
 
 @dataclass(frozen=True)
 class SuiteComparison(ResultTable):
-    """Encoders and baselines on several tasks.
-
-    Attributes:
-        scores: For each encoder or baseline, its score under each task's heading and under `Mean`. A task that it
-            lacks has None, and so has its mean.
-    """
+    """The score of each encoder or baseline on each task, and its `Mean`. A task that it lacks makes both None."""
 
     scores: dict[str, dict[str, float | None]]
 

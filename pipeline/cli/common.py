@@ -1,15 +1,18 @@
-"""The arguments and options that several commands share."""
+"""The options that several commands share, and printing their results."""
 
 import inspect
-from collections.abc import Callable
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 from typer import Argument, Option
 
 from ...core.errors import UserError, did_you_mean
-from ..api.inputs import FIELDS, ReaderOptions
+from ...core.markup import escape_controls, json_line, text_table
+from ..api.arguments import FIELDS, PathOrStream, ReaderOptions, require_not_an_input
 
 ModelArgument = Annotated[str, Argument(help="A REF, a folder or hub:org/name. To summarize, also `lead`.")]
 FilesArgument = Annotated[list[Path], Argument(exists=True, help="Files, or folders of them.", show_default=False)]
@@ -79,3 +82,25 @@ def with_reader_options(command: Callable[..., None]) -> Callable[..., None]:
     annotations = {each.name: each.annotation for each in parameters}
     wrapper.__annotations__, vars(wrapper)["__signature__"] = annotations, inspect.Signature(parameters)
     return wrapper
+
+
+def standard_output(inputs: Iterable[PathOrStream] = ()) -> TextIO:
+    """Return standard output, unless it is closed or the shell has redirected it to one of `inputs`."""
+    if sys.stdout is None:
+        raise UserError("Standard output is closed. Name a file with -o.")
+    require_not_an_input(sys.stdout, "Standard output", inputs)
+    return sys.stdout
+
+
+def print_json(value: Any) -> None:
+    print(escape_controls(json.dumps(value, indent=2, ensure_ascii=False)))
+
+
+def print_json_lines(values: Iterable[Any]) -> None:
+    for value in values:
+        print(json_line(value))
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    if table := text_table(rows):
+        print(table, flush=True)

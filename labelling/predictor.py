@@ -1,34 +1,60 @@
 """The work of `predict`: batches of records in, and answers out in any format, with the columns of `--keep`."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, Self, TextIO
 
-from ...core.errors import UserError, did_you_mean
-from ...core.markup import escape_controls
-from ...core.outputs import Output
-from ...corpus.readers import Record
-from ...corpus.readers.layout import FileLayout
-from ...corpus.sheets.sheet import Labeller, labelled_sheet
-from ...corpus.sheets.writing import write_csv, write_xlsx
-from ...tasks.formatting import answer_cells, column_names
-from .inputs import record_texts, reporting_truncation, require_contexts
+from ..core.errors import UserError, did_you_mean, how_to_name
+from ..core.markup import escape_controls, json_line
+from ..core.outputs import Output, write_lines
+from ..core.progress import REPORT_SECONDS, format_duration, say, warn
+from ..corpus.readers import Record
+from ..corpus.readers.layout import FileLayout
+from ..corpus.sheets.sheet import Labeller, labelled_sheet
+from ..corpus.sheets.writing import write_csv, write_xlsx
+from ..corpus.streams import SkippedLines, can_be_read_twice, read_batches, scan_records, texts_of
+from ..tasks.formatting import answer_cells, column_names
 from .journal import PredictionJournal
-from .models import Prediction, as_prediction
-from .outputs import json_line, write_lines
-from .streams import SkippedLines, TextProgress, can_be_read_twice, read_batches, scan_records
 
 if TYPE_CHECKING:
-    from ...inference.classifier import Classifier
-    from ...tasks.task import Answer
+    from ..inference.classifier import Classifier
+    from ..inference.summarizers.base import Summarizer
+    from ..tasks.task import Answer
 
 BATCH_SIZE = 1024
+FIRST_REPORT_SECONDS = 2
+MIN_REPORTED_TEXTS = 1000  # A pipe that is sent a text now and then has no progress worth reporting.
+COUNT_AHEAD = 20  # For each text that is answered, this many are counted towards the total.
 _MISSING = object()
+
+
+def require_contexts(classifier: "Classifier", records: Iterable[Record]) -> None:
+    """Refuse a file without a context column if the model needs one. Single texts may lack a context."""
+    if not classifier.reads_context:
+        return
+    has_contexts: dict[str, bool] = {}
+    for record in records:
+        if record.text:
+            has_contexts[record.file] = has_contexts.get(record.file, False) or bool(record.context)
+    if missing := [file for file, found in has_contexts.items() if not found]:
+        raise UserError(
+            f"{missing[0]} has no contexts, and the model was trained with one beside each text. "
+            f"Give a table with a column headed context or topic, or name it with {how_to_name('context')}."
+        )
+
+
+@contextmanager
+def reporting_truncation(model: "Classifier | Summarizer", unit: str, at_most: float = math.inf) -> Iterator[None]:
+    """Warn at the end of how many inputs the model truncated meanwhile. `unit` names them, such as "texts"."""
+    before = model.texts_cut
+    yield
+    if count := min(model.texts_cut - before, at_most):
+        warn(f"{unit} longer than the model reads, and judged by their start: {count}.")
 
 
 class FilePredictor:
@@ -56,12 +82,12 @@ class FilePredictor:
             yield
             self.skipped.warn_total()
 
-    def predictions(self) -> list[Prediction]:
-        return [
-            as_prediction(answer, id=record.id, text=record.text, kept=self._kept_cells(record))
-            for batch in self.batches
-            for record, answer in zip(batch, self._answer(batch), strict=True)
-        ]
+    def answers(self) -> "Iterator[tuple[Record, Answer]]":
+        for batch in self.batches:
+            yield from zip(batch, self._answer(batch), strict=True)
+
+    def kept_cells(self, record: Record) -> dict[str, Any]:
+        return {heading: _as_json(_find_cell(record.cells, name)) for heading, name in self.kept.items()}
 
     def write(self, target: Output | TextIO, format: str) -> None:
         """Write a labelled sheet for `csv` and `xlsx`, id and label for `tsv`, and otherwise JSON lines."""
@@ -82,14 +108,14 @@ class FilePredictor:
         """Return the answers for a batch: from the journal as far as it has them, and then from the model."""
         replayed = self.journal.replay(records) if self.journal else []
         rest = records[len(replayed) :]
-        computed = self.classifier.answers(record_texts(rest), [record.context or "" for record in rest])
+        computed = self.classifier.answers(texts_of(rest), [record.context or "" for record in rest])
         if self.journal:
             self.journal.append(rest, computed)
         self.progress.advance(len(replayed), len(computed))
         return replayed + computed
 
     def _json_line(self, record: Record, answer: "Answer") -> str:
-        return json_line({"id": record.id, "text": record.text, **answer, **self._kept_cells(record)})
+        return json_line({"id": record.id, "text": record.text, **answer, **self.kept_cells(record)})
 
     def _tsv_line(self, record: Record, answer: "Answer") -> str:
         cells = [record.id or "", str(answer_cells(self.task, answer)[0])]
@@ -97,9 +123,6 @@ class FilePredictor:
         if any(mark in cell for cell in cells for mark in "\t\r\n"):
             raise UserError(f"{record.place}: a TSV cannot hold a tab or a line break in {cells}. Use --format jsonl.")
         return "\t".join(cells)
-
-    def _kept_cells(self, record: Record) -> dict[str, Any]:
-        return {heading: _as_json(_find_cell(record.cells, name)) for heading, name in self.kept.items()}
 
     def _require_columns(self, names: list[str]) -> None:
         """Read until each of these columns has been met, and refuse one that no record has."""
@@ -122,6 +145,74 @@ class FilePredictor:
         first = next(self.batches, [])  # Of a pipe, only the first batch can be checked ahead.
         require_contexts(self.classifier, first)
         self.batches = chain([first], self.batches)
+
+
+class TextProgress:
+    """A context that shows the count, rate and time left: as a bar on a terminal, and otherwise as occasional lines.
+
+    Only reading a file gives its total, so a little more of it is counted after each batch, and no answer waits long.
+    """
+
+    def __init__(self, files: list[Path], layout: FileLayout, allow_bar: bool) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        console = Console(stderr=True)
+        self.bar = Progress(
+            BarColumn(bar_width=20),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            speed_estimate_period=math.inf,  # One batch of a large model may take longer than the default period.
+            disable=not (allow_bar and console.is_terminal),
+        )
+        self.bar.add_task("", total=None, visible=False)
+        self.task = self.bar.tasks[0]
+        self.uncounted = scan_records(files, layout) if can_be_read_twice(files) else None
+        self.total = self.done = 0
+        self.next_report = FIRST_REPORT_SECONDS
+
+    def __enter__(self) -> Self:
+        self.bar.advance(self.task.id, 0)  # The rate is measured from this sample.
+        if not self.bar.disable:
+            self.bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self.bar.disable:
+            self.bar.stop()
+
+    def advance(self, replayed: int, computed: int) -> None:
+        """Record a batch. The answers that were `replayed` from a journal do not count towards the rate."""
+        self.done += replayed + computed
+        self.bar.advance(self.task.id, computed)
+        elapsed, rate = self.task.elapsed or 0, self.task.speed
+        if elapsed < FIRST_REPORT_SECONDS or not rate:
+            return
+        self._count_ahead(COUNT_AHEAD * computed)
+        if self.total or self.done >= MIN_REPORTED_TEXTS:
+            self.bar.update(self.task.id, description=self._line(rate), visible=True)
+            if self.bar.disable and elapsed >= self.next_report:
+                self.next_report = elapsed + min(elapsed, REPORT_SECONDS)
+                say(self.task.description)
+
+    def _count_ahead(self, limit: int) -> None:
+        if self.uncounted is None:
+            return
+        before = self.total
+        with suppress(UserError):  # The real pass reports it.
+            self.total += sum(1 for _ in islice(self.uncounted, limit))
+        if self.total < before + limit:
+            self.uncounted = None
+            self.bar.update(self.task.id, total=self.task.completed + self.total - self.done)
+
+    def _line(self, rate: float) -> str:
+        if not self.total:
+            return f"{self.done:,} texts, {rate:,.0f} a second"
+        bound, total = "at least " if self.uncounted else "", max(self.total, self.done)
+        left = format_duration((total - self.done) / rate)
+        return f"{self.done:,} of {bound}{total:,} texts, {rate:,.0f} a second, {bound}{left} left"
 
 
 def _cell_text(record: Record, name: str) -> str:

@@ -1,27 +1,23 @@
-"""Streaming the records of files or of standard input in batches, and showing the progress through them."""
+"""Streams the records of files or of standard input in batches, for a model to answer."""
 
-import math
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from itertools import chain, count, islice, repeat
 from pathlib import Path
-from typing import Any, Self, TextIO, TypeVar
+from typing import Any, TextIO, TypeVar
 
-from ...core.errors import UserError
-from ...core.progress import REPORT_SECONDS, format_duration, say, warn
-from ...corpus.readers import Record, limits, read_rows
-from ...corpus.readers.layout import FileLayout
-from ...corpus.readers.record import BrokenLine
+from ..core.errors import UserError
+from ..core.progress import warn
+from .gold import GoldReader
+from .readers import Record, limits, read_rows
+from .readers.layout import FileLayout
+from .readers.record import BrokenLine
 
 READ_BYTES = 1 << 16
 MAX_BYTES_PER_CHARACTER = 4
 FIRST_BATCH_SIZE = 32
 MAX_REPORTED_LINES = 100
-FIRST_REPORT_SECONDS = 2
-MIN_REPORTED_TEXTS = 1000  # A pipe that is sent a text now and then has no progress worth reporting.
-COUNT_AHEAD = 20  # For each text that is answered, this many are counted towards the total.
 STANDARD_INPUT = "Standard input"
 
 Row = Record | BrokenLine
@@ -63,6 +59,19 @@ class Numbering:
             if isinstance(row, Record):
                 row.id = row.id or f"{prefix}{number}"
             yield row
+
+
+def texts_of(records: Iterable[Record]) -> list[str]:
+    return [record.text or "" for record in records]
+
+
+def read_texts(files: list[Path], layout: FileLayout) -> list[Record]:
+    """Return the records that have a text. One without an id gets its position in the file."""
+    numbered, reader = Numbering(files), GoldReader(layout=layout)
+    records = [record for path in files for record in numbered(path, reader.texts(path)) if record.text]
+    if not records:
+        raise UserError(f"{files[0]} holds no texts.")
+    return records
 
 
 def standard_input() -> TextIO:
@@ -147,71 +156,3 @@ def _parse_line(number: int, line: bytearray) -> Row:
     if len(text) > limits.RECORD_SIZE:
         refuse(BrokenLine(number, limits.TOO_LONG, file=STANDARD_INPUT))
     return Record(number, str(number), text, file=STANDARD_INPUT)
-
-
-class TextProgress:
-    """A context that shows the count, rate and time left: as a bar on a terminal, and otherwise as occasional lines.
-
-    Only reading a file gives its total, so a little more of it is counted after each batch, and no answer waits long.
-    """
-
-    def __init__(self, files: list[Path], layout: FileLayout, allow_bar: bool) -> None:
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn
-
-        console = Console(stderr=True)
-        self.bar = Progress(
-            BarColumn(bar_width=20),
-            TextColumn("{task.description}", markup=False),
-            console=console,
-            transient=True,
-            redirect_stdout=False,
-            speed_estimate_period=math.inf,  # One batch of a large model may take longer than the default period.
-            disable=not (allow_bar and console.is_terminal),
-        )
-        self.bar.add_task("", total=None, visible=False)
-        self.task = self.bar.tasks[0]
-        self.uncounted = scan_records(files, layout) if can_be_read_twice(files) else None
-        self.total = self.done = 0
-        self.next_report = FIRST_REPORT_SECONDS
-
-    def __enter__(self) -> Self:
-        self.bar.advance(self.task.id, 0)  # The rate is measured from this sample.
-        if not self.bar.disable:
-            self.bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self.bar.disable:
-            self.bar.stop()
-
-    def advance(self, replayed: int, computed: int) -> None:
-        """Record a batch. The answers that were `replayed` from a journal do not count towards the rate."""
-        self.done += replayed + computed
-        self.bar.advance(self.task.id, computed)
-        elapsed, rate = self.task.elapsed or 0, self.task.speed
-        if elapsed < FIRST_REPORT_SECONDS or not rate:
-            return
-        self._count_ahead(COUNT_AHEAD * computed)
-        if self.total or self.done >= MIN_REPORTED_TEXTS:
-            self.bar.update(self.task.id, description=self._line(rate), visible=True)
-            if self.bar.disable and elapsed >= self.next_report:
-                self.next_report = elapsed + min(elapsed, REPORT_SECONDS)
-                say(self.task.description)
-
-    def _count_ahead(self, limit: int) -> None:
-        if self.uncounted is None:
-            return
-        before = self.total
-        with suppress(UserError):  # The real pass reports it.
-            self.total += sum(1 for _ in islice(self.uncounted, limit))
-        if self.total < before + limit:
-            self.uncounted = None
-            self.bar.update(self.task.id, total=self.task.completed + self.total - self.done)
-
-    def _line(self, rate: float) -> str:
-        if not self.total:
-            return f"{self.done:,} texts, {rate:,.0f} a second"
-        bound, total = "at least " if self.uncounted else "", max(self.total, self.done)
-        left = format_duration((total - self.done) / rate)
-        return f"{self.done:,} of {bound}{total:,} texts, {rate:,.0f} a second, {bound}{left} left"
