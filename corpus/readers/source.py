@@ -13,7 +13,7 @@ from typing import IO, Any
 from ...core.errors import UserError
 from ...core.progress import warn
 from . import limits
-from .heuristics.dialect import guess_encoding, guess_newline, looks_like_legacy_encoding
+from .heuristics.decoding import guess_encoding, guess_newline, looks_like_legacy_encoding
 from .heuristics.repairs import Repairs, repair_text
 from .layout import FileLayout
 
