@@ -94,14 +94,15 @@ def _release_defaults(release: str, kind: str, settings: Values) -> Values:
     return defaults
 
 
-def is_resumable(work: Values) -> bool:
-    """Return whether today's settings can describe an unfinished run.
+def trial_values(begun_with: str | None, settings: Values, trial: Values) -> Values:
+    """Return the values of one trial of a search, as the release that began the search applied them.
 
-    A search over methods once gave each network its own default epochs, which no single value expresses.
+    A search over methods once gave each its own default epochs, if the stage had the default of its own method.
     """
-    searched = work["settings"].get("search", {}).get("method", [])
-    usual = work["settings"].get("epochs") == _FORMER_EPOCHS.get(work["settings"].get("method", ""), 3)
-    return not (work["begun_with"] == FIRST_RELEASE and usual and _FORMER_EPOCHS.keys() & searched)
+    has_default = settings.get("epochs") == _FORMER_EPOCHS.get(settings["method"], 3)
+    if begun_with == FIRST_RELEASE and has_default and "method" in trial:
+        return {"epochs": _FORMER_EPOCHS.get(trial["method"], 3)} | trial
+    return trial
 
 
 def fold_run_key(settings: Values, half: int | None, folds: list[int], loosely_grouped: bool) -> str:

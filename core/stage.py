@@ -40,6 +40,7 @@ class Context:
     rendezvous: str | None = None  # a torch.distributed init method
     deadline: float | None = None  # seconds since the epoch
     pilot_steps: int | None = None
+    begun_with: str | None = None  # the release that began the work, if it is being resumed
     corpora: Sequence[str] = ()  # the pretraining corpora that may hold the stage's dev and test texts
     # By the folder of each model among the inputs, the labelled rows that it has learnt.
     seen_data: Mapping[str, Any] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from ...core import migrations
 from ...core.stage import Metrics
 from ...scoring.calibration import fit_calibration, fit_inverse_temperature
 from ...tasks.task import Floats, LogitAdjustment
@@ -65,8 +66,9 @@ def sample_trials(settings: ClassifySettings) -> list[dict[str, Any]]:
     ]
 
 
-def trial_settings(settings: ClassifySettings) -> list[ClassifySettings]:
-    return [settings.changed(**values) for values in sample_trials(settings)]
+def trial_settings(settings: ClassifySettings, begun_with: str | None = None) -> list[ClassifySettings]:
+    trials = (migrations.trial_values(begun_with, dict(settings), trial) for trial in sample_trials(settings))
+    return [settings.changed(**values) for values in trials]
 
 
 def _sample_range(key: str, bounds: Range, generator: random.Random) -> float:

@@ -37,7 +37,7 @@ class Validation(ABC):
     def __init__(self, settings: ClassifySettings, splits: Splits, trainer: ModelTrainer) -> None:
         self.settings, self.splits, self.trainer = settings, splits, trainer
         self.evaluator = _checked_evaluator(settings, splits, trainer.context)
-        self.task, self.trials = self.evaluator.task, trial_settings(settings)
+        self.task, self.trials = self.evaluator.task, trial_settings(settings, trainer.context.begun_with)
         if settings.select_by:
             self.task.require_metric(settings.select_by, splits["train"]["label"])
 

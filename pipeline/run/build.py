@@ -24,6 +24,7 @@ class Build:
     sources: dict[Key, list[Source]]
     waiting: list[str]
     resumes: str | None = None  # the fingerprint of the unfinished run that it resumes
+    begun_with: str | None = None  # the release that began that run
 
     @cached_property
     def inputs(self) -> dict[str, list[Record]]:

@@ -87,7 +87,7 @@ class Plan:
         An upgrade must not redo a stage, and all that rests on it, unasked.
         """
         kind, matches = KINDS[today.stage.kind], []
-        for run in (run for run in runs if isinstance(run, Artifact) or migrations.is_resumable(run.record)):
+        for run in runs:
             build = today if today.revision_of(run.record) else self._with_defaults_of(run, today)
             oldest = 1 if isinstance(run, Artifact) else kind.resumes_from or kind.revision
             if (revision := build.revision_of(run.record)) >= oldest:
@@ -98,7 +98,8 @@ class Plan:
         (_, revision, _), build, run = max(matches, key=lambda match: match[0])
         remark = _earlier_release_remark(run, build, today) if build is not today or revision < kind.revision else ""
         if isinstance(run, Work):
-            return Decision(replace(build, resumes=run.record["fingerprint"]), f"it was interrupted{remark}")
+            resumed = replace(build, resumes=run.record["fingerprint"], begun_with=run.record["begun_with"])
+            return Decision(resumed, f"it was interrupted{remark}")
         require_intact(self.store, run)
         return Decision(build, f"up to date ({run.ref}){remark}", reuse=run)
 

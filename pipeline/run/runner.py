@@ -131,6 +131,7 @@ def job_for(build: Build, work: Work, pilot_steps: int | None = None) -> dict[st
         "cache": str(work.cache),
         "deadline": time.time() + parse_duration(limit) if limit else None,
         "pilot_steps": pilot_steps,
+        "begun_with": build.begun_with,
         "seen_data": _seen_data(build, Store(work.folder.parents[2])),
     }
     return {"kind": build.stage.kind, "settings": build.located_settings(), "context": context}

@@ -11,7 +11,7 @@ import pytest
 import tuitbert
 import warm
 from support import Project, largest_difference, run_recipe
-from tuitbert.core.files import read_json
+from tuitbert.core.files import read_json, write_json
 
 HERE = Path(__file__).parent
 RECORDER = runpy.run_path(str(HERE / "record.py"))
@@ -110,3 +110,14 @@ def test_a_job_that_it_queued_asks_to_be_submitted_again(tmp_path, module):
     done = subprocess.run([*warm.MODULE, f"tuitbert.pipeline.{module}", folder], env=task, capture_output=True)
     assert b"submitted with tuitbert 0.1.0" in done.stderr
     assert b"Submit again" in done.stderr
+
+
+def test_a_search_over_methods_that_it_began_keeps_the_epochs_of_each(latest):
+    search = {"kind": "classify", "data": "labelled", "vectors": "words", "search": {"method": ["cnn"]}}
+    # This is the record that 0.1.0 wrote for the stage: the default epochs of `encoder`, and no release.
+    begun = search | {"epochs": 3, "batch_size": 32, "resources": {"time_limit": "0.1s"}}
+    latest.write(search=begun).run(status=75)
+    [work] = latest.store.unfinished("search")
+    write_json(work.record_file, {key: value for key, value in work.record.items() if key != "begun_with"})
+    assert "search: resuming from step" in latest.write(search=search).run().stderr
+    assert latest.metrics("search")["epochs"] == 15
