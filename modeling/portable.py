@@ -55,6 +55,10 @@ class TuitbertPreTrainedModel(PreTrainedModel):
     def _init_weights(self, module: torch.nn.Module) -> None:
         """Do nothing, because our modules initialise themselves."""
 
+
+class PaddedBatchModel(TuitbertPreTrainedModel):
+    """A model that takes a tokenizer's padded batch."""
+
     def forward(
         self,
         input_ids: Tensor,
@@ -73,7 +77,7 @@ class TuitbertPreTrainedModel(PreTrainedModel):
         raise NotImplementedError
 
 
-class TuitbertModel(TuitbertPreTrainedModel):
+class TuitbertModel(PaddedBatchModel):
     def __init__(self, config: TuitbertConfig) -> None:
         super().__init__(config)
         self.model = PretrainingModel(EncoderConfig.from_dict(config.encoder or {}))
@@ -94,7 +98,7 @@ class TuitbertForMaskedLM(TuitbertModel):
         return MaskedLMOutput(_token_loss(logits, labels), logits)
 
 
-class TuitbertForSequenceClassification(TuitbertPreTrainedModel):
+class TuitbertForSequenceClassification(PaddedBatchModel):
     def __init__(self, config: TuitbertConfig) -> None:
         super().__init__(config)
         self.model = PooledClassifier(ClassifierConfig.from_dict(config.classifier or {}), len(config.id2label or {}))
