@@ -1,7 +1,6 @@
 """The dataset stage, which reads labelled texts, or documents with summaries, into train, dev and test splits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain, compress
 from pathlib import Path
@@ -20,7 +19,7 @@ from .gold import GoldReader
 from .labels import parse_labels, validate_labels
 from .minhash import hash_strings, text_keys
 from .readers import Record
-from .readers.record import normalize_author
+from .readers.record import normalize_author, texts_of
 from .settings import GROUP_FIELDS, WHOLE_SPLIT, DatasetSettings
 from .splitting import hold_out, most_similar_rows, sample_rows
 
@@ -64,10 +63,6 @@ def stored_task(folder: str | Path) -> str:
     return next(name for name, task in TASKS.items() if str(schema.field("label").type).startswith(task.arrow_type))
 
 
-def _texts(rows: Iterable[Record]) -> list[str]:
-    return [record.text or "" for record in rows]
-
-
 def _has(record: Record, target: str) -> bool:
     return getattr(record, target) is not None
 
@@ -98,7 +93,7 @@ def _link_suggested(records: list[Record]) -> None:
     if not any(record.round for record in records):
         return
     by_text = defaultdict(list)
-    for key, record in zip(text_keys(_texts(records)), records, strict=True):
+    for key, record in zip(text_keys(texts_of(records)), records, strict=True):
         by_text[key].append(record)
     for copies in by_text.values():
         if suggested := next((record for record in copies if record.round), None):
@@ -161,7 +156,7 @@ def _require_targets(splits: dict[str, Split], target: str) -> None:
 def _drop_leaked(splits: dict[str, Split], target: str, context: Context) -> Split:
     """Return train without its duplicates and near duplicates of the texts that a model is scored on."""
     train, scored = splits["train"], [row for row in splits["dev"] + splits["test"] if _has(row, target)]
-    kept = list(compress(train, ~has_duplicate_in(_texts(train), _texts(scored))))
+    kept = list(compress(train, ~has_duplicate_in(texts_of(train), texts_of(scored))))
     if not kept:
         raise UserError(
             f"Every text of train is also in dev or test, starting with {train[0].place}, so nothing is left "
@@ -177,9 +172,9 @@ def _select_rows(splits: dict[str, Split], task: type[Task], settings: DatasetSe
     train, dev = splits["train"], splits["dev"]
     if settings.like:
         reader = GoldReader(layout=replace(settings.layout().only("text"), or_usual=True))
-        target_texts = _texts(record for path in settings.like for record in reader.texts(Path(path)))
+        target_texts = texts_of(record for path in settings.like for record in reader.texts(Path(path)))
         strata = task.strata([record.label for record in train])
-        kept = most_similar_rows(_texts(train), strata, target_texts, settings.like_share, settings.seed)
+        kept = most_similar_rows(texts_of(train), strata, target_texts, settings.like_share, settings.seed)
         train = [train[row] for row in kept]
     if not dev:
         label_strata = task.strata([record.label for record in train])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..core.errors import UserError
 from ..core.stateless_random import random_bits
 from .copies import author_columns, duplicate_groups
-from .readers import Record
+from .readers.record import Record, texts_of
 
 MAX_TARGET_TEXTS = 20_000  # Domain selection learns from a sample of at most this many texts.
 
@@ -18,7 +18,7 @@ MAX_TARGET_TEXTS = 20_000  # Domain selection learns from a sample of at most th
 def hold_out(records: Sequence[Record], strata: Sequence[Hashable], share: float, seed: int) -> NDArray[np.bool_]:
     """Return the mask of a stratified dev split. Duplicates, near duplicates and one author's rows stay together."""
     authors = author_columns([record.author for record in records])
-    groups = duplicate_groups([record.text or "" for record in records], *authors)
+    groups = duplicate_groups(texts_of(records), *authors)
     # The rows that active learning chose are harder than the rest, so they are held out only if there are no others.
     all_suggested = all(record.round for record in records)
     group_strata: dict[int, Counter] = defaultdict(Counter)

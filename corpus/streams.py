@@ -61,10 +61,6 @@ class Numbering:
             yield row
 
 
-def texts_of(records: Iterable[Record]) -> list[str]:
-    return [record.text or "" for record in records]
-
-
 def read_texts(files: list[Path], layout: FileLayout) -> list[Record]:
     """Return the records that have a text. One without an id gets its position in the file."""
     numbered, reader = Numbering(files), GoldReader(layout=layout)

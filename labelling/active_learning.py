@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from ..corpus.readers import Record
-from ..corpus.streams import texts_of
+from ..corpus.readers.record import Record, texts_of
 from ..inference.classifier import Classifier
 from ..scoring.domain import centre_and_normalise, char_trigrams
 from ..scoring.domain_shift import char_ngram_vectors

@@ -9,9 +9,8 @@ from scipy.stats import binomtest, mannwhitneyu, norm
 
 from ..core.errors import UserError, listed
 from ..core.progress import say, warn
-from ..corpus.readers import Record
+from ..corpus.readers.record import Record, texts_of
 from ..corpus.settings import WHOLE_SPLIT
-from ..corpus.streams import texts_of
 from ..scoring.domain_shift import FOLDS, domain_margins, sample_texts
 from .groups import NO_GROUP
 from .quantifiers import LabelledSample, Prevalence, adjusted_count, prediction_powered

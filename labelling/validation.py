@@ -15,8 +15,7 @@ from scipy.special import softmax
 from ..core.errors import UserError
 from ..core.progress import say
 from ..corpus.minhash import text_keys
-from ..corpus.readers import Record
-from ..corpus.streams import texts_of
+from ..corpus.readers.record import Record, texts_of
 from ..finetune.contamination import SeenData
 from ..finetune.evaluation import read_probabilities
 from ..finetune.splits import Splits, train_and_dev_rows

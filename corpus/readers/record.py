@@ -64,6 +64,10 @@ class BrokenLine(Row):
 Rows = Iterable[Record | BrokenLine]
 
 
+def texts_of(records: Iterable[Record]) -> list[str]:
+    return [record.text or "" for record in records]
+
+
 class Votes(list):
     """Each annotator's label for one text."""
 

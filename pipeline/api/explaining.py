@@ -10,7 +10,8 @@ from ...explain.highlighting import Highlight, attribution_methods, highlights
 from ...inference.summarizers.base import ExtractiveSummarizer, Lead
 from ...labelling.predictor import reporting_truncation
 from .arguments import PathLike
-from .models import ModelHandle, ModelLike, resolve_model
+from .handle import ModelHandle
+from .models import ModelLike, resolve_model
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,13 @@ class TextExplanation:
 
 
 def explain(
-    model: ModelLike, text: str, *, context: str | None = None, store: PathLike | None = None
+    model: ModelLike, text: str | None, *, context: str | None = None, store: PathLike | None = None
 ) -> TextExplanation:
-    """Explain a single-label classifier's answer for a tweet, or an extractive summarizer's for a document."""
-    if text == "-":
+    """Explain a single-label classifier's answer for a tweet, or an extractive summarizer's for a document.
+
+    If `text` is None, it is read from standard input.
+    """
+    if text is None:
         text = standard_input().buffer.read().decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
     if re.search("[\ud800-\udfff]", text):
         raise UserError("The text is not valid UTF-8. Convert it first, for example with iconv.")

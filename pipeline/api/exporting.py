@@ -23,7 +23,8 @@ from ..store.integrity import require_intact
 from ..store.lineage import nearest_ancestor
 from ..store.store import FORMAT_VERSION, MANIFEST, Artifact, Store, Work
 from .arguments import PathLike, as_path, require_not_an_input, require_writable_place
-from .models import Export, ModelHandle, ModelLike, Result, model_name, resolve_model
+from .handle import ModelHandle
+from .models import Export, ModelLike, Result, model_name, resolve_model
 
 
 def export(

@@ -31,7 +31,8 @@ from .arguments import (
     require_choice,
     require_count,
 )
-from .models import Model, ModelHandle, ModelLike, model_files, model_name, resolve_model
+from .handle import ModelHandle
+from .models import Model, ModelLike, model_files, model_name, resolve_model
 
 DEFAULT_ENCODER = "hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SHEET_WRITERS = {"xlsx": write_xlsx, "csv": write_csv}

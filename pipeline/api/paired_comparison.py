@@ -18,7 +18,7 @@ from ...tasks.task import Task
 from ..store.integrity import require_intact
 from ..store.scores import checked_record, contaminated_rows_of
 from ..store.store import Artifact, Checkpoint, Store
-from .models import ModelHandle
+from .handle import ModelHandle
 
 Stored = Artifact | Checkpoint
 

@@ -14,9 +14,8 @@ from ...core.markup import json_line
 from ...core.outputs import Output, write_lines
 from ...core.progress import warn
 from ...corpus.gold import GoldReader
-from ...corpus.readers import Record
-from ...corpus.readers.record import BrokenLine
-from ...corpus.streams import Numbering, read_batches, standard_input, texts_of
+from ...corpus.readers.record import BrokenLine, Record, texts_of
+from ...corpus.streams import Numbering, read_batches, standard_input
 from ...labelling.journal import open_journal
 from ...labelling.predictor import FilePredictor, reporting_truncation
 from .arguments import (

@@ -10,9 +10,9 @@ from ...core.errors import UserError, how_to_name
 from ...core.markup import text_table
 from ...core.progress import say, warn
 from ...corpus.gold import GoldReader
-from ...corpus.readers import Record
 from ...corpus.readers.layout import FileLayout
-from ...corpus.streams import read_texts, texts_of
+from ...corpus.readers.record import Record, texts_of
+from ...corpus.streams import read_texts
 from ...inference.formats import config_of
 from ...labelling.predictor import reporting_truncation, require_contexts
 from ...scoring.metrics import LOWER_IS_BETTER, decimals_for
@@ -29,7 +29,8 @@ from .arguments import (
     require_choice,
     require_count,
 )
-from .models import ModelHandle, ModelLike, resolve_model
+from .handle import ModelHandle
+from .models import ModelLike, resolve_model
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ def explain(
     store: StoreOption = None,
 ) -> None:
     """Show how relevant each word is to a classifier, or each sentence to a summarizer."""
-    explanation = explaining.explain(model, text, context=context, store=store)
+    explanation = explaining.explain(model, None if text == "-" else text, context=context, store=store)
     if as_json:
         print_json_lines([explanation.details])
     elif explanation.highlights:
