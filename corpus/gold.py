@@ -33,6 +33,7 @@ class GoldReader:
                 _require_same_label(record, self.by_id.setdefault(record.id, record))
         self.unused_by_id = {record.file for record in self.by_id.values()}
         self.unused_by_line = set(self.by_line)
+        self.annotated_unseen = bool(layout.named.get("annotated"))
 
     def texts(self, path: Path) -> Iterator[Record]:
         """Yield the records of a file, and refuse any line that is unreadable or has no text."""
@@ -49,6 +50,8 @@ class GoldReader:
         labels_by_line = iter(self._labels_by_line(path))
         for row in read_rows(path, self.layout):
             same_line = next(labels_by_line, None)
+            if isinstance(row, Record) and row.annotated is not None:
+                self.annotated_unseen = False
             if isinstance(row, Record) and (gold := same_line or self.by_id.get(row.id)):
                 _require_same_label(row, gold)
                 row.label = gold.label
@@ -56,7 +59,12 @@ class GoldReader:
             yield row
 
     def require_used(self) -> None:
-        """Refuse a gold file that has labelled none of the texts that were read."""
+        """Refuse a gold file that has labelled none of the texts that were read, and an unused `annotated`."""
+        if self.annotated_unseen:
+            raise UserError(
+                f"No file has the column {self.layout.named['annotated'][0]}, which should mark the annotated rows. "
+                "Correct its name, or leave it out if every row was annotated."
+            )
         if self.unused_by_id:
             raise UserError(
                 f"{min(self.unused_by_id)}: none of its ids occurs among the texts. Is it the right gold file?"

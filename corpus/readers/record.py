@@ -42,6 +42,7 @@ class Record(Row):
     context: str | None = None  # a second text, such as a topic or the parent tweet
     group: str | None = None  # any column to count or to cross-validate by
     round: str | None = None  # the round of active learning in which `suggest` chose the row
+    annotated: bool | None = None  # None unless the row has the column that `columns` names for it
     variant: str = ""  # set by the dataset stage, from the key that its file is listed under
     votes: list[Any] | None = None  # each annotator's label, once the label has been parsed
     # A corpus filters by these four. They are read only on request, as the source spells them, and never stored.
@@ -119,13 +120,14 @@ def _split_votes(cell: Any) -> list[Any]:
 def build_record(line: int, values: Mapping[str, Any], source: Source | None = None) -> Record | BrokenLine:
     """Return the record with these values, keyed by field. Given a source, its texts are repaired."""
     fields: dict[str, Any] = {}
+    annotated = "annotated" not in values or str(values["annotated"]).strip().lower() not in _NOT_ANNOTATED
     for name, value in values.items():
         if name == "annotated":
+            fields[name] = annotated
             continue
         if name == "label" and source and source.layout.task:
             if _is_too_deep(value):
                 return BrokenLine(line, limits.TOO_DEEP)
-            annotated = str(values.get("annotated", True)).strip().lower() not in _NOT_ANNOTATED
             fields[name] = _raw_label(value, source) if annotated else None
             continue
         if type(value) is not str:

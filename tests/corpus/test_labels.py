@@ -71,6 +71,15 @@ def test_every_spelling_of_several_labels(read, content, settings):
     assert read(content, **settings) == SETS
 
 
+def test_a_mistyped_annotated_column_is_refused_unless_another_file_has_it(read, tmp_path):
+    marked = table(["ira,sí", "ira;mal humor,sí", ",", ",sí", "mal humor,sí"], "label,visto")
+    settings = MULTI | {"unlabelled": "skip"}
+    with pytest.raises(UserError, match="No file has the column vsto"):
+        read(marked, columns={"annotated": "vsto"}, **settings)
+    (tmp_path / "dev.csv").write_text("text,label\nuna frase muy distinta,ira\n")
+    assert read(marked, columns={"annotated": "visto"}, dev=[str(tmp_path / "dev.csv")], **settings) == SETS
+
+
 def test_an_empty_cell_of_a_workbook_is_no_label(read, tmp_path):
     book = openpyxl.Workbook()
     for row in [["text", "label"], *([f"texto {at}", "; ".join(each) or None] for at, each in enumerate(SETS))]:
