@@ -14,6 +14,7 @@ Values = dict[str, Any]
 T = TypeVar("T")
 
 FIRST_RELEASE = "0.1.0"
+_PRETRAINING_WITHOUT_ADDITIONS = {"embeddings": "random", "embedding_lr_factor": 1.0, "emoji_weight": 0.0, "sampled_softmax": 0}
 # The defaults that have changed, under the last release that had each, oldest first. A key that is new, and whose
 # default is not what that release did, is listed with the value that is.
 FORMER_DEFAULTS: dict[str, dict[str, Values]] = {
@@ -24,6 +25,7 @@ FORMER_DEFAULTS: dict[str, dict[str, Values]] = {
         # With `init` the rate was the same as without, and `resume_from` inherited none of these.
         "pretrain": {
             "max_length": 128,
+            **_PRETRAINING_WITHOUT_ADDITIONS,
             "model": {"dropout": 0.0},
             "objective": "masked",
             "masking": {"strategy": "span", "rate": 0.15},
@@ -55,7 +57,11 @@ _SHARED_CLASSIFY_DEFAULTS = {
     **{"member_weights": [], "distance": "cosine", "phrase_weight": 10.0, "teacher_weight": 1.0},
     **{"compatibility": "dot", "distribution": "softmax", "lexicon_weight": 0.3},
 }
-_ADDED_SETTINGS = {"dataset": {"task": "single-label"}, "classify": {"folds": None, "group_by": None}}
+_ADDED_SETTINGS = {
+    "dataset": {"task": "single-label"},
+    "classify": {"folds": None, "group_by": None},
+    "pretrain": _PRETRAINING_WITHOUT_ADDITIONS,
+}
 _ADDED_CONFIG = {
     "tuitbert-average": {"scale": 1.0},
     # The first summarizers were trained on sentences as they were split then.

@@ -27,6 +27,7 @@ from .embedding_transfer import source_pieces, transfer_embeddings
 from .objectives import ModelWithLoss
 from .planning import continued_config
 from .settings import PretrainSettings
+from .skip_gram import start_from_skip_gram
 
 
 def branch_point(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> Path | None:
@@ -58,6 +59,8 @@ def initial_model(
         module = _from_checkpoint(checkpoint, settings, context, hardware)
     else:
         model = _from_pretrained(settings, tokenizer) if settings.init else _from_scratch(settings, tokenizer)
+        if settings.embeddings == "skip-gram" and not settings.init:
+            start_from_skip_gram(model, settings, context, hardware)
         module = ModelWithLoss(model, settings, context, hardware)
     if settings.pair_objective == "none" or not loader.examples.kind_sizes[: ExampleKind.SINGLE].any():
         # ZeRO gives an unused parameter a zero gradient, and LAMB would then decay it at the full rate.

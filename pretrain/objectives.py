@@ -1,12 +1,13 @@
 """What pretraining minimises: a sum of loss terms, of which the first is the objective that predicts tokens.
 
-This module has the two base classes and BERT's own losses. The tables in `settings.py` name every built-in one.
+This module has the two base classes and the default losses. The tables in `settings.py` name every built-in one.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -20,10 +21,13 @@ from ..core.stage import Context
 from ..modeling.config import EncoderConfig
 from ..modeling.heads import PretrainingModel
 from ..modeling.ops import spare_rows
-from ..modeling.packing import PackedBatch, mean_pool, starts_of, to_device
+from ..modeling.packing import Integers, PackedBatch, mean_pool, starts_of, to_device
 from ..modeling.stock import TRAINING_ONLY, stock_parameters
+from .data.emoji import CLASSES
 from .data.loader import IGNORE_INDEX, TokenBatch
 from .data.masking import Vocabulary, choose_targets, corrupt
+from .planning import softmax_columns
+from .sampled_softmax import NegativeSampler, sampled_logits
 from .settings import PretrainSettings
 
 
@@ -47,7 +51,6 @@ class LossTerm(nn.Module, ABC):
     """
 
     name: ClassVar[str]
-    needs_all_tokens: ClassVar[bool] = False  # or else the last layer computes only the first and the predicting tokens
     weight = 1.0
 
     def __init__(self, settings: PretrainSettings, config: EncoderConfig, context: Context) -> None:
@@ -69,6 +72,10 @@ class LossTerm(nn.Module, ABC):
     def targets(self, batch: TokenBatch) -> tuple[int, Mapping[str, NDArray]]:
         """Return the number of targets in a collated batch, and the arrays that `loss` needs on the device."""
 
+    def output_rows(self, batch: TokenBatch) -> Integers:
+        """Return the tokens whose final states `loss` reads. The last layer computes only these and the first ones."""
+        return np.zeros(0, np.int64)
+
     def observe(self, model: PretrainingModel) -> AbstractContextManager:
         """Return a context that encloses the forward pass, for a term that needs more than the final states."""
         return nullcontext()
@@ -86,6 +93,15 @@ class Objective(LossTerm):
 
     name = "masked"  # the log has `masked_loss` whatever the objective is
 
+    def __init__(self, settings: PretrainSettings, config: EncoderConfig, context: Context) -> None:
+        super().__init__(settings, config, context)
+        self.sampler = None
+        if (columns := softmax_columns(settings, config)) < config.vocab_size:
+            self.sampler = NegativeSampler(np.load(Path(settings.data) / "frequencies.npy"), columns, settings.seed)
+
+    def output_rows(self, batch: TokenBatch) -> Integers:
+        return batch.prediction_rows
+
     def encode(self, model: PretrainingModel, batch: MicroBatch) -> Tensor:
         """Run the encoder, and return the final states that every term reads."""
         return model.encoder(batch.packed)
@@ -95,15 +111,18 @@ class Objective(LossTerm):
         return states.index_select(0, batch.prediction_rows)
 
     def targets(self, batch: TokenBatch) -> tuple[int, Mapping[str, NDArray]]:
-        return len(batch.labels), {"labels": batch.labels, **batch.extras}
+        sample = self.sampler.draw(batch.labels, batch.step_key) if self.sampler else {}
+        return len(batch.labels), {"labels": batch.labels, **sample, **batch.extras}
 
     def loss(self, model: PretrainingModel, states: Tensor, batch: MicroBatch) -> dict[str, Tensor]:
-        labels = batch.targets[self.name]["labels"]
+        targets, sampled = batch.targets[self.name], self.sampler is not None and self.training
+        labels = targets["columns" if sampled else "labels"]
         spare = spare_rows(len(labels), states.device)
         predicting = self.predicting_states(states, batch)
         if spare:
             predicting, labels = F.pad(predicting, (0, 0, 0, spare)), F.pad(labels, (0, spare), value=IGNORE_INDEX)
-        return {"loss": self.cross_entropy(model.word_logits(predicting), labels)}
+        logits = sampled_logits(model, predicting, targets) if sampled else model.word_logits(predicting)
+        return {"loss": self.cross_entropy(logits, labels)}
 
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         # The logits are the largest tensor of a forward pass, so they keep their dtype. The kernel sums in fp32.
@@ -139,6 +158,30 @@ class SentencePairLoss(LossTerm):
         }
 
 
+class EmojiLoss(LossTerm):
+    """Predicts a tweet's emoji and emoticons from its mean state. The data loader draws the tweets and hides them."""
+
+    name = "emoji"
+
+    def __init__(self, settings: PretrainSettings, config: EncoderConfig, context: Context) -> None:
+        super().__init__(settings, config, context)
+        self.weight, self.head = settings.emoji_weight, nn.Linear(config.hidden, CLASSES)
+
+    def output_rows(self, batch: TokenBatch) -> Integers:
+        return np.flatnonzero(np.repeat(batch.emoji.any(axis=1), batch.lengths))
+
+    def targets(self, batch: TokenBatch) -> tuple[int, Mapping[str, NDArray]]:
+        counts = batch.emoji.sum(axis=1, keepdims=True)
+        return int(np.count_nonzero(counts)), {"shares": (batch.emoji / np.maximum(counts, 1)).astype(np.float32)}
+
+    def loss(self, model: PretrainingModel, states: Tensor, batch: MicroBatch) -> dict[str, Tensor]:
+        buckets = batch.packed.output_layout.buckets
+        padded = zip(buckets.split(states), buckets.masks, strict=True)
+        means = torch.cat([(each * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True) for each, mask in padded])
+        # A sequence with nothing hidden has a row of zeros, and so no loss.
+        return {"loss": F.cross_entropy(self.head(means).float(), batch.targets[self.name]["shares"], reduction="sum")}
+
+
 class ModelWithLoss(nn.Module):
     """The model and its loss terms, as the one module that DeepSpeed trains."""
 
@@ -162,8 +205,7 @@ class ModelWithLoss(nn.Module):
 
     def to_device(self, batch: TokenBatch) -> MicroBatch:
         device, firsts = self.hardware.device, starts_of(batch.lengths)
-        needs_all = any(term.needs_all_tokens for term in self.terms)
-        rows = np.arange(len(batch.ids)) if needs_all else np.union1d(firsts, batch.prediction_rows)
+        rows = np.unique(np.concatenate([firsts, *(term.output_rows(batch) for term in self.terms)]))
         by_token = {"segments": batch.segments, "dropout_keys": batch.dropout_keys, "positions": batch.positions}
         counts, targets = [batch.tokens], {}
         for term in self.terms:

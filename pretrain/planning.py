@@ -12,6 +12,7 @@ from .settings import OPTIMIZERS, PretrainSettings
 
 LIBRARY_BYTES = 2e9  # what CUDA and the libraries are assumed to take of a GPU
 USABLE_SHARE = 0.9  # of a GPU's memory, allowing for fragmentation
+SAMPLED_COLUMNS = 2048
 TYPICAL_LENGTH = 36  # of a sequence of tweets, with its special tokens
 
 
@@ -68,10 +69,22 @@ def _layer_parameters(config: EncoderConfig) -> int:
     return total
 
 
+def softmax_columns(settings: PretrainSettings, config: EncoderConfig) -> int:
+    """Return how many pieces a target is scored against in training."""
+    if settings.sampled_softmax is not None:
+        return min(settings.sampled_softmax or config.vocab_size, config.vocab_size)
+    sampled, full = (_flops_per_token(settings, config, columns) for columns in (SAMPLED_COLUMNS, config.vocab_size))
+    return SAMPLED_COLUMNS if sampled < 0.8 * full else config.vocab_size
+
+
 def flops_per_token(settings: PretrainSettings, config: EncoderConfig) -> float:
+    return _flops_per_token(settings, config, softmax_columns(settings, config))
+
+
+def _flops_per_token(settings: PretrainSettings, config: EncoderConfig, columns: int) -> float:
     """Count six FLOPs for each weight that a token meets, forward and backward. Attention over a tweet adds little."""
     layer = config.hidden * (4 * config.attention_width + (3 if config.modern else 2) * config.feed_forward)
-    return 6 * (config.layers * layer + settings.predictions_per_token * config.embedding * config.vocab_size)
+    return 6 * (config.layers * layer + settings.predictions_per_token * config.embedding * columns)
 
 
 @dataclass(frozen=True)
@@ -127,8 +140,10 @@ def _activation_bytes_per_token(
     if precision != "fp32" and not on_gpu:
         layer += 4 * config.hidden  # a CPU's attention stays in fp32
     predicted = settings.predictions_per_token  # the last layer and the loss see only these tokens
+    # The emoji loss reads every token of its sequences.
+    outputs = predicted + (settings.emoji_share * max(0, 1 - predicted) if settings.emoji_weight else 0)
     if settings.resources.activation_checkpointing:
         layers = config.hidden * config.layers + layer
     else:
-        layers = (config.layers - 1 + predicted) * layer
+        layers = (config.layers - 1 + outputs) * layer
     return (4 if precision == "fp32" else 2) * (layers + predicted * 3 * config.vocab_size)

@@ -225,6 +225,7 @@ OBJECTIVES = {
 # loss is always on, and has no targets with `pair_objective: none`.
 LOSS_TERMS = {
     "pair_objective": ".objectives:SentencePairLoss",
+    "emoji_weight": ".objectives:EmojiLoss",
     "teacher": ".research.teacher:TeacherLoss",
     "disagreement": ".research.disagreement:HeadDisagreement",
 }
@@ -302,6 +303,12 @@ class PretrainSettings(StageSettings):
     """With `init` or `resume_from` the sizes come from that model."""
     init: Annotated[str | None, Input(("pretrain",), external=True)] = None
     """A BERT, ALBERT, ModernBERT, RoBERTa or XLM-R to start from. The vocabulary and the length may differ."""
+    embeddings: Literal["skip-gram", "random"] = "skip-gram"
+    """How the table of pieces starts without `init`. Skip-gram vectors are trained once, on up to two million
+    examples."""
+    embedding_lr_factor: Annotated[float, Field(gt=0)] = 0.2
+    """The table's learning rate as a share of the others'. It is low so that training does not wash skip-gram vectors
+    out, and with `init` or random `embeddings` the default is 1."""
     resume_from: Annotated[str | None, Input(("pretrain",))] = None
     """A kept checkpoint, such as `encoder@step40000`, to take the weights, the optimizer's state, the step and the
     data position from."""
@@ -315,6 +322,13 @@ class PretrainSettings(StageSettings):
     """Which tokens are predicted. `two-way` predicts them all."""
     pair_objective: Literal["next-sentence", "order", "none"] = "next-sentence"
     """BERT's next-sentence prediction, ALBERT's sentence-order prediction, or neither."""
+    emoji_weight: Annotated[float, Field(ge=0)] = 1.0
+    """The weight of the loss for predicting a tweet's hidden emoji and emoticons, or 0 to turn it off."""
+    emoji_share: Annotated[float, Field(gt=0, lt=1)] = 0.25
+    """The share of the sequences that are tweets with their emoji hidden. It is less if the corpus has few such."""
+    sampled_softmax: Annotated[int, Field(ge=0)] | None = None
+    """The number of pieces that a target is scored against in training, or 0 for all. The held-out loss is exact.
+    Default: 2048 if that saves a fifth of the arithmetic, as it does in a small model, and else 0."""
     teacher: Annotated[str | None, Input(("pretrain", "classify"), external=True)] = None
     """A model, with any tokenizer, whose embedding of each tweet is distilled into the encoder."""
     teacher_weight: Annotated[float, Field(gt=0)] = 2.0
@@ -366,6 +380,13 @@ class PretrainSettings(StageSettings):
         name = optimizer.get("name", OptimizerSettings().name)
         return values | {"optimizer": {"lr": default_pretrained_lr(name)} | optimizer}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_full_rate_for_other_tables(cls, values: Any) -> Any:
+        if isinstance(values, dict) and (values.get("init") or values.get("embeddings") == "random"):
+            return {"embedding_lr_factor": 1.0} | values
+        return values
+
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if self.init and self.resume_from:
@@ -378,6 +399,8 @@ class PretrainSettings(StageSettings):
             raise ValueError("the pilots of a sweep start from step 0, so it does not go with resume_from; use init")
         if self.sweep.steps and not self.sweep.lr:
             raise ValueError("sweep.lr must list the rates to try")
+        if self.sampled_softmax == 1:
+            raise ValueError("sampled_softmax counts the target too, so it must be at least 2, or 0 for all pieces")
         if not self.teacher and (self.teacher_examples or self.teacher_weight != 2):
             raise ValueError("teacher_weight and teacher_examples only apply with teacher")
         return self
@@ -415,11 +438,15 @@ class PretrainSettings(StageSettings):
     def predictions_per_token(self) -> float:
         return OBJECTIVES[self.objective].predictions_per_token or self.masking.rate
 
-    def in_steps(self, examples: int) -> Self:
-        """Return these settings with `epochs` turned into `steps`, for this many training examples."""
+    def epoch_size(self, examples: int) -> int:
+        """Return the sequences in an epoch, with the copies whose emoji are hidden, if enough tweets have emoji."""
+        return round(examples / (1 - self.emoji_share)) if self.emoji_weight else examples
+
+    def in_steps(self, epoch_size: int) -> Self:
+        """Return these settings with `epochs` turned into `steps`, for epochs of this many sequences."""
         if self.epochs is None:
             return self
-        return self.model_copy(update={"epochs": None, "steps": math.ceil(self.epochs * examples / self.batch_size)})
+        return self.model_copy(update={"epochs": None, "steps": math.ceil(self.epochs * epoch_size / self.batch_size)})
 
     @property
     def last_step(self) -> int:

@@ -9,7 +9,9 @@ from ..core.errors import Failure, UserError
 from ..core.files import discard, read_json, write_json
 from ..core.progress import say
 from ..core.stage import Context, Metrics
+from ..tokenizer.serialization import load_tokenizer
 from .data.examples import Examples
+from .data.loader import DataLoader
 from .settings import PretrainSettings
 from .train import Diverged, Trainer
 
@@ -46,7 +48,8 @@ def run_part(settings: PretrainSettings, context: Context, part: int, parts: int
 
 def _prepare(settings: PretrainSettings, context: Context, hardware: Hardware, offset: float = 0.0) -> PretrainSettings:
     """Let the loss terms fill their caches, and return the settings with their length in steps."""
-    settings = settings.in_steps(len(Examples(Path(settings.data) / "train")))
+    if settings.epochs:
+        settings = settings.in_steps(DataLoader.for_training(settings, load_tokenizer(settings.data), context).epoch_size)
     for term in settings.loss_terms():
         term.prepare(settings, context, hardware, offset)
     return settings

@@ -47,7 +47,7 @@ class Trainer:
     def __init__(self, settings: PretrainSettings, context: Context, hardware: Hardware, work: Path) -> None:
         self.settings, self.context = settings, context
         tokenizer = load_tokenizer(settings.data)
-        self.loader = DataLoader.for_training(settings, tokenizer)
+        self.loader = DataLoader.for_training(settings, tokenizer, context)
         self.evaluator = Evaluator(self.loader, tokenizer)
         self.checkpoints = Checkpoints(work, context, settings, tokenizer)
         self.resumed = self.checkpoints.latest_intact()
@@ -120,7 +120,7 @@ class Trainer:
         return self.state.position + (self.settings.last_step - self.state.step) * self.settings.batch_size
 
     def _epochs(self) -> float:
-        return self._final_position() / len(self.loader.examples)
+        return self._final_position() / self.loader.epoch_size
 
     def _forecast(self, throughput: "Throughput") -> str:
         steps, seconds = self.settings.last_step, throughput.seconds_per_step

@@ -39,7 +39,7 @@ def in_steps(settings: PretrainSettings, build: Build, plan: Plan) -> PretrainSe
     """Return the settings with their length in steps, or None if it is in epochs of data not yet encoded."""
     encoded = _upstream_metrics(build, plan, "encode").get("train")
     if encoded:
-        return settings.in_steps(encoded["examples"])
+        return settings.in_steps(settings.epoch_size(encoded["examples"]))
     return None if settings.epochs else settings
 
 

@@ -76,6 +76,12 @@ class Examples:
         shards, starts, _ = self.locate(parts)
         return np.concatenate(self._tokens_at(shards, starts, lengths))
 
+    def read_whole(self, examples: Integers) -> tuple[NDArray, Integers]:
+        """Return the tokens of both parts of these examples, end to end, and each example's length."""
+        shards, starts, firsts = self.locate(2 * examples)
+        lengths = firsts + self.locate(2 * examples + 1)[2]
+        return np.concatenate(self._tokens_at(shards, starts, lengths)), lengths
+
     def same_tokens(self, parts: Integers, others: Integers) -> NDArray[np.bool_]:
         """Return whether each part has the same tokens as its counterpart. Only those of equal length are read."""
         places = np.stack(self.locate(np.concatenate([parts, others])))

@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerFast
 
+from ...core.stage import Context
 from ...core.stateless_random import permute, randint, random_bits, uniform
 from ...modeling.packing import Integers, offsets_within, starts_of
 from ..settings import PretrainSettings
+from .emoji import CLASSES, EmojiExamples, count_by_sequence
 from .examples import ExampleKind, Examples
 from .masking import RandomStream, Vocabulary
 
@@ -21,6 +23,7 @@ IGNORE_INDEX = -100
 NEGATIVE_ATTEMPTS = 4
 # Ranks balance their load in groups of at most this many. Each member plans all the sequences of its group.
 BALANCING_GROUP = 4
+MAX_EMOJI_REPEATS = 8  # in one epoch, so that a few tweets with emoji cannot take over the batches
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ class TokenBatch:
     lengths: Integers
     pair_labels: Integers  # as in stock BERT and ALBERT, 0 is a true pair in its true order
     example_ids: Integers  # the training example that a sequence holds unaltered, or else IGNORE_INDEX
+    emoji: NDArray[np.bool_]  # [sequences, classes]: the emoji and emoticons that were hidden from it
     tokens: int  # how many were read, without any rows that a collator adds
+    step_key: int = 0  # the same for all the micro-batches of a step, on every rank
     # The objective's collator fills the rest.
     prediction_rows: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # the tokens whose states predict
     labels: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # the ids that they predict
@@ -47,7 +52,8 @@ class TokenBatch:
     def of_texts(cls, ids: Integers, lengths: Integers, random_keys: NDArray[np.uint64]) -> Self:
         """Return a batch of single texts that are no training examples."""
         ignored, dropout_keys = np.full(len(lengths), IGNORE_INDEX), randint(2**31, random_keys, RandomStream.DROPOUT)
-        return cls(ids, np.zeros_like(ids), random_keys, dropout_keys, lengths, ignored, ignored, tokens=len(ids))
+        no_emoji = np.zeros((len(lengths), CLASSES), bool)
+        return cls(ids, np.zeros_like(ids), random_keys, dropout_keys, lengths, ignored, ignored, no_emoji, len(ids))
 
 
 def collate(batch: TokenBatch, vocabulary: Vocabulary, settings: PretrainSettings) -> TokenBatch:
@@ -67,12 +73,6 @@ def random_batch(settings: PretrainSettings, vocab_size: int, sequences: int, le
     return collate(replace(batch, pair_labels=np.arange(sequences) % 2), vocabulary, settings)
 
 
-def shuffled_examples(positions: Integers, size: int, seed: int) -> Integers:
-    """Return the example at each position of a stream in which every epoch has its own order."""
-    epochs, offsets = np.divmod(positions, size)
-    return permute(offsets, size, random_bits(seed, RandomStream.SHUFFLE, epochs))
-
-
 @dataclass(frozen=True)
 class SequencePlan:
     """What some positions of the stream hold, worked out before any token is read."""
@@ -81,24 +81,40 @@ class SequencePlan:
     parts: Integers  # [sequences, 2]: the parts of examples that are its two segments
     part_lengths: Integers  # [sequences, 2]: their lengths after truncation
     pair_labels: Integers
+    hides_emoji: NDArray[np.bool_]
 
     @property
     def lengths(self) -> Integers:
         return self.part_lengths.sum(axis=1) + 2 + (self.pair_labels != IGNORE_INDEX)
 
     def take(self, rows: Integers) -> "SequencePlan":
-        return SequencePlan(self.positions[rows], self.parts[rows], self.part_lengths[rows], self.pair_labels[rows])
+        return SequencePlan(*(array[rows] for array in vars(self).values()))
 
 
 class DataLoader:
-    """Shuffles the examples, draws sentence pairs, truncates them and collates them."""
+    """Shuffles the examples, draws sentence pairs, truncates them and collates them.
 
-    def __init__(self, examples: Examples, vocabulary: Vocabulary, settings: PretrainSettings, seed: int) -> None:
-        self.examples, self.vocabulary, self.settings, self.seed = examples, vocabulary, settings, seed
+    An epoch holds every example once as it is. With `emoji`, it also holds copies of those without their emoji.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        vocabulary: Vocabulary,
+        settings: PretrainSettings,
+        seed: int,
+        emoji: EmojiExamples | None = None,
+    ) -> None:
+        self.examples, self.vocabulary, self.settings, self.seed, self.emoji = examples, vocabulary, settings, seed, emoji
+        most = len(examples) + MAX_EMOJI_REPEATS * len(emoji or ())
+        self.epoch_size = min(settings.epoch_size(len(examples)), most)
 
     @classmethod
-    def for_training(cls, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> Self:
-        return cls(Examples(Path(settings.data) / "train"), Vocabulary.of(tokenizer), settings, settings.seed)
+    def for_training(cls, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast, context: Context) -> Self:
+        """Return a loader of the train split. Every rank must call this."""
+        data = Path(settings.data)
+        emoji = EmojiExamples(data, tokenizer, context) if settings.emoji_weight else None
+        return cls(Examples(data / "train"), Vocabulary.of(tokenizer), settings, settings.seed, emoji)
 
     def heldout(self) -> "DataLoader":
         """Return a loader of the held-out split. Its seed is fixed, so that every run is scored on the same masks."""
@@ -116,13 +132,23 @@ class DataLoader:
         offsets = (np.arange(0, size, ranks)[:, None] + members).ravel()
         plan = self.plan(start + offsets[offsets < size])
         own = np.argsort(-plan.lengths, kind="stable")[member :: len(members)]
-        return [self.build(plan.take(rows)) if len(rows) else self._dummy() for rows in np.array_split(own, count)]
+        batches = (self.build(plan.take(rows)) if len(rows) else self._dummy() for rows in np.array_split(own, count))
+        return [replace(batch, step_key=start) for batch in batches]
+
+    def examples_at(self, positions: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+        """Return the example at each position, and whether its emoji are hidden. Every epoch has its own order."""
+        epochs, offsets = np.divmod(positions, self.epoch_size)
+        examples = permute(offsets, self.epoch_size, random_bits(self.seed, RandomStream.SHUFFLE, epochs))
+        hides_emoji, copies = examples >= len(self.examples), self.epoch_size - len(self.examples)
+        if self.emoji:  # each epoch goes on through the list from where the last one ended
+            examples[hides_emoji] = self.emoji[(examples + epochs * copies)[hides_emoji] % len(self.emoji)]
+        return examples, hides_emoji
 
     def plan(self, positions: Integers) -> SequencePlan:
-        examples = shuffled_examples(positions, len(self.examples), self.seed)
+        examples, hides_emoji = self.examples_at(positions)
         parts = 2 * examples[:, None] + np.arange(2)
         pair_objective = self.settings.pair_objective
-        paired = (self.examples.kinds(examples) != ExampleKind.SINGLE) & (pair_objective != "none")
+        paired = (self.examples.kinds(examples) != ExampleKind.SINGLE) & (pair_objective != "none") & ~hides_emoji
         negative = paired & (uniform(self.seed, RandomStream.PAIR_LABEL, positions) < 0.5)
         if pair_objective == "order":
             parts[negative] = parts[negative, ::-1]
@@ -134,7 +160,7 @@ class DataLoader:
         # A pair is truncated as by `longest_first`, and a single text at its end.
         first = np.minimum(first, np.where(paired, np.maximum(room // 2, room - second), room))
         part_lengths = np.stack([first, np.minimum(second, room - first)], axis=1)
-        return SequencePlan(positions, parts, part_lengths, np.where(paired, negative, IGNORE_INDEX))
+        return SequencePlan(positions, parts, part_lengths, np.where(paired, negative, IGNORE_INDEX), hides_emoji)
 
     def _sample_negatives(self, examples: Integers, positions: Integers) -> Integers:
         """Return, for each example, another with a different first part, or the example itself if none turns up.
@@ -165,9 +191,19 @@ class DataLoader:
             TokenBatch.of_texts(ids, lengths, random_keys),
             segments=(offsets > np.repeat(first_ends, lengths)).astype(np.int64),
             pair_labels=plan.pair_labels,
-            example_ids=np.where(plan.pair_labels == 1, IGNORE_INDEX, plan.parts[:, 0] // 2),
+            example_ids=np.where((plan.pair_labels == 1) | plan.hides_emoji, IGNORE_INDEX, plan.parts[:, 0] // 2),
         )
-        return collate(batch, self.vocabulary, self.settings)
+        return collate(self._hide_emoji(batch, plan.hides_emoji), self.vocabulary, self.settings)
+
+    def _hide_emoji(self, batch: TokenBatch, chosen: NDArray[np.bool_]) -> TokenBatch:
+        """Delete every emoji and emoticon of the chosen sequences. Masks would show their number and their places."""
+        if not self.emoji:
+            return batch
+        marked, classes = self.emoji.matcher.match(batch.ids, batch.lengths)
+        kept = ~(marked & np.repeat(chosen, batch.lengths))
+        by_token = {name: getattr(batch, name)[kept] for name in ("ids", "segments", "random_keys", "dropout_keys")}
+        lengths = count_by_sequence(kept, batch.lengths)
+        return replace(batch, **by_token, lengths=lengths, emoji=classes & chosen[:, None], tokens=int(lengths.sum()))
 
     def _dummy(self) -> TokenBatch:
         """Return a batch without targets. ZeRO needs every rank to make the same number of forward passes."""

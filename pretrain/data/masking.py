@@ -29,6 +29,7 @@ class RandomStream(IntEnum):
     TREATMENT = auto()
     REPLACEMENT = auto()
     DROPOUT = auto()
+    SOFTMAX = auto()
 
 
 @dataclass(frozen=True)

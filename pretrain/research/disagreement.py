@@ -21,12 +21,14 @@ class HeadDisagreement(LossTerm):
     """The mean cosine between the heads' outputs at the predicting tokens, averaged over the layers."""
 
     name = "disagreement"
-    needs_all_tokens = True  # so that the rows of the last layer are those of the others
 
     def __init__(self, settings: PretrainSettings, config: EncoderConfig, context: Context) -> None:
         super().__init__(settings, config, context)
         self.weight = settings.disagreement
         self.head_outputs: list[Tensor] = []
+
+    def output_rows(self, batch: TokenBatch) -> NDArray:
+        return np.arange(len(batch.ids))  # so that the rows of the last layer are those of the others
 
     def targets(self, batch: TokenBatch) -> tuple[int, Mapping[str, NDArray]]:
         return len(batch.prediction_rows), {}

@@ -24,7 +24,7 @@ from ...modeling.heads import PretrainingModel
 from ...modeling.packing import Integers, mean_pool
 from ...tokenizer.serialization import load_tokenizer
 from ..data.examples import Examples
-from ..data.loader import TokenBatch, shuffled_examples
+from ..data.loader import DataLoader, TokenBatch
 from ..objectives import LossTerm, MicroBatch
 from ..settings import PretrainSettings
 
@@ -38,7 +38,6 @@ class TeacherLoss(LossTerm):
     """One minus the cosine between the teacher's embedding and a linear projection of the mean token state."""
 
     name = "teacher"
-    needs_all_tokens = True
 
     def __init__(self, settings: PretrainSettings, config: EncoderConfig, context: Context) -> None:
         super().__init__(settings, config, context)
@@ -48,6 +47,9 @@ class TeacherLoss(LossTerm):
     @classmethod
     def prepare(cls, settings: PretrainSettings, context: Context, hardware: Hardware, offset: float) -> None:
         TeacherEmbeddings(settings, context).compute_missing(hardware, offset)
+
+    def output_rows(self, batch: TokenBatch) -> Integers:
+        return np.arange(len(batch.ids))
 
     def targets(self, batch: TokenBatch) -> tuple[int, Mapping[str, NDArray]]:
         embeddings = self.embeddings.centred(batch.example_ids)
@@ -112,12 +114,14 @@ class TeacherEmbeddings:
     def _seen_examples(self) -> NDArray[np.bool_]:
         """Return which examples the run sees. One of less than an epoch leaves some that the teacher need not read."""
         settings, size = self.settings, len(self.examples)
+        loader = DataLoader.for_training(settings, load_tokenizer(settings.data), self.context)
         end = (settings.last_step + settings.skip_batches) * settings.batch_size
-        if end >= size or settings.resume_from:
+        if end >= loader.epoch_size or settings.resume_from:
             return np.ones(size, bool)
         seen = np.zeros(size, bool)
         for start in range(0, end, POSITIONS_AT_ONCE):
-            seen[shuffled_examples(np.arange(start, min(start + POSITIONS_AT_ONCE, end)), size, settings.seed)] = True
+            examples, altered = loader.examples_at(np.arange(start, min(start + POSITIONS_AT_ONCE, end)))
+            seen[examples[~altered]] = True
         return seen
 
     def _read(self, rows: Integers) -> NDArray[np.float32]:

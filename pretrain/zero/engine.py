@@ -18,6 +18,7 @@ from ...core.devices import seed_generators
 from ...core.distributed import Hardware
 from ...core.precision import DTYPES, LossScaler
 from ...modeling.packing import PackedBatch
+from ...modeling.stock import stock_name
 from ..objectives import MicroBatch, ModelWithLoss
 from ..planning import largest_micro_batch
 from ..settings import PretrainSettings
@@ -81,7 +82,8 @@ class Engine:
         )
         partitions = find_partitions(zero, stage, trained, linear)
         verify_partitions(partitions, originals, sharded=stage > 0)
-        self.optimizer.bind(partitions, stage > 0, matmul_dtype=DTYPES["fp32" if offload else hardware.precision])
+        lr_factors = {stock_name("encoder.embeddings.words.weight", self.config): settings.embedding_lr_factor}
+        self.optimizer.bind(partitions, stage > 0, DTYPES["fp32" if offload else hardware.precision], lr_factors)
 
     def count_micro_batches(self, sequences: int) -> int:
         """Return how many forward passes each rank needs for its share of this many sequences."""

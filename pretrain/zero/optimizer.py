@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -72,8 +72,13 @@ class ShardedOptimizer(torch.optim.Optimizer):
         self.rule = rule
         self.partitions: list[Partition] = []
 
-    def bind(self, partitions: list[Partition], sharded: bool, matmul_dtype: torch.dtype) -> None:
-        """Allocate the state. `sharded` says whether other ranks hold the rest of each tensor, or a copy of it."""
+    def bind(
+        self, partitions: list[Partition], sharded: bool, matmul_dtype: torch.dtype, lr_factors: Mapping[str, float]
+    ) -> None:
+        """Allocate the state. `sharded` says whether other ranks hold the rest of each tensor, or a copy of it.
+
+        `lr_factors` has the parameters that learn at another rate than the rest.
+        """
         self.partitions, self.sharded, self.matmul_dtype = partitions, sharded, matmul_dtype
         self.whole = WholeTensors(partitions, sharded, self.rule.needs_whole_tensor)
         self.states = {
@@ -85,6 +90,7 @@ class ShardedOptimizer(torch.optim.Optimizer):
         self._decays = [-self.rule.settings.weight_decay if matrix else 0.0 for matrix in is_matrix]
         # Everything that a step decides stays on the device, so that the host never waits for it.
         self._is_matrix = torch.tensor(is_matrix, device=device)
+        self._lr_factors = torch.tensor([lr_factors.get(each.name, 1.0) for each in self._owned], device=device)
         self._updates, self.grad_norm = torch.zeros((), device=device), torch.zeros((), device=device)
 
     @property
@@ -122,5 +128,5 @@ class ShardedOptimizer(torch.optim.Optimizer):
         ]
         step = Step(self._updates, self.whole, self._is_matrix, self.matmul_dtype, grad_scale, (~finite).float())
         self.rule.update(shards, step)
-        rates = (self.lr * self.rule.lr_scales(shards, step) * finite).float()
+        rates = (self.lr * self.rule.lr_scales(shards, step) * finite * self._lr_factors).float()
         torch._foreach_addcmul_(weights, [shard.update for shard in shards], rates.unbind())
