@@ -99,7 +99,7 @@ def count_pass(settings: PretrainSettings, precision: Any) -> dict[str, Any]:
     """Count one forward and backward pass. An operator whose output shape depends on values raises an error here."""
     os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")  # ninja is there
     load_inline("absent_device", ABSENT_DEVICE, is_python_module=False, no_implicit_headers=True)
-    loader = DataLoader.for_training(settings, load_tokenizer(settings.data))
+    loader = DataLoader.for_training(settings, load_tokenizer(settings.data), Context("counts", Path(), Path()))
     [batch], pieces = loader.micro_batches(0, 512, 0, 1, 1), len(loader.vocabulary.special)
 
     def without_data(array: Any, device: torch.device) -> torch.Tensor:
@@ -198,6 +198,8 @@ def main() -> None:
         common = {
             "data": str(synthetic_tokens(Path(folder), 30_000 if options.presets else 100, examples=2000)),
             "steps": 1000,
+            "embeddings": "random",
+            "emoji_weight": 0,  # the random tokens hold none
             "batch_size": 2 * RANKS,
         }
         dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=RANKS)

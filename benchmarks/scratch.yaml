@@ -1,4 +1,5 @@
-# Classifiers without outside weights: a small ModernBERT, pretrained from scratch and then fine-tuned.
+# Encoders from raw tweets, without outside weights, and classifiers and a tagger made from them.
+# The stage `encoder` is the quick one. To fine-tune another, add for example --set tass-network.encoder=long.
 stages:
   tass-data: # the official dev split is scored as test, and a part held out of train chooses the model
     kind: dataset
@@ -28,46 +29,38 @@ stages:
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
     context: true # the topic
 
-  tweets: # the more conversational half of the benchmarks' tweets, and the tasks' own training texts
+  entities-data:
+    kind: dataset
+    task: tagging
+    train: $TUITBERT_DATA/xlime/ner_train.txt
+    test: $TUITBERT_DATA/xlime/ner_dev.txt
+
+  tweets:
     kind: corpus
     files:
-      - $TUITBERT_DATA/tweets/emoji_masked.jsonl.gz
-      - $TUITBERT_DATA/tweets/es_*.jsonl.gz
-      - $TUITBERT_DATA/tweets/*_replies.jsonl.gz
-      - $TUITBERT_DATA/tweets/ve_bank.jsonl.gz
-      - $TUITBERT_DATA/tass2019/*/*_train.xml
-      - $TUITBERT_DATA/irosva2019/*.training.csv
-    exclude: [tass-data, irosva-data]
-  vocab: { kind: tokenizer, corpus: tweets, vocab_size: 8192 }
+      - $TUITBERT_DATA/tweets_more/*.jsonl.gz
+      - $TUITBERT_DATA/tweets/*.jsonl.gz
+    exclude: [tass-data, irosva-data, entities-data]
+  vocab: { kind: tokenizer, corpus: tweets, vocab_size: 32768, sample: 400000 }
   tokens: { kind: encode, corpus: tweets, tokenizer: vocab }
 
-  encoder:
+  encoder: &encoder
     kind: pretrain
     data: tokens
-    model: { architecture: modernbert, layers: 3, hidden: 192, heads: 3 }
-    masking: { strategy: span, rate: 0.4 }
+    model: { architecture: modernbert, layers: 2, hidden: 256 }
+    masking: { rate: 0.3 }
     pair_objective: none
-    optimizer: { name: muon, lr: 0.004 }
-    schedule: { name: warmup-stable-decay, warmup: 50, decay: 0.4 }
-    batch_size: 128
-    steps: 1800
-    probes: [tass-data, irosva-data]
-
-  tass-network: &tuning
-    kind: classify
-    data: tass-data
-    encoder: encoder
-    lr: 0.001
-    weight_averaging: 0.98
-    seeds: 3
-  tass-tfidf: { kind: classify, data: tass-data, method: tfidf }
-  tass: &average
-    kind: classify
-    data: tass-data
-    method: average
-    members: [tass-network, tass-tfidf]
-    search: { member_weights: [[1, 1], [1, 2], [1, 4]] }
-
-  irosva-network: { <<: *tuning, data: irosva-data, epochs: 2 }
-  irosva-tfidf: { kind: classify, data: irosva-data, method: tfidf }
-  irosva: { <<: *average, data: irosva-data, members: [irosva-network, irosva-tfidf] }
+    emoji_share: 0.4
+    optimizer: { name: muon, lr: 0.004, weight_decay: 0.1 }
+    schedule: { name: warmup-stable-decay, warmup: 0.03, decay: 0.6 }
+    batch_size: 256
+    steps: 2400
+    resources: { micro_batch: 256 }
+  long:
+    <<: *encoder
+    model: { architecture: modernbert, layers: 4, hidden: 256 }
+    emoji_share: 0.3
+    optimizer: { name: muon, lr: 0.003, weight_decay: 0.1 }
+    batch_size: 384
+    steps: 5000
+    resources: { micro_batch: 192, compile: true, checkpoint_every: 500 }

@@ -177,6 +177,10 @@ def main() -> None:
         settings = PretrainSettings(
             data=str(options.data or synthetic_tokens(Path(work))),
             steps=100_000,
+            # The peers have none of these, and must do the same work.
+            embeddings="random",
+            emoji_weight=0,
+            sampled_softmax=0,
             batch_size=options.batch_size,
             model={"preset": options.preset, "heads": options.heads},
             resources=resources | {"log_every": 1},

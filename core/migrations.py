@@ -14,7 +14,12 @@ Values = dict[str, Any]
 T = TypeVar("T")
 
 FIRST_RELEASE = "0.1.0"
-_PRETRAINING_WITHOUT_ADDITIONS = {"embeddings": "random", "embedding_lr_factor": 1.0, "emoji_weight": 0.0, "sampled_softmax": 0}
+_PRETRAINING_WITHOUT_ADDITIONS = {
+    "embeddings": "random",
+    "embedding_lr_factor": 1.0,
+    "emoji_weight": 0.0,
+    "sampled_softmax": 0,
+}
 # The defaults that have changed, under the last release that had each, oldest first. A key that is new, and whose
 # default is not what that release did, is listed with the value that is.
 FORMER_DEFAULTS: dict[str, dict[str, Values]] = {

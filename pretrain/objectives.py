@@ -177,7 +177,9 @@ class EmojiLoss(LossTerm):
     def loss(self, model: PretrainingModel, states: Tensor, batch: MicroBatch) -> dict[str, Tensor]:
         buckets = batch.packed.output_layout.buckets
         padded = zip(buckets.split(states), buckets.masks, strict=True)
-        means = torch.cat([(each * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True) for each, mask in padded])
+        means = torch.cat(
+            [(each * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True) for each, mask in padded]
+        )
         # A sequence with nothing hidden has a row of zeros, and so no loss.
         return {"loss": F.cross_entropy(self.head(means).float(), batch.targets[self.name]["shares"], reduction="sum")}
 

@@ -54,4 +54,6 @@ def sampled_logits(model: PretrainingModel, states: Tensor, targets: Mapping[str
     logits = linear(hidden, negatives, negative_bias + targets["offsets"])
     # A label is there for certain, so its logit takes no offset.
     own = (hidden[: len(labels)] * positives).sum(dim=1) + positive_bias
-    return logits.index_put_((torch.arange(len(labels), device=labels.device), targets["columns"]), own.to(logits.dtype))
+    return logits.index_put_(
+        (torch.arange(len(labels), device=labels.device), targets["columns"]), own.to(logits.dtype)
+    )

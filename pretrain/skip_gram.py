@@ -78,7 +78,8 @@ def count_contexts(examples: Examples, vocab_size: int, seed: int) -> list[spars
     # A long tweet has many more pairs, so each counts for less.
     bags = sparse.diags_array(np.maximum(bags.sum(axis=1), 4) ** -0.5) @ bags
     in_tweet = bags.T.tocsr() @ bags[:, commonest[:TWEET_CONTEXTS]]
-    in_tweet[commonest[:TWEET_CONTEXTS], np.arange(in_tweet.shape[1])] = 0
+    columns = np.flatnonzero(frequencies[commonest[:TWEET_CONTEXTS]])
+    in_tweet[commonest[columns], columns] = 0  # a piece is no context of its own
 
     within = owners[:-1] == owners[1:]
     pairs = ids[:-1][within], ids[1:][within]

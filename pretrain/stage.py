@@ -49,7 +49,9 @@ def run_part(settings: PretrainSettings, context: Context, part: int, parts: int
 def _prepare(settings: PretrainSettings, context: Context, hardware: Hardware, offset: float = 0.0) -> PretrainSettings:
     """Let the loss terms fill their caches, and return the settings with their length in steps."""
     if settings.epochs:
-        settings = settings.in_steps(DataLoader.for_training(settings, load_tokenizer(settings.data), context).epoch_size)
+        settings = settings.in_steps(
+            DataLoader.for_training(settings, load_tokenizer(settings.data), context).epoch_size
+        )
     for term in settings.loss_terms():
         term.prepare(settings, context, hardware, offset)
     return settings

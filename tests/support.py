@@ -35,6 +35,9 @@ ENCODER = {
     "kind": "pretrain",
     "data": "tokens",
     "model": MODEL,
+    # This is BERT's own pretraining, which stock transformers can repeat. The demo has our additions to it.
+    "embeddings": "random",
+    "emoji_weight": 0,
     "max_length": 48,
     "batch_size": 12,
     "steps": 20,

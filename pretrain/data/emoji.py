@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from emoji import EMOJI_DATA
+from emoji import EMOJI_DATA, STATUS
 from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerFast
 
@@ -35,14 +35,16 @@ class EmojiMatcher:
     def __init__(self, tokenizer: PreTrainedTokenizerFast, frequencies: Integers) -> None:
         texts = tokenizer.backend_tokenizer.decode_batch([[index] for index in range(len(tokenizer))])
         self._is_emoji = np.array([not EMOJI_CHARACTERS.isdisjoint(text) for text in texts])
+        self._is_space = np.array([not text.strip() for text in texts])
+        self._is_space[tokenizer.all_special_ids] = False
         self._in_word = np.array(continuation_mask(tokenizer)) & [text.lstrip("#")[:1].isalnum() for text in texts]
 
         emoticons = [[each + each[-1] * more for each in row.split() for more in range(3)] for row in EMOTICONS]
         # Normalisation turns a few emoji into plain text, such as ™ into "tm".
         emoji = {
             each: {ids for ids in _encodings(tokenizer, [each]) if self._is_emoji[list(ids)].any()}
-            for each in EMOJI_DATA
-            if len(each) == 1
+            for each, data in EMOJI_DATA.items()
+            if len(each) == 1 and data["status"] != STATUS["component"]
         }
         for index in np.flatnonzero(self._is_emoji).tolist():  # a piece with a skin tone has the class of its emoji
             emoji.get(texts[index].strip()[:1], set()).add((index,))
@@ -66,16 +68,21 @@ class EmojiMatcher:
             rows = starts + np.arange(size)[:, None]
             hashes = random_bits(*ids[rows])
             slots = np.searchsorted(self._hashes, hashes) % len(self._hashes)
-            # The ":d" in "dijo:d ##ale" is no emoticon.
-            found = (self._hashes[slots] == hashes) & ~self._in_word[padded[starts + size]]
+            # The pieces ":", "d" and "##ale" hold no emoticon.
+            goes_on = self._in_word[padded[starts + size]] & (starts + size < ends[owners])
+            found = (self._hashes[slots] == hashes) & ~goes_on
             marked[rows[:, found]], classes[owners[found], self._labels[slots[found]]] = True, True
+        # Some emoji's first pieces include the space before them, so one that is left would tell of the others.
+        marked[:-1] |= marked[1:] & self._is_space[ids[:-1]]
         return marked, classes
 
 
 def _encodings(tokenizer: PreTrainedTokenizerFast, spellings: list[str]) -> set[tuple[int, ...]]:
     """Return the ids of each spelling after a space and, unless it starts as a word does, right after a word."""
     texts = [f"a {each}" for each in spellings] + [f"a{each}" for each in spellings if not each[0].isalpha()]
-    prefix, *encoded = (tokenizer.backend_tokenizer.encode(text, add_special_tokens=False).ids for text in ["a", *texts])
+    prefix, *encoded = (
+        tokenizer.backend_tokenizer.encode(text, add_special_tokens=False).ids for text in ["a", *texts]
+    )
     found = {tuple(ids[len(prefix) :]) for ids in encoded if ids[: len(prefix)] == prefix}
     return {ids for ids in found if ids and tokenizer.unk_token_id not in ids}
 

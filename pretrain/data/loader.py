@@ -105,7 +105,13 @@ class DataLoader:
         seed: int,
         emoji: EmojiExamples | None = None,
     ) -> None:
-        self.examples, self.vocabulary, self.settings, self.seed, self.emoji = examples, vocabulary, settings, seed, emoji
+        self.examples, self.vocabulary, self.settings, self.seed, self.emoji = (
+            examples,
+            vocabulary,
+            settings,
+            seed,
+            emoji,
+        )
         most = len(examples) + MAX_EMOJI_REPEATS * len(emoji or ())
         self.epoch_size = min(settings.epoch_size(len(examples)), most)
 

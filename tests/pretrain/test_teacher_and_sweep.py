@@ -9,7 +9,7 @@ import torch
 from pydantic import ValidationError
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from reference import pretraining_values
+from reference import loader_of, pretraining_values
 from support import ENCODER, context_in, forget_process_groups, json_lines, merged, run_recipe, run_stage, trained
 from tuitbert.core.distributed import init_distributed
 from tuitbert.inference.neural import Embedder
@@ -17,7 +17,6 @@ from tuitbert.pipeline.report import curves
 from tuitbert.pipeline.report.page import render
 from tuitbert.pipeline.report.runs import collect_runs
 from tuitbert.pretrain import stage
-from tuitbert.pretrain.data.loader import shuffled_examples
 from tuitbert.pretrain.research.teacher import TeacherEmbeddings
 from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.tokenizer.serialization import load_tokenizer
@@ -32,7 +31,7 @@ def test_the_teacher_reads_only_what_the_run_sees_and_each_vector_is_its_example
     settings = settings_of(built, teacher=str(built.path("encoder")), teacher_examples=400, steps=10)
     with init_distributed(context := context_in(tmp_path), settings.resources) as hardware:
         (teacher := TeacherEmbeddings(settings, context)).compute_missing(hardware)
-    examples, seen = teacher.examples, shuffled_examples(np.arange(120), len(teacher.examples), settings.seed)
+    examples, seen = teacher.examples, loader_of(built.path("tokens"), settings).examples_at(np.arange(120))[0]
     read = np.flatnonzero(teacher.centred(np.arange(len(examples))).any(axis=1))
     assert teacher.stride == 2 and read.tolist() == sorted({*seen[seen % 2 == 0], *2 * teacher.centring_rows})
 
