@@ -48,7 +48,7 @@ stages:
     kind: pretrain
     data: tokens
     model: { architecture: modernbert, layers: 2, hidden: 256 }
-    masking: { rate: 0.3 }
+    masking: { rate: 0.25 }
     pair_objective: none
     emoji_share: 0.4
     optimizer: { name: muon, lr: 0.004, weight_decay: 0.1 }
@@ -59,8 +59,10 @@ stages:
   long:
     <<: *encoder
     model: { architecture: modernbert, layers: 4, hidden: 256 }
+    masking: { rate: 0.3 }
     emoji_share: 0.3
     optimizer: { name: muon, lr: 0.003, weight_decay: 0.1 }
+    schedule: { name: warmup-stable-decay, warmup: 150, decay: 0.6 }
     batch_size: 384
-    steps: 5000
+    steps: 3600
     resources: { micro_batch: 192, compile: true, checkpoint_every: 500 }
