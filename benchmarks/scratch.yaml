@@ -54,7 +54,7 @@ stages:
     optimizer: { name: muon, lr: 0.004, weight_decay: 0.1 }
     schedule: { name: warmup-stable-decay, warmup: 0.03, decay: 0.6 }
     batch_size: 256
-    steps: 2400
+    steps: 1900
     resources: { micro_batch: 256 }
   long:
     <<: *encoder

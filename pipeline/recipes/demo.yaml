@@ -41,10 +41,12 @@ stages:
     kind: pretrain
     data: demo-tokens
     model: { architecture: bert, preset: tiny } # or albert, modernbert
+    embeddings: skip-gram # the table starts from word vectors trained on the same tweets; or random
     max_length: 96
     objective: masked # masked language modelling
     masking: { strategy: span, rate: 0.2 } # or token, word
     pair_objective: next-sentence # or order, none; it takes far more pairs than the demo has to learn this
+    emoji_weight: 1 # also predict each tweet's hidden emoji and emoticons; 0 turns that off
     optimizer: { name: lamb, lr: 0.01 } # or adamw, muon
     schedule: { name: linear } # or cosine, noam, warmup-stable-decay
     batch_size: 16 # sequences per step, over all processes

@@ -23,6 +23,8 @@ stages:
     kind: pretrain
     data: tokens
     model: { preset: modern-base }
+    embeddings: skip-gram # the table starts from word vectors trained on a sample of the tweets
+    emoji_weight: 1 # also predict each tweet's hidden emoji and emoticons
     masking: { strategy: span, rate: 0.4 }
     pair_objective: none
     optimizer: { name: muon }

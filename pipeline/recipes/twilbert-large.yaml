@@ -4,7 +4,8 @@
 #   tuitbert submit twilbert-large.yaml --site site.yaml
 #
 # The size, objectives, batch and steps are the published ones. The published run used Adam; this uses LAMB
-# at the rate in its authors' code. It has not been run at this size: try a pilot first.
+# at the rate in its authors' code, and our skip-gram start and emoji loss. It has not been run at this size:
+# try a pilot first.
 seed: 0
 
 stages:
@@ -68,6 +69,8 @@ stages:
     max_length: 128
     masking: { strategy: span, rate: 0.15 }
     pair_objective: order # does the reply come second?
+    embeddings: skip-gram # the published run: random
+    emoji_weight: 1 # the published run: 0
     optimizer: { name: lamb, lr: 0.00176, betas: [0.9, 0.999] }
     schedule: { name: linear, warmup: 10000 }
     batch_size: 2048
