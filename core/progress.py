@@ -17,7 +17,8 @@ SAVE_SECONDS = 5
 
 def say(message: str) -> None:
     """Print a message to standard error, with control characters escaped."""
-    print(escape_controls(message), file=sys.stderr, flush=True)
+    if sys.stderr:  # If it is closed, `print` would mix the message into the results.
+        print(escape_controls(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

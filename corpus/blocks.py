@@ -8,6 +8,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
 from operator import itemgetter
@@ -19,12 +20,15 @@ import pyarrow.parquet as pq
 
 from ..core.files import atomic_write, read_json, write_json
 from ..core.progress import warn
-from .filters import drop_reason, required_fields
+from .dates import StreamedDates, UnreadableDate
+from .filters import drop_reason
 from .minhash import TextHasher, hash_strings
 from .readers import BrokenLine, Entry, Record, parse_entry, read_entries
+from .readers.layout import FileLayout
 from .readers.objects.json_files import JsonLine
 from .readers.record import normalize_author
 from .settings import CorpusSettings
+from .streams import scan_records
 
 GROUP_BYTES, MAX_GROUPS = 1 << 22, 500
 BLOCK_ENTRIES, BLOCK_CHARACTERS = 1 << 17, 1 << 28
@@ -97,14 +101,21 @@ def split_tasks(tasks: list[ReadTask], workers: int) -> list[ReadTask]:
     return sorted(split, key=lambda task: -task.size)
 
 
-def read_task(settings: CorpusSettings, task: ReadTask) -> None:
-    group, layout = task.group, settings.layout().only(*required_fields(settings))
-    entries = chain.from_iterable(read_entries(Path(file), layout) for file in group.files)
-    number = -1
+def read_task(settings: CorpusSettings, layout: FileLayout, task: ReadTask) -> None:
+    group, files = task.group, list(map(Path, task.group.files))
+    entries = chain.from_iterable(read_entries(file, layout) for file in files)
+    dates, number = StreamedDates(lambda: scan_records(files, layout.only("id", "date"))), -1
     for number, members in groupby(_numbered_by_block(entries), key=itemgetter(0)):
         if number % task.step == task.first and not group.block(number).exists():
-            first_row = group.number << _GROUP_SHIFT | number << _BLOCK_SHIFT
-            _write_block(map(itemgetter(1), members), first_row, settings, group.block(number))
+            stats = ReadStats.from_blocks()
+            tweets = _filtered(map(itemgetter(1), members), settings, dates, stats)
+            with _block_writer(group.block(number), settings) as writer:
+                row = group.number << _GROUP_SHIFT | number << _BLOCK_SHIFT
+                while batch := list(islice(tweets, BATCH_TWEETS)):
+                    writer.write_table(_table(batch, row, settings))
+                    row += len(batch)
+                stats.missing_columns = layout.missing_columns()
+                writer.add_key_value_metadata({"tally": json.dumps(vars(stats))})
     write_json(group.end_marker, number + 1)
 
 
@@ -125,6 +136,7 @@ class ReadStats:
     counts: Counter[str]
     broken: Counter[str]  # by file
     example: dict[str, str]  # the first broken line, by file
+    missing_columns: list[str] | None = None  # those that the user named, and no block has met
 
     @classmethod
     def from_blocks(cls, blocks: Iterable[Path] = ()) -> "ReadStats":
@@ -134,6 +146,9 @@ class ReadStats:
             total.counts.update(saved["counts"])
             total.broken.update(saved["broken"])
             total.example = saved["example"] | total.example
+            missing = saved.get("missing_columns", [])
+            so_far = missing if total.missing_columns is None else total.missing_columns
+            total.missing_columns = [name for name in so_far if name in missing]
         return total
 
     def skip(self, row: Record | BrokenLine) -> None:
@@ -146,18 +161,16 @@ class ReadStats:
             warn(f"{row.place} is skipped: {reason}.")
 
 
-def _write_block(entries: Iterable[Entry], row: int, settings: CorpusSettings, path: Path) -> None:
-    stats = ReadStats.from_blocks()
-    tweets = _filtered(entries, settings, stats)
-    schema = _table([(Record(0, text=""), False)], row, settings).schema
+@contextmanager
+def _block_writer(path: Path, settings: CorpusSettings) -> Iterator[pq.ParquetWriter]:
+    schema = _table([(Record(0, text=""), False)], 0, settings).schema
     with atomic_write(path) as draft, pq.ParquetWriter(draft, schema, use_dictionary=False) as writer:
-        while batch := list(islice(tweets, BATCH_TWEETS)):
-            writer.write_table(_table(batch, row, settings))
-            row += len(batch)
-        writer.add_key_value_metadata({"tally": json.dumps(vars(stats))})
+        yield writer
 
 
-def _filtered(entries: Iterable[Entry], settings: CorpusSettings, stats: ReadStats) -> Iterator[tuple[Record, bool]]:
+def _filtered(
+    entries: Iterable[Entry], settings: CorpusSettings, dates: StreamedDates, stats: ReadStats
+) -> Iterator[tuple[Record, bool]]:
     """Yield each tweet that passes the filters, and whether it was only included as the parent of another."""
     for entry in entries:
         if not (rows := parse_entry(entry)):
@@ -166,12 +179,18 @@ def _filtered(entries: Iterable[Entry], settings: CorpusSettings, stats: ReadSta
             if isinstance(row, BrokenLine) or row.text is None or len(row.text) > MAX_TEXT_LENGTH:
                 stats.skip(row)
                 continue
+            try:
+                reason = drop_reason(row, settings, dates)
+                keeps_parent = row.parent and not drop_reason(row.parent, settings, dates)
+            except UnreadableDate as error:
+                stats.skip(BrokenLine(row.line, error.reason, file=row.file))
+                continue
             stats.counts["read"] += 1
-            if reason := drop_reason(row, settings):
+            if reason:
                 stats.counts[reason] += 1
                 continue
             yield row, False
-            if row.parent and not drop_reason(row.parent, settings):
+            if row.parent and keeps_parent:
                 yield row.parent, True
 
 

@@ -16,7 +16,7 @@ from ..tasks import SINGLE_LABEL, TASKS
 from ..tasks.task import Task
 from .copies import has_duplicate_in
 from .gold import GoldReader
-from .labels import parse_labels, validate_labels
+from .labels import merge_annotators, parse_labels, validate_labels
 from .minhash import hash_strings, text_keys
 from .readers import Record
 from .readers.record import normalize_author, texts_of
@@ -32,6 +32,7 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
     agreements = {}
     if target == "label":
         parse_labels(settings.task, list(chain(*splits.values())))
+        splits = {name: merge_annotators(settings.task, split) for name, split in splits.items()}
         agreements = {name: _drop_ties(split, f"{context.name}: {name}") for name, split in splits.items()}
     if settings.unlabelled == "skip" and any(_has(record, target) for record in splits["train"]):
         splits = {name: _drop_unlabelled(split, name, target, context) for name, split in splits.items()}
@@ -74,7 +75,7 @@ def _read_splits(settings: DatasetSettings) -> dict[str, Split]:
     for name, split in splits.items():
         # The variants are sorted, because the stage's fingerprint ignores the order of a mapping.
         for variant, paths in sorted(getattr(settings, name).items()):
-            records = [record for path in paths for record in reader.texts(Path(path))]
+            records = reader.all_texts(map(Path, paths))
             if paths and not records:
                 raise UserError(f"{paths[0]} holds no records.")
             split.extend(replace(record, variant=variant, author=normalize_author(record.author)) for record in records)
@@ -172,7 +173,7 @@ def _select_rows(splits: dict[str, Split], task: type[Task], settings: DatasetSe
     train, dev = splits["train"], splits["dev"]
     if settings.like:
         reader = GoldReader(layout=replace(settings.layout().only("text"), or_usual=True))
-        target_texts = texts_of(record for path in settings.like for record in reader.texts(Path(path)))
+        target_texts = texts_of(reader.all_texts(map(Path, settings.like)))
         strata = task.strata([record.label for record in train])
         kept = most_similar_rows(texts_of(train), strata, target_texts, settings.like_share, settings.seed)
         train = [train[row] for row in kept]

@@ -1,11 +1,12 @@
 """The corpus filters that judge each tweet by itself: retweets, dates and languages."""
 
 import re
+from collections.abc import Callable
+from datetime import date
 from functools import cache, lru_cache
 from typing import Any
 
 from ..core.errors import UserError
-from .dates import tweet_date
 from .minhash import strip_links_and_mentions
 from .readers import Record
 from .readers.layout import normalize_name
@@ -32,13 +33,15 @@ def required_fields(settings: CorpusSettings) -> list[str]:
     return ["id", "text", "reply_to", *(field for field, needed in optional.items() if needed)]
 
 
-def drop_reason(tweet: Record, settings: CorpusSettings) -> str | None:
+def drop_reason(tweet: Record, settings: CorpusSettings, day_of: Callable[[Record], date | None]) -> str | None:
     """Return the name of the metric under which the tweet is dropped, or None to keep it."""
     text = tweet.text or ""
-    if settings.drop_retweets and (RETWEET_PREFIX.match(text) or _RETWEET_MARK.match(tweet.retweet or "")):
+    if settings.drop_retweets and (
+        RETWEET_PREFIX.match(text) or (tweet.retweet and _RETWEET_MARK.match(tweet.retweet))
+    ):
         return "retweets"
     if settings.since or settings.until:
-        if not (day := tweet_date(tweet)):
+        if not (day := day_of(tweet)):
             return "undated"
         if not (settings.since or day) <= day <= (settings.until or day):
             return "other_dates"

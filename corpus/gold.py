@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import UserError
-from .readers import Record, raise_on_broken, read_records, read_rows
-from .readers.layout import COLUMN_ALIASES, DEFAULT_LAYOUT, ONE_LABEL_HINT, FileLayout, normalize_name
-from .readers.record import Rows, build_record
+from .readers import Record, layout_for, raise_on_broken, read_records, read_rows
+from .readers.fields import builder_for
+from .readers.layout import COLUMN_ALIASES, DEFAULT_LAYOUT, ONE_LABEL_HINT, FileLayout, normalize_name, require_columns
+from .readers.record import Rows
+from .readers.source import Source
 
 _QREL = re.compile(r"(\d{6,}\S*)[ ,;]+(\S+)")  # A line of a TASS gold file: a tweet's id and its label.
 # The parts of a file's name that differ between a file of texts and its file of labels.
@@ -19,8 +21,8 @@ class GoldReader:
     """Reads files of texts, and fills in their labels from the gold files in `paths`, if there are any."""
 
     def __init__(self, paths: Iterable[Path] = (), layout: FileLayout = DEFAULT_LAYOUT) -> None:
-        self.layout = layout
         self.by_id: dict[str | None, Record] = {}
+        self.layout = replace(layout, gold_ids=self.by_id)
         self.by_line: dict[Path, list[Record]] = {}  # The gold files that have no ids.
         for path in paths:
             records = list(_read_gold_file(path, layout))
@@ -33,11 +35,15 @@ class GoldReader:
                 _require_same_label(record, self.by_id.setdefault(record.id, record))
         self.unused_by_id = {record.file for record in self.by_id.values()}
         self.unused_by_line = set(self.by_line)
-        self.annotated_unseen = bool(layout.named.get("annotated"))
 
-    def texts(self, path: Path) -> Iterator[Record]:
+    def all_texts(self, paths: Iterable[Path]) -> list[Record]:
+        """Return the records of several files, whose text files are all read one way."""
+        layout = layout_for(paths := list(paths), self.layout)
+        return [record for path in paths for record in self.texts(path, layout)]
+
+    def texts(self, path: Path, layout: FileLayout | None = None) -> Iterator[Record]:
         """Yield the records of a file, and refuse any line that is unreadable or has no text."""
-        for record in raise_on_broken(self.rows(path)):
+        for record in raise_on_broken(self.rows(path, layout or self.layout)):
             if record.text is None:
                 raise UserError(
                     f"{record.place}: there is a label but no text. "
@@ -45,26 +51,20 @@ class GoldReader:
                 )
             yield record
 
-    def rows(self, path: Path) -> Rows:
-        """Yield the records and the unreadable lines of a file."""
-        labels_by_line = iter(self._labels_by_line(path))
-        for row in read_rows(path, self.layout):
+    def rows(self, path: Path, layout: FileLayout) -> Rows:
+        """Yield the records and the unreadable lines of a file. `layout` is the reader's own, after `layout_for`."""
+        labels_by_line = iter(self._labels_by_line(path, layout))
+        for row in read_rows(path, layout):
             same_line = next(labels_by_line, None)
-            if isinstance(row, Record) and row.annotated is not None:
-                self.annotated_unseen = False
-            if isinstance(row, Record) and (gold := same_line or self.by_id.get(row.id)):
+            if isinstance(row, Record) and (gold := same_line or self._gold_of(row)):
                 _require_same_label(row, gold)
                 row.label = gold.label
                 self.unused_by_id.discard(gold.file)
             yield row
 
     def require_used(self) -> None:
-        """Refuse a gold file that has labelled none of the texts that were read, and an unused `annotated`."""
-        if self.annotated_unseen:
-            raise UserError(
-                f"No file has the column {self.layout.named['annotated'][0]}, which should mark the annotated rows. "
-                "Correct its name, or leave it out if every row was annotated."
-            )
+        """Refuse a gold file that has labelled none of the texts that were read, and a column that no file had."""
+        require_columns(self.layout.missing_columns())
         if self.unused_by_id:
             raise UserError(
                 f"{min(self.unused_by_id)}: none of its ids occurs among the texts. Is it the right gold file?"
@@ -75,11 +75,15 @@ class GoldReader:
                 "Name the two alike, as in train_text.txt and train_labels.txt."
             )
 
-    def _labels_by_line(self, path: Path) -> list[Record]:
+    def _gold_of(self, record: Record) -> Record | None:
+        """Return the gold label of the record's id. A document's may also be its file's whole name."""
+        return (self.by_id.get(record.id) or self.by_id.get(f"{record.id}.txt")) if self.by_id else None
+
+    def _labels_by_line(self, path: Path, layout: FileLayout) -> list[Record]:
         """Return the labels of the gold file that is named like `path` or, if `path` has none, of the only one."""
         if not self.by_line:
             return []
-        rows = list(read_rows(path, self.layout))
+        rows = list(read_rows(path, layout))
         named_alike = [file for file in self.by_line if _stem(file) == _stem(path)]
         candidates = [file for file in named_alike if file.parent == path.parent] or named_alike
         if not candidates and len(self.by_line) == 1 and not any(getattr(row, "label", None) for row in rows):
@@ -100,7 +104,7 @@ class GoldReader:
 
 
 def _require_same_label(record: Record, gold: Record) -> None:
-    if record.label not in (None, "", gold.label):
+    if record.label not in (None, "", [], gold.label, f"{gold.label}.0", str(gold.label).removesuffix(".0")):
         subject = f"id {record.id}" if record.id else "it"
         labels = f"'{record.label}' here and '{gold.label}' in {gold.place}"
         raise UserError(f"{record.place}: {subject} is labelled {labels}. {ONE_LABEL_HINT}.")
@@ -109,12 +113,15 @@ def _require_same_label(record: Record, gold: Record) -> None:
 def _read_gold_file(path: Path, layout: FileLayout) -> Iterator[Record]:
     # A gold file may name its columns as the file of texts does, or in the usual way.
     named = {field: names for field, names in layout.named.items() if field in ("id", "label")}
-    for index, record in enumerate(read_records(path, replace(layout, named=named, sheet=None, or_usual=True))):
+    layout = replace(layout, named=named, sheet=None, or_usual=True, documents=False)
+    # A bare label is cleaned as one in a table is, so it takes a source, whose content is never read.
+    build = builder_for(Source(path, lambda size: b"", replace(layout, seen=set())), "id", "label")
+    for index, record in enumerate(read_records(path, layout)):
         if record.id is None and record.label is None and record.text:  # The readers take a plain line for a text.
             if index == 0 and normalize_name(record.text) in COLUMN_ALIASES["label"]:
                 continue
-            qrel = _QREL.fullmatch(record.text)
-            row = build_record(record.line, {"id": qrel[1], "label": qrel[2]} if qrel else {"label": record.text})
+            id, label = qrel.groups() if (qrel := _QREL.fullmatch(record.text)) else (None, record.text)
+            row = build(record.line, {"id": id, "label": label})
             row.file = record.file
             yield from raise_on_broken([row])
         else:

@@ -5,19 +5,30 @@ A locale's parser cannot do this, because a file does not state its locale: Babe
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.errors import UserError
-from .readers import Record
+
+if TYPE_CHECKING:
+    from .readers.record import Record
 
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?%?")  # without thousands separators
+MISSING_VALUES = {"", "null", "na", "n/a", "#n/a", "#n/d", "nan", "none", "-", "<na>"}
+MAX_RATING, MIN_COUNT = 10, 100  # between these, the other numbers do not show whether 1,234 is small or large
 
+_OTHER_MARK = {".": ",", ",": "."}
 # For each mark, the numbers in which it must separate thousands (1,234,567 and 1,234.5) and in which it may (1,234).
 _SURELY_THOUSANDS = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{mark}]\d{{3}}|[{point}]\d+)")
-    for mark, point in (".,", ",.")
+    for mark, point in _OTHER_MARK.items()
 }
-_MAYBE_THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ".,"}
+_MAYBE_THOUSANDS = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ".,"}
+
+
+class Cell(NamedTuple):
+    text: str
+    row: "Record"
 
 
 def parse_number(text: str, thousands: str = "") -> float | None:
@@ -33,42 +44,56 @@ def parse_number(text: str, thousands: str = "") -> float | None:
     return float(text.replace(",", ".").removesuffix("%")) if NUMBER.fullmatch(text) else None
 
 
-def infer_thousands_separators(rows: Sequence[Record]) -> dict[str, str]:
-    """Return, for each file, the marks that separate thousands in its labels, as `parse_number` takes them."""
-    files: dict[str, list[Record]] = defaultdict(list)
+def spell_unambiguously(text: str, decimal: str | None) -> str:
+    """Rewrite a number such as `1,234` as `1,2340` or `1234`, if its decimal mark is known."""
+    if decimal and _MAYBE_THOUSANDS[decimal].fullmatch(text):
+        return f"{text}0"
+    if decimal and _MAYBE_THOUSANDS[_OTHER_MARK[decimal]].fullmatch(text):
+        return text.replace(_OTHER_MARK[decimal], "")
+    return text
+
+
+def infer_thousands_separators(rows: Sequence["Record"]) -> dict[str, str]:
+    """Return, for each file, the marks that separate thousands in its labels, as `parse_number` takes them.
+
+    A file that does not show what a mark means follows the other files, and is refused if they do not show it either.
+    """
+    files: dict[str, list[Cell]] = defaultdict(list)
     for row in rows:
-        files[row.file].append(row)
+        labels = row.label if isinstance(row.label, list) else [row.label]
+        files[row.file] += [Cell(label, row) for label in labels if isinstance(label, str)]
+    everything = [cell.text for cells in files.values() for cell in cells]
     separators = dict.fromkeys(files, "")
-    for mark in ".,":
-        for file in _files_with_separator(mark, files):
-            separators[file] += mark
+    for file, cells in files.items():
+        for mark in ".,":
+            if not (ambiguous := [cell for cell in cells if _MAYBE_THOUSANDS[mark].fullmatch(cell.text)]):
+                continue
+            meanings = _meanings(mark, [cell.text for cell in cells]) or _meanings(mark, everything)
+            if len(meanings := meanings or _likely_meanings(mark, everything)) != 1:
+                raise UserError(
+                    f"{ambiguous[0].row.place}: '{ambiguous[0].text}' may have thousands or decimals, and the other "
+                    "numbers do not settle which. Name the decimal mark with --decimal . or --decimal , "
+                    "(in a recipe, decimal)."
+                )
+            separators[file] += mark * meanings.pop()
     return separators
 
 
-def _files_with_separator(mark: str, files: Mapping[str, Sequence[Record]]) -> list[str]:
-    """Return the files in which `mark` separates thousands. A file that does not show it follows the others."""
-    cells = {file: [row.label for row in rows if isinstance(row.label, str)] for file, rows in files.items()}
-    evidence = {file: _separates_thousands(mark, file_cells) for file, file_cells in cells.items()}
-    if verdicts := set(evidence.values()) - {None}:
-        return [file for file, verdict in evidence.items() if verdict or (verdict is None and verdicts == {True})]
-    ambiguous = next((row for rows in files.values() for row in rows if mark in str(row.label)), None)
-    if ambiguous is None or not isinstance(cell := ambiguous.label, str):
-        return []
-    # The integers show the scale: ratings go up to 10, and counts beyond 100. Between those it may be either.
-    integers = (
-        int(each) for file_cells in cells.values() for each in file_cells if re.fullmatch(r"[-+]?\d{1,3}", each)
-    )
-    largest = max(map(abs, integers), default=0)
-    if 10 < largest <= 100:
-        raise UserError(
-            f"{ambiguous.place}: '{cell}' may have thousands or decimals, and no other number shows which. "
-            f"Write all like it as {cell.replace(mark, '')}, or as {cell}0."
-        )
-    return list(files) if largest > 100 else []
+def _meanings(mark: str, cells: list[str]) -> set[bool]:
+    """Return, for the numbers that can be read only one way, whether `mark` separates thousands in them."""
+    plain = (cell for cell in cells if mark in cell and not _MAYBE_THOUSANDS[mark].fullmatch(cell))
+    return {bool(_SURELY_THOUSANDS[mark].fullmatch(cell)) for cell in plain if parse_number(cell) is not None}
 
 
-def _separates_thousands(mark: str, cells: list[str]) -> bool | None:
-    """Return whether the cells show that `mark` separates thousands, or None if they show neither."""
-    if any(map(_SURELY_THOUSANDS[mark].fullmatch, cells)):
-        return True
-    return None if all(_MAYBE_THOUSANDS[mark].fullmatch(cell) for cell in cells if mark in cell) else False
+def _likely_meanings(mark: str, cells: list[str]) -> set[bool]:
+    """Return whether `mark` separates thousands, judging by the size of the other numbers: ratings or counts."""
+    ambiguous = {cell for cell in cells if _MAYBE_THOUSANDS[mark].fullmatch(cell)}
+    sizes = [abs(value) for cell in cells if cell not in ambiguous and (value := parse_number(cell)) is not None]
+    other_mark = _meanings(_OTHER_MARK[mark], cells)
+    if other_mark == {True}:
+        return {False}
+    if not sizes:  # a program that prints three decimals uses a point, and not all of them end in zero
+        return {False} if mark == "." and not all(cell.endswith("0") for cell in ambiguous) else set()
+    if max(sizes) <= MAX_RATING and not other_mark:
+        return {False}
+    return {True} if MIN_COUNT < max(sizes) < 1000 else set()

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from ..core.errors import did_you_mean
 from ..core.settings import Count, Files, Input, Names, OneOrMany, Seed, ShardedSettings, Share, StageSettings
-from ..tasks import MULTI_LABEL, SINGLE_LABEL, TAGGING, TaskName
-from .readers.layout import COLUMN_ALIASES, FileLayout, normalize_name, validate_encoding
+from ..tasks import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TAGGING, TaskName
+from .readers.layout import COLUMN_ALIASES, FileLayout, normalize_name, parse_label_names, validate_encoding
 
 WHOLE_SPLIT = "all"  # The variant that stands for all the rows of a split.
 # The columns of a stored dataset that group its rows, each with the field of a record that it comes from.
@@ -54,8 +54,9 @@ class ReaderSettings(StageSettings):
     """The options of the file readers, which the dataset and corpus stages share."""
 
     columns: Columns = {}
-    """The column or key of a field whose name is unusual, as in `{text: opinion}`. A list gives alternatives,
-    a number gives the position in a table without a header, and an empty value leaves the field out."""
+    """The column or key of a field whose name is unusual, as in `{text: opinion}`, or its path, as in
+    `{text: record.text}`. A list gives alternatives, a number gives the position in a table without a header, and an
+    empty value leaves the field out."""
     sheet: str | None = None
     """The sheet to read from a workbook. Default: the first with a table."""
     encoding: Annotated[str, AfterValidator(validate_encoding)] | None = None
@@ -65,10 +66,13 @@ class ReaderSettings(StageSettings):
     """Whether quotation marks in a CSV or TSV enclose cells (`true`) or are only text. Default: detected."""
     repair: bool = True
     """Repair mojibake and escapes that an export left in the texts, such as `QuÃ©` or `<U+2764>`."""
+    documents: bool | None = None
+    """Whether each `.txt` or `.md` file is one text (`true`), or has a text on each line. Default: detected."""
 
     def layout(self) -> FileLayout:
         named = {field: list(filter(None, names or [])) for field, names in self.columns.items()}
-        return FileLayout(named, self.sheet, encoding=self.encoding, quotes=self.quotes, repair=self.repair)
+        options = self.model_dump(include={"encoding", "quotes", "repair", "documents"})
+        return FileLayout(named, self.sheet, **options)
 
 
 class DatasetSettings(ReaderSettings):
@@ -90,6 +94,10 @@ class DatasetSettings(ReaderSettings):
     """For `multi-label`, a column of 0 or 1 for each label. Without it, the label column lists a text's labels."""
     annotators: Names = []
     """A column for each annotator's label, or one that lists them all. The label is their majority, or their mean."""
+    label_names: Annotated[dict[str, str], BeforeValidator(parse_label_names)] = {}
+    """The names of numbered labels or tags: a list in order from 0, or a mapping from number to name."""
+    decimal: Literal[".", ","] | None = None
+    """For `regression`, the decimal mark, which settles a number such as `1,234`. Default: detected."""
     context: bool = False
     """Keep each text's `topic`, `context` or `parent` column, for a classifier to read beside it."""
     unlabelled: Literal["refuse", "skip"] = "refuse"
@@ -106,7 +114,8 @@ class DatasetSettings(ReaderSettings):
     """The random seed for the held-out split and for sampling."""
 
     def layout(self) -> FileLayout:
-        return replace(super().layout(), task=self.task, label_columns=self.label_columns, annotators=self.annotators)
+        options = self.model_dump(include={"task", "label_columns", "annotators", "label_names", "decimal"})
+        return replace(super().layout(), **options)
 
     @model_validator(mode="after")
     def _check_label_keys(self) -> Self:
@@ -119,6 +128,8 @@ class DatasetSettings(ReaderSettings):
         }
         if len(keys := [key for key, names in given.items() if names]) > 1:
             raise ValueError(f"{keys[0]} and {keys[1]} both say where the label is; keep one")
+        if self.task == REGRESSION and self.label_names:
+            raise ValueError("label_names does not apply to task: regression")
         if self.task == TAGGING and (self.context or self.annotators):
             raise ValueError(f"{'context' if self.context else 'annotators'} does not apply to task: tagging")
         return self
@@ -136,7 +147,8 @@ class CorpusSettings(ShardedSettings, ReaderSettings):
     files: Annotated[Names, Field(min_length=1), Files()]
     """The dumps: files, folders, archives or `hub:` data sets."""
     exclude: Annotated[Names, Input(("dataset",))] = []
-    """Datasets whose dev and test tweets are removed, by id and by normalised text. Default: every dataset that
+    """Datasets whose dev and test tweets are removed, by normalised text and by any id that is not a row number.
+    Default: every dataset that
     the recipe builds or names."""
     max_broken: Share = 0.01
     """The largest share of unreadable lines that is reported and skipped. Beyond it, the stage fails."""
@@ -154,12 +166,17 @@ class CorpusSettings(ShardedSettings, ReaderSettings):
     """The first day to keep, such as `2020-03-14`."""
     until: date | None = None
     """The last day to keep."""
+    day_first: bool | None = None
+    """Whether a date such as `03/04/2020` has its day first. Default: as each file's other dates or its ids show."""
     max_per_author: Count | None = None
     """Keep at most this many tweets of each author."""
     sample: Count | None = None
     """Keep only this many tweets, for a pilot."""
     seed: Seed = 0
     """The random seed for `max_per_author` and `sample`."""
+
+    def layout(self) -> FileLayout:
+        return replace(super().layout(), day_first=self.day_first)
 
     @model_validator(mode="before")
     @classmethod

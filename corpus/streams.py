@@ -10,8 +10,8 @@ from typing import Any, TextIO, TypeVar
 from ..core.errors import UserError
 from ..core.progress import warn
 from .gold import GoldReader
-from .readers import Record, limits, read_rows
-from .readers.layout import FileLayout
+from .readers import Record, layout_for, limits, read_rows
+from .readers.layout import FileLayout, require_columns
 from .readers.record import BrokenLine
 
 READ_BYTES = 1 << 16
@@ -64,7 +64,9 @@ class Numbering:
 def read_texts(files: list[Path], layout: FileLayout) -> list[Record]:
     """Return the records that have a text. One without an id gets its position in the file."""
     numbered, reader = Numbering(files), GoldReader(layout=layout)
-    records = [record for path in files for record in numbered(path, reader.texts(path)) if record.text]
+    layout = layout_for(files, layout)
+    records = [record for path in files for record in numbered(path, reader.texts(path, layout)) if record.text]
+    reader.require_used()
     if not records:
         raise UserError(f"{files[0]} holds no texts.")
     return records
@@ -83,6 +85,7 @@ def can_be_read_twice(files: list[Path]) -> bool:
 
 def scan_records(files: list[Path], layout: FileLayout) -> Iterator[Record]:
     """Yield the files' records for a pass before or beside the real one, which reports the broken lines."""
+    layout = layout_for(files, layout)
     return (row for path in files for row in read_rows(path, layout) if isinstance(row, Record))
 
 
@@ -94,7 +97,7 @@ def read_batches(
     Batches of files start small, so that the first answers come soon. A batch of standard input is what has arrived.
     """
     if files:
-        numbered = Numbering(files)
+        numbered, layout = Numbering(files), layout_for(files, layout)
         rows = chain.from_iterable(_checked_rows(numbered(path, read_rows(path, layout))) for path in files)
         doublings = range((size // FIRST_BATCH_SIZE).bit_length())
         sizes = chain((FIRST_BATCH_SIZE << step for step in doublings), repeat(size))
@@ -102,10 +105,13 @@ def read_batches(
     else:
         groups = (lines[start : start + size] for lines in _arriving_lines() for start in range(0, len(lines), size))
     for group in groups:
+        if len(files) == 1:  # Of several files, only the last may have a column.
+            require_columns(layout.missing_columns())
         for row in (row for row in group if isinstance(row, BrokenLine)):
             on_broken(row)
         if records := [row for row in group if isinstance(row, Record)]:
             yield records
+    require_columns(layout.missing_columns())
 
 
 def _checked_rows(file_rows: Iterator[Row]) -> Iterator[Row]:

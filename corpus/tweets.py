@@ -1,5 +1,6 @@
 """The corpus stage, which turns dumps into deduplicated tweets, each with its parent's text if that is known."""
 
+import re
 import shutil
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from ..core.arrow import even_batches, load_dataset_dict, save_batches
+from ..core.arrow import ArrowShards, even_batches, save_batches
 from ..core.errors import Failure, UserError
 from ..core.files import empty_folder
 from ..core.parallel import for_each, usable_cores
@@ -16,13 +17,18 @@ from ..core.settings import size_in_bytes
 from ..core.stage import Context, Metrics
 from .blocks import FileGroup, ReadStats, ReadTask, group_files, read_task, split_tasks
 from .deduplication import SCHEMA, Deduplicator
+from .filters import required_fields
 from .minhash import TextHasher, hash_strings
+from .readers import layout_for
+from .readers.layout import require_columns
 from .settings import CorpusSettings
 
 FILTER_METRICS = ("read", "retweets", "other_languages", "other_dates", "undated")
 # Without resources.memory, DuckDB gets enough for each of its threads or for the tweets, whichever is more.
 BYTES_PER_THREAD, BYTES_PER_TWEET = 96 << 20, 48
 BYTES_PER_READER = 384 << 20
+# A long number, a hash or an address names one post anywhere. A shorter id may be a row number, as `7` or `dev_7` is.
+_GLOBAL_ID = re.compile(r"[1-9]\d{8}|[0-9a-f]{16}|[0-9a-f]{8}-[0-9a-f]{4}-|://")
 
 
 def run_part(settings: CorpusSettings, context: Context, part: int, parts: int) -> None:
@@ -62,7 +68,8 @@ def _read(tasks: list[ReadTask], settings: CorpusSettings, context: Context) -> 
         cores = max(1, min(cores, size_in_bytes(cap) // BYTES_PER_READER))
     unread = [task for task in tasks if not task.group.finished]
     # The list of files may be long, so it is not sent to each worker. A task lists its own.
-    reader = partial(read_task, settings.model_copy(update={"files": []}))
+    layout = layout_for(map(Path, settings.files), settings.layout().only(*required_fields(settings)))
+    reader = partial(read_task, settings.model_copy(update={"files": []}), layout)
     for_each(context.name, reader, split_tasks(unread, cores), cores)
 
 
@@ -77,6 +84,7 @@ def _require_readable(stats: ReadStats, settings: CorpusSettings) -> None:
         )
     if not lines:
         raise UserError(f"The files hold no tweets. `tuitbert peek {settings.files[0]}` shows what is read.")
+    require_columns(stats.missing_columns or [])
 
 
 def _require_tweets(metrics: Metrics, context: Context) -> None:
@@ -106,8 +114,7 @@ def _database(scratch: Path, settings: CorpusSettings, tweets: int) -> duckdb.Du
 
 def _excluded_keys(datasets: list[str]) -> pa.Table:
     """Return the hashes of the texts and ids in the datasets' dev and test splits."""
-    splits = (split for folder in datasets for name, split in load_dataset_dict(folder).items() if name != "train")
-    rows = [row for split in splits for row in split.select(["id", "text"]).to_pylist()]
-    return pa.table(
-        {"key": TextHasher([row["text"] for row in rows]).keys(), "id_key": hash_strings([row["id"] for row in rows])}
-    )
+    splits = (split for folder in datasets for name in ("dev", "test") if (split := Path(folder, name)).is_dir())
+    rows = [row for split in splits for batch in ArrowShards(split).batches() for row in batch.to_pylist()]
+    ids = [row["id"] if _GLOBAL_ID.search(row["id"] or "") else None for row in rows]
+    return pa.table({"key": TextHasher([row["text"] for row in rows]).keys(), "id_key": hash_strings(ids)})

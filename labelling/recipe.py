@@ -169,6 +169,9 @@ def _dataset_stage(files: list[Path], layout: FileLayout, task: str, group_by: s
         "encoding": layout.encoding,
         "quotes": layout.quotes,
         "repair": None if layout.repair else False,
+        "documents": layout.documents,
+        "label_names": dict(layout.label_names) or None,
+        "decimal": layout.decimal,
         "task": None if task == SINGLE_LABEL else task,
     }
     stage = {"kind": "dataset", "train": list(map(str, files)), "unlabelled": "skip"}

@@ -100,6 +100,11 @@ class Tagging(Task):
             for text, offsets, rows in logits
         ]
 
+    def spans_of(self, text: str, reference: list[Word]) -> list[Span]:
+        """Return a gold label in the form of a prediction."""
+        offsets = [(word["start"], word["end"]) for word in reference]
+        return self._spans(text, offsets, [word["tag"] for word in reference])
+
     def _spans(self, text: str, offsets: list[Offsets], tags: list[str]) -> list[Span]:
         if self.by_word:  # Only words that touch form one span, such as the parts of `EE.UU.` or `:D`.
             touching = [False, *(before[1] == after[0] for before, after in pairwise(offsets))]

@@ -1,26 +1,31 @@
 """Checks that several tasks share. They refuse labels that would silently train a wrong model, such as typos."""
 
 import difflib
+import math
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from ...core.errors import UserError, how_to_name, listed
-from ...core.progress import warn
 from ...tasks.task import Task
 from ..numbers import NUMBER
+from ..readers.layout import LABEL_NAMES_OPTION, ONE_LABEL_HINT
 from ..readers.record import Record
 
 MAX_CLASSES = 1000  # Reports and the TF-IDF baseline grow with the number of classes, or with its square.
 MAX_SCALE_POINTS = 11  # A scale of half stars, from 0 to 5, may still be a set of classes.
 MAX_TYPO_COUNT = 20  # A label that occurs more often than this is not a typo.
+MIN_SUMMED_ROWS = 5  # Of fewer, the last may be the sum of the others by chance.
 MISSING_MARKERS = {"NA", "NULL", "NaN"}
 
 # Spaces, punctuation, accents and invisible characters, which do not tell two classes apart.
 _INSIGNIFICANT = re.compile(r"""[\s.,;:_'"`´\u0300-\u036f\u200b-\u200f\ufeff]|(?<=\w)-(?=\w)""")
 # A digit, a sign or a lone letter, which does tell two classes apart.
 _CODE = re.compile(r"[\d+]|(?<![^\W_])([^\W_]|-)(?![^\W_])|-(?!\w)")
+_TOTAL = re.compile(
+    r"(?i)((grand? |sub|suma )?total(es)?|suma?|media|promedio|mean|average)( general)?(?P<of>\W+\w.{0,20})?\W*"
+)
 
 RecordsBySplit = Mapping[str, Sequence[Record]]
 Occurrences = Sequence[tuple[Record, str]]  # Each label of each record.
@@ -43,6 +48,41 @@ def require_texts(occurrences: Occurrences) -> None:
             )
 
 
+def require_one_label_per_id(records: Sequence[Record]) -> None:
+    # The text is part of the key, because ids may be row numbers that start again in every file.
+    first_records: dict[tuple[str | None, str | None], Record] = {}
+    for record in (record for record in records if record.id and record.label is not None):
+        first = first_records.setdefault((record.id, record.text), record)
+        if first.label != record.label:
+            labels = f"{record.label!r:.60} here and {first.label!r:.60} in {first.place}"
+            raise UserError(
+                f"{record.place}: id {record.id} is labelled {labels}. {ONE_LABEL_HINT}. If each row is an "
+                f"annotator's, name their column with {how_to_name('annotator')}."
+            )
+
+
+def refuse_totals(values: Sequence[tuple[Record, float]]) -> None:
+    """Refuse a spreadsheet's row of totals, which is known by its words, by its place at the end, or by its value."""
+    by_file = defaultdict(list)
+    for record, value in values:
+        by_file[record.file].append((record, value))
+    for rows in by_file.values():
+        words = [_TOTAL.fullmatch(record.text or "") for record, _ in rows]
+        ordinary = [value for (_, value), word in zip(rows, words, strict=True) if not word]
+        low, high = min(ordinary, default=-math.inf), max(ordinary, default=math.inf)
+        (last, total), above = rows[-1], [value for _, value in rows[:-1]]
+        if len(above) >= MIN_SUMMED_ROWS and total > 2 * max(above) > 0 and math.isclose(total, sum(above)):
+            raise total_error(last, total)
+        for (record, value), word in zip(rows, words, strict=True):
+            is_out_of_place = word and (not low <= value <= high or (record is last and not word["of"]))
+            if is_out_of_place or ((in_id := _TOTAL.fullmatch(record.id or "")) and not in_id["of"]):
+                raise total_error(record, value)
+
+
+def total_error(record: Record, value: float) -> UserError:
+    return UserError(f"{record.place}: {value:g} is not the value of a text. Remove it if it is a total.")
+
+
 def require_one_spelling(occurrences: Occurrences) -> None:
     spellings: dict[str, str] = {}
     for record, label in occurrences:
@@ -60,13 +100,14 @@ def refuse_scores_and_ids(occurrences: Occurrences) -> None:
         integers = [int(label) for label in numbers if re.fullmatch(r"[-+]?\d{1,20}", label)]
         if len(integers) < len(numbers) and len(numbers) > min(MAX_SCALE_POINTS, max(3, rows / 2)):
             raise UserError(f"{subject} look like scores. {remedy}")
-        # Class ids are consecutive, and so is a scale to 100.
+        # Class ids count up from 0 or 1, and so does a scale to 100.
         if MAX_SCALE_POINTS < len(integers) <= MAX_CLASSES and (
-            max(integers) - min(integers) >= len(integers) or len(integers) in (100, 101)
+            min(integers) not in (-1, 0, 1) or max(integers) - min(integers) >= len(integers) or max(integers) == 100
         ):
-            if len(integers) > rows / 2:
-                raise UserError(f"{subject} look like scores or ids. {remedy}")
-            warn(f"{subject} look like scores or ids, and each is taken for a class. {remedy}")
+            raise UserError(
+                f"{subject} look like scores or ids. {remedy} If they are the codes of classes, name them with "
+                f"{LABEL_NAMES_OPTION}, as in {min(integers)}=sports."
+            )
     if len(labels) > MAX_CLASSES:
         raise UserError(f"{subject} are more than the limit of {MAX_CLASSES:,} classes. {remedy}")
 

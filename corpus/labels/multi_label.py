@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ...core.errors import UserError
+from ...core.errors import UserError, how_to_name
 from ...core.progress import warn
 from ...tasks.multi_label import MultiLabel, majority_labels
 from ...tasks.task import Task
-from ..readers.record import Record, Votes
+from ..readers.record import LabelColumns, Record, Votes
 from .checks import (
     RecordsBySplit,
     refuse_scores_and_ids,
@@ -40,6 +40,8 @@ class LabelSplitter:
         self.seen_alone = {part for cell in cells for part in self._split(cell)} | self.known
 
     def __call__(self, raw: Any) -> list[str]:
+        if isinstance(raw, dict):
+            return sorted(name for name, flag in raw.items() if str(flag).lower() in YES)
         if isinstance(raw, list):
             return sorted({str(label) for label in raw if label})
         return sorted({label for part in self._split(raw) for label in self._split_weakly(part)})
@@ -47,9 +49,8 @@ class LabelSplitter:
     def _split(self, cell: str) -> list[str]:
         if cell in self.known:
             return [cell]
-        if re.fullmatch(r"\[.*\]|\{.*\}", cell, re.DOTALL):  # This is how pandas and numpy write a list.
-            quoted = [single or double for single, double in re.findall(r"""'([^']*)'|"([^"]*)\"""", cell)]
-            return quoted or [part.strip() for part in cell[1:-1].split(",") if part.strip()]
+        if re.fullmatch(r"\[.*\]|\{.*\}", cell, re.DOTALL):  # A list of bare names, as PostgreSQL writes it.
+            return [name for part in cell[1:-1].split(",") if (name := part.strip(" '\""))]
         return [part for part in map(str.strip, self.separator.split(cell)) if part not in NO_LABEL]
 
     def _split_weakly(self, part: str) -> list[str]:
@@ -66,10 +67,24 @@ def parse(records: Sequence[Record], model: Task | None) -> None:
     for record in records:
         by_file[record.file].append(record)
         votes = record.label if isinstance(record.label, Votes) else [record.label]
+        if any(map(_is_nested, votes)):
+            raise UserError(
+                f"{record.place}: {record.label!s:.60} is not a list of labels. Name the path to them with "
+                f"{how_to_name('label')}, as in label=topics.name."
+            )
         cells.update(vote for vote in votes if isinstance(vote, str))
     split = LabelSplitter(cells, model.labels if model else [])
     for file_records in by_file.values():
         _parse_file(file_records, split)
+
+
+def combine(record: Record, votes: list[list[str]]) -> None:
+    record.label, record.votes = majority_labels(votes) if votes else None, votes
+
+
+def _is_nested(raw: Any) -> bool:
+    items = raw.values() if isinstance(raw, dict) else raw if isinstance(raw, list) else ()
+    return any(isinstance(item, list | dict) for item in items)
 
 
 def _parse_file(records: Sequence[Record], split: LabelSplitter) -> None:
@@ -79,13 +94,12 @@ def _parse_file(records: Sequence[Record], split: LabelSplitter) -> None:
     blank_means_no = column_values.isdisjoint(NO)
     is_multi_hot = all(map(_is_multi_hot, raw_labels))
     for record in records:
-        if isinstance(record.label, dict) and columns_hold_names:
+        if isinstance(record.label, LabelColumns) and columns_hold_names:
             record.label = split(list(record.label.values()))
         elif isinstance(record.label, dict):
             record.label = _parse_indicators(record, blank_means_no)
         elif isinstance(record.label, Votes):
-            record.votes = [split(vote) for vote in record.label if vote is not None]
-            record.label = majority_labels(record.votes) if record.votes else None
+            combine(record, [split(vote) for vote in record.label if vote is not None])
         elif is_multi_hot and record.label:
             record.label = [str(index) for index, flag in enumerate(record.label) if flag == "1"]
         elif record.label is not None:

@@ -1,37 +1,54 @@
 """Parses and validates a number for each text."""
 
 import math
-import re
 from collections.abc import Sequence
 from statistics import fmean
 
 from ...core.errors import UserError, listed
 from ...core.progress import warn
 from ...tasks.task import Task
-from ..numbers import infer_thousands_separators, parse_number
+from ..numbers import MISSING_VALUES, infer_thousands_separators, parse_number
 from ..readers.record import Record, unwrap
-from .checks import RecordsBySplit
+from .checks import RecordsBySplit, refuse_totals, total_error
 
-MISSING_VALUES = {"", "null", "na", "n/a", "#n/a", "#n/d", "nan", "none", "-", "<na>"}
 MAX_VALUE = 1e15  # Its square still fits in a 32-bit float.
 MIN_RELATIVE_RANGE = 1e-5  # The least range of regression values, as a share of their size.
-_TOTAL = re.compile(r"(?i)((sub)?total(es)?( general)?|grand total|suma?|media|promedio|mean|average)\W*")
 
 
 def parse(records: Sequence[Record], model: Task | None) -> None:
     """Parse a number for each text. Several annotators' values give their mean."""
-    separators = infer_thousands_separators(records)
     for record in records:
         if isinstance(record.label, dict):
             raise UserError(
                 f"{record.place}: the label has several values ({listed(record.label)}). Name one under columns, "
                 "or for their mean list them under annotators."
             )
-        cells = [str(unwrap(cell)) for cell in (record.label if isinstance(record.label, list) else [record.label])]
-        values = [_value(record, cell, separators[record.file]) for cell in cells if cell.lower() not in MISSING_VALUES]
+        cells = record.label if isinstance(record.label, list) else [record.label]
+        record.label = [cell for cell in map(str, map(unwrap, cells)) if cell.lower() not in MISSING_VALUES]
+        record.votes = [] if len(cells) > 1 else None
+    separators = infer_thousands_separators(records)
+    _require_one_unit(records)
+    for record in records:
+        values = [_value(record, cell, separators[record.file]) for cell in record.label]
         record.label = fmean(values) if values else None
-        record.votes = values if len(cells) > 1 else None
-    _refuse_totals([record for record in records if record.label is not None])
+        record.votes = None if record.votes is None else values
+        if values and not (record.text or "").strip():
+            raise total_error(record, fmean(values))
+    refuse_totals([(record, record.label) for record in records if record.label is not None])
+
+
+def combine(record: Record, votes: list[float]) -> None:
+    record.label, record.votes = fmean(votes), votes
+
+
+def _require_one_unit(records: Sequence[Record]) -> None:
+    """Refuse `50%` beside `0.5`, which would be a hundred times larger."""
+    cells = ((record, cell) for record in reversed(records) for cell in record.label if parse_number(cell))
+    if len(first := {cell.endswith("%"): (record, cell) for record, cell in cells}) > 1:
+        (plain, number), (record, percentage) = first[False], first[True]
+        raise UserError(
+            f"{record.place}: {percentage} is a percentage, and {number} in {plain.place} is not. Write all alike."
+        )
 
 
 def _value(record: Record, cell: str, thousands: str) -> float:
@@ -44,15 +61,6 @@ def _value(record: Record, cell: str, thousands: str) -> float:
     if abs(value) > MAX_VALUE:
         raise UserError(f"{record.place}: {cell[:40]} is past the limit of {MAX_VALUE:g}. Use larger units, or a log.")
     return value
-
-
-def _refuse_totals(records: Sequence[Record]) -> None:
-    """Refuse a spreadsheet's row of totals: one without a text, or a file's last row if it says `Total`."""
-    last_rows = {record.file: record for record in records}
-    for record in records:
-        text = record.text or ""
-        if not text.strip() or (record is last_rows[record.file] and _TOTAL.fullmatch(text)):
-            raise UserError(f"{record.place}: {record.label:g} is not the value of a text. Remove it if it is a total.")
 
 
 def validate(splits: RecordsBySplit) -> None:

@@ -8,9 +8,17 @@ from typing import Any
 from ...core.errors import UserError, listed
 from ...core.progress import warn
 from ...tasks.task import Task
+from ..numbers import NUMBER, parse_number
 from ..readers.layout import ONE_LABEL_HINT
 from ..readers.record import LabelColumns, Record, Votes, majority_vote, unwrap
-from .checks import RecordsBySplit, refuse_scores_and_ids, refuse_typos, require_one_spelling, require_texts
+from .checks import (
+    RecordsBySplit,
+    refuse_scores_and_ids,
+    refuse_totals,
+    refuse_typos,
+    require_one_spelling,
+    require_texts,
+)
 
 _LIST_SEPARATOR = re.compile(r"\s*[,;|]\s*")
 _ANY_SEPARATOR = re.compile(r"\s*[,;|+/&#\s]\s*")
@@ -26,10 +34,13 @@ def parse(records: Sequence[Record], model: Task | None) -> None:
             votes = list(map(unwrap, record.label))
             is_flat = isinstance(record.label, list) and not any(isinstance(vote, list | dict) for vote in votes)
             if not is_flat or (len(votes) > 1 and record.file not in files_with_votes):
-                raise UserError(f"{record.place}: the label is not a single value. {ONE_LABEL_HINT}.")
-            record.votes = [vote for vote in votes if vote and vote != "?"]
-            record.label = majority_vote(record.votes)
+                raise UserError(f"{record.place}: {record.label!s:.60} looks like several labels. {ONE_LABEL_HINT}.")
+            combine(record, [vote for vote in votes if vote and vote != "?"])
         record.label = record.label or None
+
+
+def combine(record: Record, votes: list[str]) -> None:
+    record.label, record.votes = majority_vote(votes), votes
 
 
 def _read_columns_as_votes(records: Sequence[Record]) -> None:
@@ -55,15 +66,12 @@ def _must_be_votes(label: Any) -> bool:
 
 
 def validate(splits: RecordsBySplit) -> None:
-    labelled_splits = [[record for record in records if record.label] for records in splits.values()]
-    labelled = [record for records in labelled_splits for record in records]
+    labelled = [record for records in splits.values() for record in records if record.label]
     occurrences = [(record, record.label) for record in labelled]
     refuse_scores_and_ids(occurrences)
     _require_one_label_per_cell(labelled)
-    # Ids are compared only within a split, because TASS itself labels a tweet differently in train and in dev.
-    for records in labelled_splits:
-        _require_one_label_per_id(records)
     require_texts([(record, record.label) for record in splits["train"]])
+    refuse_totals([(record, parse_number(label) or 0) for record, label in occurrences if NUMBER.fullmatch(label)])
     known = {record.label.casefold(): record.label for record in splits["train"]}
     if new := next((record for record in labelled if record.label.casefold() not in known), None):
         raise UserError(f"{new.place}: the label '{new.label}' is not in train, which has {sorted(known.values())}.")
@@ -87,13 +95,3 @@ def _require_one_label_per_cell(records: Sequence[Record]) -> None:
                 f"{record.place}: '{label}' looks like several labels. {ONE_LABEL_HINT}. "
                 "If this one is a single class, rename it."
             )
-
-
-def _require_one_label_per_id(records: Sequence[Record]) -> None:
-    # The text is part of the key, because ids may be row numbers that start again in every file.
-    first_records: dict[tuple[str | None, str | None], Record] = {}
-    for record in records:
-        first = first_records.setdefault((record.id, record.text), record)
-        if record.id and first.label.casefold() != record.label.casefold():
-            labels = f"'{record.label}' here and '{first.label}' in {first.place}"
-            raise UserError(f"{record.place}: id {record.id} is labelled {labels}. {ONE_LABEL_HINT}.")

@@ -7,7 +7,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from .source import Source
 ZIP = b"PK\x03\x04"
 # zipfile raises RuntimeError for a password and for a method that it lacks.
 _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
+# A personal Twitter archive also holds private messages, likes and pictures.
 _PERSONAL_ARCHIVE_TWEETS = re.compile(r"(^|/)data/(tweets?(-part\d+)?|js/tweets/\d{4}_\d\d)\.js$")
 _NOT_DATA = re.compile(r"(^|/)(\.[^/]*$|__MACOSX/|(readme|licen[cs]e|l[eé]eme)(\.\w+)?$)", re.IGNORECASE)
 
@@ -29,7 +30,7 @@ _NOT_DATA = re.compile(r"(^|/)(\.[^/]*$|__MACOSX/|(readme|licen[cs]e|l[eé]eme)(
 class Member(NamedTuple):
     path: Path  # only a name for messages
     content: IO[bytes]
-    siblings: Callable[[re.Pattern[str]], Iterable["Member"]] = lambda name: ()
+    sibling: Callable[[str], Iterable["Member"]] = lambda name: ()
 
 
 def _zstd(file: IO[bytes]) -> Any:
@@ -49,7 +50,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 def data_files(path: Path) -> list[Path]:
     """Return the file itself, or the files of a folder that hold records."""
     files = visible_files(path)
-    return [Path(name) for name in _personal_archive_tweets([file.as_posix() for file in files])] or files
+    return [file for file in files if _PERSONAL_ARCHIVE_TWEETS.search(file.as_posix())] or files
 
 
 def open_sources(file: Path, layout: FileLayout = DEFAULT_LAYOUT) -> Iterator[Source]:
@@ -58,11 +59,6 @@ def open_sources(file: Path, layout: FileLayout = DEFAULT_LAYOUT) -> Iterator[So
         raw = file.open("rb")
     with raw:
         yield from Unpacker(file, raw, layout).sources()
-
-
-def _personal_archive_tweets(names: Sequence[str]) -> list[str]:
-    """Return the tweet files of a personal Twitter archive, which also holds private messages, likes and pictures."""
-    return [name for name in names if _PERSONAL_ARCHIVE_TWEETS.search(name)]
 
 
 class Unpacker:
@@ -76,13 +72,11 @@ class Unpacker:
 
     def sources(self) -> Iterator[Source]:
         source = Source(self.file, self.raw.read, self.layout, on_disk=self.file.is_file())
-        source.siblings = self._folder_siblings
+        source.sibling = self._folder_sibling
         return self._unpack(source, 0)
 
-    def _folder_siblings(self, name: re.Pattern[str]) -> Iterator[Source]:
-        for file in sorted(self.file.parent.glob("*")):
-            if name.fullmatch(file.name):
-                yield from open_sources(file)
+    def _folder_sibling(self, name: str) -> Iterable[Source]:
+        return open_sources(file, self.layout) if (file := self.file.with_name(name)).is_file() else ()
 
     def _unpack(self, source: Source, layer: int) -> Iterator[Source]:
         members = self._members(source)
@@ -98,7 +92,7 @@ class Unpacker:
     def _open_member(self, member: Member, layer: int) -> Source:
         source = Source(member.path, self._limited_reader(member.path, member.content, layer), self.layout)
         source.file = self.file
-        source.siblings = lambda name: (self._open_member(other, layer) for other in member.siblings(name))
+        source.sibling = lambda name: (self._open_member(other, layer) for other in member.sibling(name))
         return source
 
     def _members(self, source: Source) -> Iterator[Member] | None:
@@ -155,22 +149,21 @@ def _tar_members(source: Source) -> Iterator[Member]:
 
 def _zip_members(source: Source) -> Iterator[Member]:
     with source.seekable() as file, zipfile.ZipFile(file) as archive:
-        members = [each for each in archive.infolist() if not each.is_dir() and not _NOT_DATA.search(each.filename)]
-        names = [member.filename for member in members]
-        if "mimetype" in names:
+        entries = [each for each in archive.infolist() if not each.is_dir() and not _NOT_DATA.search(each.filename)]
+        by_path = {Path(entry.filename): entry for entry in entries}
+        if Path("mimetype") in by_path:
             raise UserError(f"{source.path} is an OpenDocument file. Save it as xlsx or CSV.")
 
-        def opened(chosen: set[str]) -> Iterator[Member]:
-            for member in members:
-                if member.filename in chosen:
-                    path = source.path / member.filename.lstrip("/")
-                    with _read_errors(path), archive.open(member) as content:
-                        yield Member(path, content, partial(siblings, Path(member.filename).parent))
+        def opened(chosen: Iterable[zipfile.ZipInfo]) -> Iterator[Member]:
+            for entry in chosen:
+                path = source.path / entry.filename.lstrip("/")
+                with _read_errors(path), archive.open(entry) as content:
+                    yield Member(path, content, partial(sibling, Path(entry.filename).parent))
 
-        def siblings(folder: Path, name: re.Pattern[str]) -> Iterator[Member]:
-            return opened({each for each in names if name.fullmatch(Path(each).name) and Path(each).parent == folder})
+        def sibling(folder: Path, name: str) -> Iterator[Member]:
+            return opened([by_path[folder / name]] if folder / name in by_path else [])
 
-        yield from opened(set(_personal_archive_tweets(names) or names))
+        yield from opened([each for each in entries if _PERSONAL_ARCHIVE_TWEETS.search(each.filename)] or entries)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import NoReturn
 
 from ...core.errors import UserError, how_to_name
@@ -50,38 +50,38 @@ class RowParser:
 
         A malformed row costs only its first line. The lines that its open quote ran over are parsed again.
         """
-        unread, retry, taken, reread = iter(lines), deque[str](), list[str](), 0
+        if not self.quoted:
+            yield from ((number, [line], self.split(line)) for number, line in enumerate(lines, number))
+            return
+        unread, retry, taken, reread, hidden = iter(lines), deque[str](), list[str](), 0, False
 
-        def next_line() -> str | None:
-            return retry.popleft() if retry else next(unread, None)
-
-        def row_lines() -> Iterator[str]:
-            size = len(taken[0])
-            yield taken[0]
-            while size <= limits.RECORD_SIZE and (line := next_line()) is not None:
-                size += len(line)
+        def feed() -> Iterator[str]:
+            nonlocal hidden
+            size = 0
+            for line in chain((retry.popleft() for _ in range(len(retry))), unread):
+                size = size + len(line) if taken else len(line)
                 taken.append(line)
+                if size > limits.RECORD_SIZE:
+                    return
+                if "\r" in (body := line.rstrip("\r\n")):
+                    line, hidden = line.replace("\r", _HIDDEN_CR, body.count("\r")), True
                 yield line
 
-        while (line := next_line()) is not None:
-            taken = [line]
-            cells = self._parse_quoted(row_lines()) if self.quoted and '"' in line else self.split(line)
-            if cells is None:
+        while True:
+            try:
+                for cells in csv.reader(feed(), delimiter=self.delimiter, strict=True, skipinitialspace=self.padded):
+                    if hidden:
+                        cells, hidden = [cell.replace(_HIDDEN_CR, "\r") for cell in cells], False
+                    yield number, taken, cells
+                    number, taken = number + len(taken), []
+                return
+            except csv.Error:
                 retry.extendleft(reversed(taken[1:]))
                 reread += len(taken) - 1
-                if reread > limits.REREAD_LINES + 10 * number:
-                    raise self.source.refusal(number, f"too many quotes never close. Try {NO_QUOTES_OPTION}")
-                taken = [line]
-            yield number, taken, cells
-            number += len(taken)
-
-    def _parse_quoted(self, lines: Iterable[str]) -> list[str] | None:
-        hidden = (line.replace("\r", _HIDDEN_CR, line.rstrip("\r\n").count("\r")) for line in lines)
-        try:
-            cells = next(csv.reader(hidden, delimiter=self.delimiter, strict=True, skipinitialspace=self.padded))
-        except csv.Error:
-            return None
-        return [cell.replace(_HIDDEN_CR, "\r") for cell in cells]
+            if reread > limits.REREAD_LINES + 10 * number:
+                raise self.source.refusal(number, f"too many quotes never close. Try {NO_QUOTES_OPTION}")
+            yield number, taken[:1], None
+            number, taken = number + 1, []
 
 
 def is_delimited(source: Source) -> bool:
@@ -125,7 +125,8 @@ def _lines(parser: RowParser, schema: TableSchema, stray_quotes: dialect.StrayQu
     """Yield the cells of every row, titles and blank rows included, or the reason why it is broken."""
     source, delimiter = parser.source, parser.delimiter
     lines, guessed = source.lines(), source.layout.quotes is None
-    last_needed = max((at for field, at in schema.columns.items() if source.layout.wants(field)), default=0)
+    width, needed = schema.width, [at for field, at in schema.columns.items() if source.layout.wants(field)]
+    last_needed = min(width - 1, max(needed, default=0))
     # The titles are split one at a time, so that a stray quote in one cannot swallow the table.
     for number, line in zip(range(1, schema.skipped_lines + 1), lines, strict=False):
         yield number, dialect.split_line(line.rstrip("\r\n"), delimiter)
@@ -140,11 +141,10 @@ def _lines(parser: RowParser, schema: TableSchema, stray_quotes: dialect.StrayQu
             cells = parser.split(row_lines[0])
             if not (guessed and delimiter == "\t"):  # TSV has no standard, and a tweet may start with a quote
                 reason = f"a quotation mark is out of place. If the file's quotes are only text, say {NO_QUOTES_OPTION}"
-        if not reason and (joined := "".join(cells)).strip():
-            reason = source.decoding_error(joined)
-            if not reason and (len(cells) <= last_needed or "".join(cells[schema.width :]).strip()):
-                remedy = f"put quotes around a text that holds {delimiter!r} or a line break"
-                if not parser.quoted:
-                    remedy += f", and say {QUOTES_OPTION}"
-                reason = f"found {len(cells)} columns instead of {schema.width}; {remedy}"
+        reason = reason or source.decoding_error("".join(cells))
+        if not reason and len(cells) != width and "".join(cells[width if len(cells) > last_needed else 0 :]).strip():
+            remedy = f"put quotes around a text that holds {delimiter!r} or a line break"
+            if not parser.quoted:
+                remedy += f", and say {QUOTES_OPTION}"
+            reason = f"found {len(cells)} columns instead of {width}; {remedy}"
         yield number, BrokenLine(number, reason, cells) if reason else cells

@@ -5,18 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ...core.progress import warn
+from .fields import RecordBuilder, rounded_id_reason
 from .heuristics.header import TableSchema
 from .heuristics.repairs import infer_repairs
-from .layout import column_warnings, label_columns, label_conflict, prediction_columns
-from .record import BrokenLine, Record, Rows, build_record, combine_label_cells
-from .source import Source, normalize_newlines
+from .layout import column_warnings, holds_tokens, label_columns, label_conflict, prediction_columns
+from .objects.networks import html_to_text, is_mastodon_table
+from .paths import MISSING, lookup
+from .record import BrokenLine, Record, Rows, Unreadable
+from .source import Source
 
 Cells = list[Any]
 Lines = Iterator[tuple[int, Cells | BrokenLine]]  # every row, blank or not, with the number of its first line
 
-_LONG_ID = re.compile(r"\d{15}(\d{2,4})")  # a spreadsheet keeps 15 digits, and turns the rest to zeros
-IDS_CHECKED_FOR_ROUNDING = 3
+_LONG_ID = re.compile(r"\d{17,19}")
+SPREADSHEET_DIGITS = 15  # it turns the rest to zeros
+MIN_ROUNDED_IDS = 3  # fewer may end in zeros by chance
 
 
 @dataclass
@@ -27,65 +30,94 @@ class Grid:
     sample: list[Cells]  # the first rows below the header
 
     def __post_init__(self) -> None:
-        self.layout = self.source.layout
-        self.wanted = [(field, at) for field, at in self.table.columns.items() if self.layout.wants(field)]
-        self.names = self.table.header or tuple(str(at + 1) for at in range(self.table.width))
-        self.label_columns = {name: self.names.index(name) for name in label_columns(self.names, self.layout)}
-        if (at := self.table.columns.get("text")) is not None:
-            texts = [str(cells[at] or "") for cells in self.sample if at < len(cells)]
-            self.source.repairs = infer_repairs(texts, labelled_copy=bool(prediction_columns(self.table.header)))
+        table, layout = self.table, self.source.layout
+        self.layout, self.names = (
+            layout,
+            (table.header or tuple(str(at + 1) for at in range(table.width))) + table.paths,
+        )
+        text_at = table.columns.get("text")
+        if text_at is not None:
+            texts = self._sampled(text_at)
+            self.source.repairs = infer_repairs(texts, labelled_copy=bool(prediction_columns(table.header)))
+        self.build = RecordBuilder(
+            self.source,
+            table.columns,
+            {name: self.names.index(name) for name in label_columns(self.names, layout)},
+            plain_newlines=True,
+            has_tokens=text_at is not None and holds_tokens(self.names[text_at], layout),
+        )
+        # Only a row whose text is blank, or is the heading, needs a closer look.
+        self.key_at = min(text_at or 0, table.width - 1)
+        self.suspect_keys = {None, "", *table.header[self.key_at : self.key_at + 1]}
+        texts_at = (at for field, at in table.columns.items() if field in ("text", "long_text"))
+        self.html = list(texts_at) if is_mastodon_table(table.header) else []
+        self.rounded = [field for field in ("id", "reply_to") if self._has_rounded_ids(field)]
 
     def rows(self) -> Rows:
         """Yield the records and the broken lines below the header."""
-        if conflict := label_conflict(self.table.header, self.layout):
+        header = self.table.header + self.table.paths
+        if conflict := label_conflict(header, self.layout):
             yield BrokenLine(self.table.skipped_lines, conflict)
             return
-        for warning in column_warnings(self.table.header, self.layout):
+        for warning in column_warnings(header, self.layout):
             self.source.warn_once(warning)
         if self.table.ignored and self.layout.wants("label") and "label" not in self.table.columns:
             self.source.warn_once(
                 f"it has no header, and column {self.table.ignored[0] + 1} looks like ids, names or dates, so it is "
                 "not read as the label. --column FIELD=NUMBER (in a recipe, columns) says what each column holds"
             )
-        endings: list[int] = []
+        parent_at = self.table.columns.get("parent")
         for line, cells in self.lines:
-            row = self.row(line, cells)
-            if isinstance(row, Record):
-                if len(endings) < IDS_CHECKED_FOR_ROUNDING and (long_id := _LONG_ID.fullmatch(row.id or "")):
-                    endings.append(int(long_id[1]))
-                    if endings == [0] * IDS_CHECKED_FOR_ROUNDING:
-                        warn(
-                            f"{self.source.path}, line {line}: ids such as {row.id} look rounded by a spreadsheet, "
-                            "and will not match the real ones. Export that column as text."
-                        )
-                if row.parent:
-                    yield row.parent
-                    row.parent = None
-            if row:
+            if row := self.row(line, cells):
+                if parent_at is not None and isinstance(row, Record) and isinstance(cells, list):
+                    yield Record(line, row.reply_to, self.source.repair(str(cells[parent_at])).strip())
                 yield row
 
     def row(self, line: int, cells: Cells | BrokenLine) -> Record | BrokenLine | None:
         """Return the record in one row, or None for a title, the header or a blank row."""
-        if line <= self.table.skipped_lines:
+        table = self.table
+        if line <= table.skipped_lines:
             return None
         if isinstance(cells, BrokenLine):
             return cells
-        is_blank = all(cell is None or not str(cell).strip() for cell in cells)
-        if is_blank or tuple(cells) == self.table.header:  # files that were concatenated repeat their header
-            return None
-        columns = self.table.columns
-        values = {field: normalize_newlines(cells[at]) for field, at in self.wanted}
-        if self.layout.verbatim and "text" in values:
-            values["text"] = cells[columns["text"]]
-        if self.layout.task and values.get("label", "") is None:  # a workbook's empty cell
-            values["label"] = ""
-        if self.label_columns:
-            cells = [*cells, *[""] * (self.table.width - len(cells))]
-            label_cells = {name: cells[at] for name, at in self.label_columns.items()}
-            values["label"] = combine_label_cells(label_cells, self.layout)
-        row = build_record(line, values, self.source)
+        key = cells[self.key_at] if self.key_at < len(cells) else None
+        if key in self.suspect_keys or str(key).isspace():
+            is_blank = all(cell is None or not str(cell).strip() for cell in cells)
+            if is_blank or tuple(cells) == table.header:  # files that were concatenated repeat their header
+                return None
+        values = cells
+        if len(cells) != table.width or None in cells:  # an empty cell may be a label, unlike a missing value
+            values = ["" if cell is None else cell for cell in cells[: table.width]] + [""] * (table.width - len(cells))
+        try:
+            row = self.build(line, self._decoded(values) if table.paths or self.html else values)
+        except Unreadable as error:
+            return BrokenLine(line, str(error))
         if self.layout.keeps_cells and isinstance(row, Record):
             row.cells = dict(zip(self.names, cells, strict=False))
-        if "parent" in columns and isinstance(row, Record):
-            row.parent = Record(line, row.reply_to, self.source.repair(str(cells[columns["parent"]])).strip())
+        for field in self.rounded:
+            if _is_rounded(cell := getattr(row, field, None) or ""):
+                return BrokenLine(line, rounded_id_reason(cell, field))
         return row
+
+    def _decoded(self, cells: Cells) -> Cells:
+        """Return the cells with their HTML as text, followed by the values that the user's paths find in them."""
+        named = dict(zip(self.names, cells, strict=False))
+        cells = [*cells, *(lookup(named, self.layout.paths[name]) for name in self.table.paths)]
+        if (text_at := self.table.columns.get("text")) is not None and cells[text_at] is MISSING:
+            raise Unreadable(f"there is no JSON with the text at {self.names[text_at]}")
+        for at in self.html:
+            cells[at] = html_to_text(str(cells[at]))
+        return [None if cell is MISSING else cell for cell in cells]
+
+    def _sampled(self, at: int) -> list[str]:
+        return [str(cells[at] or "") for cells in self.sample if at < len(cells)]
+
+    def _has_rounded_ids(self, field: str) -> bool:
+        if field not in self.build.columns:
+            return False
+        ids = {cell for cell in map(str.strip, self._sampled(self.build.columns[field])) if _LONG_ID.fullmatch(cell)}
+        return sum(map(_is_rounded, ids)) >= max(MIN_ROUNDED_IDS, len(ids) / 2)
+
+
+def _is_rounded(cell: str) -> bool:
+    return bool(_LONG_ID.fullmatch(cell)) and not int(cell[SPREADSHEET_DIGITS:])

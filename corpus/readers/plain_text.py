@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from .fields import builder_for
 from .heuristics.repairs import SAMPLE_TEXTS, infer_repairs
-from .record import BrokenLine, Rows, build_record
+from .record import BrokenLine, Rows
 from .source import Source, normalize_newlines
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)(?: ?,(?=\s))?")
@@ -22,7 +23,7 @@ def is_id_list(source: Source) -> bool:
 
 def read_plain_text(source: Source) -> Rows:
     source.repairs = infer_repairs([line.strip() for line in source.head[:SAMPLE_TEXTS]])
-    return _read_lines(source, lambda line: {"text": line})
+    return _read_lines(source, lambda line: {"text": line}, "text")
 
 
 def is_fasttext(source: Source) -> bool:
@@ -30,11 +31,10 @@ def is_fasttext(source: Source) -> bool:
 
 
 def read_fasttext(source: Source) -> Rows:
-    def fields(line: str) -> dict[str, Any]:
-        values = {"text": _FASTTEXT_LABEL.sub("", line), "label": list(dict.fromkeys(_FASTTEXT_LABEL.findall(line)))}
-        return {field: value for field, value in values.items() if source.layout.wants(field)}
+    def values(line: str) -> dict[str, Any]:
+        return {"text": _FASTTEXT_LABEL.sub("", line), "label": list(dict.fromkeys(_FASTTEXT_LABEL.findall(line)))}
 
-    return _read_lines(source, fields)
+    return _read_lines(source, values, "text", "label")
 
 
 def is_story(source: Source) -> bool:
@@ -43,14 +43,15 @@ def is_story(source: Source) -> bool:
 
 def read_story(source: Source) -> Rows:
     """Read one article, with the highlights that follow it as its summary."""
-    article, *highlights = re.split(r"^@highlight[ \t]*$", source.text(), flags=re.MULTILINE)
-    summary = [highlight.strip() for highlight in highlights]
-    yield build_record(1, {"id": source.path.name.partition(".story")[0], "text": article, "summary": summary}, source)
+    article, *highlights = re.split(r"^@highlight[ \t]*$", normalize_newlines(source.text()), flags=re.MULTILINE)
+    values = {"id": source.path.name.partition(".story")[0], "text": article, "summary": [*map(str.strip, highlights)]}
+    yield builder_for(source, *values)(1, values)
 
 
-def _read_lines(source: Source, fields: Callable[[str], dict[str, Any]]) -> Rows:
+def _read_lines(source: Source, values: Callable[[str], dict[str, Any]], *fields: str) -> Rows:
+    build = builder_for(source, *fields)
     for number, line in enumerate(source.lines(), 1):
         if reason := source.decoding_error(line):
             yield BrokenLine(number, reason)
         elif line.strip():
-            yield build_record(number, fields(normalize_newlines(line)), source)
+            yield build(number, values(normalize_newlines(line)))

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -48,8 +48,8 @@ class Source:
         self.sample = self._rest.read(SAMPLE_BYTES)
         self.file = path  # for a member, the archive that holds it
         self.repairs: Repairs = {}  # those that a reader has inferred from the sample
-        # Opens the files with a matching name in the same folder, on disk or in the archive.
-        self.siblings: Callable[[re.Pattern[str]], Iterable[Source]] = lambda name: ()
+        # Opens the file of that name in the same folder, on disk or in a zip, if there is one.
+        self.sibling: Callable[[str], Iterable[Source]] = lambda name: ()
 
     @property
     def suffixes(self) -> set[str]:
@@ -112,21 +112,21 @@ class Source:
         """Yield each line with its own ending. Undecodable bytes are kept, for `decoding_error` to find."""
         text = io.TextIOWrapper(self.binary(), self.encoding, self._error_handler, guess_newline(self.start))
         with self._decoding():
-            for number, line in enumerate(iter(lambda: text.readline(limits.RECORD_SIZE + 1), ""), 1):
+            for number, line in enumerate(iter(partial(text.readline, limits.RECORD_SIZE + 1), ""), 1):
                 if len(line) > limits.RECORD_SIZE:
                     raise self.refusal(number, f"{limits.TOO_LONG}. Save one record on each line")
                 yield line
 
     def text(self) -> str:
-        """Return the whole content, which counts as one record for the size limit."""
-        text = ""
+        """Return the whole content, with its own line endings. It counts as one record for the size limit."""
+        lines, size = [], 0
         for number, line in enumerate(self.lines(), 1):
-            text += line
+            lines.append(line)
             if reason := self.decoding_error(line):
                 raise self.refusal(number, reason)
-            if len(text) > limits.RECORD_SIZE:
+            if (size := size + len(line)) > limits.RECORD_SIZE:
                 raise self.refusal(number, limits.TOO_LONG)
-        return normalize_newlines(text)
+        return "".join(lines)
 
     def repair(self, text: str) -> str:
         """Undo what an export did to a text, unless the user has turned that off."""
@@ -134,8 +134,11 @@ class Source:
 
     def decoding_error(self, text: str) -> str | None:
         """Return the reason to give if the text has bytes that could not be decoded."""
-        if not text.isascii() and _UNDECODED_BYTE.search(text):
-            return f"it is not valid {self.encoding.removesuffix('-sig')}. Name the encoding with {ENCODING_OPTION}"
+        try:
+            text.encode()  # this is quicker than the search
+        except UnicodeEncodeError:
+            if _UNDECODED_BYTE.search(text):
+                return f"it is not valid {self.encoding.removesuffix('-sig')}. Name the encoding with {ENCODING_OPTION}"
         return None
 
     def warn_once(self, message: str) -> None:
@@ -167,6 +170,5 @@ class Source:
             ) from error
 
 
-def normalize_newlines(value: Any) -> Any:
-    """Return a string with plain newlines, and any other value as it is."""
-    return re.sub(r"\r\n?", "\n", value) if type(value) is str and "\r" in value else value
+def normalize_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

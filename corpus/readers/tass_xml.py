@@ -8,7 +8,8 @@ from xml.parsers.expat import ErrorString
 
 from ...core.errors import UserError
 from . import limits
-from .record import BrokenLine, Record, Rows, build_record
+from .fields import RecordBuilder, builder_for
+from .record import BrokenLine, Record, Rows
 from .source import Source
 
 # One of the official files has a bare ampersand. Inside CDATA it is legal and must stay as it is.
@@ -22,7 +23,7 @@ _TAGS = {"id": "tweetid", "language": "lang", "author": "user", "date": "date"}
 def read_tass_xml(source: Source) -> Rows:
     parser: Any = XMLPullParser(("start", "end"))
     ancestors: list[Element] = []
-    size, tweets, last = 0, 0, None
+    size, tweets, last, build = 0, 0, None, builder_for(source, "text", "label", *_TAGS)
     try:
         for number, line in enumerate(_escaped_lines(source), 1):
             # Nothing may precede the XML declaration, not even a blank line.
@@ -35,7 +36,7 @@ def read_tass_xml(source: Source) -> Rows:
                     if len(ancestors) > limits.NESTING:
                         raise source.refusal(number, limits.TOO_DEEP)
                 elif ancestors.pop().tag == "tweet":
-                    yield _tweet(source, number, last)
+                    yield _tweet(build, number, last)
                     size, tweets = 0, tweets + 1
                     if ancestors:
                         ancestors[-1].remove(last)
@@ -57,7 +58,7 @@ def _escaped_lines(source: Source) -> Iterator[str]:
         carried = _CDATA if text.rfind(_CDATA) > text.rfind("]]>") else ""
 
 
-def _tweet(source: Source, line: int, tweet: Element) -> Record | BrokenLine:
+def _tweet(build: RecordBuilder, line: int, tweet: Element) -> Record | BrokenLine:
     values = {field: tweet.findtext(tag) for field, tag in _TAGS.items()}
     if (content := tweet.find("content")) is not None:
         # The general corpus also gives a polarity for each entity; the tweet's own has no <entity>.
@@ -69,7 +70,7 @@ def _tweet(source: Source, line: int, tweet: Element) -> Record | BrokenLine:
         values |= {"id": tweet.get("id"), "text": "".join(tweet.itertext()), "label": "|".join(sorted(polarities))}
     else:
         return BrokenLine(line, "the <tweet> that ends here has no <content>")
-    row = build_record(line, {field: value for field, value in values.items() if source.layout.wants(field)}, source)
-    if source.layout.keeps_cells and isinstance(row, Record):
+    row = build(line, values)
+    if build.layout.keeps_cells and isinstance(row, Record):
         row.cells = {child.tag: "".join(child.itertext()).strip() for child in tweet}
     return row

@@ -16,13 +16,14 @@ from typing import IO, Any, Literal, TypedDict, get_args
 from ...core.errors import UserError, did_you_mean, listed
 from ...core.files import visible_files
 from ...core.outputs import Output, is_marked
-from ...corpus.readers.layout import COLUMN_ALIASES, FileLayout, validate_encoding
+from ...corpus.readers.layout import COLUMN_ALIASES, FileLayout, parse_label_names, validate_encoding
 from ..store.store import Store, artifact_at
 
 PathLike = str | os.PathLike[str]
 Files = PathLike | Iterable[PathLike]
 PathOrStream = Path | IO[Any]
 Columns = Mapping[str, str | int | Sequence[str] | None]
+LabelNames = str | Sequence[str] | Mapping[Any, str]
 Language = Literal["es", "en"]
 
 FIELDS = tuple(COLUMN_ALIASES)
@@ -42,6 +43,10 @@ class ReaderOptions(TypedDict, total=False):
     encoding: str | None
     quotes: bool | None
     repair: bool
+    documents: bool | None
+    label_names: LabelNames | None
+    decimal: str | None
+    day_first: bool | None
 
 
 class Assignments(tuple[str, ...]):
@@ -78,6 +83,10 @@ def make_layout(
     encoding: str | None = None,
     quotes: bool | None = None,
     repair: bool = True,
+    documents: bool | None = None,
+    label_names: LabelNames | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
     **unknown: object,
 ) -> FileLayout:
     """Check the reader options, and return them in the form that the readers take."""
@@ -94,7 +103,22 @@ def make_layout(
         encoding = validate_encoding(str(encoding)) if encoding else None
     except ValueError as error:
         raise UserError(f"--encoding: {error}.") from None
-    return FileLayout(named, None if sheet is None else str(sheet), encoding=encoding, quotes=quotes, repair=repair)
+    try:
+        names = parse_label_names(label_names or [])
+    except ValueError as error:
+        raise UserError(f"label_names: {error}.") from None
+    require_choice("decimal", decimal, (".", ","))
+    return FileLayout(
+        named,
+        None if sheet is None else str(sheet),
+        encoding=encoding,
+        quotes=quotes,
+        repair=repair,
+        documents=documents,
+        day_first=day_first,
+        decimal=decimal,
+        label_names=names,
+    )
 
 
 def as_path(value: PathLike, name: str) -> Path:

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, TextIO, Unpack, overload
 
@@ -13,11 +13,12 @@ from ...core.files import is_replaceable
 from ...core.markup import json_line
 from ...core.outputs import Output, write_lines
 from ...core.progress import warn
-from ...corpus.gold import GoldReader
+from ...corpus.preview import preview
 from ...corpus.readers.record import BrokenLine, Record, texts_of
-from ...corpus.streams import Numbering, read_batches, standard_input
+from ...corpus.streams import read_batches, standard_input
 from ...labelling.journal import open_journal
 from ...labelling.predictor import FilePredictor, reporting_truncation
+from ...tasks import TASKS
 from .arguments import (
     LANGUAGES,
     Files,
@@ -36,7 +37,6 @@ from .models import ModelLike, Prediction, Summary, as_prediction, model_files, 
 
 DOCUMENTS_PER_BATCH = 128
 PEEKED_RECORDS = 10
-PEEKED_FIELDS = ("id", "text", "label", "reply_to", "summary")
 Format = Literal["jsonl", "tsv", "csv", "xlsx"]
 # The suffixes that each format may have. The shared tasks name their TSV files .csv too.
 SUFFIXES = {"xlsx": ["xlsx"], "csv": ["csv", "tsv"], "tsv": ["tsv", "csv"], "jsonl": ["jsonl"]}
@@ -171,26 +171,24 @@ def summarize(
 
 
 def peek(
-    files: Files, *, gold: Files | None = None, everything: bool = False, **reader: Unpack[ReaderOptions]
+    files: Files,
+    *,
+    gold: Files | None = None,
+    task: str | None = None,
+    everything: bool = False,
+    **reader: Unpack[ReaderOptions],
 ) -> Iterator[dict[str, Any]]:
     """Yield the fields of the first records of each file, or of all. A broken line raises `UserError` at the end."""
-    paths, labels, broken = as_paths(files), GoldReader(as_paths(gold, optional=True), make_layout(**reader)), 0
+    require_choice("task", task, TASKS)
+    layout, broken = replace(make_layout(**reader), task=task), 0
 
-    def records(path: Path) -> Iterator[Record]:
+    def report(row: BrokenLine) -> None:
         nonlocal broken
-        for row in labels.rows(path):
-            if isinstance(row, BrokenLine):
-                broken += 1
-                warn(f"{row.place}: {row.reason}.")
-            else:
-                yield row
+        broken += 1
+        warn(f"{row.place}: {row.reason}.")
 
-    numbered = Numbering(paths)
-    for path in paths:
-        for record in islice(numbered(path, records(path)), None if everything else PEEKED_RECORDS):
-            yield {name: value for name in PEEKED_FIELDS if (value := getattr(record, name)) is not None}
-    if everything:
-        labels.require_used()
+    limit = None if everything else PEEKED_RECORDS
+    yield from preview(as_paths(files), as_paths(gold, optional=True), layout, limit, report)
     if broken:
         raise UserError(f"Lines that could not be read: {broken}. A corpus skips a few; a dataset refuses any.")
 

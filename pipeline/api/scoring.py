@@ -123,7 +123,7 @@ def _layout_for(model: ModelHandle, layout: FileLayout) -> FileLayout:
 
 def _read_with_gold(paths: list[Path], gold: list[Path], layout: FileLayout) -> list[Record]:
     reader = GoldReader(gold, layout)
-    records = [record for path in paths for record in reader.texts(path)]
+    records = reader.all_texts(paths)
     reader.require_used()
     if not records:
         raise UserError(f"{paths[0]} holds no records.")
@@ -133,7 +133,7 @@ def _read_with_gold(paths: list[Path], gold: list[Path], layout: FileLayout) -> 
 
 
 def _score_classifier(model: ModelHandle, records: list[Record]) -> dict[str, Any]:
-    from ...corpus.labels import parse_labels
+    from ...corpus.labels import merge_annotators, parse_labels
     from ...corpus.labels.checks import require_known_labels
 
     if all(record.label is None for record in records):
@@ -141,6 +141,7 @@ def _score_classifier(model: ModelHandle, records: list[Record]) -> dict[str, An
     classifier = model.classifier
     task = classifier.task
     parse_labels(task.name, records, task)
+    records = merge_annotators(task.name, records)
     # In a single-label file a missing label is a mistake. Elsewhere, as with tied votes, it marks an unjudged text.
     unlabelled = [record for record in records if record.label is None]
     mistakes = [record for record in unlabelled if task.name == SINGLE_LABEL and not record.votes]

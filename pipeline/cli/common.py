@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any, Literal, TextIO
 
 from typer import Argument, Option
 
@@ -34,7 +34,8 @@ def _reader_options(
         Option(
             "--column",
             metavar="FIELD=NAME",
-            help="The column that holds a field, as in text=opinion. An empty NAME ignores the field. Repeatable.",
+            help="The column or path that holds a field, as in text=opinion or text=record.text. "
+            "An empty NAME ignores the field. Repeatable.",
             rich_help_panel=_PANEL,
         ),
     ] = None,
@@ -57,6 +58,30 @@ def _reader_options(
     repair: Annotated[
         bool, Option(help="Repair mojibake and escapes, such as QuÃ© or <U+2764>.", rich_help_panel=_PANEL)
     ] = True,
+    documents: Annotated[
+        bool | None,
+        Option(help="Whether a .txt or .md file is one text, not one a line. Default: detect.", rich_help_panel=_PANEL),
+    ] = None,
+    label_names: Annotated[
+        str | None,
+        Option(
+            metavar="A,B,…",
+            help="The names of numbered labels or tags, in order from 0, or as 1=A,5=B.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        Option(help="The decimal mark, which settles a rating such as 1,234. Default: detect.", rich_help_panel=_PANEL),
+    ] = None,
+    day_first: Annotated[
+        bool | None,
+        Option(
+            "--day-first/--month-first",
+            help="The order of a date such as 03/04/2020. Default: detect.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
 ) -> ReaderOptions:
     named: dict[str, list[str]] = {}
     for column in columns or []:
@@ -64,7 +89,17 @@ def _reader_options(
         if not equals or field not in FIELDS:
             raise UserError(f"--column {column}: write it as FIELD=NAME. {did_you_mean(field, FIELDS)}")
         named.setdefault(field, []).append(name)
-    return {"columns": named, "sheet": sheet, "encoding": encoding, "quotes": quotes, "repair": repair}
+    return ReaderOptions(
+        columns=named,
+        sheet=sheet,
+        encoding=encoding,
+        quotes=quotes,
+        repair=repair,
+        documents=documents,
+        label_names=label_names,
+        decimal=decimal,
+        day_first=day_first,
+    )
 
 
 def with_reader_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -87,7 +122,7 @@ def with_reader_options(command: Callable[..., None]) -> Callable[..., None]:
 def standard_output(inputs: Iterable[PathOrStream] = ()) -> TextIO:
     """Return standard output, unless it is closed or the shell has redirected it to one of `inputs`."""
     if sys.stdout is None:
-        raise UserError("Standard output is closed. Name a file with -o.")
+        raise UserError("Standard output is closed. Redirect it, or name a file with -o if the command takes one.")
     require_not_an_input(sys.stdout, "Standard output", inputs)
     return sys.stdout
 
@@ -97,8 +132,9 @@ def print_json(value: Any) -> None:
 
 
 def print_json_lines(values: Iterable[Any]) -> None:
+    output = standard_output()
     for value in values:
-        print(json_line(value))
+        print(json_line(value), file=output)
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ...tasks import TaskName
 from ..api import predicting, scoring
 from ..api.arguments import Language, ReaderOptions
 from .common import (
@@ -38,12 +39,15 @@ LanguageOption = Annotated[Language, Option(help="The language for lead. A train
 def peek(
     files: FilesArgument,
     gold: GoldOption = None,
+    task: Annotated[
+        TaskName | None, Option(help="Show the labels as a dataset of this task has them. This reads each file whole.")
+    ] = None,
     everything: Annotated[bool, Option("--all", help="Show every record, not the first ten of each file.")] = False,
     *,
     reader: ReaderOptions,
 ) -> None:
     """Show the records that are read from files, as JSON lines."""
-    print_json_lines(predicting.peek(files, gold=gold, everything=everything, **reader))
+    print_json_lines(predicting.peek(files, gold=gold, task=task, everything=everything, **reader))
 
 
 @with_reader_options

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from ...core.errors import UserError, did_you_mean
 from ...core.settings import Files, Input, Names, Seed, Settings, StageSettings, with_defaults
 from ...corpus.readers.archives import data_files
+from ...corpus.readers.documents import annotations_of
 from ..hub import PREFIX
 from ..kinds import KINDS
 from ..store.store import NAME
@@ -129,7 +130,8 @@ class Recipe:
         # pathlib's glob takes neither absolute patterns nor a folder whose own name holds brackets.
         matches = glob.iglob(str(Path(pattern).expanduser()), root_dir=self.folder, recursive=True)  # noqa: PTH207
         paths = map(self.path, [pattern] if self.path(pattern).exists() else sorted(matches))
-        if files := list(dict.fromkeys(file for path in paths for file in data_files(path))):
+        found = (file for path in paths for file in data_files(path))
+        if files := list(dict.fromkeys(each for file in found for each in (file, *annotations_of(file)))):
             return files
         raise self.error(stage, key, f"no file matches {pattern}. Paths are relative to {self.folder}.")
 

@@ -129,16 +129,36 @@ def test_parts_of_speech_stay_bare(read):
     [words] = read("#sí #\nyo O\ngran ADJ\nbuen ADJ\n? ?\n", "a.txt", task="tagging")
     assert [word["tag"] for word in words] == ["#", "O", "ADJ", "ADJ", "?"]
     row = "{}\t{}\t_\t{}\t_\t_\t0\troot\t_\t_\n".format
-    [words] = read(
-        "# text = del\n" + row("1-2", "del", "_") + row(1, "de", "ADP") + row(2, "el", "DET"), "b", task="tagging"
-    )
-    assert ([word["tag"] for word in words], read.rows["text"]) == (["ADP", "DET"], ["de el"])
+    contraction = row("1-2", "del", "_") + row(1, "de", "ADP") + row(2, "el", "DET")
+    [words] = read(f"# text = del mar\n{contraction}" + row(3, "mar", "NOUN"), "b", task="tagging")
+    assert ([word["tag"] for word in words], read.rows["text"]) == (["ADP", "NOUN"], ["del mar"])
 
 
 def test_the_integers_of_a_file_show_whether_a_separator_groups_thousands(read):
     assert read(table(["800", "990", '"1,000"', '"1,390"']), task="regression") == [800, 990, 1000, 1390]
     assert read(table(["1", '"1,333"', "5"]), task="regression") == [1, 1.333, 5]
     assert read(table(["800", "1.125", "2.5"]), task="regression") == [800, 1.125, 2.5]
+
+
+def test_a_known_decimal_mark_settles_a_number(read):
+    assert read(table(['"1,000"', '"1,390"']), task="regression", decimal=".") == [1000, 1390]
+    assert read(table(['"1,000"', '"1,390"']), task="regression", decimal=",") == [1, 1.39]
+    assert read(lines([500, 1.125]), task="regression") == read(table(["500.0", "1.125"]), task="regression")
+    assert read.rows["label"] == [500, 1.125]
+    assert read(table(["800.5", '"1,200"']), task="regression") == [800.5, 1200]
+
+
+def test_a_text_that_merely_starts_like_a_total_is_an_example(read):
+    assert read(table([1, 5]) + "total,2\nTotal que no voy,3\n", task="regression") == [1, 5, 2, 3]
+
+
+def test_a_file_for_each_annotator_gives_one_row_and_their_agreement(read, tmp_path):
+    (tmp_path / "users").mkdir()
+    for name, kind in {"a": "PER", "b": "PER", "c": "LOC"}.items():
+        (tmp_path / "users" / name).write_text(with_spans([7, 10, kind]))
+    [words] = read(None, "users", task="tagging")
+    assert {word["tag"] for word in words} == {"O", "B-PER"}
+    assert read.metrics["train"]["all"]["agreement"]["pairwise"] == pytest.approx(100 / 3, abs=1e-3)
 
 
 def with_spans(*spans, text="😂😂 hoy Eva viaja a Cali"):
@@ -163,6 +183,18 @@ TAGS, VALUES = {"task": "tagging"}, {"task": "regression"}
         (table([1, 2, 3]) + "Total,6\n", VALUES, "line 5: 6 is not the value of a text"),
         (table(["a", "a;b"]) + ",2\n", MULTI, "no row labelled '2' has a text"),
         (table(["positivo", "positivo;b", "positivo."]), MULTI, "mistyped 'positivo'"),
+        (table([1, 2]) + "Total marzo,3\notro,1\n", VALUES, "line 4: 3 is not the value of a text"),
+        (table([1, 2, 3, 2, 1]) + "5 respuestas,9\n", VALUES, "line 7: 9 is not the value of a text"),
+        (table([0, 1, 1]) + "TOTAL:,2\n", {}, "line 5: 2 is not the value of a text"),
+        (table(['"1,000"', '"1,390"']), VALUES, "line 2: '1,000' may have thousands.*--decimal"),
+        (table(["0.5", '"1,234"']), VALUES, "line 3: '1,234' may have thousands"),
+        (table(['"0,5"', '"1,234.5"', '"1,234"']), VALUES, "line 4: '1,234' may have thousands"),
+        (table(["0.5", "40%"]), VALUES, "line 3: 40% is a percentage"),
+        (table([*range(18, 40)] * 3), {}, "look like scores or ids.*label_names"),
+        (table([*range(0, 100, 5)] * 3), {}, "look like scores or ids"),
+        ("text,id,label\nuno,1,a\nuno,1,b\n", MULTI, "line 3: id 1 is labelled.*annotator=NAME"),
+        (table(["P,P", "N,N"], "ana,luis"), {"annotators": ["ana", "luis", "eva"]}, "No file has the column eva"),
+        (table(["P,P", "N,N"], "ana,luís 2"), {"annotators": ["ana", "luis"]}, "no column luis, but it has luís 2"),
         (table([5, 40, '"1,200"']), VALUES, "line 4: '1,200' may have thousands or decimals"),
         (table(range(1600000000, 1600000060)), VALUES, "Subtract a constant"),
         (table([1, 1e200]), VALUES, "line 3.*past the limit"),
@@ -177,7 +209,7 @@ TAGS, VALUES = {"task": "tagging"}, {"task": "regression"}
             for settings in (MULTI, VALUES, TAGS)
         ),
     ],
-    ids=range(18),
+    ids=range(30),
 )
 def test_labels_that_would_train_a_wrong_model_are_refused(read, content, settings, cause):
     with pytest.raises(UserError, match=cause):

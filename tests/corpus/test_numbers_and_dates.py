@@ -3,7 +3,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from tuitbert.core.errors import UserError
-from tuitbert.corpus.dates import parse_date, parse_timestamp
+from tuitbert.corpus.dates import id_date, parse_date, parse_timestamp
 from tuitbert.corpus.numbers import infer_thousands_separators, parse_number
 from tuitbert.corpus.readers import Record
 
@@ -36,6 +36,8 @@ def test_other_numbers_show_whether_a_mark_separates_thousands():
         "2020/03/04 11:00+01:00",
         "2020-03-04 10:00",
         "1583316000000",
+        "1583316000000000",
+        "1583316000.0",
         "Wed Mar 04 10:00:00 +0000 2020",
     ],
 )
@@ -47,3 +49,20 @@ def test_the_order_of_day_and_month_applies_only_where_it_is_in_doubt():
     assert [parse_date("03/04/2020", month_first).month for month_first in (False, True)] == [4, 3]
     assert parse_date("2020-03-04 10 AM") == parse_date("4 mar 2020", month_first=True) == date(2020, 3, 4)
     assert parse_timestamp("03/04/2020") is parse_date("31/02/2020") is None
+
+
+def test_a_date_is_found_beside_a_time_and_never_takes_its_year_from_one():
+    spellings = [
+        "Wed Mar 04 10:00:00 CET 2020",
+        "March 4th, 2020",
+        "10:00 04/03/2020",
+        "04MAR2020:10:00",
+        "202003041000",
+    ]
+    assert set(map(parse_date, spellings)) == {date(2020, 3, 4)}
+    assert parse_date("4 mar 10:30") is None
+
+
+def test_only_an_id_that_can_be_a_tweets_gives_a_date():
+    ids = ["1193197616206667776", "1193197616206667", "7193197616206667776", "0" * 18]
+    assert list(map(id_date, ids)) == [date(2019, 11, 9), None, None, None]

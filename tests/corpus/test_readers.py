@@ -193,9 +193,13 @@ def test_a_quoted_tsv_may_hold_what_looks_like_its_rows(tmp_path):
         read(tmp_path, "b.tsv", table(rows[:1], delimiter="\t"))
 
 
-def test_ids_that_lost_their_last_digits_are_pointed_out(tmp_path, capsys):
-    read(tmp_path, "a.csv", table([(f"76821387627816{digit}000", "hola", "P") for digit in range(4)]))
-    assert capsys.readouterr().err.count("look rounded by a spreadsheet") == 1
+def test_ids_that_lost_their_last_digits_are_refused(tmp_path):
+    rounded = [(f"76821387627816{digit}000", "hola", "P") for digit in range(4)]
+    with pytest.raises(UserError, match="line 2: the id 768213876278160000 was rounded.*--column id="):
+        read(tmp_path, "a.csv", table(rounded))
+    assert len(read(tmp_path, "a.csv", table(rounded), named={"id": []})) == 4
+    by_chance = rounded + [(f"76821387627816500{digit}", "hola", "P") for digit in range(1, 9)]
+    assert read(tmp_path, "b.csv", table(by_chance)) == by_chance
 
 
 @pytest.mark.parametrize(
@@ -263,6 +267,7 @@ def test_half_an_emoji_does_not_stop_a_dump(tmp_path):
         ("a.csv", "id,text,label\n1,uno, dos,P\n", "line 2: found 4 columns"),
         ("a.csv", 'id,text,label\n1,"abierta,P\n2,otra,N\n', "line 2: a quotation mark"),
         ("a.csv", "id,text\n7.68214E+17,hola\n", "line 2: the id 7.68214E.17 was rounded"),
+        ("a.csv", "id,text\n768213876278165504.0,hola\n", "was rounded"),
         ("a.csv", "text,sentimiento,categoría\nhola,P,ocio\n", "could be in any of sentimiento, categoría"),
         ("a.csv", "uno,dos\n1,2\n", "no column of text"),
         ("a.csv", "id,text\n1,Ávila ñandú\n".encode() + b"2,\xff\n", "line 3: it is not valid utf-8"),

@@ -125,9 +125,10 @@ def test_duplicates_go_and_replies_find_their_parents_across_files(tmp_path):
     assert (metrics["read"], metrics["empty"], metrics["duplicates"], metrics["pairs"]) == (13, 1, 2, 5)
 
 
-def test_dev_and_test_tweets_stay_out_even_as_parents(tmp_path):
-    labelled = build_dataset(tmp_path / "labelled", dev="id,text,label\n1,Por id,P\n", test="text\nPor el texto.\n")
-    rows = [("1", "editado"), ("2", "@ana por el TEXTO"), ("3", "respuesta", "2"), ("4", "texto 1")]
+def test_dev_and_test_tweets_stay_out_even_as_parents_but_not_by_row_number(tmp_path):
+    dev = "id,text,label\n768213876278165504,Por id,P\n4,Por fila,P\n"
+    labelled = build_dataset(tmp_path / "labelled", dev=dev, test="text\nPor el texto.\n")
+    rows = [("768213876278165504", "editado"), ("2", "@ana por el TEXTO"), ("3", "respuesta", "2"), ("4", "texto 1")]
     kept, metrics = build_corpus(tmp_path / "corpus", rows, exclude=[str(labelled)])
     assert list(kept) == ["3", "4"]
     assert (kept["3"]["parent"], metrics["excluded"]) == (None, 2)
@@ -183,10 +184,23 @@ def test_a_date_range_reads_the_stated_day_or_the_id(tmp_path):
         {"id": "2", "text": "b", "date": "2019-11-11T00:00:00Z"},
         {"id": "3", "text": "c", "created_at": 1573257600000},
         {"id": "1193197616206667776", "text": "d", "fecha": "09/11/2019"},
-        {"id": "5", "text": "e", "fecha": "09/11/2019"},
+        {"id": "5", "text": "e", "fecha": "10/11/2019"},
+        {"id": "1193197616206667777", "text": "f"},
+        {"id": "119319761620666", "text": "g"},
+        {"id": "1193197616206667778", "text": "h", "fecha": "ayer"},
     ]
-    kept, metrics = build_corpus(tmp_path, rows, since="2019-11-09", until="2019-11-10")
-    assert ([tweet["text"] for tweet in kept.values()], metrics["other_dates"], metrics["undated"]) == ([*"acd"], 1, 1)
+    kept, metrics = build_corpus(tmp_path, rows, since="2019-11-09", until="2019-11-10", max_broken=0.2)
+    assert [tweet["text"] for tweet in kept.values()] == [*"acdef"]
+    assert (metrics["other_dates"], metrics["undated"], metrics["broken_lines"]) == (1, 1, 1)
+
+
+def test_a_corpus_never_guesses_the_order_of_a_date_nor_its_column(tmp_path):
+    rows = [{"id": "1", "text": "a", "fecha": "09/11/2019"}, {"id": "2", "text": "b", "fecha": "11/09/2019"}]
+    with pytest.raises(UserError, match=r"line 1: nothing shows the order.*day_first"):
+        build_corpus(tmp_path / "unsaid", rows, since="2019-11-01")
+    assert list(build_corpus(tmp_path / "said", rows, since="2019-11-01", day_first=False)[0]) == ["2"]
+    with pytest.raises(UserError, match="No file has the column fcha"):
+        build_corpus(tmp_path / "mistyped", rows, since="2019-11-01", columns={"date": "fcha"})
 
 
 def test_caps_and_samples_follow_the_seed_and_no_author_is_stored(tmp_path):

@@ -84,7 +84,7 @@ def test_twint_lists_users_where_others_give_the_parent(tmp_path):
     assert read(tmp_path / "twint.csv")[0] == ("2", "Sí", None)
     tweets = read_records(tmp_path / "twint.csv", FileLayout().only("text", "language", "retweet"))
     settings = CorpusSettings(files=["twint.csv"])
-    assert [drop_reason(tweet, settings) for tweet in tweets] == [None, "retweets", "other_languages"]
+    assert [drop_reason(tweet, settings, lambda _: None) for tweet in tweets] == [None, "retweets", "other_languages"]
 
 
 def test_a_twilbert_pair_is_a_tweet_and_its_reply(tmp_path):

@@ -92,7 +92,6 @@ class StrayQuoteCheck:
 
     def _encloses_known_value(self, cells: list[str]) -> bool:
         """Return whether a line inside a cell is a row with an id, or a value such as a label, in its usual column."""
-        own = _column_values(cells)
         for column, cell in enumerate(cells):
             if "\n" not in cell or cell.endswith('"'):  # only a program closes a cell with three quotes
                 continue
@@ -100,7 +99,7 @@ class StrayQuoteCheck:
             for line in (self.delimiter * column + cell + self.delimiter * (self.width - 1 - column)).split("\n"):
                 row = line.split(self.delimiter)
                 if len(row) == self.width and (self.spaced or f"{self.delimiter} " not in line):
-                    row[column] = ""
+                    row[column], own = "", _column_values(cells)
                     if any(value in own or value in self.known for value in _column_values(row)):
                         return True
         return False

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from ..layout import FileLayout, find_columns
+from ..layout import FileLayout, find_columns, paths_into
 from ..source import Source
 from . import dialect
 
@@ -30,6 +30,7 @@ class TableSchema:
     columns: dict[str, int]
     header: tuple[str, ...] = ()
     ignored: tuple[int, ...] = ()  # without a header, the columns that were taken for metadata
+    paths: tuple[str, ...] = ()  # values inside cells that hold JSON; they count as columns after the last
 
 
 def find_table(source: Source) -> tuple[str, TableSchema] | None:
@@ -61,10 +62,12 @@ def find_table(source: Source) -> tuple[str, TableSchema] | None:
 
 def schema_from_header(line: int, names: Sequence[str], layout: FileLayout, min_known: int) -> TableSchema | None:
     """Return the schema of the table whose header is `names`, or None unless `min_known` of them are known."""
-    found = find_columns(tuple(names), layout)
+    paths = paths_into(tuple(names), layout)
+    found = find_columns(known := (*names, *paths), layout)
     labels_only = "label" in found and ("id" in found or len(names) == 1) and "text" not in layout.named
     if len(found) >= min_known and ("text" in found or labels_only):
-        return TableSchema(line, len(names), {field: names.index(name) for field, name in found.items()}, tuple(names))
+        columns = {field: known.index(name) for field, name in found.items()}
+        return TableSchema(line, len(names), columns, tuple(names), paths=paths)
     return None
 
 

@@ -16,7 +16,7 @@ Repairs = dict[str, Callable[[str], str]]  # keyed by the description that the w
 SAMPLE_TEXTS = 2000  # a file's repairs are inferred from this many
 FORMULA = re.compile(r"\s*[=+\-@]")  # the start of a cell that a spreadsheet would run
 # Every escape and nearly all Spanish mojibake have one of these. Running ftfy on each tweet would triple reading time.
-_MAYBE_DAMAGED = re.compile("[\\\\<ÂÃ√¬âðï\xa0‚\uf8ff]")
+_MARKS_OF_DAMAGE = tuple("\\<ÂÃ√¬âðï\xa0‚\uf8ff")
 _PYTHON_LITERAL = re.compile(r"""[bu](?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")""")
 _CODE_POINTS = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})+")
 _HEX_BYTES = re.compile(r"(?:\\x[89a-f][0-9a-f]){2,}")
@@ -29,9 +29,16 @@ _LINE_BREAK = re.compile(
 _IN_PROSE = re.compile(r"(?<=\w )\\n(?=,? \w|\.?$)")
 
 
+def may_be_damaged(text: str) -> bool:
+    for mark in _MARKS_OF_DAMAGE:  # this is several times quicker than a regular expression
+        if mark in text:
+            return True
+    return text.startswith(("b'", 'b"'))
+
+
 def repair_text(text: str, repairs: Repairs, report: Callable[[str], None]) -> str:
     """Apply the file's `repairs` or, if it has none, those that one text can justify. Report each that changes it."""
-    if not repairs and not _MAYBE_DAMAGED.search(text) and not text.startswith(("b'", 'b"')):
+    if not repairs and not may_be_damaged(text):
         return text
     for damage, repair in (repairs or _PER_TEXT_REPAIRS).items():
         if (fixed := repair(text)) != text:
@@ -61,7 +68,7 @@ def infer_repairs(texts: Sequence[str], labelled_copy: bool = False) -> Repairs:
 
 def fix_mojibake(text: str) -> str:
     """Fix UTF-8 that some program decoded as another encoding, as in `QuÃ©`."""
-    if text.isascii() or not _MAYBE_DAMAGED.search(text):
+    if text.isascii() or not may_be_damaged(text):
         return text
     from ftfy import fix_encoding
 

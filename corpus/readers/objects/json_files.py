@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import Any
 
 import orjson
@@ -14,7 +14,7 @@ from .. import limits
 from ..record import BrokenLine, Record, Row, Rows
 from ..source import Source
 from .reader import ObjectReader
-from .twitter import NOTE_FILES, LongPosts
+from .twitter import LongPosts
 
 _ASSIGNMENT = re.compile(r"\s*(window\.YTD\.(?P<topic>\w+)\.part\d+|Grailbird\.data\.\w+)\s*=")
 _LIST_OR_INDENTED_OBJECT = re.compile(r'\[\s*[{\]]|\[{9}|\{[ \t]*[\r\n]|\[\s*"(\\.|[^"\\])*+",\s*"')
@@ -31,24 +31,28 @@ class JsonLine(Row):
     objects: ObjectReader
 
     def parse(self) -> list[Record | BrokenLine]:
+        return _parse_line(self.line, self.content, self.objects)
+
+
+def _parse_line(number: int, line: str, objects: ObjectReader) -> list[Record | BrokenLine]:
+    try:
+        item = orjson.loads(line)
+    except orjson.JSONDecodeError:
+        if reason := objects.source.decoding_error(line):
+            return [BrokenLine(number, reason)]
         try:
-            item = orjson.loads(self.content)
-        except orjson.JSONDecodeError:
-            if reason := self.objects.source.decoding_error(self.content):
-                return [BrokenLine(self.line, reason)]
-            try:
-                item = json.loads(self.content)  # unlike orjson, it accepts NaN and lone surrogates
-            except RecursionError:
-                return [BrokenLine(self.line, limits.TOO_DEEP)]
-            except ValueError as error:
-                return [BrokenLine(self.line, f"not valid JSON ({getattr(error, 'msg', error)})")]
-        rows = self.objects.rows(self.line, item)
-        if len(rows) != 1 or isinstance(rows[0], Record):
-            return rows
-        if _is_too_deep(self.content):
-            return [BrokenLine(self.line, limits.TOO_DEEP)]
-        # orjson rounds an integer beyond 64 bits, and the id would be refused as if a spreadsheet had rounded it.
-        return self.objects.rows(self.line, json.loads(self.content))
+            item = json.loads(line)  # unlike orjson, it accepts NaN and lone surrogates
+        except RecursionError:
+            return [BrokenLine(number, limits.TOO_DEEP)]
+        except ValueError as error:
+            return [BrokenLine(number, f"not valid JSON ({getattr(error, 'msg', error)})")]
+    rows = objects.rows(number, item)
+    if len(rows) != 1 or type(rows[0]) is Record:
+        return rows
+    if _is_too_deep(line):
+        return [BrokenLine(number, limits.TOO_DEEP)]
+    # orjson rounds an integer beyond 64 bits, and the id would be refused as if a spreadsheet had rounded it.
+    return objects.rows(number, json.loads(line))
 
 
 def is_json(source: Source) -> bool:
@@ -74,7 +78,14 @@ def _first_value_spans_lines(text: str) -> bool:
         return False
 
 
-def read_json_lines(source: Source) -> Iterator[JsonLine]:
+def read_json_lines(source: Source) -> Rows:
+    objects = ObjectReader(source)
+    for number, line in enumerate(source.lines(), 1):
+        if not line.isspace():
+            yield from _parse_line(number, line, objects)
+
+
+def unparsed_lines(source: Source) -> Iterator[JsonLine]:
     lines, objects = enumerate(source.lines(), 1), ObjectReader(source)
     return (JsonLine(number, line, objects) for number, line in lines if not line.isspace())
 
@@ -84,11 +95,20 @@ def read_json(source: Source) -> Rows:
     if assignment and assignment["topic"] not in (None, "tweet", "tweets", "deleted_tweets", "community_tweet"):
         raise UserError(f"{source.path} holds an archive's {assignment['topic']}, not tweets. Name its data/tweets.js.")
     objects = ObjectReader(source)
-    notes = assignment and LongPosts(item for file in source.siblings(NOTE_FILES) for _, item in _values(file))
+    notes = assignment and LongPosts(_notes(source))
     for line, item in _values(source):
         if notes:
             notes.complete(item)
         yield from objects.rows(line, {"text": item} if isinstance(item, str) else item)
+
+
+def _notes(source: Source) -> Iterator[Any]:
+    """Yield the entries of the files in which a personal archive keeps its long posts."""
+    for part in count():
+        files = source.sibling(f"note-tweet-part{part}.js" if part else "note-tweet.js")
+        if not (entries := [item for file in files for _, item in _values(file)]):
+            return
+        yield from entries
 
 
 def _values(source: Source) -> Iterator[tuple[int, Any]]:

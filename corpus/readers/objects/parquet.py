@@ -33,8 +33,13 @@ def read_parquet(source: Source) -> Rows:
             # Dictionary encoding lets one stored text fill every row of a chunk, and a batch must fit even then.
             batch_size = min(BATCH_ROWS, int(max_unpacked_bytes(packed) // max([1, *sizes])))
             # A hub data set stores a ClassLabel as a number, with the names in the schema's metadata.
+            # Numbers can serve as the classes of a local file, but never as its tags.
             from_hub = any(part.startswith("datasets--") for part in source.path.parts)
-            classes = _class_names(table.schema_arrow.metadata or {}) if from_hub else {}
+            classes = {
+                column: names
+                for column, names in _class_names(table.schema_arrow.metadata or {}).items()
+                if from_hub or source.layout.verbatim or (source.layout.any_task and column.endswith("tags"))
+            }
             for batch in table.iter_batches(batch_size):
                 unpacked += batch.nbytes
                 check_compression_ratio(

@@ -1,105 +1,211 @@
 """Turns an object with named fields, as JSON and Parquet hold them, into records."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from ....core.errors import how_to_name, listed
 from .. import limits
-from ..layout import FileLayout, column_warnings, find_columns, label_columns, label_conflict
-from ..record import BrokenLine, Record, build_record, combine_label_cells
+from ..fields import RecordBuilder
+from ..layout import COLUMN_ALIASES, column_warnings, find_columns, holds_tokens, label_columns, label_conflict
+from ..paths import MISSING, KeyPath, enter, first_step, lookup, normalize_name, walk
+from ..record import BrokenLine, Record, Unreadable
 from ..source import Source
 from . import twitter
-from .annotations import extract_token_labels, extract_votes, frame_rows, is_label_studio_task, label_studio_answers
+from .annotations import Project, frame_rows, with_spans_as_label
+from .known import ENVELOPES, KNOWN_LAYOUTS, X_RESULT, KnownLayout
+from .twitter import Object
+
+MAX_SHAPES = 1024  # objects that are keyed by id never repeat their keys
+MAX_SEARCHED_VALUES = 2000  # for the path that an error suggests
+
+Included = Mapping[str, Object]
 
 
-@dataclass
+class Shape:
+    """Everything that depends on an object's keys alone, which millions of objects share."""
+
+    def __init__(self, keys: tuple[str, ...], source: Source) -> None:
+        self.keys, self.source, layout = keys, source, source.layout
+        self.columns = find_columns(keys, layout)
+        self.text_key, self.conflict = self.columns.get("text"), label_conflict(keys, layout)
+        self.has_tokens = holds_tokens(self.text_key, layout)
+        self.candidates = [known for known in KNOWN_LAYOUTS.values() if any(key in keys for key in known.keys)]
+        is_nested = self.candidates or layout.paths or layout.reads_tags or not twitter.NESTED_KEYS.isdisjoint(keys)
+        self.is_plain = self.text_key is not None and not (is_nested or self.conflict or layout.keeps_cells)
+
+    @cached_property
+    def build(self) -> RecordBuilder:
+        """It is made on first use, because the keys of an envelope deserve no warning."""
+        layout = self.source.layout
+        for warning in column_warnings(self.keys, layout):
+            self.source.warn_once(warning)
+        label_keys = {key: key for key in label_columns(self.keys, layout)}
+        return RecordBuilder(self.source, self.columns, label_keys, has_tokens=self.has_tokens)
+
+
 class ObjectReader:
-    source: Source
-    questions: dict[str, None] = field(default_factory=dict)  # those seen so far in a Label Studio project
+    def __init__(self, source: Source) -> None:
+        self.source, self.layout, self.project = source, source.layout, Project(source.layout)
+        self.shapes: dict[tuple[str, ...], Shape] = {}
+        self.text_paths = [name for name in self.layout.named.get("text", []) if name in self.layout.paths]
+        self.outermost: Any = None
 
-    def __post_init__(self) -> None:
-        self.layout = self.source.layout
-
-    def rows(
-        self, line: int, item: Any, included: Mapping[str, twitter.Object] = {}, depth: int = 0
-    ) -> list[Record | BrokenLine]:
+    def rows(self, line: int, item: Any) -> list[Record | BrokenLine]:
         """Return the rows of an object: none for an API notice, and many for a page of tweets or a data frame."""
+        if type(item) is dict:
+            shape = self.shapes.get(tuple(item))
+            if shape and shape.is_plain and type(item[shape.text_key]) is str:
+                return [shape.build(line, item)]
+        self.outermost = item
+        return self._rows(line, item, {}, 0)
+
+    def _shape(self, item: Object) -> Shape:
+        if not (shape := self.shapes.get(keys := tuple(item))):
+            if len(self.shapes) == MAX_SHAPES:
+                self.shapes.clear()
+            shape = self.shapes[keys] = Shape(keys, self.source)
+        return shape
+
+    def _known_layout(self, item: Object) -> KnownLayout | None:
+        for known in self._shape(item).candidates:
+            if known.detect(item):
+                return known
+        return None
+
+    def _rows(self, line: int, item: Any, included: Included, depth: int) -> list[Record | BrokenLine]:
         if not isinstance(item, dict):
             return [BrokenLine(line, "expected a JSON object")]
         if depth > limits.NESTING:
             return [BrokenLine(line, limits.TOO_DEEP)]
-        if "annotations" in item or "annotators" in item or "data" in item:
-            item = self._read_annotations(line, item)
-        if self.layout.verbatim:
-            item = extract_token_labels(item, self.layout)
-        flat, parent = twitter.flatten_tweet(item, included)
-        keys = tuple(flat)
-        columns, wanted, label_keys, conflict, warnings = _match_keys(keys, self.layout)
-        text_key = columns.get("text")
-        if text_key is None or isinstance(flat[text_key], dict | list):
-            if (inner := self._wrapped_objects(item, columns)) is not None:
-                return [row for each in inner[0] for row in self.rows(line, each, inner[1], depth + 1)]
-            if text_key is None and "label" not in columns:
-                reason = f"no 'text' among the keys ({listed(keys)}); name it with {how_to_name('text')}"
-                return [BrokenLine(line, reason)]
-        if conflict:
-            return [BrokenLine(line, conflict)]
-        for warning in warnings:
-            self.source.warn_once(warning)
-        if flat.get("truncated") is True and text_key == "text":
-            self.source.warn_once("some tweets are marked as truncated, and the file lacks their whole text")
-        values = {name: flat[key] for name, key in wanted}
-        if label_keys:
-            values["label"] = combine_label_cells({key: flat[key] for key in label_keys}, self.layout)
-        row = build_record(line, values, self.source)
-        if self.layout.keeps_cells and isinstance(row, Record):
-            row.cells = flat
+        try:
+            for name in self.text_paths:
+                if _leads_into(item, self.layout.paths[name]):
+                    return [self._record(line, flat, item) for flat in self._follow(item, name, self.layout.paths, {})]
+            flat, parent = self._flatten(item, self._known_layout(item), included)
+            if flat is None:
+                return []
+            if self.layout.paths:
+                flat = flat | _values_at(flat, self.layout.paths) | _values_at(item, self.layout.paths)
+        except Unreadable as error:
+            return [BrokenLine(line, str(error))]
+        shape = self._shape(flat)
+        is_wrapper = shape.text_key is None or isinstance(flat[shape.text_key], dict | list)
+        if is_wrapper and (inner := self._wrapped_objects(flat, shape)) is not None:
+            included = twitter.included_tweets(flat)
+            return [row for each in inner for row in self._rows(line, each, included, depth + 1)]
+        row = self._record(line, flat, item)
         if parent and isinstance(row, Record):
-            parents = self.rows(line, parent, {}, depth + 1)
+            parents = self._rows(line, parent, {}, depth + 1)
             row.parent = next((each for each in parents if isinstance(each, Record)), None)
         return [row]
 
-    def _wrapped_objects(
-        self, item: twitter.Object, columns: dict[str, str]
-    ) -> tuple[list[Any], Mapping[str, Any]] | None:
-        """Return the objects that this one wraps and, by id, the tweets that they refer to, if any."""
-        text_key = columns.get("text")
-        if "summary" in columns and isinstance(item.get(text_key or ""), list):  # a document split into sentences
-            return None
-        is_frame = "columns" in item or (text_key and len(item) > 1)
-        if not is_frame and (page := twitter.unwrap_page(item)):
-            return page
-        if not is_frame and twitter.is_notice(item):
-            return [], {}
-        return twitter.unwrap_page(item) if (rows := frame_rows(item, text_key)) is None else (rows, {})
+    def _flatten(
+        self, item: Object, known: KnownLayout | None, included: Included
+    ) -> tuple[Object | None, Object | None]:
+        """Return the object with its fields as plain keys, or None if it is no post, and any parent that it has."""
+        if not known:
+            return twitter.flatten_tweet(item, included)
+        if (flat := known.flatten(item, self.project)) is None:
+            return item if self._shape(item).text_key else None, None
+        if known.html and isinstance(item.get(known.text_key), str):
+            flat[known.text_key] = flat["full_text"]  # in case the user names that key
+        return flat, None
 
-    def _read_annotations(self, line: int, item: twitter.Object) -> twitter.Object:
-        if isinstance(item.get("data"), str) and "label" in item:  # doccano 1.3 to 1.6
-            return {"content": item["data"]} | item
-        if not is_label_studio_task(item):
-            return extract_votes(item)
-        data, answers = item["data"], label_studio_answers(item)
-        if len(data) == 1 and "text" not in find_columns(tuple(data), self.layout):
-            data = {"text": next(iter(data.values()))}
-        flat = {"id": item.get("id")} | data
-        if "label" in self.layout.named:
-            return flat | answers
-        self.questions |= dict.fromkeys(answers)
-        if len(self.questions) > 1 and self.layout.wants("label"):
-            problem = f"the project asks several questions ({listed(self.questions)})"
-            raise self.source.refusal(line, f"{problem}. Choose one with {how_to_name('label')}")
-        # A label that was imported with the task may be a model's prediction, so only annotations are read.
-        others = {key: value for key, value in flat.items() if "label" not in find_columns((key,), self.layout)}
-        return others | {"label": next(iter(answers.values()), None)}
+    def _follow(self, item: Any, text: str, paths: Mapping[str, KeyPath], outer: Object) -> Iterator[Object]:
+        """Yield a flat object for each text on the path named `text`. `paths` has what is left of the user's paths.
+
+        The other fields are the usual ones nearest to the text. An item of a list inherits only those that were named.
+        """
+        if not isinstance(item, dict):
+            yield {}
+            return
+        step, named = first_step(tuple(item), paths[text]), _values_at(item, paths)
+        known = self._known_layout(item)
+        if (flat := self._flatten(item, known, {})[0]) is None:
+            return
+        if known and step and step[0] == known.text_key:
+            yield outer | flat | named | ({text: flat.get("full_text")} if known.html else {})
+            return
+        if not step or not step[1]:
+            yield outer | flat | named
+            return
+        steps = {name: first_step(tuple(item), path) for name, path in paths.items()}
+        entered = {name: enter(item[step[0]], each[1]) for name, each in steps.items() if each and each[0] == step[0]}
+        inner, rest = entered[text]
+        if not rest:
+            yield outer | flat | named
+            return
+        # The paths that go the text's way are read further in, and the others here.
+        onward = {name: path for name, (value, path) in entered.items() if path and (value is inner or value == inner)}
+        outer = outer | flat | {name: value for name, value in named.items() if name not in onward}
+        if not isinstance(inner, list):
+            yield from self._follow(inner, text, onward, outer)
+            return
+        given = {normalize_name(name) for names in self.layout.named.values() for name in names}
+        outer = {key: value for key, value in outer.items() if normalize_name(key) in given}
+        for each in inner:
+            yield from self._follow(each, text, onward, outer)
+
+    def _record(self, line: int, flat: Object, item: Object) -> Record | BrokenLine:
+        if self.layout.reads_tags:
+            flat = with_spans_as_label(flat, self.layout)
+        shape = self._shape(flat)
+        needs_text = "label" not in shape.columns or (self.layout.named.get("text") and not self.layout.or_usual)
+        if shape.text_key is None and needs_text:
+            return BrokenLine(line, self._missing_text(shape.keys))
+        if shape.conflict:
+            return BrokenLine(line, shape.conflict)
+        if flat.get("truncated") is True and shape.text_key == "text":
+            self.source.warn_once("some tweets are marked as truncated, and the file lacks their whole text")
+        row = shape.build(line, flat)
+        if self.layout.keeps_cells and isinstance(row, Record):
+            row.cells = item | flat
+        return row
+
+    def _wrapped_objects(self, item: Object, shape: Shape) -> list[Any] | None:
+        """Return the objects that this one wraps, or None if it is a record itself."""
+        text_key = shape.text_key
+        if text_key and isinstance(item[text_key], list) and ("summary" in shape.columns or shape.has_tokens):
+            return None  # a text that is split into sentences or words
+        if "columns" in item or (text_key and len(item) > 1):
+            return _unwrap(item) if (rows := frame_rows(item, text_key)) is None else rows
+        if (inner := _unwrap(item)) is not None:
+            return inner
+        if twitter.is_notice(item):
+            return []
+        if "label" not in shape.columns:
+            buried = [value for path, value in walk(item, stop_at=X_RESULT) if path[-1] == X_RESULT]
+            if buried:
+                return list(filter(None, buried))
+        return frame_rows(item, text_key)
+
+    def _missing_text(self, keys: tuple[str, ...]) -> str:
+        given = self.layout.named.get("text")
+        problem = f"no text at {given[0]}" if given else f"no 'text' among the keys ({listed(keys)})"
+        wanted = {*COLUMN_ALIASES["text"], "body", *(normalize_name(name.rpartition(".")[2]) for name in given or [])}
+        values = islice(walk(self.outermost), MAX_SEARCHED_VALUES)
+        paths = (path for path, value in values if isinstance(value, str) and normalize_name(path[-1]) in wanted)
+        example = f", as in text={'.'.join(path)}" if (path := next(paths, None)) else ""
+        return f"{problem}; name its key or path with {how_to_name('text')}{example}"
 
 
-@lru_cache(maxsize=1024)
-def _match_keys(
-    keys: tuple[str, ...], layout: FileLayout
-) -> tuple[dict[str, str], list[tuple[str, str]], list[str], str | None, list[str]]:
-    """Return everything that depends on the keys alone. It is cached because millions of objects share their keys."""
-    columns = find_columns(keys, layout)
-    wanted = [(name, key) for name, key in columns.items() if layout.wants(name)]
-    return columns, wanted, label_columns(keys, layout), label_conflict(keys, layout), column_warnings(keys, layout)
+def _leads_into(item: Object, path: KeyPath) -> bool:
+    """Return whether a path leads to a nested value, or to a list that is empty."""
+    step = first_step(tuple(item), path)
+    return bool(step and step[1] and (item[step[0]] == [] or lookup(item, path) is not MISSING))
+
+
+def _values_at(item: Object, paths: Mapping[str, KeyPath]) -> Object:
+    return {name: value for name, path in paths.items() if (value := lookup(item, path)) is not MISSING}
+
+
+def _unwrap(item: Object) -> list[Any] | None:
+    """Return the posts of a page, a stream message or an archive entry."""
+    for key in ENVELOPES:
+        if isinstance(inner := item.get(key), dict):
+            return [inner]
+        if isinstance(inner, list) and not any(isinstance(each, str) for each in inner):
+            return inner
+    return None

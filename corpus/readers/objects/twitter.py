@@ -15,13 +15,11 @@ RETWEET_PREFIX = re.compile(r"RT @\w+:?\s*")
 _NOTICES = frozenset(
     {"delete", "limit", "scrub_geo", "status_withheld", "user_withheld", "disconnect", "warning", "errors", "meta"}
 )
-_ENVELOPES = ("data", "statuses", "results", "tweets", "tweet", "posts", "post")
-_NESTED = frozenset(
-    {"user", "author", "extended_tweet", "retweeted_status", "retweetedTweet"}
+NESTED_KEYS = frozenset(
+    {"user", "author", "extended_tweet", "retweeted_status", "retweetedTweet", "truncated"}
     | {"note_tweet", "note_post", "referenced_tweets", "referenced_posts"}  # X's API says posts where it said tweets
 )
 
-NOTE_FILES = re.compile(r"note-tweet(-part\d+)?\.js")
 OPENING_LETTERS = 40  # a long post and its note must start with this many equal letters
 MAX_SECONDS_APART = 120
 _LEADING_MENTIONS = re.compile(r"(@\w+\s+)*")
@@ -32,44 +30,41 @@ def is_notice(item: Object) -> bool:
     return any(isinstance(item.get(key), dict | list) for key in _NOTICES)
 
 
-def unwrap_page(item: Object) -> tuple[list[Any], dict[str, Object]] | None:
-    """Return the tweets of a page, a stream message or an archive entry and, by id, those that they refer to."""
-    for key in _ENVELOPES:
-        inner = item.get(key)
-        if isinstance(inner, dict) or (isinstance(inner, list) and not any(isinstance(each, str) for each in inner)):
-            includes = as_object(item.get("includes"))
-            included = as_objects(includes.get("tweets") or includes.get("posts"))
-            return inner if isinstance(inner, list) else [inner], {str(each.get("id")): each for each in included}
-    return None
+def included_tweets(page: Object) -> dict[str, Object]:
+    """Return, by id, the tweets that those of a page refer to."""
+    includes = as_object(page.get("includes"))
+    return {str(each.get("id")): each for each in as_objects(includes.get("tweets") or includes.get("posts"))}
 
 
 def flatten_tweet(tweet: Object, included: Mapping[str, Object]) -> tuple[Object, Object | None]:
     """Return the tweet with its full text and references as plain keys, and its parent if that was included."""
-    if _NESTED.isdisjoint(tweet):
+    if NESTED_KEYS.isdisjoint(tweet):
         return tweet, None
     flat = dict(tweet)
-    references = {
-        str(each.get("type")): included.get(str(each.get("id")), each)
-        for each in as_objects(tweet.get("referenced_tweets") or tweet.get("referenced_posts"))
-    }
+    references = {}
+    if referenced := tweet.get("referenced_tweets") or tweet.get("referenced_posts"):
+        references = {str(each.get("type")): included.get(str(each.get("id")), each) for each in as_objects(referenced)}
     user = as_object(tweet.get("user")) or as_object(tweet.get("author"))
     if user:
         flat["author_id"] = user.get("id_str") or user.get("id") or user.get("screen_name") or user.get("username")
-    text = _full_text(tweet)
-    if text and any(map(tweet.get, ("extended_tweet", "note_tweet", "note_post"))):
-        flat["full_text"] = text
+    if (tweet.get("extended_tweet") or tweet.get("note_tweet") or tweet.get("note_post")) and _full_text(tweet):
+        flat["full_text"] = _full_text(tweet)
     referred = references.get("retweeted") or references.get("reposted")
     original = tweet.get("retweeted_status") or tweet.get("retweetedTweet") or referred
     if isinstance(original, dict):
         flat["is_retweet"] = True
-        # A retweet's own text is truncated to make room for its prefix.
         if whole := _full_text(original):
-            prefix = RETWEET_PREFIX.match(text or "")
-            flat["full_text"] = (prefix[0] if prefix else "") + whole
+            flat["full_text"] = repost_text(_full_text(tweet), whole)
     parent = references.get("replied_to")
     if parent:
         flat["reply_to"] = parent.get("id")
     return flat, parent if parent and _full_text(parent) else None
+
+
+def repost_text(own: str | None, original: str) -> str:
+    """Return the whole text of a repost, whose own is empty or was truncated to make room for its prefix."""
+    prefix = RETWEET_PREFIX.match(own or "")
+    return (prefix[0] if prefix else "") + original
 
 
 def _full_text(tweet: Object) -> str | None:
