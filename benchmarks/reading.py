@@ -16,6 +16,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tuitbert.core.stage import WORKER_ENVIRONMENT
+
 READ = """
 import sys, time
 from pathlib import Path
@@ -54,7 +56,7 @@ def write_files(sources: list[Path], folder: Path, rows: int) -> None:
 
 
 def seconds(program: str, file: Path, checkout: Path) -> float:
-    environment = os.environ | {"PYTHONPATH": str(checkout)}
+    environment = os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": str(checkout)}
     return float(subprocess.check_output([sys.executable, "-P", "-c", program, file], env=environment))
 
 

@@ -25,7 +25,7 @@ from .filters import drop_reason
 from .minhash import TextHasher, hash_strings
 from .readers import BrokenLine, Entry, Record, parse_entry, read_entries
 from .readers.layout import FileLayout
-from .readers.objects.json_files import JsonLine
+from .readers.objects.json_files import JsonLines
 from .readers.record import normalize_author
 from .settings import CorpusSettings
 from .streams import scan_records
@@ -36,6 +36,7 @@ BATCH_TWEETS = 8192
 WARNINGS_PER_FILE = 5
 MAX_TEXT_LENGTH = 100_000  # characters, four times X's longest post; tokenizing takes a hundred bytes for each
 _TOO_LONG = f"its text is longer than the limit of {MAX_TEXT_LENGTH:,} characters"
+_STRINGS = ("id", "text", "reply_to")
 # A tweet's `row` orders the corpus: its group, then its block, then its position in the block.
 _GROUP_SHIFT, _BLOCK_SHIFT = 48, 28
 
@@ -122,11 +123,13 @@ def read_task(settings: CorpusSettings, layout: FileLayout, task: ReadTask) -> N
 def _numbered_by_block(entries: Iterable[Entry]) -> Iterator[tuple[int, Entry]]:
     block = count = characters = 0
     for entry in entries:
-        if count == BLOCK_ENTRIES or characters >= BLOCK_CHARACTERS:
+        if count >= BLOCK_ENTRIES or characters >= BLOCK_CHARACTERS:
             block, count, characters = block + 1, 0, 0
         yield block, entry
-        count += 1
-        characters += len(entry.content) if isinstance(entry, JsonLine) else 0
+        if isinstance(entry, JsonLines):
+            count, characters = count + len(entry.contents), characters + sum(map(len, entry.contents))
+        else:
+            count += 1
 
 
 @dataclass
@@ -152,9 +155,10 @@ class ReadStats:
         return total
 
     def skip(self, row: Record | BrokenLine) -> None:
-        """Count a row as broken, and warn of the first few in each file."""
+        """Count a row as broken instead of read, and warn of the first few in each file."""
         unusable = _TOO_LONG if isinstance(row, Record) and row.text else "it has no text"
         reason = row.reason if isinstance(row, BrokenLine) else unusable
+        self.counts["read"] -= 1
         self.broken[row.file] += 1
         self.example.setdefault(row.file, f"{row.place}: {reason}")
         if self.broken[row.file] <= WARNINGS_PER_FILE:
@@ -164,7 +168,9 @@ class ReadStats:
 @contextmanager
 def _block_writer(path: Path, settings: CorpusSettings) -> Iterator[pq.ParquetWriter]:
     schema = _table([(Record(0, text=""), False)], 0, settings).schema
-    with atomic_write(path) as draft, pq.ParquetWriter(draft, schema, use_dictionary=False) as writer:
+    # Hashes do not compress, and only `row` is searched by its range.
+    options = {"use_dictionary": False, "write_statistics": ["row"], "compression": dict.fromkeys(_STRINGS, "lz4")}
+    with atomic_write(path) as draft, pq.ParquetWriter(draft, schema, **options) as writer:
         yield writer
 
 
@@ -173,8 +179,9 @@ def _filtered(
 ) -> Iterator[tuple[Record, bool]]:
     """Yield each tweet that passes the filters, and whether it was only included as the parent of another."""
     for entry in entries:
-        if not (rows := parse_entry(entry)):
-            stats.counts["notices"] += 1
+        rows = parse_entry(entry)
+        stats.counts["read"] += len(rows)
+        stats.counts["notices"] += entry.notices if isinstance(entry, JsonLines) else 0
         for row in rows:
             if isinstance(row, BrokenLine) or row.text is None or len(row.text) > MAX_TEXT_LENGTH:
                 stats.skip(row)
@@ -185,7 +192,6 @@ def _filtered(
             except UnreadableDate as error:
                 stats.skip(BrokenLine(row.line, error.reason, file=row.file))
                 continue
-            stats.counts["read"] += 1
             if reason:
                 stats.counts[reason] += 1
                 continue
@@ -208,7 +214,7 @@ def _table(batch: list[tuple[Record, bool]], first_row: int, settings: CorpusSet
             "key": texts.keys(),
             "id_key": hash_strings(ids),
             "reply_key": hash_strings(replies),
-            "author_key": hash_strings([normalize_author(tweet.author) for tweet, _ in batch]),
+            "author_key": hash_strings([tweet.author and normalize_author(tweet.author) for tweet, _ in batch]),
             **(texts.signatures() if settings.drop_near_duplicates else {}),
         }
     )

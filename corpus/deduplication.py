@@ -41,13 +41,22 @@ SELECT min(row) AS row, key FROM allowed JOIN links USING (row) GROUP BY key, pa
 
 INSERT INTO kept SELECT min(row), key FROM allowed ANTI JOIN kept USING (key) WHERE NOT only_parent GROUP BY key
 """
-COMPARABLE = "CREATE VIEW comparable AS FROM read SEMI JOIN kept USING (row) WHERE comparable"
+BANDS_TO_COMPARE = """
+CREATE TEMP TABLE bands AS SELECT row, COLUMNS('band') FROM read SEMI JOIN kept USING (row) WHERE comparable;
+
+CREATE TEMP TABLE candidates (later_row BIGINT, first_row BIGINT)
+"""
 # A tweet is compared only with the first of its bucket, or a template posted many times would take quadratic time.
+CANDIDATES = """
+INSERT INTO candidates
+WITH buckets AS (SELECT {band} AS bucket, min(row) AS first FROM bands GROUP BY bucket HAVING count(*) > 1)
+SELECT row, first FROM bands JOIN buckets ON {band} = bucket WHERE row > first
+"""
 NEAR_DUPLICATES = """
-INSERT INTO unwanted
-WITH buckets AS (SELECT {band} AS bucket, min(row) AS first FROM comparable GROUP BY bucket HAVING count(*) > 1),
-     firsts AS (SELECT bucket, key, COLUMNS('sketch') FROM buckets JOIN comparable ON row = first)
-SELECT later.row FROM comparable later JOIN firsts ON later.{band} = bucket
+DROP TABLE bands;
+
+INSERT INTO unwanted SELECT later.row FROM (SELECT DISTINCT * FROM candidates)
+JOIN read later ON later.row = later_row JOIN read firsts ON firsts.row = first_row
 WHERE later.key != firsts.key AND ({shared}) / ({either}) >= $similarity
 """
 # MD5 is used because DuckDB's own hash may change between its versions.
@@ -119,14 +128,15 @@ class Deduplicator:
     def _drop_near_duplicates(self) -> None:
         if not self.settings.drop_near_duplicates:
             return
-        self.database.execute(COMPARABLE)
+        self.database.execute(BANDS_TO_COMPARE)
         shared, either = (
             " + ".join(f"bit_count(later.sketch{part} {sign} firsts.sketch{part})::INT" for part in range(SKETCH_PARTS))
             for sign in "&|"
         )
         for band in range(BANDS):
-            query = NEAR_DUPLICATES.format(band=f"band{band}", shared=shared, either=either)
-            self.database.execute(query, {"similarity": self.settings.similarity})
+            self.database.execute(CANDIDATES.format(band=f"band{band}"))
+        query = NEAR_DUPLICATES.format(shared=shared, either=either)
+        self.database.execute(query, {"similarity": self.settings.similarity})
         self._drop_unwanted()
 
     def _cap_authors(self) -> None:

@@ -46,7 +46,7 @@ def drop_reason(tweet: Record, settings: CorpusSettings, day_of: Callable[[Recor
         if not (settings.since or day) <= day <= (settings.until or day):
             return "other_dates"
     if settings.languages:
-        stated = _language_code(tweet.language)
+        stated = tweet.language and _language_code(tweet.language)
         if stated and stated not in settings.languages:
             return "other_languages"
         if not stated and settings.detect_language and _detects_other_language(text, settings.languages):
@@ -55,8 +55,8 @@ def drop_reason(tweet: Record, settings: CorpusSettings, day_of: Callable[[Recor
 
 
 @lru_cache(maxsize=1024)
-def _language_code(name: str | None) -> str | None:
-    code = normalize_name(re.split(r"[-_ ]", name or "")[0])
+def _language_code(name: str) -> str | None:
+    code = normalize_name(re.split(r"[-_ ]", name)[0])
     if code in _NO_LANGUAGE or not code.isalpha():
         return None
     return "es" if code in _SPANISH else code

@@ -44,26 +44,29 @@ class TextHasher:
 
     def __init__(self, texts: Sequence[str]) -> None:
         bodies = (RETWEET_PREFIX.sub("", text, 1) if text.startswith("RT @") else text for text in texts)
-        lines = _NOISE.sub(" ", "".join(body.replace("\n", " ") + "\n" for body in bodies))
-        self.codes = np.frombuffer(lines.encode("utf-32-le"), np.uint32)
-        for code in np.unique(self.codes[~_known[self.codes]]).tolist():
+        lines = _NOISE.sub(" ", "\n".join([*(body.replace("\n", " ") for body in bodies), ""]))
+        self.codes = np.frombuffer(lines.encode("utf-32-le"), np.uint32).astype(np.intp)
+        for code in np.unique(self.codes[~_known.take(self.codes)]).tolist():
             _in_key[code], _in_words[code] = _fold(chr(code))
             _known[code] = True
 
     def keys(self) -> pa.Array:
         """Return hashes that ignore case, accents, punctuation and spacing. A text with nothing else gets null."""
-        return hash_strings(self._translate(_in_key))
+        return pa.array([xxh3_64_intdigest(key) if key else None for key in self._translate(_in_key)], pa.uint64())
 
     def signatures(self) -> dict[str, NDArray]:
         """Return the MinHash bands and the sketch of each text's set of words. Numbers and emoji are not words."""
         lines = call_function("ascii_trim_whitespace", [pa.array(self._translate(_in_words), pa.string())])
         words = call_function("ascii_split_whitespace", [lines])
-        distinct, starts = words.flatten().dictionary_encode(), words.offsets.to_numpy()[:-1]
-        hashes = hash_strings(distinct.dictionary.to_pylist()).fill_null(0).to_numpy()[distinct.indices.to_numpy()]
-        low, bits = hashes.astype(np.uint32), hashes >> np.uint64(56)
+        distinct, starts = words.flatten().dictionary_encode(), words.offsets.to_numpy()[:-1].astype(np.intp)
+        spellings = distinct.dictionary.cast(pa.binary()).to_numpy(zero_copy_only=False)
+        hashes = np.fromiter(map(xxh3_64_intdigest, spellings), np.uint64, len(spellings))
+        hashes[spellings == b""] = 0
+        indices, bits = distinct.indices.to_numpy().astype(np.intp), hashes >> np.uint64(56)
+        low, masks = hashes.astype(np.uint32).take(indices), np.uint64(1) << (bits % np.uint64(64))
         bands = [random_bits(*(np.minimum.reduceat(low * each, starts) for each in band)) for band in _MULTIPLIERS]
-        masks = np.uint64(1) << (bits % np.uint64(64))
-        sketch = [np.bitwise_or.reduceat(masks * (bits // 64 == part), starts) for part in range(SKETCH_PARTS)]
+        parts = (masks * (bits // 64 == part) for part in range(SKETCH_PARTS))
+        sketch = [np.bitwise_or.reduceat(part.take(indices), starts) for part in parts]
         size = np.bitwise_count(sketch).sum(axis=0)
         return {
             "comparable": (size >= MIN_WORDS) & (size <= MAX_WORDS),
@@ -71,9 +74,10 @@ class TextHasher:
             **{f"sketch{number}": part for number, part in enumerate(sketch)},
         }
 
-    def _translate(self, table: NDArray[np.uint32]) -> list[str]:
-        codes = table[self.codes]
-        return codes[codes != _DROP].tobytes().decode("utf-32-le").split("\n")[:-1]
+    def _translate(self, table: NDArray[np.uint32]) -> list[bytes]:
+        """Return each text in UTF-8, with its characters replaced or dropped as the table says."""
+        text = str(table.take(self.codes).data, "utf-32-le")
+        return text.encode().translate(None, bytes([_DROP])).split(b"\n")[:-1]
 
 
 def _fold(character: str) -> tuple[int, int]:

@@ -13,9 +13,9 @@ from .gold import GoldReader
 from .readers import Record, layout_for, limits, read_rows
 from .readers.layout import FileLayout, require_columns
 from .readers.record import BrokenLine
+from .readers.source import MAX_BYTES_PER_CHARACTER
 
 READ_BYTES = 1 << 16
-MAX_BYTES_PER_CHARACTER = 4
 FIRST_BATCH_SIZE = 32
 MAX_REPORTED_LINES = 100
 STANDARD_INPUT = "Standard input"

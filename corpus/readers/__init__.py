@@ -16,7 +16,7 @@ from .formats import DOCUMENT, PLAIN_TEXT, Entry, detect_format
 from .heuristics import prose
 from .heuristics.repairs import fix_mojibake
 from .layout import DEFAULT_LAYOUT, FileLayout
-from .objects.json_files import JsonLine
+from .objects.json_files import JsonLines
 from .record import BrokenLine, Record, Rows
 from .source import Source, normalize_newlines
 
@@ -52,8 +52,8 @@ def read_entries(path: Path, layout: FileLayout) -> Iterator[Entry]:
 
 
 def parse_entry(entry: Entry) -> list[Record | BrokenLine]:
-    """Return the rows of an entry. A JSON line may hold none, or a whole page of tweets."""
-    if not isinstance(entry, JsonLine):
+    """Return the rows of an entry. A line of JSON may hold none, or a whole page of tweets."""
+    if not isinstance(entry, JsonLines):
         return [entry]
     rows = entry.parse()
     for row in rows:

@@ -15,7 +15,7 @@ from .heuristics import dialect
 from .heuristics.header import TableSchema, find_table
 from .heuristics.repairs import SAMPLE_TEXTS
 from .record import BrokenLine
-from .source import SAMPLE_BYTES, Source
+from .source import Source
 
 QUOTES_OPTION = "--quotes (in a recipe, quotes: true)"
 NO_QUOTES_OPTION = "--no-quotes (in a recipe, quotes: false)"
@@ -114,7 +114,7 @@ def _single_column_delimiter(source: Source) -> str:
     """Return a delimiter under which the file parses as one quoted column, or else a tab, for a text on each line."""
     for delimiter in ",;":
         rows = [cells for _, _, cells in RowParser(source, delimiter, 1, padded=True).parse(source.head)]
-        if len(source.sample) == SAMPLE_BYTES:  # the sample may end inside a quoted text
+        if not source.is_whole:  # the sample may end inside a quoted text
             rows = rows[: len(rows) // 2]
         if all(cells is not None and len(cells) < 2 for cells in rows):
             return delimiter

@@ -14,7 +14,7 @@ from .objects import json_files, parquet
 from .record import BrokenLine, Record, Rows
 from .source import Source
 
-Entry = Record | BrokenLine | json_files.JsonLine
+Entry = Record | BrokenLine | json_files.JsonLines
 Detector = Callable[[Source], bool]
 
 _CONTROL_CHARACTER = re.compile("[\0-\x08\x0e-\x19]")

@@ -1,10 +1,11 @@
 """The content of one file, as bytes or as text in whatever encoding it was saved."""
 
+import codecs
 import io
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,9 +19,12 @@ from .heuristics.repairs import Repairs, repair_text
 from .layout import FileLayout
 
 SAMPLE_BYTES = 1 << 22
+BATCH_BYTES = 1 << 14
+MAX_BYTES_PER_CHARACTER = 4
 ENCODING_OPTION = "--encoding (in a recipe, encoding)"
 
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")  # as the `surrogateescape` error handler leaves it
+_TOO_LONG = f"{limits.TOO_LONG}. Save one record on each line"
 _WARNED: set[tuple[Path, str]] = set()
 
 
@@ -46,6 +50,7 @@ class Source:
         self.path, self.on_disk, self.layout = path, on_disk, layout
         self._rest = io.BufferedReader(CallbackStream(read))
         self.sample = self._rest.read(SAMPLE_BYTES)
+        self.is_whole = len(self.sample) < SAMPLE_BYTES  # whether the sample is all that there is
         self.file = path  # for a member, the archive that holds it
         self.repairs: Repairs = {}  # those that a reader has inferred from the sample
         # Opens the file of that name in the same folder, on disk or in a zip, if there is one.
@@ -57,14 +62,15 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        name = self.layout.encoding or guess_encoding(self.sample)
+        name = self.layout.encoding or guess_encoding(self.sample, self.is_whole)
         return "utf-8-sig" if name is None or name in ("ascii", "utf-8") else name
 
     @cached_property
     def start(self) -> str:
         """The sample as text."""
         with self._decoding():
-            start = self.sample.decode(self.encoding, "replace")
+            # A character that the sample cuts in two is left out.
+            start = codecs.getincrementaldecoder(self.encoding)("replace").decode(self.sample, self.is_whole)
         if not self.layout.encoding and looks_like_legacy_encoding(self.sample, self.encoding, start):
             raise UserError(
                 f"{self.path} is not UTF-8, and as Windows-1252 its accents look wrong. Save it as UTF-8, or name its "
@@ -82,7 +88,7 @@ class Source:
     def head(self) -> list[str]:
         """The whole lines of the sample, each ending in a plain newline."""
         lines = io.StringIO(self.start, guess_newline(self.start)).readlines()
-        whole = lines if len(self.sample) < SAMPLE_BYTES else lines[:-1] or lines
+        whole = lines if self.is_whole else lines[:-1] or lines
         return [line.rstrip("\r\n") + "\n" for line in whole] if "\r" in self.start else whole
 
     def most_lines_match(self, pattern: re.Pattern[str]) -> bool:
@@ -114,8 +120,22 @@ class Source:
         with self._decoding():
             for number, line in enumerate(iter(partial(text.readline, limits.RECORD_SIZE + 1), ""), 1):
                 if len(line) > limits.RECORD_SIZE:
-                    raise self.refusal(number, f"{limits.TOO_LONG}. Save one record on each line")
+                    raise self.refusal(number, _TOO_LONG)
                 yield line
+
+    def line_batches(self) -> Iterator[tuple[int, Sequence[str | bytes]]]:
+        """Yield a few lines at a time, with the first one's number. UTF-8 stays as bytes, for the parser to decode."""
+        if self.encoding != "utf-8-sig" or guess_newline(self.start) != "\n":
+            yield from enumerate(zip(self.lines()), 1)
+            return
+        file, limit, number = self.binary(), MAX_BYTES_PER_CHARACTER * limits.RECORD_SIZE, 1
+        file.read(len(codecs.BOM_UTF8) * self.sample.startswith(codecs.BOM_UTF8))
+        while batch := file.read(BATCH_BYTES) + file.readline(limit):
+            lines = batch.removesuffix(b"\n").split(b"\n")
+            if len(lines[-1]) > limits.RECORD_SIZE and len(as_text(lines[-1])) >= limits.RECORD_SIZE:
+                raise self.refusal(number + len(lines) - 1, _TOO_LONG)
+            yield number, lines
+            number += len(lines)
 
     def text(self) -> str:
         """Return the whole content, with its own line endings. It counts as one record for the size limit."""
@@ -168,6 +188,11 @@ class Source:
             raise UserError(
                 f"{self.path} cannot be read: {error}. Name its encoding with {ENCODING_OPTION}."
             ) from error
+
+
+def as_text(line: str | bytes) -> str:
+    """Return a line of `line_batches` as text."""
+    return line if isinstance(line, str) else line.decode(errors="surrogateescape")
 
 
 def normalize_newlines(text: str) -> str:

@@ -1,6 +1,8 @@
 """Guesses about how a file's bytes become lines: its encoding and its line endings."""
 
+import codecs
 import re
+from contextlib import suppress
 
 # Mac Roman and cp850 are left out. Any bytes fit them, so a UTF-8 dump with one cut character would be taken for them.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -10,7 +12,11 @@ _WRONG_ACCENT = re.compile(
 )
 
 
-def guess_encoding(sample: bytes) -> str | None:
+def guess_encoding(sample: bytes, is_whole: bool) -> str | None:
+    # chardet takes as long to load as 50,000 tweets take to read. The sample may end inside a character.
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in sample and codecs.utf_8_decode(sample, "strict", is_whole):
+            return "utf-8"
     import chardet
 
     return chardet.detect(

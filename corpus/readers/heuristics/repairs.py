@@ -16,7 +16,7 @@ Repairs = dict[str, Callable[[str], str]]  # keyed by the description that the w
 SAMPLE_TEXTS = 2000  # a file's repairs are inferred from this many
 FORMULA = re.compile(r"\s*[=+\-@]")  # the start of a cell that a spreadsheet would run
 # Every escape and nearly all Spanish mojibake have one of these. Running ftfy on each tweet would triple reading time.
-_MARKS_OF_DAMAGE = tuple("\\<ÂÃ√¬âðï\xa0‚\uf8ff")
+_MARKS_OF_DAMAGE = tuple("\\<ÂÃ√¬âðï‚\uf8ff")
 _PYTHON_LITERAL = re.compile(r"""[bu](?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")""")
 _CODE_POINTS = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})+")
 _HEX_BYTES = re.compile(r"(?:\\x[89a-f][0-9a-f]){2,}")

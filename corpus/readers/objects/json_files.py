@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, count
+from itertools import accumulate, chain, count
 from typing import Any
 
 import orjson
@@ -12,7 +12,7 @@ import orjson
 from ....core.errors import UserError
 from .. import limits
 from ..record import BrokenLine, Record, Row, Rows
-from ..source import Source
+from ..source import Source, as_text
 from .reader import ObjectReader
 from .twitter import LongPosts
 
@@ -24,35 +24,37 @@ _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 
 
 @dataclass(slots=True)
-class JsonLine(Row):
-    """A line that has not been parsed yet, so that a worker can quickly skip the lines of other workers."""
+class JsonLines(Row):
+    """Some lines that have not been parsed yet, so that a worker can quickly skip those of other workers."""
 
-    content: str
+    contents: Sequence[str | bytes]
     objects: ObjectReader
+    notices: int = 0  # the lines that held no record, once they are parsed
 
     def parse(self) -> list[Record | BrokenLine]:
-        return _parse_line(self.line, self.content, self.objects)
+        parsed, read = [], self.objects.rows
+        for number, content in enumerate(self.contents, self.line):
+            try:
+                rows = read(number, orjson.loads(content))
+            except orjson.JSONDecodeError:
+                rows = None
+            if rows is None or (len(rows) == 1 and type(rows[0]) is BrokenLine):
+                if not (line := as_text(content)).strip():
+                    continue
+                rows = self._parse_leniently(number, line)
+            self.notices += not rows
+            parsed += rows
+        return parsed
 
-
-def _parse_line(number: int, line: str, objects: ObjectReader) -> list[Record | BrokenLine]:
-    try:
-        item = orjson.loads(line)
-    except orjson.JSONDecodeError:
-        if reason := objects.source.decoding_error(line):
+    def _parse_leniently(self, number: int, line: str) -> list[Record | BrokenLine]:
+        """Unlike orjson, Python's parser accepts NaN and lone surrogates, and rounds no id beyond 64 bits."""
+        if reason := self.objects.source.decoding_error(line) or (_is_too_deep(line) and limits.TOO_DEEP):
             return [BrokenLine(number, reason)]
         try:
-            item = json.loads(line)  # unlike orjson, it accepts NaN and lone surrogates
-        except RecursionError:
-            return [BrokenLine(number, limits.TOO_DEEP)]
+            item = json.loads(line)
         except ValueError as error:
             return [BrokenLine(number, f"not valid JSON ({getattr(error, 'msg', error)})")]
-    rows = objects.rows(number, item)
-    if len(rows) != 1 or type(rows[0]) is Record:
-        return rows
-    if _is_too_deep(line):
-        return [BrokenLine(number, limits.TOO_DEEP)]
-    # orjson rounds an integer beyond 64 bits, and the id would be refused as if a spreadsheet had rounded it.
-    return objects.rows(number, json.loads(line))
+        return self.objects.rows(number, item)
 
 
 def is_json(source: Source) -> bool:
@@ -79,15 +81,12 @@ def _first_value_spans_lines(text: str) -> bool:
 
 
 def read_json_lines(source: Source) -> Rows:
+    return chain.from_iterable(map(JsonLines.parse, unparsed_lines(source)))
+
+
+def unparsed_lines(source: Source) -> Iterator[JsonLines]:
     objects = ObjectReader(source)
-    for number, line in enumerate(source.lines(), 1):
-        if not line.isspace():
-            yield from _parse_line(number, line, objects)
-
-
-def unparsed_lines(source: Source) -> Iterator[JsonLine]:
-    lines, objects = enumerate(source.lines(), 1), ObjectReader(source)
-    return (JsonLine(number, line, objects) for number, line in lines if not line.isspace())
+    return (JsonLines(number, lines, objects) for number, lines in source.line_batches())
 
 
 def read_json(source: Source) -> Rows:
