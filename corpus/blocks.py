@@ -40,6 +40,10 @@ _STRINGS = ("id", "text", "reply_to")
 # A tweet's `row` orders the corpus: its group, then its block, then its position in the block.
 _GROUP_SHIFT, _BLOCK_SHIFT = 48, 28
 
+# A tweet's id, text, parent's id and author, and whether it was only included as the parent of another. Unlike a
+# record, a tuple of strings costs the garbage collector nothing while it waits in a batch.
+Tweet = tuple[str | None, str, str | None, str | None, bool]
+
 
 @dataclass(frozen=True)
 class FileGroup:
@@ -167,7 +171,7 @@ class ReadStats:
 
 @contextmanager
 def _block_writer(path: Path, settings: CorpusSettings) -> Iterator[pq.ParquetWriter]:
-    schema = _table([(Record(0, text=""), False)], 0, settings).schema
+    schema = _table([(None, "", None, None, False)], 0, settings).schema
     # Hashes do not compress, and only `row` is searched by its range.
     options = {"use_dictionary": False, "write_statistics": ["row"], "compression": dict.fromkeys(_STRINGS, "lz4")}
     with atomic_write(path) as draft, pq.ParquetWriter(draft, schema, **options) as writer:
@@ -176,8 +180,8 @@ def _block_writer(path: Path, settings: CorpusSettings) -> Iterator[pq.ParquetWr
 
 def _filtered(
     entries: Iterable[Entry], settings: CorpusSettings, dates: StreamedDates, stats: ReadStats
-) -> Iterator[tuple[Record, bool]]:
-    """Yield each tweet that passes the filters, and whether it was only included as the parent of another."""
+) -> Iterator[Tweet]:
+    """Yield each tweet that passes the filters, and then its parent if that came along."""
     for entry in entries:
         rows = parse_entry(entry)
         stats.counts["read"] += len(rows)
@@ -195,14 +199,13 @@ def _filtered(
             if reason:
                 stats.counts[reason] += 1
                 continue
-            yield row, False
-            if row.parent and keeps_parent:
-                yield row.parent, True
+            yield row.id, row.text, row.reply_to, row.author, False
+            if keeps_parent and (parent := row.parent):
+                yield parent.id, parent.text or "", parent.reply_to, parent.author, True
 
 
-def _table(batch: list[tuple[Record, bool]], first_row: int, settings: CorpusSettings) -> pa.Table:
-    ids, replies = [tweet.id for tweet, _ in batch], [tweet.reply_to for tweet, _ in batch]
-    bodies = [tweet.text or "" for tweet, _ in batch]
+def _table(batch: list[Tweet], first_row: int, settings: CorpusSettings) -> pa.Table:
+    ids, bodies, replies, authors, only_parent = (list(map(itemgetter(at), batch)) for at in range(5))
     texts = TextHasher(bodies)
     return pa.table(
         {
@@ -210,11 +213,11 @@ def _table(batch: list[tuple[Record, bool]], first_row: int, settings: CorpusSet
             "id": pa.array(ids, pa.string()),
             "text": pa.array(bodies, pa.string()),
             "reply_to": pa.array(replies, pa.string()),
-            "only_parent": [only_parent for _, only_parent in batch],
+            "only_parent": pa.array(only_parent, pa.bool_()),
             "key": texts.keys(),
             "id_key": hash_strings(ids),
             "reply_key": hash_strings(replies),
-            "author_key": hash_strings([tweet.author and normalize_author(tweet.author) for tweet, _ in batch]),
+            "author_key": hash_strings([author and normalize_author(author) for author in authors]),
             **(texts.signatures() if settings.drop_near_duplicates else {}),
         }
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from ..core.arrow import ArrowShards, even_batches, save_batches
+from ..core.arrow import even_batches, load_dataset_dict, save_batches
 from ..core.errors import Failure, UserError
 from ..core.files import empty_folder
 from ..core.parallel import for_each, usable_cores
@@ -114,7 +114,7 @@ def _database(scratch: Path, settings: CorpusSettings, tweets: int) -> duckdb.Du
 
 def _excluded_keys(datasets: list[str]) -> pa.Table:
     """Return the hashes of the texts and ids in the datasets' dev and test splits."""
-    splits = (split for folder in datasets for name in ("dev", "test") if (split := Path(folder, name)).is_dir())
-    rows = [row for split in splits for batch in ArrowShards(split).batches() for row in batch.to_pylist()]
+    splits = (split for folder in datasets for name, split in load_dataset_dict(folder).items() if name != "train")
+    rows = [row for split in splits for row in split.select(["id", "text"]).to_pylist()]
     ids = [row["id"] if _GLOBAL_ID.search(row["id"] or "") else None for row in rows]
     return pa.table({"key": TextHasher([row["text"] for row in rows]).keys(), "id_key": hash_strings(ids)})

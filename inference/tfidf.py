@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from ..core.files import read_json, write_json
 from ..tasks import task_from_config
 from ..tasks.task import Task
-from ..tokenizer.normalizer import LINK_TO_NEXT_SPACE, build_normalizer, build_pre_tokenizer
+from ..tokenizer.normalizer import LINK_TO_NEXT_SPACE, TWITTER_MENTION, build_normalizer, build_pre_tokenizer
 from .classifier import Classifier, Contexts, Floats
 from .formats import CONFIG, TFIDF, WEIGHTS, config_of
 
@@ -58,7 +58,8 @@ FEATURE_SETS = {
 
 def to_documents(texts: Sequence[str], contexts: Contexts) -> list[Document]:
     # A stored model has no tokenizer, so these steps must never change. `as_typed` sees what follows a link.
-    clean, splitter = build_normalizer(lowercase=True, link=LINK_TO_NEXT_SPACE), build_pre_tokenizer()
+    clean = build_normalizer(lowercase=True, link=LINK_TO_NEXT_SPACE, mention=TWITTER_MENTION)
+    splitter = build_pre_tokenizer()
 
     def words(text: str | None) -> list[str]:
         return [word for word, _ in splitter.pre_tokenize_str(clean.normalize_str((text or "")[:MAX_CHARACTERS]))]

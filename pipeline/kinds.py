@@ -32,11 +32,11 @@ class Kind:
 
 # Stages that are ready run in this order. Quick kinds come first, so that a bad file is found before any long work.
 KINDS = {
-    "dataset": Kind(DatasetSettings, "corpus.dataset", revision=3),
-    "corpus": Kind(CorpusSettings, "corpus.tweets", revision=3),
-    "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=3),
+    "dataset": Kind(DatasetSettings, "corpus.dataset", revision=4),
+    "corpus": Kind(CorpusSettings, "corpus.tweets", revision=4),
+    "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=4, resumes_from=3),
     "encode": Kind(EncodeSettings, "pretrain.data.encode", revision=1),
-    "vectors": Kind(VectorsSettings, "vectors.stage", revision=3),
+    "vectors": Kind(VectorsSettings, "vectors.stage", revision=4, resumes_from=3),
     "pretrain": Kind(
         PretrainSettings,
         "pretrain.stage",

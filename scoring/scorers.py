@@ -131,6 +131,10 @@ class Scorer(ABC):
             name: percentile_interval(samples[name], _decimals(name, report[name], self.interval_decimals))
             for name in intervals or self.main_metrics
         }
+        for name, interval in report["intervals"].items():
+            # No resample of faultless rows has an error, so the bound is Clopper and Pearson's for none in so many.
+            if interval[0] == 100 and name not in REGRESSION_METRICS:
+                interval[0] = round(100 * 0.025 ** (1 / len(references)), self.interval_decimals)
         if self.labels:
             counts = self.class_counts(sums)
             by_class = counts.scores()

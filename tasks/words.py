@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Offsets = tuple[int, int]  # The start and end of some characters in the raw text.
 OVERLAP = 4  # Neighbouring windows share a quarter of their tokens.
+MAX_CHARACTERS = 100_000  # A longer text is tagged in parts, since tokenizing takes 200 bytes for each character.
 # The smallest unit of a word: a run of letters and digits, or any other symbol with its modifiers.
 UNIT = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+|\S(?:[\ufe0f\u20e3\U0001f3fb-\U0001f3ff]|\u200d\S)*")
 
@@ -55,6 +56,8 @@ def word_logits(
 
     `forward` returns logits of shape [tokens, labels] for each sequence. They may end in rows of padding.
     """
+    if any(len(text) > MAX_CHARACTERS for text in texts):
+        return [_in_parts(text, lambda part: word_logits(tokenizer, [part], max_length, forward)[0]) for text in texts]
     windowed = split_into_windows(tokenizer, texts, max_length)
     sequences = [window.sequence for _, windows in windowed for window in windows]
     outputs, results = iter(forward(sequences) if sequences else []), []
@@ -96,6 +99,15 @@ def align_words(text: str, token_offsets: Sequence[Offsets]) -> tuple[list[Offse
 def whitespace_words(text: str) -> list[Offsets]:
     """Return the offsets of the words between spaces, which is how a CoNLL file divides a text."""
     return [match.span() for match in re.finditer(r"[^ \t\r\n]+", text)]
+
+
+def _in_parts(text: str, tag: Callable[[str], WordLogits]) -> WordLogits:
+    offsets, logits = [], []
+    for part in re.finditer(rf"(?s).{{1,{MAX_CHARACTERS}}}(?:(?<=\s)|\Z)|.{{{MAX_CHARACTERS}}}", text):
+        if (words := tag(part[0])).offsets:
+            offsets += [(part.start() + start, part.start() + end) for start, end in words.offsets]
+            logits.append(words.logits)
+    return WordLogits(text, offsets, np.concatenate(logits) if logits else np.zeros((0, 1)))
 
 
 def _windows(encoding: "Encoding", max_length: int) -> WindowedText:

@@ -148,6 +148,7 @@ def test_every_command_has_a_row_and_every_option_a_mention(name, command):
 def test_the_python_page_has_each_functions_parameters(name):
     signature = re.search(rf"`{name}\((.*?)\)`", (ROOT / "docs/python.md").read_text())[1]
     explained_once = {"store", "reader", "columns", "sheet", "encoding", "quotes", "repair"}
+    explained_once |= {"documents", "label_names", "decimal", "day_first"}
     parameters = inspect.signature(getattr(tuitbert, name)).parameters.keys() - explained_once
     assert set(re.findall(r"\w+", signature)) == parameters
 

@@ -21,7 +21,15 @@ _LINK_START = r"(?:https?://|\bwww\.|\bpic\.twitter\.com/)"
 # Punctuation after a link belongs to the sentence.
 _LINK = rf"(?i){_LINK_START}(?:[!-~\p{{L}}]*[\p{{L}}0-9/=_#%&+~-])?"
 LINK_TO_NEXT_SPACE = rf"(?i){_LINK_START}[!-~\p{{L}}]*+"
-_MENTION = r"(?<![\p{L}\p{N}])@[A-Za-z0-9_][\p{L}0-9_]*+"
+_HANDLE = r"[A-Za-z0-9_][\p{L}0-9_]*+"
+TWITTER_MENTION = rf"(?<![\p{{L}}\p{{N}}])@{_HANDLE}"
+# A handle ends in a domain on Mastodon, and is one on Bluesky. A full stop may also lack its space, as in
+# `@ana.Gracias`, so a domain of only two parts must have a usual ending.
+_LABEL = r"[A-Za-z0-9][A-Za-z0-9-]{0,62}+"
+_ENDING = r"es|(?i:social|com|net|org|app|dev|io|xyz|info|blog|tv|cat|eus|gal|mx|ar|co|cl|pe|uy|ec|bo|py|cr|cu|eu|uk)"
+_DOMAIN = rf"{_LABEL}\.(?:(?:{_LABEL}\.){{1,3}}(?:[a-z]{{2,24}}+|{_ENDING})|{_ENDING})(?![\p{{L}}\p{{N}}])"
+_ACCOUNT = rf"{_HANDLE}(?:[.-]\w++){{0,4}}@{_LABEL}(?:\.{_LABEL}){{1,4}}"
+_MENTION = rf"(?<![\p{{L}}\p{{N}}])@(?:{_ACCOUNT}|{_DOMAIN}|{_HANDLE})"
 # A replacement cannot hold a back-reference, so a character is deleted if it is followed by three more copies.
 _REPEATED_CHARACTER = r"([^\d\s])(?=\1\1\1)"
 # \X finds a flag too, but by counting back through all the flags before it, which is quadratic.
@@ -37,7 +45,7 @@ def _laugh(vowel: str) -> str:
     return rf"(?i)\b{vowel}*+[{consonants}]++{vowel}++[{consonants}][{consonants}{vowel}sk]*+\b"
 
 
-def build_normalizer(lowercase: bool, link: str = _LINK) -> normalizers.Normalizer:
+def build_normalizer(lowercase: bool, link: str = _LINK, mention: str = _MENTION) -> normalizers.Normalizer:
     """Return the normalizer that masks links and mentions, and shortens laughter and repeated characters."""
 
     def replace(pattern: str, text: str) -> normalizers.Normalizer:
@@ -50,7 +58,7 @@ def build_normalizer(lowercase: bool, link: str = _LINK) -> normalizers.Normaliz
             replace(_INVISIBLE, ""),
             normalizers.NFKC(),
             replace(link, f" {LINK} "),
-            replace(_MENTION, f" {MENTION} "),
+            replace(mention, f" {MENTION} "),
             *([normalizers.Lowercase()] if lowercase else []),
             *(replace(_laugh(vowel), laugh) for laugh, vowel in LAUGHS.items()),
             replace(_REPEATED_CHARACTER, ""),

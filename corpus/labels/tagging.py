@@ -32,8 +32,8 @@ def parse(records: Sequence[Record], model: Task | None) -> None:
     """Parse a list of words for each text, with entity tags converted to IOB2. Annotators vote on each word."""
     by_file = defaultdict(list)
     for record in records:
-        if record.label in (None, "") and record.annotator:  # A tool exports nothing for a text without entities.
-            record.label = []
+        if record.label in (None, "") and record.annotator and record.annotated is not False:
+            record.label = []  # A tool exports nothing for a text without entities.
         if record.label not in (None, "") and record.text:
             by_file[record.file].append(record)
         else:

@@ -9,7 +9,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -153,17 +152,20 @@ def _zip_members(source: Source) -> Iterator[Member]:
         by_path = {Path(entry.filename): entry for entry in entries}
         if Path("mimetype") in by_path:
             raise UserError(f"{source.path} is an OpenDocument file. Save it as xlsx or CSV.")
+        tweets = [entry for entry in entries if _PERSONAL_ARCHIVE_TWEETS.search(entry.filename)]
+        for entry in tweets or entries:
+            yield from _zip_member(source.path, archive, by_path, entry)
 
-        def opened(chosen: Iterable[zipfile.ZipInfo]) -> Iterator[Member]:
-            for entry in chosen:
-                path = source.path / entry.filename.lstrip("/")
-                with _read_errors(path), archive.open(entry) as content:
-                    yield Member(path, content, partial(sibling, Path(entry.filename).parent))
 
-        def sibling(folder: Path, name: str) -> Iterator[Member]:
-            return opened([by_path[folder / name]] if folder / name in by_path else [])
+def _zip_member(
+    path: Path, archive: zipfile.ZipFile, by_path: dict[Path, zipfile.ZipInfo], entry: zipfile.ZipInfo
+) -> Iterator[Member]:
+    def sibling(name: str) -> Iterable[Member]:
+        other = by_path.get(Path(entry.filename).with_name(name))
+        return _zip_member(path, archive, by_path, other) if other else ()
 
-        yield from opened([each for each in entries if _PERSONAL_ARCHIVE_TWEETS.search(each.filename)] or entries)
+    with _read_errors(own := path / entry.filename.lstrip("/")), archive.open(entry) as content:
+        yield Member(own, content, sibling)
 
 
 @contextmanager

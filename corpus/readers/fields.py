@@ -3,8 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count, repeat
 from typing import Any
 
 from ...tasks import MULTI_LABEL, REGRESSION
@@ -19,6 +19,7 @@ from .source import Source, normalize_newlines
 
 # Label Studio's answers about a whole text. Any other answer is a span.
 ANSWER_KEYS = ("choices", "taxonomy", "rating", "number")
+MAX_CACHED_LABELS = 1024
 
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{17,}[.,]0+")  # both forms have been a float
 # Exports guard a long id from spreadsheets with quotes or a formula. pandas adds `.0` in a column with a gap.
@@ -28,65 +29,15 @@ _LABEL_NUMBERS = re.compile(r"-?\d+([\s,;|]+\d+)*")
 _NOT_ANNOTATED = frozenset({"", "0", "0.0", "false", "no", "null", "na", "nan", "none"})
 
 
-class RecordBuilder:
-    """Builds the records of the rows that have the same columns. A column is an index or a key, as the rows take it."""
+class Cleaner:
+    """Cleans the values whose reading depends on the file or on the options."""
 
-    def __init__(
-        self,
-        source: Source,
-        columns: Mapping[str, Any],
-        label_columns: Mapping[str, Any] = {},
-        *,
-        plain_newlines: bool = False,
-        has_tokens: bool = False,
-    ) -> None:
+    def __init__(self, source: Source, plain_newlines: bool, has_tokens: bool) -> None:
         self.source, self.layout = source, source.layout
-        self.label_columns, self.plain_newlines, self.has_tokens = label_columns, plain_newlines, has_tokens
-        self.layout.seen.update(columns, (f"label {normalize_name(name)}" for name in label_columns))
-        self.columns = {field: column for field, column in columns.items() if self.layout.wants(field)}
-        self._label_of_string = lru_cache(maxsize=1024)(self._label)
-        cleaners: dict[str, Callable[[Any], Any]] = {
-            "text": self._verbatim_text if self.layout.verbatim else self._text,
-            "id": clean_id,
-            "reply_to": _clean_parent_id,
-            "label": self._cached_label,
-            "summary": lambda value: self._text(value, "summary") or None,
-            "context": lambda value: self._text(_scalar(value)) or None,
-            "date": self._date,
-        }
-        later = {"long_text", "annotated", *(["label"] if label_columns else [])}
-        self.steps = [(name, at, cleaners.get(name, _plain)) for name, at in self.columns.items() if name not in later]
-        self.is_simple = len(self.steps) == len(self.columns) and not label_columns and not self.layout.reads_tags
+        self.plain_newlines, self.has_tokens = plain_newlines, has_tokens
+        self.classes: dict[str, str] = {}
 
-    def __call__(self, line: int, cells: Any) -> Record | BrokenLine:
-        record = Record(line)
-        try:
-            for field, column, clean in self.steps:
-                setattr(record, field, clean(cells[column]))
-            if not self.is_simple:
-                self._combine_fields(record, cells)
-        except Unreadable as error:
-            return BrokenLine(line, str(error))
-        return record
-
-    def _combine_fields(self, record: Record, cells: Any) -> None:
-        """Set what depends on more than one cell."""
-        values = {field: cells[column] for field, column in self.columns.items()}
-        if self.label_columns:
-            label_cells = {name: cells[column] for name, column in self.label_columns.items()}
-            record.label = self._label(_combine_label_cells(label_cells, self.layout))
-        if self.layout.task and str(values.get("annotated", True)).strip().lower() in _NOT_ANNOTATED:
-            record.label = None
-        if self.layout.reads_tags and has_spans(record.label):
-            record.text = self._verbatim_text(values["text"]) if "text" in values else None
-        elif self.has_tokens and isinstance(words := parse_cell(values.get("text")), list):
-            record.text = fix_surrogates(" ".join(re.sub(r"\s", "\xa0", str(word)) for word in words))
-            if record.label:
-                record.label = Tags(record.label.split() if isinstance(record.label, str) else record.label)
-        elif whole := self._text(_scalar(values.get("long_text"))):
-            record.text = whole
-
-    def _text(self, value: Any, field: str = "text") -> str:
+    def text(self, value: Any, field: str = "text") -> str:
         if type(value) is not str:
             value = _joined_text(value, field)
         if self.plain_newlines and "\r" in value:
@@ -95,10 +46,10 @@ class RecordBuilder:
             value = self.source.repair(value)
         return fix_surrogates(value.strip())
 
-    def _verbatim_text(self, value: Any) -> str:
+    def verbatim_text(self, value: Any) -> str:
         return fix_surrogates(_joined_text(value, "text").rstrip())
 
-    def _date(self, value: Any) -> str | None:
+    def date(self, value: Any) -> str | None:
         cell, day_first = _plain(value), self.layout.day_first
         if not cell or day_first is None or not is_numeric_date(cell):
             return cell
@@ -106,13 +57,17 @@ class RecordBuilder:
             return day.isoformat()
         raise Unreadable(f"{cell} is no date with its {'day' if day_first else 'month'} first")
 
-    def _cached_label(self, value: Any) -> Any:
-        """Clean each of a file's few different labels once. A list is not shared, since later steps may change it."""
-        if type(value) is str and type(label := self._label_of_string(value)) is str:
-            return label
-        return self._label(value)
+    def cached_label(self, value: Any) -> Any:
+        """Clean each of a file's few different classes once."""
+        if type(value) is not str:
+            return self.label(value)
+        if (label := self.classes.get(value)) is None:
+            label = self.label(value)
+            if isinstance(label, str) and len(self.classes) < MAX_CACHED_LABELS:
+                self.classes[value] = label
+        return label
 
-    def _label(self, value: Any) -> Any:
+    def label(self, value: Any) -> Any:
         """Return the raw label if there is a task to parse it, and otherwise one class."""
         label = self._tidy(value, 0)
         if self.layout.label_names:
@@ -136,7 +91,7 @@ class RecordBuilder:
             return value if depth and is_span(value) else type(value)([self._tidy(each, depth + 1) for each in value])
         if value is None:
             return None
-        cell = unicodedata.normalize("NFC", self._text(_scalar(value)))
+        cell = unicodedata.normalize("NFC", self.text(_scalar(value)))
         if self.layout.task == REGRESSION:
             return spell_unambiguously(cell, "." if isinstance(value, float) else self.layout.decimal)
         return cell.removesuffix(".0") if _FLOAT_INTEGER.fullmatch(cell) else cell
@@ -160,6 +115,85 @@ class RecordBuilder:
         if self.layout.any_task:
             return labels
         raise Unreadable(f"the label is not a single value. {ONE_LABEL_HINT}")
+
+
+class RecordBuilder:
+    """Builds the records of the rows that have the same columns. A column is an index or a key, as the rows take it."""
+
+    def __init__(
+        self,
+        source: Source,
+        columns: Mapping[str, Any],
+        label_columns: Mapping[str, Any] = {},
+        *,
+        plain_newlines: bool = False,
+        has_tokens: bool = False,
+    ) -> None:
+        self.layout, self.label_columns = source.layout, label_columns
+        self.clean = clean = Cleaner(source, plain_newlines, has_tokens)
+        self.layout.seen.update(columns, (f"label {normalize_name(name)}" for name in label_columns))
+        self.columns = {field: column for field, column in columns.items() if self.layout.wants(field)}
+        cleaners: dict[str, Callable[[Any], Any]] = {
+            "text": clean.verbatim_text if self.layout.verbatim else clean.text,
+            "id": clean_id,
+            "reply_to": _clean_parent_id,
+            "label": clean.cached_label,
+            "summary": lambda value: clean.text(value, "summary") or None,
+            "context": lambda value: clean.text(_scalar(value)) or None,
+            "date": clean.date,
+        }
+        later = {"long_text", "annotated", *(["label"] if label_columns else [])}
+        self.steps = [(name, at, cleaners.get(name, _plain)) for name, at in self.columns.items() if name not in later]
+        self.is_simple = len(self.steps) == len(self.columns) and not label_columns and not self.layout.reads_tags
+
+    def __call__(self, line: int, cells: Any) -> Record | BrokenLine:
+        record = Record(line)
+        try:
+            for field, column, clean in self.steps:
+                setattr(record, field, clean(cells[column]))
+            if not self.is_simple:
+                self._combine_fields(record, cells)
+        except Unreadable as error:
+            return BrokenLine(line, str(error))
+        return record
+
+    def build_all(self, first_line: int, rows: Sequence[Any]) -> list[Record] | None:
+        """Build the records of consecutive lines a column at a time, or return None if any needs a closer look.
+
+        It is twice as quick. The texts must be valid Unicode, as those from orjson are.
+        """
+        if not self.is_simple or self.clean.plain_newlines or self.clean.source.repairs:
+            return None
+        columns = {field: [row[column] for row in rows] for field, column, _ in self.steps}
+        try:
+            texts = columns.pop("text")
+            if "b'" in (joined := "".join(texts)) or 'b"' in joined or may_be_damaged(joined):
+                return None
+            records = list(map(Record, count(first_line), repeat(None), map(str.strip, texts)))
+            for field, _, clean in self.steps:
+                for record, value in zip(records, columns.get(field, ()), strict=False):
+                    setattr(record, field, clean(value))
+        except (KeyError, TypeError, Unreadable):
+            return None
+        return records
+
+    def _combine_fields(self, record: Record, cells: Any) -> None:
+        """Set what depends on more than one cell."""
+        values, clean = {field: cells[column] for field, column in self.columns.items()}, self.clean
+        if self.label_columns:
+            label_cells = {name: cells[column] for name, column in self.label_columns.items()}
+            record.label = clean.label(_combine_label_cells(label_cells, self.layout))
+        if "annotated" in values:
+            record.annotated = str(values["annotated"]).strip().lower() not in _NOT_ANNOTATED
+            record.label = record.label if record.annotated or not self.layout.task else None
+        if self.layout.reads_tags and has_spans(record.label):
+            record.text = clean.verbatim_text(values["text"]) if "text" in values else None
+        elif clean.has_tokens and isinstance(words := parse_cell(values.get("text")), list):
+            record.text = fix_surrogates(" ".join(re.sub(r"\s", "\xa0", str(word)) for word in words))
+            if record.label:
+                record.label = Tags(record.label.split() if isinstance(record.label, str) else record.label)
+        elif whole := clean.text(_scalar(values.get("long_text"))):
+            record.text = whole
 
 
 def unpack_answer(value: Any) -> Any:

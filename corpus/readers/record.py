@@ -28,6 +28,7 @@ class Record(Row):
     context: str | None = None  # a second text, such as a topic or the parent tweet
     group: str | None = None  # any column to count or to cross-validate by
     round: str | None = None  # the round of active learning in which `suggest` chose the row
+    annotated: bool | None = None  # None unless the row has the column that `columns` names for it
     annotator: str | None = None  # who gave the label, where each annotator has a row; it is never stored
     variant: str = ""  # set by the dataset stage, from the key that its file is listed under
     votes: list[Any] | None = None  # each annotator's label, once the label has been parsed

@@ -145,8 +145,10 @@ def _rescored(artifact: Artifact, root: Path) -> dict[str, Any]:
     cached = (
         root / ".cache" / "scores" / f"{json_digest([__version__, record['fingerprint'], record['files']])[:32]}.json"
     )
-    with suppress(OSError, ValueError):
-        return read_json(cached)
+    with suppress(OSError, ValueError, TypeError):
+        checksum, result = read_json(cached)
+        if checksum == json_digest(result):
+            return result
     from ...finetune import rescoring
 
     metrics, left_out = record["metrics"], {}
@@ -166,7 +168,7 @@ def _rescored(artifact: Artifact, root: Path) -> dict[str, Any]:
     result = {"metrics": metrics, "left_out": left_out}
     with suppress(OSError):  # A read-only store still works, only slower.
         cached.parent.mkdir(parents=True, exist_ok=True)
-        write_json(cached, result)
+        write_json(cached, [json_digest(result), result])
     return result
 
 

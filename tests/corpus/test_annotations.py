@@ -1,4 +1,4 @@
-"""What annotation tools export: spans, tag schemes, JSON in cells, documents, and a row or a file for each annotator."""
+"""What annotation tools export: spans, tag schemes, JSON in cells, documents, and each annotator's rows."""
 
 import csv
 import io
@@ -122,7 +122,7 @@ WORDS, NUMBERS, NAMES = ["vi", "a", "Ana", "Paz"], [0, 0, 1, 2], ["O", "B-PER", 
     ids=range(3),
 )
 def test_numbered_tags_need_their_names(entities, name, content, task):
-    with pytest.raises(UserError, match="is a number.*--label-names"):
+    with pytest.raises(UserError, match=r"is a number.*--label-names"):
         entities(content, name=name, task=task)
     assert entities(content, name=name, task=task, label_names=",".join(NAMES)) == [[("Ana Paz", "PER")]]
 

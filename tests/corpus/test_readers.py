@@ -1,9 +1,11 @@
 import bz2
 import csv
+import gc
 import gzip
 import io
 import json
 import lzma
+import weakref
 import zipfile
 from unittest.mock import patch
 
@@ -195,7 +197,7 @@ def test_a_quoted_tsv_may_hold_what_looks_like_its_rows(tmp_path):
 
 def test_ids_that_lost_their_last_digits_are_refused(tmp_path):
     rounded = [(f"76821387627816{digit}000", "hola", "P") for digit in range(4)]
-    with pytest.raises(UserError, match="line 2: the id 768213876278160000 was rounded.*--column id="):
+    with pytest.raises(UserError, match=r"line 2: the id 768213876278160000 was rounded.*--column id="):
         read(tmp_path, "a.csv", table(rounded))
     assert len(read(tmp_path, "a.csv", table(rounded), named={"id": []})) == 4
     by_chance = rounded + [(f"76821387627816500{digit}", "hola", "P") for digit in range(1, 9)]
@@ -303,18 +305,42 @@ def test_a_bad_file_names_its_cause(tmp_path, name, content, cause):
     ("name", "content", "cause"),
     [
         ("a.txt", "a" * 3_000_000, "line 1: a record is longer"),
+        ("a.jsonl", '{"text": "a"}\n{"text": "' + "a" * 3_000_000, "line 2: a record is longer"),
         ("a.json", '[{"text": "' + "a" * 3_000_000, "line 1: a record is longer"),
         ("a.xml", "<tweets><tweet>" + ("a" * 99 + "\n") * 200, "a record is longer"),
         ("a.gz", gzip.compress(b"a\n" * 500_000), "250 times its size"),
         ("a.xlsx", zipped({"xl/workbook.xml": " " * 1_000_000}), "250 times its size"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, name, content, cause):
     monkeypatch.setattr(limits, "RECORD_SIZE", 10_000)
     monkeypatch.setattr(limits, "RATIO_EXEMPT_BYTES", 10_000)
     with pytest.raises(UserError, match=cause):
         read(tmp_path, name, content)
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "lines.jsonl", "list.json", "packed.zip"])
+def test_a_finished_file_leaves_memory_without_waiting_for_the_garbage_collector(tmp_path, monkeypatch, name):
+    sources, make = [], Source.__init__
+    monkeypatch.setattr(
+        Source, "__init__", lambda self, *a, **k: sources.append(weakref.ref(self)) or make(self, *a, **k)
+    )
+    gc.disable()
+    try:
+        assert read(tmp_path, name, SAVED[name]) == ROWS
+        assert sources and not any(source() for source in sources)
+    finally:
+        gc.enable()
+
+
+def test_a_line_that_needs_a_closer_look_is_found_among_many_plain_ones(tmp_path):
+    odd = {700: '{"id": 700, "text": "QuÃ©"}', 1400: '{"id": 7.1e+17, "text": "a"}', 2100: "", 2800: '{"id": 1, "text'}
+    lines = [odd.get(line, json.dumps({"id": line, "text": f" tuit {line}"})) for line in range(1, 3500)]
+    (tmp_path / "a").write_text("\ufeff" + "\r\n".join(lines))
+    rows = {row.line: isinstance(row, BrokenLine) or (row.id, row.text) for row in read_rows(tmp_path / "a")}
+    plain = {line: (str(line), f"tuit {line}") for line in range(1, 3500) if line not in odd}
+    assert rows == plain | {700: ("700", "Qué"), 1400: True, 2800: True}
 
 
 def test_an_open_quote_in_a_dump_costs_one_line(tmp_path):

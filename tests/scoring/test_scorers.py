@@ -42,6 +42,11 @@ def test_a_report_has_each_class_and_the_confusion_matrix():
         ABC.score("f1:d", "aabbc", "abbbb")
 
 
+def test_a_faultless_score_allows_for_errors_not_yet_seen():
+    labels = "ab" * 60
+    assert ABC.report(labels, labels)["intervals"] == {"macro_f1": [96.97, 100], "accuracy": [96.97, 100]}
+
+
 def test_the_paired_test_matches_every_possible_swap_and_the_interval_a_plain_bootstrap():
     gold = "aaaaaabbbbbbcccc" * 2
     first, second = "aaaaabbbbbbacccc" + gold[16:], "abbaaabccbbbcaca" + gold[16:]

@@ -21,7 +21,7 @@ def test_thresholds_find_labels_that_never_reach_one_half():
 
 
 @pytest.mark.parametrize("max_length", [3, 6, 11, 500])
-def test_spans_point_into_the_raw_text_to_its_end(max_length):
+def test_spans_point_into_the_raw_text_to_its_end(max_length, monkeypatch):
     tags = {"[UNK]": 0, "[CLS]": 0, "[SEP]": 0, "@usuario": 1, "josé": 1, "maríaaa": 2, "url": 3, "lugo": 3}
     tokenizer = Tokenizer(models.WordLevel({word: at for at, word in enumerate(tags)}, "[UNK]"))
     tokenizer.normalizer, tokenizer.pre_tokenizer = build_normalizer(lowercase=True), build_pre_tokenizer()
@@ -37,6 +37,8 @@ def test_spans_point_into_the_raw_text_to_its_end(max_length):
     expected = ["@Ana_B", "JOSE\u0301  Maríaaaaaa", "https://t.co/x1", "Ｌugo"] * 3
     assert [text[span["start"] : span["end"]] for span in answers[0]] == expected
     assert answers[1:] == [[], []]
+    monkeypatch.setattr("tuitbert.tasks.words.MAX_CHARACTERS", 100)
+    assert len(text) > 200 and Tagging(TAGS).predictions(word_logits(tokenizer, texts, max_length, forward)) == answers
 
 
 @pytest.mark.parametrize(

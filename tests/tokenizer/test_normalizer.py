@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuitbert.core.privacy import strip_personal
+from tuitbert.inference.tfidf import to_documents
 from tuitbert.tokenizer.normalizer import build_normalizer, build_pre_tokenizer
 from tuitbert.tokenizer.wordpiece import count_words
 
@@ -62,3 +63,20 @@ def test_a_megabyte_of_flags():
 @pytest.mark.parametrize("after", ["!!!", ", ¿sí?", ").", '"'])
 def test_punctuation_after_a_link_survives(link, after):
     assert words(f"ver {link}{after}") == ["ver", "url", *words(after)]
+
+
+@pytest.mark.parametrize(
+    "handle",
+    ["@eva.bsky.social", "@Eva-Paz.bsky.social", "@diario.es", "@eva@red.example", "@eva.paz@mi-red.example.es"],
+)
+def test_a_handle_with_a_domain_is_one_mention(handle):
+    assert words(f"hola {handle}. Ven") == ["hola", "@usuario", ".", "ven"]
+
+
+@pytest.mark.parametrize("rest", [".Es verdad", ".como no", "...ya", "-sí", ".Ya.Voy"])
+def test_what_follows_a_plain_handle_stays(rest):
+    assert words(f"@eva{rest}") == ["@usuario", *words(rest)]
+
+
+def test_a_stored_tfidf_model_splits_a_handle_as_it_did():
+    assert to_documents(["@eva.bsky.social"], None)[0].words == ["@usuario", ".", "bsky", ".", "social"]

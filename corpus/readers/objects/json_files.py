@@ -32,12 +32,10 @@ class JsonLines(Row):
     notices: int = 0  # the lines that held no record, once they are parsed
 
     def parse(self) -> list[Record | BrokenLine]:
-        parsed, read = [], self.objects.rows
-        for number, content in enumerate(self.contents, self.line):
-            try:
-                rows = read(number, orjson.loads(content))
-            except orjson.JSONDecodeError:
-                rows = None
+        items = list(map(_parse_strictly, self.contents))
+        parsed: list[Record | BrokenLine] = [*(self.objects.plain_records(self.line, items) or [])]
+        for number, item, content in zip(count(self.line), [] if parsed else items, self.contents):
+            rows = None if item is None else self.objects.rows(number, item)
             if rows is None or (len(rows) == 1 and type(rows[0]) is BrokenLine):
                 if not (line := as_text(content)).strip():
                     continue
@@ -55,6 +53,13 @@ class JsonLines(Row):
         except ValueError as error:
             return [BrokenLine(number, f"not valid JSON ({getattr(error, 'msg', error)})")]
         return self.objects.rows(number, item)
+
+
+def _parse_strictly(content: str | bytes) -> Any:
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError:
+        return None
 
 
 def is_json(source: Source) -> bool:

@@ -61,6 +61,12 @@ class ObjectReader:
         self.outermost = item
         return self._rows(line, item, {}, 0)
 
+    def plain_records(self, first_line: int, items: list[Any]) -> list[Record] | None:
+        """Return the records of consecutive lines, if all are flat objects with the same keys and nothing to repair."""
+        if set(map(type, items)) != {dict} or len(set(map(tuple, items))) > 1:
+            return None
+        return shape.build.build_all(first_line, items) if (shape := self._shape(items[0])).is_plain else None
+
     def _shape(self, item: Object) -> Shape:
         if not (shape := self.shapes.get(keys := tuple(item))):
             if len(self.shapes) == MAX_SHAPES:

@@ -41,8 +41,13 @@ class TfidfEstimator(Estimator[TfidfSettings]):
 
 def train_tfidf(train: Examples, cost: float = 0.1, balanced: bool = True) -> TfidfClassifier:
     features, matrix = _fit_features(tuple(train.texts), tuple(train.contexts or ()))
-    if matrix is None or not np.ptp(train.targets, axis=0).any():
-        raise UserError("The texts to train on need some words, and at least two different labels.")
+    if matrix is None:
+        raise UserError("The texts to train on need some words.")
+    if not np.ptp(train.targets, axis=0).any():
+        raise UserError(
+            "With one fold or dev held out, all the texts left to train on have the same label. "
+            "Label more texts that have the rarer ones."
+        )
     if train.task.name == SINGLE_LABEL:
         head = _fit_svm(matrix, train, cost, balanced)
     else:
