@@ -24,7 +24,7 @@ from pathlib import Path
 from tuitbert.corpus.readers import read_records
 began = time.process_time()
 sum(1 for _ in read_records(Path(sys.argv[1])))
-print(time.process_time() - began)
+seconds = time.process_time() - began
 """
 BUILD = """
 import sys, tempfile, time
@@ -36,8 +36,10 @@ with tempfile.TemporaryDirectory() as folder:
     (output := Path(folder, "output")).mkdir()
     began = time.process_time()
     tweets.run(CorpusSettings(files=[sys.argv[1]], resources={"cpus": 1}), Context("corpus", Path(folder), output))
-    print(time.process_time() - began)
+    seconds = time.process_time() - began
 """
+# The peak in `getrusage` would include the memory of this script, from which the process was forked.
+REPORT = 'print(seconds, int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024)'
 JOBS = {
     "JSON lines": (READ, "tweets.jsonl"),
     "quoted CSV": (READ, "quoted.csv"),
@@ -55,9 +57,13 @@ def write_files(sources: list[Path], folder: Path, rows: int) -> None:
             csv.writer(file, quoting=quoting).writerows([("id", "text", "label"), *table])
 
 
-def seconds(program: str, file: Path, checkout: Path) -> float:
+def measure(program: str, file: Path, checkout: Path) -> tuple[float, int]:
+    """Return the seconds and the peak megabytes."""
     environment = os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": str(checkout)}
-    return float(subprocess.check_output([sys.executable, "-P", "-c", program, file], env=environment))
+    seconds, peak = subprocess.check_output(
+        [sys.executable, "-P", "-c", program + REPORT, file], env=environment
+    ).split()
+    return float(seconds), int(peak)
 
 
 def main() -> None:
@@ -73,9 +79,10 @@ def main() -> None:
         write_files(options.tweets, folder, options.rows)
         checkouts = [folder, *options.against]
         for job, (program, file) in JOBS.items():
-            rounds = [[seconds(program, folder / file, each) for each in checkouts] for _ in range(options.rounds)]
-            ours, *others = map(min, zip(*rounds, strict=True))
-            print(f"{job}: {ours:.2f} s", *(f"against {other:.2f} s ({other / ours:.2f}x)" for other in others))
+            rounds = [[measure(program, folder / file, each) for each in checkouts] for _ in range(options.rounds)]
+            (ours, peak), *others = map(min, zip(*rounds, strict=True))
+            against = (f"against {other:.2f} s, {memory} MB ({other / ours:.2f}x)" for other, memory in others)
+            print(f"{job}: {ours:.2f} s, {peak} MB", *against)
 
 
 if __name__ == "__main__":

@@ -79,6 +79,13 @@ def refuse_totals(values: Sequence[tuple[Record, float]]) -> None:
                 raise total_error(record, value)
 
 
+def refuse_blank_total(records: Sequence[Record]) -> None:
+    """Refuse a file's last row if it says `Total`, and its blank label would pass for a text that has none."""
+    for record in {record.file: record for record in records}.values():
+        if (word := _TOTAL.fullmatch(record.text or "")) and not word["of"] and record.label == []:
+            raise UserError(f"{record.place}: '{record.text}' is not a text to learn. Remove it if it is a total.")
+
+
 def total_error(record: Record, value: float) -> UserError:
     return UserError(f"{record.place}: {value:g} is not the value of a text. Remove it if it is a total.")
 

@@ -12,6 +12,7 @@ from ...tasks.task import Task
 from ..readers.record import LabelColumns, Record, Votes
 from .checks import (
     RecordsBySplit,
+    refuse_blank_total,
     refuse_scores_and_ids,
     refuse_typos,
     require_known_labels,
@@ -76,6 +77,7 @@ def parse(records: Sequence[Record], model: Task | None) -> None:
     split = LabelSplitter(cells, model.labels if model else [])
     for file_records in by_file.values():
         _parse_file(file_records, split)
+    refuse_blank_total(records)
 
 
 def combine(record: Record, votes: list[list[str]]) -> None:

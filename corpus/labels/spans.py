@@ -1,5 +1,6 @@
 """Reads the spans that annotation tools export, and finds how their offsets count the characters of the text."""
 
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...core.errors import UserError
 from ...scoring.entities import OUTSIDE
+from ..readers.heuristics.repairs import fix_surrogates
 from ..readers.record import Record
 
 Counting = Callable[[str], Iterable[int]]  # gives the number of units in each character of a text
@@ -64,7 +66,7 @@ def read_span(record: Record, raw: Any) -> list[Span]:
 
 
 def _name(label: Any) -> str:
-    return str(label).strip() if isinstance(label, str | int) else ""
+    return unicodedata.normalize("NFC", fix_surrogates(str(label).strip())) if isinstance(label, str | int) else ""
 
 
 def best_counting(texts: Iterable[tuple[str, Sequence[Span]]]) -> Counting:

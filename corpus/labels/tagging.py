@@ -13,7 +13,7 @@ from ...tasks.task import Task
 from ...tasks.words import UNIT, Offsets, whitespace_words
 from ..readers.layout import LABEL_NAMES_OPTION
 from ..readers.record import Record, Tags, Votes, has_spans, is_span, majority_vote
-from .checks import MAX_CLASSES, RecordsBySplit, require_known_labels
+from .checks import MAX_CLASSES, RecordsBySplit, refuse_blank_total, require_known_labels
 from .spans import Span, best_counting, in_code_points, read_span
 
 TaggedWords = list[tuple[Offsets, str]]
@@ -38,6 +38,7 @@ def parse(records: Sequence[Record], model: Task | None) -> None:
             by_file[record.file].append(record)
         else:
             record.label = None
+    refuse_blank_total(records)
     parsed = [pair for file_records in by_file.values() for pair in _parse_file(file_records, model)]
     all_tags = (tag for _, votes in parsed for words in votes for _, tag in words)
     by_word = model.by_word if isinstance(model, Tagging) else not are_entity_tags(all_tags)

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from ...core.errors import UserError
-from .archives import data_files, open_sources
+from .archives import NOT_DATA, data_files, open_sources
 from .documents import TEXT_SUFFIXES, require_annotated_texts
 from .formats import DOCUMENT, PLAIN_TEXT, Entry, detect_format
 from .heuristics import prose
@@ -77,6 +77,7 @@ def layout_for(paths: Iterable[Path], layout: FileLayout) -> FileLayout:
     require_annotated_texts(files)
     suffixes = {*TEXT_SUFFIXES, *_ARCHIVE_SUFFIXES}
     files = [file for file in files if suffixes.intersection(map(str.lower, file.suffixes))]
+    files = [file for file in files if not NOT_DATA.search(file.name)]
     # A pipe can be read only once.
     sources = (source for file in files if file.is_file() for source in open_sources(file, layout))
     samples = []

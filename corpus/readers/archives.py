@@ -23,7 +23,7 @@ ZIP = b"PK\x03\x04"
 _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
 # A personal Twitter archive also holds private messages, likes and pictures.
 _PERSONAL_ARCHIVE_TWEETS = re.compile(r"(^|/)data/(tweets?(-part\d+)?|js/tweets/\d{4}_\d\d)\.js$")
-_NOT_DATA = re.compile(r"(^|/)(\.[^/]*$|__MACOSX/|(readme|licen[cs]e|l[eé]eme)(\.\w+)?$)", re.IGNORECASE)
+NOT_DATA = re.compile(r"(^|/)(\.[^/]*$|__MACOSX/|(readme|licen[cs]e|l[eé]eme)(\.\w+)?$)", re.IGNORECASE)
 
 
 class Member(NamedTuple):
@@ -142,13 +142,13 @@ def is_workbook(source: Source) -> bool:
 def _tar_members(source: Source) -> Iterator[Member]:
     with tarfile.open(fileobj=source.binary(), mode="r|") as archive:
         for member in archive:
-            if member.isfile() and not _NOT_DATA.search(member.name) and (content := archive.extractfile(member)):
+            if member.isfile() and not NOT_DATA.search(member.name) and (content := archive.extractfile(member)):
                 yield Member(source.path / member.name.lstrip("/"), content)
 
 
 def _zip_members(source: Source) -> Iterator[Member]:
     with source.seekable() as file, zipfile.ZipFile(file) as archive:
-        entries = [each for each in archive.infolist() if not each.is_dir() and not _NOT_DATA.search(each.filename)]
+        entries = [each for each in archive.infolist() if not each.is_dir() and not NOT_DATA.search(each.filename)]
         by_path = {Path(entry.filename): entry for entry in entries}
         if Path("mimetype") in by_path:
             raise UserError(f"{source.path} is an OpenDocument file. Save it as xlsx or CSV.")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from ...core.errors import UserError, how_to_name, listed
 from ...tasks import TAGGING
@@ -142,7 +143,7 @@ def validate_encoding(name: str) -> str:
         raise ValueError(f"there is no encoding '{name}'. Try utf-8, cp1252, mac_roman, cp850 or utf-16") from None
 
 
-def parse_label_names(given: str | Sequence[object] | Mapping[object, object]) -> dict[str, str]:
+def parse_label_names(given: str | Sequence[object] | Mapping[Any, object]) -> dict[str, str]:
     """Return the name of each number, from a mapping, from names in order from 0, or from `a,b` or `1=a,2=b`."""
     if isinstance(given, str):
         given = [name.strip() for name in given.split(",")]

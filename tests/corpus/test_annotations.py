@@ -279,6 +279,7 @@ def test_text_files_are_all_documents_or_all_lines(shown):
     assert shown(ARTICLE, "text", name="a.txt", documents=True) == [ARTICLE]
     assert shown({f"{10**18 + 1}.txt": "uno\ndos"}, "id") == [str(10**18 + 1)]
     assert shown({"a.txt": "uno\ndos\n\ntres\ncuatro", "b.txt": "cinco\nseis."}, "id") == [*"123456"]
+    assert shown({"LEEME.txt": ARTICLE, "README.md": ARTICLE, "z.txt": "uno\ndos"}, "text")[-2:] == ["uno", "dos"]
     for unclear in (ARTICLE.replace("\n\n", "\n").replace("música", "luz. Y música"), "un tuit\n\n" * 9):
         with pytest.raises(UserError, match="--documents or --no-documents"):
             shown({"a.txt": unclear, "b.txt": unclear}, "text")

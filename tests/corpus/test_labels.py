@@ -185,6 +185,7 @@ TAGS, VALUES = {"task": "tagging"}, {"task": "regression"}
         (table(["positivo", "positivo;b", "positivo."]), MULTI, "mistyped 'positivo'"),
         (table([1, 2]) + "Total marzo,3\notro,1\n", VALUES, "line 4: 3 is not the value of a text"),
         (table([1, 2, 3, 2, 1]) + "5 respuestas,9\n", VALUES, "line 7: 9 is not the value of a text"),
+        (table(["a", "a;b"]) + "Total,\n", MULTI, "line 4: 'Total' is not a text"),
         (table([0, 1, 1]) + "TOTAL:,2\n", {}, "line 5: 2 is not the value of a text"),
         (table(['"1,000"', '"1,390"']), VALUES, "line 2: '1,000' may have thousands.*--decimal"),
         (table(["0.5", '"1,234"']), VALUES, "line 3: '1,234' may have thousands"),
@@ -209,7 +210,7 @@ TAGS, VALUES = {"task": "tagging"}, {"task": "regression"}
             for settings in (MULTI, VALUES, TAGS)
         ),
     ],
-    ids=range(30),
+    ids=range(31),
 )
 def test_labels_that_would_train_a_wrong_model_are_refused(read, content, settings, cause):
     with pytest.raises(UserError, match=cause):

@@ -14,6 +14,7 @@ SAMPLE_FILES = 100
 MAX_DOCUMENT_BYTES, MAX_DOCUMENT_LINES = 1 << 18, 300
 MAX_POST_CHARACTERS = 1000  # a longer file that is named after an id may be a user's timeline
 MAX_TWEET_CHARACTERS = 280
+MAX_UNBROKEN_LINES = 20  # more short lines than this, without paragraphs, are never taken for a document
 
 _SENTENCE_END = re.compile(r"""[.!?…]["'»”)]*$""")
 _SEVERAL_SENTENCES = re.compile(r".*\w[.!?] +[¿¡]?[A-ZÁÉÍÓÚ].*\.")
@@ -64,4 +65,6 @@ def _shape(text: str) -> Literal["paragraphs", "lines", "dump", "either"] | None
         return "paragraphs" if len(blocks) < 4 or 2 * sentences >= len(blocks) else "either"
     is_wrapped = len(blocks) > 2 and len(lines) < 10 * len(blocks)
     is_wordy = 2 * sum(bool(_SEVERAL_SENTENCES.fullmatch(line[-1000:])) for line in lines) >= len(lines)
-    return "either" if is_wrapped or is_wordy or fmean(map(len, lines)) > MAX_TWEET_CHARACTERS else "lines"
+    if is_wrapped or is_wordy or fmean(map(len, lines)) > MAX_TWEET_CHARACTERS:
+        return "either"
+    return "dump" if len(lines) > MAX_UNBROKEN_LINES else "lines"
