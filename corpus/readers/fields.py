@@ -3,8 +3,9 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-from itertools import count, repeat
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 from ...tasks import MULTI_LABEL, REGRESSION
@@ -157,19 +158,18 @@ class RecordBuilder:
             return BrokenLine(line, str(error))
         return record
 
-    def build_all(self, first_line: int, rows: Sequence[Any]) -> list[Record] | None:
-        """Build the records of consecutive lines a column at a time, or return None if any needs a closer look.
-
-        It is twice as quick. The texts must be valid Unicode, as those from orjson are.
-        """
-        if not self.is_simple or self.clean.plain_newlines or self.clean.source.repairs:
+    def build_all(self, lines: Iterable[int], rows: Sequence[Any]) -> list[Record] | None:
+        """Build many records a column at a time, which is quicker, or return None if any needs a closer look."""
+        if not self.is_simple or self.clean.source.repairs:
             return None
-        columns = {field: [row[column] for row in rows] for field, column, _ in self.steps}
+        columns = {field: list(map(itemgetter(column), rows)) for field, column, _ in self.steps}
         try:
             texts = columns.pop("text")
-            if "b'" in (joined := "".join(texts)) or 'b"' in joined or may_be_damaged(joined):
+            joined = "".join(texts)
+            if "b'" in joined or 'b"' in joined or may_be_damaged(joined) or fix_surrogates(joined) != joined:
                 return None
-            records = list(map(Record, count(first_line), repeat(None), map(str.strip, texts)))
+            texts = map(normalize_newlines, texts) if self.clean.plain_newlines and "\r" in joined else texts
+            records = list(map(Record, lines, repeat(None), map(str.strip, texts)))
             for field, _, clean in self.steps:
                 for record, value in zip(records, columns.get(field, ()), strict=False):
                     setattr(record, field, clean(value))
@@ -242,8 +242,8 @@ def _split_votes(cell: Any) -> list[Any]:
 
 
 def clean_id(value: Any, field: str = "id") -> str | None:
-    if type(value) is str and value.isdecimal():
-        return value
+    if type(value) is int or (type(value) is str and (value.isdecimal() or not value)):
+        return str(value) or None
     if isinstance(value, list | dict):
         raise Unreadable(f"the {field} is not a single value")
     if not (cell := _plain(value)) or cell.isdecimal():

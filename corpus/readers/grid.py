@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from .fields import RecordBuilder, rounded_id_reason
@@ -18,6 +19,7 @@ Cells = list[Any]
 Lines = Iterator[tuple[int, Cells | BrokenLine]]  # every row, blank or not, with the number of its first line
 
 _LONG_ID = re.compile(r"\d{17,19}")
+BATCH_ROWS = 64
 SPREADSHEET_DIGITS = 15  # it turns the rest to zeros
 MIN_ROUNDED_IDS = 3  # fewer may end in zeros by chance
 
@@ -48,7 +50,8 @@ class Grid:
         )
         # Only a row whose text is blank, or is the heading, needs a closer look.
         self.key_at = min(text_at or 0, table.width - 1)
-        self.suspect_keys = {None, "", *table.header[self.key_at : self.key_at + 1]}
+        heading = table.header[self.key_at : self.key_at + 1]
+        self.suspect_keys = {None, "", *heading, *map(str.strip, heading)}
         texts_at = (at for field, at in table.columns.items() if field in ("text", "long_text"))
         self.html = list(texts_at) if is_mastodon_table(table.header) else []
         self.rounded = [field for field in ("id", "reply_to") if self._has_rounded_ids(field)]
@@ -67,11 +70,15 @@ class Grid:
                 "not read as the label. --column FIELD=NUMBER (in a recipe, columns) says what each column holds"
             )
         parent_at = self.table.columns.get("parent")
-        for line, cells in self.lines:
-            if row := self.row(line, cells):
-                if parent_at is not None and isinstance(row, Record) and isinstance(cells, list):
-                    yield Record(line, row.reply_to, self.source.repair(str(cells[parent_at])).strip())
-                yield row
+        while batch := list(islice(self.lines, BATCH_ROWS)):
+            if parent_at is None and (records := self._plain_records(batch)):
+                yield from records
+                continue
+            for line, cells in batch:
+                if row := self.row(line, cells):
+                    if parent_at is not None and isinstance(row, Record) and isinstance(cells, list):
+                        yield Record(line, row.reply_to, self.source.repair(str(cells[parent_at])).strip())
+                    yield row
 
     def row(self, line: int, cells: Cells | BrokenLine) -> Record | BrokenLine | None:
         """Return the record in one row, or None for a title, the header or a blank row."""
@@ -98,6 +105,16 @@ class Grid:
             if _is_rounded(cell := getattr(row, field, None) or ""):
                 return BrokenLine(line, rounded_id_reason(cell, field))
         return row
+
+    def _plain_records(self, batch: list[tuple[int, Any]]) -> list[Record] | None:
+        """Return what `row` would for each of these rows, if none of them is special in any way."""
+        table, (lines, rows) = self.table, zip(*batch, strict=True)
+        if table.paths or self.html or self.rounded or self.layout.keeps_cells or lines[0] <= table.skipped_lines:
+            return None
+        if any(type(cells) is not list or len(cells) != table.width or None in cells for cells in rows):
+            return None
+        records = self.build.build_all(lines, rows)
+        return records if records and self.suspect_keys.isdisjoint([record.text for record in records]) else None
 
     def _decoded(self, cells: Cells) -> Cells:
         """Return the cells with their HTML as text, followed by the values that the user's paths find in them."""

@@ -106,6 +106,17 @@ def test_a_long_tweet_in_a_single_quoted_column_is_one_text(read):
     assert read("a.tsv", table([["text"], *zip(texts)], delimiter="\t"), ["text"]) == texts
 
 
+def test_a_row_with_every_cell_in_quotes_is_one_row(read):
+    text = "\n".join(f"cadena{number} 1{number},5" for number in range(12))
+    assert read("a.csv", table([("id", "text", "label"), ("", text, "P")], quoting=csv.QUOTE_ALL), ["text"]) == [text]
+
+
+def test_odd_rows_are_found_among_many_plain_ones(read):
+    rows = [(str(number), f" tuit\r\n{number}", "P") for number in range(300)]
+    content = table([("id", " text", "label"), *rows[:100], ("id", " text", "label"), *rows[100:200], ("", " ", "")])
+    assert read("a.csv", content + table(rows[200:])) == [(id, f"tuit\n{id}", "P") for id, _, _ in rows]
+
+
 def test_a_tsv_keeps_the_quotes_that_no_program_would_have_added(read):
     assert read("a.tsv", 'id\ttext\n1\t"una cita"\n2\totro\n', ["text"]) == ['"una cita"', "otro"]
     assert read("b.tsv", 'id\ttext\n1\t"una cita"\n2\t"otro"\n', ["text"]) == ["una cita", "otro"]

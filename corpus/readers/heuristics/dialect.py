@@ -83,6 +83,9 @@ class StrayQuoteCheck:
         self.known = {value for _, cells in sample for value in _column_values(cells)}
 
     def may_hide_rows(self, lines: list[str], cells: list[str]) -> bool:
+        all_quoted = self.delimiter.join('"' + cell.replace('"', '""') + '"' for cell in cells)
+        if len(cells) > 1 and "".join(lines).startswith(all_quoted):  # only a program quotes every cell
+            return False
         rows = self._rows_if_unquoted(lines)
         if self.width == 1:  # any line could be a row
             return not self.evidently_quoted and len(rows) >= self.MIN_ROWS

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 from ....core.errors import how_to_name, listed
@@ -65,7 +65,7 @@ class ObjectReader:
         """Return the records of consecutive lines, if all are flat objects with the same keys and nothing to repair."""
         if set(map(type, items)) != {dict} or len(set(map(tuple, items))) > 1:
             return None
-        return shape.build.build_all(first_line, items) if (shape := self._shape(items[0])).is_plain else None
+        return shape.build.build_all(count(first_line), items) if (shape := self._shape(items[0])).is_plain else None
 
     def _shape(self, item: Object) -> Shape:
         if not (shape := self.shapes.get(keys := tuple(item))):
