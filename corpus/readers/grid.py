@@ -50,8 +50,8 @@ class Grid:
         )
         # Only a row whose text is blank, or is the heading, needs a closer look.
         self.key_at = min(text_at or 0, table.width - 1)
-        heading = table.header[self.key_at : self.key_at + 1]
-        self.suspect_keys = {None, "", *heading, *map(str.strip, heading)}
+        self.headings = [name.strip() for name in table.header]
+        self.suspect_keys = {"", *self.headings[self.key_at : self.key_at + 1]}
         texts_at = (at for field, at in table.columns.items() if field in ("text", "long_text"))
         self.html = list(texts_at) if is_mastodon_table(table.header) else []
         self.rounded = [field for field in ("id", "reply_to") if self._has_rounded_ids(field)]
@@ -87,10 +87,9 @@ class Grid:
             return None
         if isinstance(cells, BrokenLine):
             return cells
-        key = cells[self.key_at] if self.key_at < len(cells) else None
-        if key in self.suspect_keys or str(key).isspace():
-            is_blank = all(cell is None or not str(cell).strip() for cell in cells)
-            if is_blank or tuple(cells) == table.header:  # files that were concatenated repeat their header
+        if self.key_at >= len(cells) or str(cells[self.key_at] or "").strip() in self.suspect_keys:
+            stripped = ["" if cell is None else str(cell).strip() for cell in cells]
+            if not any(stripped) or stripped == self.headings:  # files that were concatenated repeat their header
                 return None
         values = cells
         if len(cells) != table.width or None in cells:  # an empty cell may be a label, unlike a missing value
