@@ -50,8 +50,8 @@ class Grid:
         )
         # Only a row whose text is blank, or is the heading, needs a closer look.
         self.key_at = min(text_at or 0, table.width - 1)
-        self.headings = [name.strip() for name in table.header]
-        self.suspect_keys = {"", *self.headings[self.key_at : self.key_at + 1]}
+        self.headings = [name.lstrip() for name in table.header]
+        self.suspect_keys = {"", *map(str.strip, table.header[self.key_at : self.key_at + 1])}
         texts_at = (at for field, at in table.columns.items() if field in ("text", "long_text"))
         self.html = list(texts_at) if is_mastodon_table(table.header) else []
         self.rounded = [field for field in ("id", "reply_to") if self._has_rounded_ids(field)]
@@ -88,7 +88,7 @@ class Grid:
         if isinstance(cells, BrokenLine):
             return cells
         if self.key_at >= len(cells) or str(cells[self.key_at] or "").strip() in self.suspect_keys:
-            stripped = ["" if cell is None else str(cell).strip() for cell in cells]
+            stripped = ["" if cell is None else str(cell).lstrip() for cell in cells]
             if not any(stripped) or stripped == self.headings:  # files that were concatenated repeat their header
                 return None
         values = cells

@@ -31,7 +31,8 @@ def guess_encoding(sample: bytes, is_whole: bool) -> str | None:
 
 def looks_like_legacy_encoding(sample: bytes, encoding: str, text: str) -> bool:
     """Return whether a sample that `encoding` decodes to `text` is more likely to be Mac Roman or cp850."""
-    if encoding != "cp1252" and not (encoding == "utf-8-sig" and "\ufffd" in text):
+    is_invalid = text.count("\ufffd") > sample.count("\ufffd".encode())  # tweets have that character too
+    if encoding != "cp1252" and not (encoding == "utf-8-sig" and is_invalid):
         return False
     return len(_WRONG_ACCENT.findall(sample.decode("cp1252", "replace"))) > len(re.findall("[áéíóúñ]", text))
 
