@@ -111,7 +111,7 @@ class FileLayout:
         missing = [self.named[name][0] for name in sorted(fields) if self.wants(name)]
         if self.wants("label"):
             missing += [name for name in self.annotators if f"label {normalize_name(name)}" not in self.seen]
-        return missing if self.seen else []
+        return missing if self.seen and not self.or_usual else []
 
     def only(self, *fields: str) -> "FileLayout":
         """Return a copy that reads only these fields."""
