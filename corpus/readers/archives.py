@@ -7,9 +7,8 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -22,14 +21,15 @@ from .source import Source
 ZIP = b"PK\x03\x04"
 # zipfile raises RuntimeError for a password and for a method that it lacks.
 _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
+# A personal Twitter archive also holds private messages, likes and pictures.
 _PERSONAL_ARCHIVE_TWEETS = re.compile(r"(^|/)data/(tweets?(-part\d+)?|js/tweets/\d{4}_\d\d)\.js$")
-_NOT_DATA = re.compile(r"(^|/)(\.[^/]*$|__MACOSX/|(readme|licen[cs]e|l[eé]eme)(\.\w+)?$)", re.IGNORECASE)
+NOT_DATA = re.compile(r"(^|/)(\.[^/]*$|__MACOSX/|(readme|licen[cs]e|l[eé]eme)(\.\w+)?$)", re.IGNORECASE)
 
 
 class Member(NamedTuple):
     path: Path  # only a name for messages
     content: IO[bytes]
-    siblings: Callable[[re.Pattern[str]], Iterable["Member"]] = lambda name: ()
+    sibling: Callable[[str], Iterable["Member"]] = lambda name: ()
 
 
 def _zstd(file: IO[bytes]) -> Any:
@@ -49,7 +49,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 def data_files(path: Path) -> list[Path]:
     """Return the file itself, or the files of a folder that hold records."""
     files = visible_files(path)
-    return [Path(name) for name in _personal_archive_tweets([file.as_posix() for file in files])] or files
+    return [file for file in files if _PERSONAL_ARCHIVE_TWEETS.search(file.as_posix())] or files
 
 
 def open_sources(file: Path, layout: FileLayout = DEFAULT_LAYOUT) -> Iterator[Source]:
@@ -58,11 +58,6 @@ def open_sources(file: Path, layout: FileLayout = DEFAULT_LAYOUT) -> Iterator[So
         raw = file.open("rb")
     with raw:
         yield from Unpacker(file, raw, layout).sources()
-
-
-def _personal_archive_tweets(names: Sequence[str]) -> list[str]:
-    """Return the tweet files of a personal Twitter archive, which also holds private messages, likes and pictures."""
-    return [name for name in names if _PERSONAL_ARCHIVE_TWEETS.search(name)]
 
 
 class Unpacker:
@@ -76,13 +71,11 @@ class Unpacker:
 
     def sources(self) -> Iterator[Source]:
         source = Source(self.file, self.raw.read, self.layout, on_disk=self.file.is_file())
-        source.siblings = self._folder_siblings
+        source.sibling = self._folder_sibling
         return self._unpack(source, 0)
 
-    def _folder_siblings(self, name: re.Pattern[str]) -> Iterator[Source]:
-        for file in sorted(self.file.parent.glob("*")):
-            if name.fullmatch(file.name):
-                yield from open_sources(file)
+    def _folder_sibling(self, name: str) -> Iterable[Source]:
+        return open_sources(file, self.layout) if (file := self.file.with_name(name)).is_file() else ()
 
     def _unpack(self, source: Source, layer: int) -> Iterator[Source]:
         members = self._members(source)
@@ -98,7 +91,7 @@ class Unpacker:
     def _open_member(self, member: Member, layer: int) -> Source:
         source = Source(member.path, self._limited_reader(member.path, member.content, layer), self.layout)
         source.file = self.file
-        source.siblings = lambda name: (self._open_member(other, layer) for other in member.siblings(name))
+        source.sibling = lambda name: (self._open_member(other, layer) for other in member.sibling(name))
         return source
 
     def _members(self, source: Source) -> Iterator[Member] | None:
@@ -149,28 +142,30 @@ def is_workbook(source: Source) -> bool:
 def _tar_members(source: Source) -> Iterator[Member]:
     with tarfile.open(fileobj=source.binary(), mode="r|") as archive:
         for member in archive:
-            if member.isfile() and not _NOT_DATA.search(member.name) and (content := archive.extractfile(member)):
+            if member.isfile() and not NOT_DATA.search(member.name) and (content := archive.extractfile(member)):
                 yield Member(source.path / member.name.lstrip("/"), content)
 
 
 def _zip_members(source: Source) -> Iterator[Member]:
     with source.seekable() as file, zipfile.ZipFile(file) as archive:
-        members = [each for each in archive.infolist() if not each.is_dir() and not _NOT_DATA.search(each.filename)]
-        names = [member.filename for member in members]
-        if "mimetype" in names:
+        entries = [each for each in archive.infolist() if not each.is_dir() and not NOT_DATA.search(each.filename)]
+        by_path = {Path(entry.filename): entry for entry in entries}
+        if Path("mimetype") in by_path:
             raise UserError(f"{source.path} is an OpenDocument file. Save it as xlsx or CSV.")
+        tweets = [entry for entry in entries if _PERSONAL_ARCHIVE_TWEETS.search(entry.filename)]
+        for entry in tweets or entries:
+            yield from _zip_member(source.path, archive, by_path, entry)
 
-        def opened(chosen: set[str]) -> Iterator[Member]:
-            for member in members:
-                if member.filename in chosen:
-                    path = source.path / member.filename.lstrip("/")
-                    with _read_errors(path), archive.open(member) as content:
-                        yield Member(path, content, partial(siblings, Path(member.filename).parent))
 
-        def siblings(folder: Path, name: re.Pattern[str]) -> Iterator[Member]:
-            return opened({each for each in names if name.fullmatch(Path(each).name) and Path(each).parent == folder})
+def _zip_member(
+    path: Path, archive: zipfile.ZipFile, by_path: dict[Path, zipfile.ZipInfo], entry: zipfile.ZipInfo
+) -> Iterator[Member]:
+    def sibling(name: str) -> Iterable[Member]:
+        other = by_path.get(Path(entry.filename).with_name(name))
+        return _zip_member(path, archive, by_path, other) if other else ()
 
-        yield from opened(set(_personal_archive_tweets(names) or names))
+    with _read_errors(own := path / entry.filename.lstrip("/")), archive.open(entry) as content:
+        yield Member(own, content, sibling)
 
 
 @contextmanager

@@ -83,6 +83,9 @@ class StrayQuoteCheck:
         self.known = {value for _, cells in sample for value in _column_values(cells)}
 
     def may_hide_rows(self, lines: list[str], cells: list[str]) -> bool:
+        all_quoted = self.delimiter.join('"' + cell.replace('"', '""') + '"' for cell in cells)
+        if len(cells) > 1 and "".join(lines).startswith(all_quoted):  # only a program quotes every cell
+            return False
         rows = self._rows_if_unquoted(lines)
         if self.width == 1:  # any line could be a row
             return not self.evidently_quoted and len(rows) >= self.MIN_ROWS
@@ -92,7 +95,6 @@ class StrayQuoteCheck:
 
     def _encloses_known_value(self, cells: list[str]) -> bool:
         """Return whether a line inside a cell is a row with an id, or a value such as a label, in its usual column."""
-        own = _column_values(cells)
         for column, cell in enumerate(cells):
             if "\n" not in cell or cell.endswith('"'):  # only a program closes a cell with three quotes
                 continue
@@ -100,7 +102,7 @@ class StrayQuoteCheck:
             for line in (self.delimiter * column + cell + self.delimiter * (self.width - 1 - column)).split("\n"):
                 row = line.split(self.delimiter)
                 if len(row) == self.width and (self.spaced or f"{self.delimiter} " not in line):
-                    row[column] = ""
+                    row[column], own = "", _column_values(cells)
                     if any(value in own or value in self.known for value in _column_values(row)):
                         return True
         return False

@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain, count
 from typing import Any
 
 import orjson
@@ -12,9 +12,9 @@ import orjson
 from ....core.errors import UserError
 from .. import limits
 from ..record import BrokenLine, Record, Row, Rows
-from ..source import Source
+from ..source import Source, as_text
 from .reader import ObjectReader
-from .twitter import NOTE_FILES, LongPosts
+from .twitter import LongPosts
 
 _ASSIGNMENT = re.compile(r"\s*(window\.YTD\.(?P<topic>\w+)\.part\d+|Grailbird\.data\.\w+)\s*=")
 _LIST_OR_INDENTED_OBJECT = re.compile(r'\[\s*[{\]]|\[{9}|\{[ \t]*[\r\n]|\[\s*"(\\.|[^"\\])*+",\s*"')
@@ -24,31 +24,42 @@ _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 
 
 @dataclass(slots=True)
-class JsonLine(Row):
-    """A line that has not been parsed yet, so that a worker can quickly skip the lines of other workers."""
+class JsonLines(Row):
+    """Some lines that have not been parsed yet, so that a worker can quickly skip those of other workers."""
 
-    content: str
+    contents: Sequence[str | bytes]
     objects: ObjectReader
+    notices: int = 0  # the lines that held no record, once they are parsed
 
     def parse(self) -> list[Record | BrokenLine]:
+        items = list(map(_parse_strictly, self.contents))
+        parsed: list[Record | BrokenLine] = [*(self.objects.plain_records(self.line, items) or [])]
+        for number, item, content in zip(count(self.line), [] if parsed else items, self.contents):
+            rows = None if item is None else self.objects.rows(number, item)
+            if rows is None or (len(rows) == 1 and type(rows[0]) is BrokenLine):
+                if not (line := as_text(content)).strip():
+                    continue
+                rows = self._parse_leniently(number, line)
+            self.notices += not rows
+            parsed += rows
+        return parsed
+
+    def _parse_leniently(self, number: int, line: str) -> list[Record | BrokenLine]:
+        """Unlike orjson, Python's parser accepts NaN and lone surrogates, and rounds no id beyond 64 bits."""
+        if reason := self.objects.source.decoding_error(line) or (_is_too_deep(line) and limits.TOO_DEEP):
+            return [BrokenLine(number, reason)]
         try:
-            item = orjson.loads(self.content)
-        except orjson.JSONDecodeError:
-            if reason := self.objects.source.decoding_error(self.content):
-                return [BrokenLine(self.line, reason)]
-            try:
-                item = json.loads(self.content)  # unlike orjson, it accepts NaN and lone surrogates
-            except RecursionError:
-                return [BrokenLine(self.line, limits.TOO_DEEP)]
-            except ValueError as error:
-                return [BrokenLine(self.line, f"not valid JSON ({getattr(error, 'msg', error)})")]
-        rows = self.objects.rows(self.line, item)
-        if len(rows) != 1 or isinstance(rows[0], Record):
-            return rows
-        if _is_too_deep(self.content):
-            return [BrokenLine(self.line, limits.TOO_DEEP)]
-        # orjson rounds an integer beyond 64 bits, and the id would be refused as if a spreadsheet had rounded it.
-        return self.objects.rows(self.line, json.loads(self.content))
+            item = json.loads(line)
+        except ValueError as error:
+            return [BrokenLine(number, f"not valid JSON ({getattr(error, 'msg', error)})")]
+        return self.objects.rows(number, item)
+
+
+def _parse_strictly(content: str | bytes) -> Any:
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError:
+        return None
 
 
 def is_json(source: Source) -> bool:
@@ -74,9 +85,13 @@ def _first_value_spans_lines(text: str) -> bool:
         return False
 
 
-def read_json_lines(source: Source) -> Iterator[JsonLine]:
-    lines, objects = enumerate(source.lines(), 1), ObjectReader(source)
-    return (JsonLine(number, line, objects) for number, line in lines if not line.isspace())
+def read_json_lines(source: Source) -> Rows:
+    return chain.from_iterable(map(JsonLines.parse, unparsed_lines(source)))
+
+
+def unparsed_lines(source: Source) -> Iterator[JsonLines]:
+    objects = ObjectReader(source)
+    return (JsonLines(number, lines, objects) for number, lines in source.line_batches())
 
 
 def read_json(source: Source) -> Rows:
@@ -84,11 +99,20 @@ def read_json(source: Source) -> Rows:
     if assignment and assignment["topic"] not in (None, "tweet", "tweets", "deleted_tweets", "community_tweet"):
         raise UserError(f"{source.path} holds an archive's {assignment['topic']}, not tweets. Name its data/tweets.js.")
     objects = ObjectReader(source)
-    notes = assignment and LongPosts(item for file in source.siblings(NOTE_FILES) for _, item in _values(file))
+    notes = assignment and LongPosts(_notes(source))
     for line, item in _values(source):
         if notes:
             notes.complete(item)
         yield from objects.rows(line, {"text": item} if isinstance(item, str) else item)
+
+
+def _notes(source: Source) -> Iterator[Any]:
+    """Yield the entries of the files in which a personal archive keeps its long posts."""
+    for part in count():
+        files = source.sibling(f"note-tweet-part{part}.js" if part else "note-tweet.js")
+        if not (entries := [item for file in files for _, item in _values(file)]):
+            return
+        yield from entries
 
 
 def _values(source: Source) -> Iterator[tuple[int, Any]]:
