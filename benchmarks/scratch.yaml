@@ -56,6 +56,12 @@ stages:
     batch_size: 256
     steps: 1900
     resources: { micro_batch: 256 }
+  bert: # the default architecture, pairs and optimizer, in the same time
+    <<: *encoder
+    model: { architecture: bert, layers: 2, hidden: 256 }
+    pair_objective: next-sentence
+    optimizer: { name: lamb, lr: 0.01 }
+    steps: 2100
   long:
     <<: *encoder
     model: { architecture: modernbert, layers: 4, hidden: 256 }
@@ -66,3 +72,15 @@ stages:
     batch_size: 384
     steps: 3600
     resources: { micro_batch: 192, compile: true, checkpoint_every: 500 }
+  skip-gram: { <<: *encoder, steps: 0 } # the two controls
+  untrained: { <<: *encoder, steps: 0, embeddings: random }
+
+  tass-network: &tuning
+    kind: classify
+    data: tass-data
+    encoder: encoder
+    frozen_layers: 0 # the table is most of the weights, and updating it would take a third of the time
+    epochs: 2
+    seeds: 3
+  irosva-network: { <<: *tuning, data: irosva-data }
+  entities-network: { <<: *tuning, data: entities-data, epochs: null }

@@ -116,6 +116,11 @@ def trial_values(begun_with: str | None, settings: Values, trial: Values) -> Val
     return trial
 
 
+def has_one_rate_for_all_tasks(begun_with: str | None) -> bool:
+    """Return whether a fine-tuning began before small encoders had higher default rates than summarizers on them."""
+    return begun_with == FIRST_RELEASE
+
+
 def fold_run_key(settings: Values, half: int | None, folds: list[int], loosely_grouped: bool) -> str:
     """Return the part of a cross-validation run's name that identifies its searchable settings and its rows.
 

@@ -43,7 +43,8 @@ class FinetuneSettings(StageSettings):
     batch_size: Count | None = None
     """Examples per step, over all processes. Default: 32; without `epochs`, 16 or 8 if that gives too few steps."""
     lr: Annotated[float, Field(gt=0)] | None = None
-    """The peak learning rate. Default: 0.0002 for an encoder 256 wide, and less for a wider one (0.00004 at 768)."""
+    """The peak learning rate. Default: 0.0002 for an encoder 256 wide, and less for a wider one (0.00004 at 768). Up to
+    that width a classifier takes twice as much, and a tagger four times, but at most 0.001."""
     warmup: Share = 0.1
     """The share of the steps over which the learning rate rises."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.01

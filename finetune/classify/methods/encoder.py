@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from ....core.errors import UserError
+from ....core.migrations import has_one_rate_for_all_tasks
 from ....inference.folders import has_unmarked_pooling_layer, load_config
 from ....inference.networks import classifier_from_encoder, label_maps, load_classifier_model, without_attention_dropout
 from ....inference.neural import output_layer
@@ -49,6 +50,9 @@ class EncoderEstimator(NetworkEstimator[EncoderSettings]):
         peak_lr = (settings.lr or FROM_SCRATCH_LR) if settings.layer_mix else settings.peak_lr(hidden_size)
         if hidden_size > SMALL_HIDDEN_SIZE and not settings.layer_mix:
             self.objective.min_steps //= 3  # a larger encoder learns sooner, and each of its steps is costly
+        elif not settings.lr and not has_one_rate_for_all_tasks(self.trainer.context.begun_with):
+            # A small encoder has more left to learn, and a tagger most of all.
+            peak_lr = min(FROM_SCRATCH_LR, peak_lr * (4 if self.network.per_token else 2))
 
         depths, factors = _layer_depths(self.network.encoder), {}
         top = max(depths.values())
