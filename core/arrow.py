@@ -1,6 +1,6 @@
 """Folders that `datasets.load_from_disk` opens.
 
-`datasets` writes and reads labelled splits. A corpus may be larger than memory, so its Arrow shards are streamed with
+`datasets` writes labelled splits. A corpus may be larger than memory, so Arrow shards are read and streamed with
 pyarrow. `datasets` is slow to import, and only the functions that need it import it.
 """
 
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from .files import checksum, json_digest
+from .files import checksum, json_digest, read_json
 
 BATCH_ROWS = 1000  # The batch size that `datasets` writes.
 BATCHES_PER_FILE = 4000
@@ -32,9 +32,8 @@ def save_dataset_dict(splits: Mapping[str, pa.Table], folder: Path) -> None:
 
 def load_dataset_dict(folder: str | Path) -> dict[str, pa.Table]:
     """Return the memory-mapped table of each split."""
-    from datasets import DatasetDict
-
-    return {str(name): split.data.table for name, split in DatasetDict.load_from_disk(Path(folder)).items()}
+    splits = {name: ArrowShards(Path(folder, name)) for name in read_json(Path(folder, "dataset_dict.json"))["splits"]}
+    return {name: pa.Table.from_batches(shards.batches(), shards.schema) for name, shards in splits.items()}
 
 
 def save_batches(batches: Iterable[pa.RecordBatch], schema: pa.Schema, folder: Path) -> None:

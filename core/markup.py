@@ -1,5 +1,6 @@
-"""Escaping users' text for terminals, Markdown and LaTeX, so that it is shown and never interpreted."""
+"""Escaping users' text for terminals, notebooks, Markdown and LaTeX, so that it is shown and never interpreted."""
 
+import html
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -20,7 +21,7 @@ def escape_controls(text: str) -> str:
 
 def json_line(value: Any) -> str:
     """Return `value` as one line of JSON that is safe to show on a terminal."""
-    return escape_controls(json.dumps(value, ensure_ascii=False))
+    return escape_controls(json.dumps(value, ensure_ascii=False, default=str))
 
 
 def text_table(rows: Iterable[Sequence[object]]) -> str:
@@ -28,6 +29,18 @@ def text_table(rows: Iterable[Sequence[object]]) -> str:
     cells = [[escape_controls(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def html_page(rows: Iterable[Sequence[object]], paragraphs: Iterable[str] = ()) -> str:
+    """Return a table, whose first row is its header, and paragraphs below it, for a notebook to show."""
+
+    def element(tag: str, text: object) -> str:
+        return f"<{tag}>{html.escape(escape_controls(str(text)))}</{tag}>"
+
+    lines = ("".join(element("td" if number else "th", cell) for cell in row) for number, row in enumerate(rows))
+    table, below = "".join(f"<tr>{line}</tr>" for line in lines), "".join(element("p", each) for each in paragraphs)
+    # These classes keep Jupyter from typesetting what lies between two dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{table and f"<table>{table}</table>"}{below}</div>'
 
 
 def _one_line(text: str) -> str:

@@ -3,8 +3,9 @@
 import math
 import sys
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from .files import write_json
 from .markup import escape_controls
@@ -13,6 +14,9 @@ from .stage import Context
 PROGRESS_FILE = "progress.json"
 REPORT_SECONDS = 30
 SAVE_SECONDS = 5
+FIRST_REPORT_SECONDS = 2
+
+T = TypeVar("T")
 
 
 def say(message: str) -> None:
@@ -31,6 +35,17 @@ def format_duration(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes:02}m"
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def batches_with_progress(texts: Sequence[T], action: str, size: int = 256) -> Iterator[Sequence[T]]:
+    """Yield the texts in batches. If that takes long, say now and then how far `action` has come."""
+    began, next_report = time.monotonic(), FIRST_REPORT_SECONDS
+    for done in range(0, len(texts), size):
+        if done and (elapsed := time.monotonic() - began) >= next_report:
+            next_report = elapsed + min(elapsed / 2, REPORT_SECONDS)
+            left = format_duration(elapsed * (len(texts) - done) / done)
+            say(f"{action}: {done:,} of {len(texts):,} texts, {left} left")
+        yield texts[done : done + size]
 
 
 class StepProgress:

@@ -31,6 +31,8 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
     target = "summary" if any(record.summary for record in splits["train"]) else "label"
     agreements = {}
     if target == "label":
+        if settings.blank == "unlabelled":
+            unlabel_blank_rows(list(chain(*splits.values())))
         parse_labels(settings.task, list(chain(*splits.values())))
         agreements = {name: _drop_ties(split, f"{context.name}: {name}") for name, split in splits.items()}
     if settings.unlabelled == "skip" and any(_has(record, target) for record in splits["train"]):
@@ -53,6 +55,15 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
     if copies_dropped:
         metrics["train"][WHOLE_SPLIT]["copies_dropped"] = copies_dropped
     return metrics
+
+
+def unlabel_blank_rows(records: list[Record]) -> int:
+    """Mark as unlabelled the rows whose raw label cells are all blank, unless they are annotated. Return how many."""
+    cells = ((row, row.label.values() if isinstance(row.label, dict) else [row.label]) for row in records)
+    blank = [row for row, values in cells if not row.annotated and all(value in (None, "") for value in values)]
+    for row in blank:
+        row.label = None
+    return len(blank)
 
 
 def stored_task(folder: str | Path) -> str:

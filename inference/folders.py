@@ -22,7 +22,7 @@ from ..modeling.encoder import Encoder
 from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
 from ..modeling.stock import stock_name
 from ..tokenizer.serialization import save_pretrained_tokenizer
-from .formats import CONFIG, ORIGINAL_WEIGHTS, WEIGHTS, config_of, model_type
+from .formats import CONFIG, ENCODER_SHARD, HEAD_SHARD, ORIGINAL_WEIGHTS, SHARD_INDEX, WEIGHTS, config_of, model_type
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -109,12 +109,20 @@ def load_weights(path: Path) -> dict[str, Tensor]:
     return migrations.renamed_weights(load_file(path))
 
 
+def stored_weights(folder: Path) -> dict[str, Tensor]:
+    """Return a model's tensors as they were saved, in one file or in shards."""
+    is_sharded = (folder / SHARD_INDEX).exists() and not (folder / WEIGHTS).exists()
+    files = set(read_json(folder / SHARD_INDEX)["weight_map"].values()) if is_sharded else [WEIGHTS]
+    return {name: tensor for file in files for name, tensor in load_file(folder / file).items()}
+
+
 def native_weights(folder: Path) -> dict[str, Tensor]:
     """Return the weights of a model with a `TuitbertConfig`, also if it was saved in the form of a stock one."""
+    stored = stored_weights(folder)
     if not (folder / ORIGINAL_WEIGHTS).exists():
-        return load_weights(folder / WEIGHTS)
-    original, stock = read_json(folder / ORIGINAL_WEIGHTS), load_file(folder / WEIGHTS)
-    unchanged = {ours: stock[theirs] for ours, theirs in original["names"].items()}
+        return migrations.renamed_weights(stored)
+    original = read_json(folder / ORIGINAL_WEIGHTS)
+    unchanged = {ours: stored[theirs] for ours, theirs in original["names"].items()}
     altered = {name: torch.tensor(values) for name, values in original["weights"].items()}
     return migrations.renamed_weights(unchanged | altered)
 
@@ -134,6 +142,17 @@ def save_weights(model: nn.Module | Mapping[str, Tensor], folder: Path) -> None:
     tensors = model.state_dict() if isinstance(model, nn.Module) else model
     copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     save_file(copies, folder / WEIGHTS, {"format": "pt"})
+
+
+def split_off_head(folder: Path) -> None:
+    """Divide a saved classifier into two shards, so that the encoder's has the same bytes under any head."""
+    tensors = load_file(folder / WEIGHTS)
+    shards = {name: HEAD_SHARD if "classifier" in name else ENCODER_SHARD for name in sorted(tensors)}
+    for shard in (ENCODER_SHARD, HEAD_SHARD):
+        save_file({name: tensors[name] for name in shards if shards[name] == shard}, folder / shard, {"format": "pt"})
+    size = sum(tensor.nbytes for tensor in tensors.values())
+    write_json(folder / SHARD_INDEX, {"metadata": {"total_size": size}, "weight_map": shards})
+    (folder / WEIGHTS).unlink()
 
 
 def with_v4_keys(config: dict[str, Any]) -> dict[str, Any]:

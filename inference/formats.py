@@ -14,6 +14,10 @@ GRAPH = "onnx/model.onnx"  # an export has this in place of the weights
 DOMAIN = "domain.json"  # a calibrated classifier of any format has this
 # A mean-pooled classifier that was converted to a stock one has its original config and altered weights here.
 ORIGINAL_WEIGHTS = "original.json"
+# A model that only adds a linear head keeps its encoder in a shard of its own, which a store holds once.
+ENCODER_SHARD, HEAD_SHARD = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
+SHARD_INDEX = "model.safetensors.index.json"
+HEAD = "head.json"  # that head again, with a hash of the encoder, so that kept vectors are classified without torch
 # Our own values of `model_type`.
 SUMMARIZER, TFIDF, AVERAGE = "tuitbert-summarizer", "tuitbert-tfidf", "tuitbert-average"
 ZERO_SHOT = "tuitbert-zero-shot"

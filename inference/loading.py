@@ -29,9 +29,12 @@ def load_classifier(folder: Path, device: str | None = None) -> Classifier:
     if role_of(folder) != "classifier":
         raise UserError(f"{folder} is not a classifier. Fine-tune it with a classify stage first.")
     classifier = resolve_name(format_of(folder).classifier)(folder, device)
-    if (folder / DOMAIN).exists():
-        try:
-            classifier.domain = Domain(**read_json(folder / DOMAIN))
-        except (ValueError, TypeError) as error:
-            raise UserError(f"{folder / DOMAIN} cannot be read: {error}") from None
+    classifier.domain = load_domain(folder)
     return classifier
+
+
+def load_domain(folder: Path) -> Domain | None:
+    try:
+        return Domain(**read_json(folder / DOMAIN)) if (folder / DOMAIN).exists() else None
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{folder / DOMAIN} cannot be read: {error}") from None

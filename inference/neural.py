@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from xxhash import xxh3_128
 
+from .. import __version__
 from ..core.errors import UserError
 from ..modeling.classifiers import PooledClassifier
 from ..modeling.packing import mean_pool
@@ -99,3 +101,18 @@ class Embedder:
             batch = pack([sequences[row] for row in rows], weight.device)
             vectors[rows] = mean_pool(self.model.encoder(batch.with_all_outputs()), batch).float()
         return vectors.cpu().numpy()
+
+    def embed_and_mark_cut(self, texts: Sequence[str], contexts: Contexts = None) -> NDArray:
+        """Return the embeddings with a last column that is 1 for a truncated text, which is how a cache keeps them."""
+        pairs = zip(texts, contexts or [None] * len(texts), strict=True)
+        cut = [self.encoder.sequences([text], self.max_length, [context])[1] for text, context in pairs]
+        return np.column_stack([self.embed(texts, contexts), np.array(cut, np.float32)])
+
+    def fingerprint(self) -> str:
+        """Return a hash of everything but the text that decides an embedding."""
+        self.encoder.backend.no_truncation()
+        settings = __version__, self.model.config, self.max_length, self.encoder.uses_token_type_ids
+        digest = xxh3_128(f"{settings} {self.encoder.backend.to_str()}".encode())
+        for tensor in self.model.encoder.state_dict().values():
+            digest.update(tensor.cpu().contiguous().numpy().data)
+        return digest.hexdigest()

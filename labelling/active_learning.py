@@ -1,6 +1,7 @@
 """Active learning: uncertainty sampling of the texts to label next, and a search for labels that look wrong."""
 
 import warnings
+from collections.abc import Callable
 from itertools import compress
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..corpus.readers.record import Record, texts_of
 from ..inference.classifier import Classifier
 from ..scoring.domain import centre_and_normalise, char_trigrams
 from ..scoring.domain_shift import char_ngram_vectors
+from ..tasks import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from .validation import ValidationSet, keys_of, predict_proba
 
 CANDIDATES_PER_QUERY = 5
@@ -26,8 +28,8 @@ def unlabelled_pool(records: list[Record], validation: ValidationSet) -> list[Re
     """
     keys = keys_of(records)
     labelled = {*validation.training_keys, *keys_of(validation.records)}
-    if not all(record.label for record in records):
-        labelled.update(compress(keys, (record.label for record in records)))
+    if not all(has_label := [record.label is not None for record in records]):
+        labelled.update(compress(keys, has_label))
     pool = {}
     for key, record in zip(keys, records, strict=True):
         if key not in labelled:
@@ -41,7 +43,7 @@ def query(classifier: Classifier, pool: list[Record], count: int) -> list[Record
     pool = [record for record in pool if char_trigrams(record.text or "")]
     if classifier.domain and (readable := classifier.domain.has_known_spelling(texts_of(pool))).sum() >= count:
         pool = list(compress(pool, readable))
-    ranking = rank_by_margin(predict_proba(classifier, pool))
+    ranking = RANKINGS[classifier.task.name](predict_proba(classifier, pool))
     candidates = [pool[row] for row in ranking[: CANDIDATES_PER_QUERY * count]]
     if len(candidates) <= count:
         return candidates
@@ -61,6 +63,14 @@ def rank_by_margin(probabilities: NDArray) -> NDArray:
     """Return the rows from the most uncertain to the least, by the margin between their two likeliest classes."""
     second, first = np.sort(probabilities, axis=1)[:, -2:].T
     return np.argsort(first - second, kind="stable")
+
+
+# From the most uncertain text to the least. A rating shows no uncertainty, so only the clustering chooses among those.
+RANKINGS: dict[str, Callable[[NDArray], NDArray]] = {
+    SINGLE_LABEL: rank_by_margin,
+    MULTI_LABEL: lambda probabilities: np.argsort(np.abs(probabilities - 0.5).min(axis=1), kind="stable"),
+    REGRESSION: lambda values: np.random.default_rng(0).permutation(len(values)),
+}
 
 
 def diverse_subset(vectors: Any, count: int) -> list[int]:

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..core.errors import UserError
 from ..corpus.dates import record_dates
 from ..corpus.readers import Record
 from ..corpus.readers.layout import COLUMN_ALIASES, FileLayout, normalize_name
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 # For each kind of period, the name of the one that a day falls in.
 PERIODS: dict[str, Callable[[date], str]] = {
@@ -24,7 +28,7 @@ def grouping_layout(layout: FileLayout, by: str | None = None) -> FileLayout:
     # A column can fill only one field, so that of the context, which the model may need, is not made the group.
     if by and not _is_context(by, layout) and (by.isdecimal() or not layout.positions):
         layout = replace(layout, named={**layout.named, "group": [by]})
-    return layout.only("id", "text", "context", "group", "date", "round")
+    return layout.only("id", "text", "context", "author", "group", "date", "round")
 
 
 def group_names(records: list[Record], by: str, layout: FileLayout) -> list[str | None]:
@@ -38,6 +42,18 @@ def group_names(records: list[Record], by: str, layout: FileLayout) -> list[str 
             "For dates, try --by week or --by month."
         )
     return names
+
+
+def numbered_groups(names: list[str | None]) -> "tuple[list[str], NDArray]":
+    """Return the different groups, with numbers in order of value and the rest last, and the number of each record's."""
+    import numpy as np
+
+    titles = sorted(
+        {name or NO_GROUP for name in names},
+        key=lambda name: (name == NO_GROUP, name.zfill(20) if name.isdecimal() else name),
+    )
+    numbers = {title: number for number, title in enumerate(titles)}
+    return titles, np.array([numbers[name or NO_GROUP] for name in names], np.int64)
 
 
 def _file_names(records: list[Record]) -> list[str | None]:

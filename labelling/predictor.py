@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 from ..core.errors import UserError, did_you_mean, how_to_name
 from ..core.markup import escape_controls, json_line
 from ..core.outputs import Output, write_lines
-from ..core.progress import warn
-from ..corpus.readers.layout import FileLayout
+from ..core.progress import say, warn
+from ..corpus.readers.heuristics.header import TableSchema
+from ..corpus.readers.layout import FileLayout, find_columns
 from ..corpus.readers.record import Record, texts_of
 from ..corpus.sheets.sheet import Labeller, labelled_sheet
 from ..corpus.sheets.writing import write_csv, write_xlsx
@@ -67,7 +68,7 @@ class FilePredictor:
         self._require_columns(keep)
         taken = {"id", "text", "scores", "in_domain", *column_names(self.task)}
         self.kept = {f"input_{name}" if name in taken else name: name for name in keep}  # by output heading
-        self.skipped = SkippedLines()
+        self.skipped, self.out_of_domain = SkippedLines(), 0
         self.batches = read_batches(paths, self.layout, BATCH_SIZE, self.skipped)
         if classifier.reads_context:
             self._require_contexts()
@@ -79,10 +80,19 @@ class FilePredictor:
         with reporting_truncation(self.classifier, "texts"), self.progress:
             yield
             self.skipped.warn_total()
+        if self.out_of_domain:
+            say(f"in_domain is false for {self.out_of_domain:,} texts, which are unlike those that the model learnt.")
 
     def answers(self) -> "Iterator[tuple[Record, Answer]]":
         for batch in self.batches:
             yield from zip(batch, self._answer(batch), strict=True)
+
+    def added_columns(self, header: list[str]) -> tuple[list[str], dict[int, list[Any]]]:
+        """Return the headings that a table with this header gains, and the cells under them for each line."""
+        labeller, found = self._labeller(), find_columns(tuple(header), self.layout)
+        table = TableSchema(1, len(header), {field: header.index(name) for field, name in found.items()}, tuple(header))
+        pairs = (pair for batch in self.batches for pair in zip(batch, labeller.cells(batch), strict=True))
+        return list(map(str, labeller.headings(table))), {record.line: cells for record, cells in pairs}
 
     def kept_cells(self, record: Record) -> dict[str, Any]:
         return {heading: _as_json(_find_cell(record.cells, name)) for heading, name in self.kept.items()}
@@ -93,14 +103,15 @@ class FilePredictor:
             line = self._tsv_line if format == "tsv" else self._json_line
             write_lines((list(map(line, batch, self._answer(batch))) for batch in self.batches), target)
             return
-        extras = {heading: partial(_cell_text, name=name) for heading, name in self.kept.items()}
-        is_calibrated = self.classifier.domain is not None
-        labeller = Labeller(self.task, self._answer, BATCH_SIZE, is_calibrated, self.skipped, extras)
-        with labelled_sheet(self.paths, self.layout, self.batches, labeller) as sheet:
+        with labelled_sheet(self.paths, self.layout, self.batches, self._labeller()) as sheet:
             if format == "xlsx" and isinstance(target, Output):
                 write_xlsx(sheet, target)
             else:
                 write_csv(sheet, target)
+
+    def _labeller(self) -> Labeller:
+        extras = {heading: partial(_cell_text, name=name) for heading, name in self.kept.items()}
+        return Labeller(self.task, self._answer, BATCH_SIZE, self.classifier.domain is not None, self.skipped, extras)
 
     def _answer(self, records: list[Record]) -> "list[Answer]":
         """Return the answers for a batch: from the journal as far as it has them, and then from the model."""
@@ -110,6 +121,7 @@ class FilePredictor:
         if self.journal:
             self.journal.append(rest, computed)
         self.progress.advance(len(replayed), len(computed))
+        self.out_of_domain += sum(answer.get("in_domain") is False for answer in replayed + computed)
         return replayed + computed
 
     def _json_line(self, record: Record, answer: "Answer") -> str:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Self
 
 from ..core.errors import UserError
-from ..core.progress import REPORT_SECONDS, format_duration, say
+from ..core.progress import FIRST_REPORT_SECONDS, REPORT_SECONDS, format_duration, say
 from ..corpus.readers.layout import FileLayout
 from ..corpus.streams import can_be_read_twice, scan_records
 
-FIRST_REPORT_SECONDS = 2
 MIN_REPORTED_TEXTS = 1000  # A pipe that is sent a text now and then has no progress worth reporting.
 COUNT_AHEAD = 20  # For each text that is answered, this many are counted towards the total.
 

@@ -1,120 +1,198 @@
-"""Estimators of class prevalence, from a classifier's probabilities for many texts and the labels of a few."""
+"""Estimates a mean or a share, in a file and in its groups, from predictions for all texts and the labels of a few.
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+For the file this is the regression estimator, or prediction-powered inference (Angelopoulos et al., 2023): the labels
+are regressed on the predictions, so a useless labeller leaves the interval that the labels alone give. For groups it is
+the nested error model of small area estimation (Battese, Harter and Fuller, 1988). Each group has an error of its own,
+which is shrunk towards zero until the group's labels show it.
+"""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..scoring.resampling import RESAMPLES
+ALPHA = 0.05
+Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+OUTSIDE = -1  # the row, or the group, of a labelled text that is not in the file
+MAX_COMPARED_GROUPS = 1000
 
-Z = 1.96  # the normal quantile of a 95% interval
-
-
-class Prevalence(NamedTuple):
-    """The share of each class, from 0 to 1, with its 95% confidence interval."""
-
-    share: NDArray
-    low: NDArray
-    high: NDArray
-
-    @property
-    def width(self) -> float:
-        """The width of the widest interval."""
-        return float((self.high - self.low).max())
+# These priors were chosen on simulated labellers and on IroSvA's topics.
+# The spread of the groups' own errors, relative to that of one text's error, is exponential with this mean.
+GROUP_SPREADS, MEAN_GROUP_SPREAD = np.geomspace(0.01, 3, 24), 0.15
+# A weak labeller understates the gaps between groups. These are the mean and deviation of how much of the most that it
+# can understate them is put back: all of it under label shift, and none under covariate shift.
+LABEL_SHIFT, MAX_UNDERSTATEMENT = (0.35, 0.45), 5
+# The prior variance of the standardised coefficients of all other labels' predictions, beside a label's own.
+OTHER_PREDICTIONS = 0.1
 
 
 @dataclass(frozen=True)
-class LabelledSample:
-    """The true classes of some texts, with a classifier's out-of-sample probabilities for them."""
+class Survey:
+    """Predictions for all the texts of a file, and the true values of a random sample."""
 
-    probabilities: NDArray
-    targets: NDArray
-    in_population: NDArray  # whether each is one of the texts whose prevalence is wanted
+    predictions: NDArray  # [texts, columns]; the first columns are for those of `targets`, and others may follow
+    sample_predictions: NDArray  # [sample, columns], by a labeller that has not learnt these texts
+    targets: NDArray  # [sample, labels]: 0 or 1 for a label, or one column of ratings
+    rows: NDArray  # the row of each sampled text among `predictions`, or OUTSIDE
+    are_shares: bool = True
+    are_exclusive: bool = True  # whether a text has exactly one label
 
-    def __len__(self) -> int:
-        return len(self.targets)
 
-    def __getitem__(self, rows: NDArray) -> Self:
-        return type(self)(self.probabilities[rows], self.targets[rows], self.in_population[rows])
+class Estimates(NamedTuple):
+    """Estimates of shape [groups, labels], with their 95% intervals. Shares run from 0 to 1."""
+
+    value: NDArray
+    low: NDArray
+    high: NDArray
+
+
+class Differences(NamedTuple):
+    """For each group and label, the other group from which it differs most clearly, or OUTSIDE if none is compared.
+
+    The intervals hold together, for all the pairs and labels, 95 times in 100.
+    """
+
+    other: NDArray
+    value: NDArray
+    low: NDArray
+    high: NDArray
+
+
+class _Posterior(NamedTuple):
+    """One label's mean over each group's unlabelled texts. Its covariance is `loadings @ loadings.T + diag(noise)`."""
+
+    mean: NDArray
+    loadings: NDArray
+    noise: NDArray
+    text_variance: float  # of the label, from one text to another
 
     @property
-    def one_hot(self) -> NDArray:
-        return np.eye(self.probabilities.shape[1])[self.targets]
+    def variance(self) -> NDArray:
+        return np.square(self.loadings).sum(axis=1) + self.noise
 
 
-def prediction_powered(sample: LabelledSample, probabilities: NDArray) -> Prevalence:
-    """Estimate prevalence from a random sample by prediction-powered inference (Angelopoulos et al., 2023).
-
-    The sample's shares are corrected by how its probabilities differ from the population's. They move only as far as
-    the probabilities explain the labels, so a useless classifier leaves the interval that the labels alone give.
-    """
-    size, total = len(sample), len(probabilities)
-    overlap = min(total, int(sample.in_population.sum()))
-    [share], [slope] = _regression_estimate(sample, np.ones((1, size)), probabilities.mean(axis=0))
-    residuals = sample.one_hot - slope * sample.probabilities
-    # With the finite population correction, this is zero once every text is labelled.
-    variance_factor = 1 / size + 1 / total - 2 * overlap / (size * total)
-    if variance_factor < 1e-12:
-        return Prevalence(*[sample.one_hot.mean(axis=0)] * 3)
-    # A good model may happen to make no mistake on the sample, above all in a rare class, so two are assumed.
-    unexplained = np.maximum(residuals.var(axis=0), 2 / size) / np.maximum(sample.one_hot.var(axis=0), 2 / size)
-    degrees_of_freedom = max(1, size - 2)
-    return _wilson_interval(share, variance_factor * unexplained * size / degrees_of_freedom)
-
-
-def adjusted_count(sample: LabelledSample, probabilities: NDArray, source_mean: NDArray | None = None) -> Prevalence:
-    """Estimate prevalence under label shift, by probabilistic adjusted classify and count, with a bootstrap interval.
-
-    The estimate is the mixture of classes that would give these mean probabilities, if each class gets the same
-    probabilities as in the sample. If the sample was drawn at random from other texts, pass their mean probabilities
-    as `source_mean`, which narrows the interval.
-    """
-    generator, size, classes = np.random.default_rng(0), len(sample), range(probabilities.shape[1])
-    # Even at the true mixture, the mean probabilities of a finite population have sampling noise.
-    within_class = sample.probabilities - sample.one_hot @ np.linalg.lstsq(sample.one_hot, sample.probabilities)[0]
-    noise = generator.normal(size=(RESAMPLES, size)) @ within_class / np.sqrt(size * len(probabilities))
-    resamples = [np.bincount(generator.integers(size, size=size), minlength=size) for _ in range(RESAMPLES)]
-    # All resamples are computed at once, each as the number of times that it holds each row. The first is the sample.
-    counts = np.vstack([np.ones(size), *resamples])
-    means = probabilities.mean(axis=0) + np.vstack([np.zeros(len(classes)), noise])
-    centres = counts @ sample.probabilities / size if source_mean is None else np.tile(source_mean, (len(counts), 1))
-    support = (counts @ sample.one_hot)[..., None]
-    class_sums = np.stack([counts @ (sample.probabilities * sample.one_hot[:, [each]]) for each in classes], axis=1)
-    class_means = (class_sums - support * centres[:, None]) / np.maximum(1, support)
-    contrasts = class_means - class_means.mean(axis=1, keepdims=True)
-    contrasts[np.abs(contrasts) < 1e-12] = 0  # where the classes do not differ, rounding errors must not be inverted
-    # This is the change of mixture that explains the change of probabilities and sums to zero.
-    shifts = np.einsum("rp,rpc->rc", means - centres, np.linalg.pinv(contrasts, rcond=1e-6))
-    estimates = _clip_to_simplex(_regression_estimate(sample, counts, centres)[0] + shifts)
-    share, (low, high) = estimates[0], np.percentile(estimates[1:], [2.5, 97.5], axis=0)
-    # The shift may instead be a covariate shift, under which the probabilities hold. The interval covers that too.
-    other = prediction_powered(replace(sample, in_population=np.zeros(len(sample), bool)), probabilities)
-    return Prevalence(share, np.min([low, share, other.low], axis=0), np.max([high, share, other.high], axis=0))
+def estimate(survey: Survey, groups: NDArray | None = None) -> tuple[Estimates, Differences]:
+    """Return the estimates for each group, numbered from 0, or without `groups` for the whole file as one."""
+    groups = np.zeros(len(survey.predictions), np.int64) if groups is None else groups
+    sizes = np.bincount(groups)
+    sampled = np.where(survey.rows == OUTSIDE, OUTSIDE, groups[survey.rows])
+    posteriors = [_posterior(survey, label, groups, sampled) for label in range(survey.targets.shape[1])]
+    mean, variance = np.array([(each.mean, each.variance) for each in posteriors]).transpose(1, 2, 0)
+    if survey.are_shares:
+        mean = mean.clip(1e-9, 1 - 1e-9)
+        mean = mean / mean.sum(axis=1, keepdims=True) if survey.are_exclusive else mean
+    low, high = mean - Z * np.sqrt(variance), mean + Z * np.sqrt(variance)
+    if survey.are_shares:
+        # Wilson's interval holds for a rare label, but never reaches a group that has none of it.
+        wilson = _wilson_interval(mean, variance / [each.text_variance for each in posteriors])
+        low, high = np.minimum(low, wilson.low).clip(0), np.maximum(high, wilson.high).clip(max=1)
+    # The labelled texts are known, so only the rest of each group is estimated.
+    known = _sums(survey.targets, sampled, len(sizes)) / sizes[:, None]
+    unknown = 1 - _sums(np.ones((len(sampled), 1)), sampled, len(sizes)) / sizes[:, None]
+    estimates = Estimates(*(known + unknown * each for each in (mean, low, high)))
+    tests = 1 if survey.are_exclusive and len(posteriors) == 2 else len(posteriors)
+    compared = [
+        _clearest_differences(values, posterior, unknown[:, 0], sizes, ALPHA / tests)
+        for values, posterior in zip(estimates.value.T, posteriors, strict=True)
+    ]
+    return estimates, Differences(*map(np.column_stack, zip(*compared, strict=True)))
 
 
-def _regression_estimate(sample: LabelledSample, counts: NDArray, mean: NDArray) -> tuple[NDArray, NDArray]:
-    """Regress the labels on the probabilities, and return the shares predicted at `mean` and the slope.
+def _posterior(survey: Survey, label: int, groups: NDArray, sampled: NDArray) -> _Posterior:
+    """Regress one label on the predictions, and average over how much the groups' own errors may spread."""
+    y, sizes = survey.targets[:, label], np.bincount(groups)
+    size, count = len(y), len(sizes)
+    # A good labeller may happen to make no mistake on the sample, above all in a rare class, so two are assumed.
+    text_variance = max(float(y.var()), 2 / size if survey.are_shares else 1e-30)
+    least_variance = 2 / size * (1 if survey.are_shares else text_variance)
+    centre, scale = survey.predictions.mean(axis=0), survey.predictions.std(axis=0)
+    everywhere, x = (
+        np.column_stack([np.ones(len(each)), (each - centre) / np.where(scale > 1e-9 * np.abs(centre), scale, np.inf)])
+        for each in (survey.predictions, survey.sample_predictions)
+    )
+    prior = np.full(x.shape[1], text_variance * (OTHER_PREDICTIONS if scale[label] else 1) / len(scale))
+    prior[[0, 1 + label]] = np.inf, text_variance
 
-    There is one regression for each row of `counts`, which weights the rows of the sample.
-    """
-    origin, size = sample.probabilities.mean(axis=0), len(sample)
-    x, y = sample.probabilities - origin, sample.one_hot
-    x_mean, y_mean = counts @ x / size, counts @ y / size
-    covariance = counts @ (x * y).sum(axis=1) - size * (x_mean * y_mean).sum(axis=1)
-    variance = counts @ (x * x).sum(axis=1) - size * (x_mean * x_mean).sum(axis=1)
-    # All classes have one slope, so that the shares sum to one.
-    slope = covariance.clip(0) / variance.clip(1e-12)
-    return _clip_to_simplex(y_mean + slope[:, None] * (mean - origin - x_mean)), slope
+    inverse = np.linalg.inv(x.T @ x + np.diag(text_variance / prior))
+    slopes, parameters = inverse @ x.T @ y, np.trace(inverse @ x.T @ x)
+    # The divisor also widens the normal interval to about Student's.
+    variance = max(np.square(y - x @ slopes).sum(), least_variance * size) / max(1, size - parameters - 2)
+    variance = min(variance, text_variance * size / max(1, size - 3))
+
+    # One more regressor is the gap between a group's mean prediction and the file's.
+    gaps = np.append(_reliable_gaps(everywhere @ slopes, groups), 0)  # OUTSIDE takes the last
+    understatement = variance / max((everywhere @ slopes).var(), variance / MAX_UNDERSTATEMENT)
+    shift, shift_deviation = understatement * np.array(LABEL_SHIFT)
+    x, y = np.column_stack([x, gaps[sampled]]), y - shift * gaps[sampled]
+    precision = np.diag(variance / np.append(prior, shift_deviation**2))
+
+    labelled = np.bincount(sampled[sampled != OUTSIDE], minlength=count)
+    x_sums, y_sums = _sums(x, sampled, count), _sums(y[:, None], sampled, count)[:, 0]
+    rest = np.maximum(1, sizes - labelled)
+    unlabelled = np.where(np.isin(np.arange(len(groups)), survey.rows), OUTSIDE, groups)
+    rest_x = np.column_stack([_sums(everywhere, unlabelled, count) / rest[:, None], gaps[:-1]])
+
+    spreads = GROUP_SPREADS if count > 1 else np.zeros(1)
+    log_weights, fits = [], []
+    for spread in spreads:
+        pull = spread**2 / (1 + labelled * spread**2)  # how far one labelled row moves its group's own error
+        inverse = np.linalg.inv(x.T @ x - (x_sums.T * pull) @ x_sums + precision)
+        moments = x.T @ y - (x_sums.T * pull) @ y_sums
+        misfit = (y @ y - pull @ y_sums**2 - moments @ inverse @ moments) / variance
+        log_weights.append((np.linalg.slogdet(inverse)[1] - np.log1p(labelled * spread**2).sum() - misfit) / 2)
+        design = rest_x - pull[:, None] * x_sums
+        mean = design @ inverse @ moments + pull * y_sums + shift * gaps[:-1]
+        # One group may err far more than the rest. The more its labels were overruled, the less sure its estimate is.
+        overruled = (y_sums - x_sums @ inverse @ moments) / np.maximum(1, labelled) * (1 - labelled * pull)
+        noise = variance * (pull + 1 / rest) + labelled * pull * overruled**2
+        fits.append((mean, design @ np.linalg.cholesky(inverse) * variance**0.5, noise))
+    # The spreads are evenly spaced in their logarithm, so each stands for a stretch as long as itself.
+    weights = np.exp(np.array(log_weights) - max(log_weights) - spreads / MEAN_GROUP_SPREAD) * (spreads + 1e-30)
+    weights /= weights.sum()
+    means, loadings, noises = map(np.array, zip(*fits, strict=True))
+    mean = weights @ means
+    loadings = np.concatenate([loadings, (means - mean)[..., None]], axis=2) * np.sqrt(weights)[:, None, None]
+    return _Posterior(mean, np.hstack(list(loadings)), weights @ noises, text_variance)
 
 
-def _clip_to_simplex(shares: NDArray) -> NDArray:
-    return shares.clip(0) / shares.clip(0).sum(axis=-1, keepdims=True)
+def _reliable_gaps(values: NDArray, groups: NDArray) -> NDArray:
+    """Return how far each group's mean is from that of all, shrunk by the part of it that chance would give."""
+    sizes = np.bincount(groups)
+    gaps, noise = np.bincount(groups, values) / sizes - values.mean(), values.var() / sizes
+    between = max(0, np.average(gaps**2 - noise, weights=sizes))
+    return gaps * between / (between + noise + 1e-300)
 
 
-def _wilson_interval(share: NDArray, inverse_size: NDArray) -> Prevalence:
+def _sums(values: NDArray, groups: NDArray, count: int) -> NDArray:
+    """Sum the rows of each group."""
+    sums = np.zeros((count + 1, values.shape[1]))  # OUTSIDE takes the last
+    np.add.at(sums, groups, values)
+    return sums[:-1]
+
+
+def _wilson_interval(share: NDArray, inverse_size: NDArray) -> Estimates:
     """Return Wilson's score interval, which holds for a rare class, given one over the effective sample size."""
     weight = Z**2 * inverse_size
     centre = (share + weight / 2) / (1 + weight)
     margin = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    return Prevalence(share, (centre - margin).clip(0, share), (centre + margin).clip(share, 1))
+    return Estimates(share, (centre - margin).clip(0, share), (centre + margin).clip(share, 1))
+
+
+def _clearest_differences(
+    values: NDArray, posterior: _Posterior, unknown: NDArray, sizes: NDArray, alpha: float
+) -> Differences:
+    """Compare every pair of groups on one label, with Bonferroni's correction."""
+    other, difference, margin = np.full(len(sizes), OUTSIDE), np.zeros(len(sizes)), np.full(len(sizes), np.inf)
+    if (count := len(chosen := np.argsort(-sizes, kind="stable")[:MAX_COMPARED_GROUPS])) > 1:
+        loadings = (posterior.loadings * unknown[:, None])[chosen]
+        # Even groups that were drawn by lot would differ a little, so that much is never called a difference.
+        noise = (posterior.noise * unknown**2 + posterior.text_variance / sizes)[chosen]
+        variances = np.square(loadings).sum(axis=1) + noise
+        errors = np.sqrt(variances[:, None] + variances - 2 * loadings @ loadings.T)
+        gaps = values[chosen, None] - values[chosen]
+        pairs = np.arange(count), np.where(np.eye(count), -1, np.abs(gaps) / errors).argmax(axis=1)
+        other[chosen], difference[chosen] = chosen[pairs[1]], gaps[pairs]
+        margin[chosen] = errors[pairs] * NormalDist().inv_cdf(1 - alpha / (count * (count - 1)))
+    return Differences(other, difference, difference - margin, difference + margin)

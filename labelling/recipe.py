@@ -8,16 +8,16 @@ from typing import Any
 
 import yaml
 
-from ..core.errors import UserError
+from ..core.errors import UserError, listed
 from ..core.files import json_digest
 from ..core.progress import say
-from ..corpus.gold import GoldReader
-from ..corpus.labels import parse_labels, validate_labels
+from ..corpus.labels import validate_labels
 from ..corpus.readers import Record
 from ..corpus.readers.layout import FileLayout
 from ..corpus.readers.record import normalize_author
 from ..finetune.classify.settings import METHODS, TASKS_BY_KEY
-from ..tasks import SINGLE_LABEL
+from ..tasks import MULTI_LABEL, SINGLE_LABEL
+from .validation import read_with_labels
 
 FOLDS, MIN_FOLDS = 5, 3
 MANY_ROWS = 500
@@ -65,11 +65,15 @@ def build_recipe(
         if given and task not in TASKS_BY_KEY[key]:
             raise UserError(f"{flag} does not apply to --task {task}.")
     dataset = _dataset_stage(files, layout, task, group_by)
-    rows = _read_labelled(files, replace(layout, named=dataset.get("columns", {})), task)
+    # Repairs are left to the dataset stage, so that they are reported once.
+    layout = replace(layout, named=dataset.get("columns", {}), repair=False, keeps_cells=True)
+    records = read_with_labels(files, layout, task)
+    rows = [record for record in records if record.label is not None]
     if not rows and len(phrases) < 2:
+        columns = f" Its columns are {listed(cells)}." if (cells := records[0].cells) else ""
         raise UserError(
-            f"{files[0]} has no labels. Write some in a column headed label, or name your own column with "
-            "--column label=NAME. To start without any, describe each label with --phrase LABEL=TEXT."
+            f"{files[0]} has no labels.{columns} Name that of the labels with --column label=NAME, or draw rows to "
+            "label with `tuitbert sample`. To start without any, describe each label with --phrase LABEL=TEXT."
         )
     _require_enough(rows, task)
     if task == SINGLE_LABEL and not phrases and (phrases := sentiment_phrases({row.label for row in rows})):
@@ -161,7 +165,7 @@ def _dataset_stage(files: list[Path], layout: FileLayout, task: str, group_by: s
     columns = {field: list(names) for field, names in layout.named.items()}
     if group_by and group_by not in GROUP_FIELDS:
         columns["group"] = [group_by]
-    if len(files) > 1 and not layout.positions:  # a sheet from `suggest` has the fields' own names as headings
+    if len(files) > 1 and not layout.positions:  # a sheet to label may have the fields' own names as headings
         columns = {field: [*names, field] if names else [] for field, names in columns.items()}
     options = {
         "columns": columns or None,
@@ -170,18 +174,10 @@ def _dataset_stage(files: list[Path], layout: FileLayout, task: str, group_by: s
         "quotes": layout.quotes,
         "repair": None if layout.repair else False,
         "task": None if task == SINGLE_LABEL else task,
+        "blank": "unlabelled" if task == MULTI_LABEL else None,
     }
     stage = {"kind": "dataset", "train": list(map(str, files)), "unlabelled": "skip"}
     return stage | {key: value for key, value in options.items() if value is not None}
-
-
-def _read_labelled(files: list[Path], layout: FileLayout, task: str) -> list[Record]:
-    # Repairs are left to the dataset stage, so that they are reported once.
-    layout = replace(layout, task=task, repair=False).only("text", "label", "context", "author", "group", "annotated")
-    reader = GoldReader(layout=layout)
-    records = [record for path in files for record in reader.texts(path)]
-    parse_labels(task, records)
-    return [record for record in records if record.label is not None]
 
 
 def _require_enough(rows: list[Record], task: str) -> None:
@@ -189,8 +185,6 @@ def _require_enough(rows: list[Record], task: str) -> None:
     if task != SINGLE_LABEL:
         if len(rows) < 2 * FOLDS:
             raise UserError(f"Scoring a model takes {2 * FOLDS} labelled rows, and there are {len(rows)}. Label more.")
-        if empty := sum(row.label == [] for row in rows):
-            say(f"{empty:,} rows count as having no label. If nobody judged them, use --column annotated=NAME.")
         return
     counts = Counter(row.label for row in rows)
     if rows and sum(count >= FOLDS for count in counts.values()) < 2:
@@ -199,7 +193,7 @@ def _require_enough(rows: list[Record], task: str) -> None:
         found = ", ".join(f"{count} '{label}'" for label, count in counts.most_common(5))
         raise UserError(
             f"Scoring a model takes two labels with {FOLDS} rows each, and there are {found}. "
-            "Label some more; about 150 rows in all, picked at random, is a good start."
+            "Label some more; about 150 rows in all, drawn with `tuitbert sample`, is a good start."
         )
 
 

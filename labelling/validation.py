@@ -4,28 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.console import Console
-from rich.progress import track
-from scipy.special import softmax
 
 from ..core.errors import UserError
-from ..core.progress import say
+from ..core.progress import batches_with_progress, say
+from ..corpus.dataset import unlabel_blank_rows
+from ..corpus.labels import parse_labels
+from ..corpus.labels.checks import require_known_labels
 from ..corpus.minhash import text_keys
+from ..corpus.readers.layout import FileLayout
 from ..corpus.readers.record import Record, texts_of
+from ..corpus.streams import read_texts
 from ..finetune.contamination import SeenData
 from ..finetune.evaluation import read_probabilities
 from ..finetune.splits import Splits, train_and_dev_rows
 from ..inference.classifier import Classifier
-from ..scoring.calibration import expected_accuracy
-from ..scoring.domain_shift import domain_shift
 from ..scoring.scorers import classification_scores
+from ..tasks import MULTI_LABEL
+from ..tasks.task import Task
 from .predictor import reporting_truncation
-
-BATCH_SIZE = 512
 
 TextKey = int | str
 
@@ -36,14 +37,28 @@ def keys_of(records: Sequence[Record]) -> list[TextKey]:
 
 
 def predict_proba(classifier: Classifier, records: Sequence[Record]) -> NDArray:
-    """Return the class probabilities of the records. A terminal shows a progress bar."""
-    console = Console(stderr=True)
-    batches = [records[start : start + BATCH_SIZE] for start in range(0, len(records), BATCH_SIZE)]
+    """Return the class probabilities of the records, or their ratings, and show progress meanwhile."""
     logits = [
         classifier.logits(texts_of(batch), [record.context for record in batch])
-        for batch in track(batches, "Predicting", console=console, transient=True, disable=not console.is_terminal)
+        for batch in batches_with_progress(records, "Predicting")
     ]
-    return softmax(np.vstack([np.zeros((0, len(classifier.labels))), *logits]), axis=1)
+    return classifier.task.probabilities(np.vstack([np.zeros((0, len(classifier.labels))), *logits]))
+
+
+def read_with_labels(paths: list[Path], layout: FileLayout, task: str, model: Task | None = None) -> list[Record]:
+    """Return the records that have a text, each with its parsed label or None. A blank cell is never an empty set."""
+    # A file may have a column of 0 or 1 for each of a multi-label model's labels.
+    flags = model.labels if model and task == MULTI_LABEL and "label" not in layout.named else []
+    fields = ("id", "text", "label", "annotated", "context", "author", "group", "date", "round")
+    records = read_texts(paths, replace(layout, task=task, label_columns=flags).only(*fields))
+    if task == MULTI_LABEL and (blank := unlabel_blank_rows(records)) and blank < len(records):
+        say(f"{blank:,} blank rows are taken as not labelled yet. If you read one and no label applies, write - in it.")
+    parse_labels(task, records, model)
+    return records
+
+
+def read_labelled(paths: list[Path], layout: FileLayout, task: str, model: Task | None = None) -> list[Record]:
+    return [record for record in read_with_labels(paths, layout, task, model) if record.label is not None]
 
 
 @dataclass(frozen=True)
@@ -52,18 +67,18 @@ class ValidationSet:
 
     records: list[Record]
     probabilities: NDArray
-    labels: list[str]
+    task: Task
     seen: SeenData  # what the final model was trained on
 
     @classmethod
-    def load(cls, seen: SeenData, labels: list[str]) -> Self:
+    def load(cls, seen: SeenData, task: Task) -> Self:
         """Read a model's stored predictions: the out-of-fold ones if it was cross-validated, and else those for dev.
 
         The set is empty for a model that no store holds.
         """
         held_out = seen.held_out
         if not held_out or (probabilities := read_probabilities(held_out.split, held_out.predictions)) is None:
-            return cls([], np.zeros((0, len(labels))), labels, seen)
+            return cls([], np.zeros((0, len(task.labels))), task, seen)
         splits = Splits(held_out.dataset)
         rows = splits.get(held_out.split) or train_and_dev_rows(splits)
         rounds = rows.get("round") or [None] * len(rows["text"])
@@ -72,7 +87,7 @@ class ValidationSet:
             for id, text, label, round in zip(rows["id"], rows["text"], rows["label"], rounds, strict=True)
         ]
         leaked = set(held_out.left_out)
-        return cls(records, probabilities, labels, seen).select([row not in leaked for row in range(len(records))])
+        return cls(records, probabilities, task, seen).select([row not in leaked for row in range(len(records))])
 
     def __len__(self) -> int:
         return len(self.records)
@@ -84,7 +99,11 @@ class ValidationSet:
 
     @property
     def targets(self) -> NDArray:
-        return np.array([self.labels.index(record.label or "") for record in self.records], np.int64)
+        return self.task.targets([record.label for record in self.records])
+
+    @property
+    def predictions(self) -> list[Any]:
+        return self.task.predictions(self.task.to_logits(self.probabilities))
 
     def select(self, mask: list[bool]) -> Self:
         records = list(compress(self.records, mask))
@@ -96,9 +115,7 @@ class ValidationSet:
 
     def with_records(self, classifier: Classifier, records: list[Record]) -> Self:
         """Return a set of other labelled records, less those that have no out-of-sample probabilities."""
-        for record in records:
-            if record.label not in self.labels:
-                raise UserError(f"{record.place}: the label '{record.label}' is not among the model's {self.labels}.")
+        require_known_labels(self.task, records, "the model's")
         rounds = {key: record.round for key, record in zip(keys_of(self.records), self.records, strict=True)}
         trained_on = self.seen.was_trained_on(texts_of(records))
         usable = [
@@ -114,7 +131,7 @@ class ValidationSet:
         """Return the classifier's probabilities, but the out-of-fold ones for a text that it was trained on."""
         own_rows = {key: row for row, key in enumerate(keys_of(self.records)) if key in self.training_keys}
         rows = np.array([own_rows.get(key, -1) for key in keys_of(records)], np.int64)
-        probabilities = np.empty((len(records), len(self.labels)))
+        probabilities = np.empty((len(records), len(self.task.labels)))
         probabilities[rows >= 0] = self.probabilities[rows[rows >= 0]]
         probabilities[rows < 0] = predict_proba(classifier, list(compress(records, rows < 0)))
         return probabilities
@@ -127,6 +144,9 @@ def estimate_accuracy(
 
     The estimate follows the model's confidence and the domain shift, after Elsahar and Gallé (2019).
     """
+    from ..scoring.calibration import expected_accuracy
+    from ..scoring.domain_shift import domain_shift
+
     if not (source := validation.without_suggested()):
         raise UserError(
             f"--estimate starts from a model's accuracy on its own held-out labels, and {model} has none here. "
@@ -134,8 +154,7 @@ def estimate_accuracy(
         )
     with reporting_truncation(classifier, "texts"):
         probabilities = validation.out_of_sample_proba(classifier, records)
-    predicted = [source.labels[index] for index in source.probabilities.argmax(axis=1)]
-    scores = classification_scores(predicted, [record.label or "" for record in source.records])
+    scores = classification_scores(source.predictions, [record.label or "" for record in source.records])
     accuracy, interval = scores["accuracy"], scores["intervals"]["accuracy"]
 
     unseen = [record for record, key in zip(records, keys_of(records), strict=True) if key not in source.training_keys]

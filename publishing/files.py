@@ -15,7 +15,6 @@ from ..inference.formats import (
     GRAPH,
     ORIGINAL_WEIGHTS,
     SUMMARIZER,
-    WEIGHTS,
     Role,
     config_of,
     format_of,
@@ -72,7 +71,7 @@ def prepare_upload(source: Path, target: Path) -> None:
 
 def _save_model(source: Path, target: Path) -> None:
     from ..finetune.stock_form import has_stock_form, save_stock_form
-    from ..inference.folders import load_config, load_weights, save_weights, with_v4_keys, write_modeling_file
+    from ..inference.folders import load_config, native_weights, save_weights, with_v4_keys, write_modeling_file
     from ..inference.networks import load_classifier_model
     from ..inference.summarizers.loading import add_remote_code
 
@@ -88,7 +87,7 @@ def _save_model(source: Path, target: Path) -> None:
         _link(source, target, WEIGHT_FILES)
         return
     # Today's code is published with it, so the weights must have today's names.
-    save_weights(load_weights(source / WEIGHTS), target)
+    save_weights(native_weights(source), target)
     if config["model_type"] == SUMMARIZER:
         add_remote_code(target)
     else:

@@ -31,7 +31,7 @@ Record = dict[str, Any]
 # a person, or a quotation of the data.
 NESTED_KEYS = {"model", "memory", "masking", "optimizer", "schedule", "sweep", "max_rows", "resources"}
 CHOICE_KEYS = {
-    *("task", "unlabelled", "encoding", "languages", "language", "since", "until", "method", "precision"),
+    *("task", "unlabelled", "blank", "encoding", "languages", "language", "since", "until", "method", "precision"),
     *("preset", "architecture", "position_encoding", "attention", "objective", "pair_objective", "strategy", "name"),
     *("pooling", "compatibility", "distribution", "conventions", "distance", "positions", "audits"),
     # These name labels and variants, which the table of scores shows anyway.
@@ -48,6 +48,7 @@ CONDITIONAL_KEYS: dict[str, Callable[[Record], Any]] = {
     "teacher_weight": lambda values: values.get("teacher"),
     "lexicon_weight": lambda values: values.get("lexicons"),
     "phrase_weight": lambda values: values.get("phrases"),
+    "blank": lambda values: values["task"] == "multi-label",
     "trials": lambda values: values.get("search"),
     "like_share": lambda values: values.get("like"),
     "dev_share": lambda values: not values.get("dev"),

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...core.errors import UserError, listed
 from ...core.progress import say, warn
@@ -39,12 +39,6 @@ class Sheet:
     text_columns: frozenset[int]
     origin: Grid | None = None  # the table that it is a copy of
 
-    @classmethod
-    def from_dicts(cls, rows: list[dict[str, Any]]) -> Self:
-        """Return a new sheet of these rows, with their keys as its header."""
-        table = [list(rows[0]), *(list(row.values()) for row in rows)]
-        return cls([SheetRow(number, cells, []) for number, cells in enumerate(table, 1)], len(rows[0]), frozenset())
-
 
 @dataclass(frozen=True)
 class Labeller:
@@ -74,7 +68,7 @@ class Labeller:
         for answer in self.predict(records) if records else []:
             cells = rounded_cells(self.task, answer)
             if self.adds_in_domain:
-                cells.append(str(answer.get("in_domain")).lower())
+                cells.append(bool(answer.get("in_domain")))
             yield cells
 
 

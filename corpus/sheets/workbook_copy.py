@@ -94,6 +94,8 @@ def _edited_row(row: re.Match[bytes], number: int, added: NewCells) -> bytes:
 
 def _cell_xml(prefix: bytes, column: int, row: int, value: str | float) -> bytes:
     x, reference = prefix.decode(), f"{_column_letters(column).decode()}{row}"
+    if isinstance(value, bool):
+        return f'<{x}c r="{reference}" t="b"><{x}v>{value:d}</{x}v></{x}c>'.encode()
     if not isinstance(value, str):
         return f'<{x}c r="{reference}"><{x}v>{value}</{x}v></{x}c>'.encode()
     text = _NOT_IN_XML.sub(lambda control: f"_x{ord(control[0]):04X}_", escape(value))

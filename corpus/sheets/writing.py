@@ -7,19 +7,25 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
 from ...core.errors import UserError
 from ...core.outputs import Output
+from ...core.progress import say
 from ...tasks import DECIMALS
+from ..readers.archives import open_sources
 from ..readers.delimited import DelimitedGrid
+from ..readers.formats import open_grid
 from ..readers.heuristics.repairs import FORMULA
+from ..readers.layout import FileLayout
 from ..readers.workbooks import SheetGrid
 from .sheet import Sheet, SheetRow
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+MAX_EXACT_NUMBER = 10**15  # a spreadsheet keeps 15 digits
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,10 @@ class CsvDialect:
     decimal_point: str = "."
 
 
-def write_csv(sheet: Sheet, output: Output | IO[str]) -> None:
+def write_csv(sheet: Sheet, output: Output | IO[str], dialect: CsvDialect | None = None) -> None:
     """Write to a file or a stream. A copy of a CSV keeps its encoding and dialect."""
-    dialect = _dialect_of(sheet.origin) if isinstance(sheet.origin, DelimitedGrid) else CsvDialect()
+    dialect = _dialect_of(sheet.origin) if isinstance(sheet.origin, DelimitedGrid) else dialect or CsvDialect()
+    guarded = 0
     with _text_file(output, dialect.encoding) as file:
         writer = csv.writer(
             file,
@@ -46,10 +53,27 @@ def write_csv(sheet: Sheet, output: Output | IO[str]) -> None:
         )
         for row in sheet.rows:
             try:
-                writer.writerow(_csv_cells(row, sheet, dialect))
+                writer.writerow(cells := _csv_cells(row, sheet, dialect))
             except (UnicodeEncodeError, csv.Error):
                 problem = f"Line {row.number} cannot hold {row.added} in the input's encoding and dialect"
                 raise UserError(f"{problem}. Write an xlsx instead.") from None
+            guarded += sum(
+                isinstance(old, str) and old != new for old, new in zip(row.cells[: sheet.width], cells, strict=False)
+            )
+    if guarded:
+        say(
+            f"{guarded:,} cells that start with =, +, - or @ got a leading ', so that no spreadsheet runs them. An xlsx needs none."
+        )
+
+
+def dialect_like(path: Path, layout: FileLayout) -> CsvDialect:
+    """Return the dialect for a new CSV: with semicolons and decimal commas if the file at `path` has semicolons."""
+    for source in open_sources(path, layout) if path.is_file() else ():
+        with open_grid(source) as grid:
+            if isinstance(grid, DelimitedGrid) and grid.delimiter == ";":
+                return CsvDialect(delimiter=";", decimal_point=",")
+        break
+    return CsvDialect()
 
 
 def _dialect_of(grid: DelimitedGrid) -> CsvDialect:
@@ -62,13 +86,12 @@ def _dialect_of(grid: DelimitedGrid) -> CsvDialect:
     all_quoted = re.fullmatch(rf'("([^"]|"")*+"{re.escape(delimiter)}?)+', first_row) and grid.table.width > 1
     if delimiter == "\t" and grid.table.width == 1:  # a file with one text a line has no delimiter to keep
         delimiter, quoted = CsvDialect.delimiter, True
-    decimal_commas = delimiter == ";" and re.search(r";-?\d+,\d+[;\r\n]", source.start)
     return CsvDialect(
         "utf-8" if lacks_bom else source.encoding,
         delimiter,
         newline[0] if newline else CsvDialect.newline,
         csv.QUOTE_NONE if not quoted else csv.QUOTE_ALL if all_quoted else csv.QUOTE_MINIMAL,
-        "," if decimal_commas else ".",
+        "," if delimiter == ";" else ".",  # Excel separates by semicolons where the comma is the decimal mark
     )
 
 
@@ -92,6 +115,8 @@ def _csv_cells(row: SheetRow, sheet: Sheet, dialect: CsvDialect) -> list[Any]:
 
 
 def _format_added(cell: str | float, dialect: CsvDialect) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
     if isinstance(cell, str):
         return cell if _is_number(cell) else _escape_formula(cell)
     text = f"{cell:.{DECIMALS}f}" if round(cell, DECIMALS) == cell else f"{Decimal(repr(cell)):f}"
@@ -128,11 +153,25 @@ def _write_new_workbook(sheet: Sheet, path: Path) -> None:
     with Workbook(path, {"constant_memory": True, "use_zip64": True}) as workbook:
         worksheet = workbook.add_worksheet()
         for index, row in enumerate(sheet.rows):
-            for column, cell in enumerate(_append_cells(row.cells, row.added, sheet.width)):
-                # Text is written as text, so an id keeps its digits and nothing becomes a formula.
-                write: Any = worksheet.write_string if isinstance(cell, str) else worksheet.write_number
-                if cell not in (None, "") and write(index, column, cell):
-                    raise UserError(
-                        f"Line {row.number} does not fit in a workbook, which holds 1,048,576 rows "
-                        "and 32,767 characters in a cell. Write a CSV instead."
-                    )
+            write_row(worksheet, index, _append_cells(row.cells, row.added, sheet.width), row.number)
+
+
+def write_row(worksheet: Any, index: int, cells: list[Any], line: int) -> None:
+    """Write a row of a new workbook. Text stays text, so an id keeps its digits and nothing becomes a formula."""
+    for column, cell in enumerate(cells):
+        match cell:
+            case None | "":
+                continue
+            case bool():
+                failed = worksheet.write_boolean(index, column, cell)
+            case int() | float() if abs(cell) < MAX_EXACT_NUMBER:
+                failed = worksheet.write_number(index, column, cell)
+            case date():
+                failed = worksheet.write_datetime(index, column, cell)
+            case _:
+                failed = worksheet.write_string(index, column, str(cell))
+        if failed:
+            raise UserError(
+                f"Line {line} does not fit in a workbook, which holds 1,048,576 rows "
+                "and 32,767 characters in a cell. Write a CSV instead."
+            )

@@ -16,7 +16,7 @@ from typing import IO, Any, Literal, TypedDict, get_args
 from ...core.errors import UserError, did_you_mean, listed
 from ...core.files import visible_files
 from ...core.outputs import Output, is_marked
-from ...corpus.readers.layout import COLUMN_ALIASES, FileLayout, validate_encoding
+from ...corpus.readers.layout import COLUMN_ALIASES, FileLayout, normalize_name, validate_encoding
 from ..store.store import Store, artifact_at
 
 PathLike = str | os.PathLike[str]
@@ -90,6 +90,13 @@ def make_layout(
         if field not in FIELDS:
             raise UserError(f"columns: there is no field '{field}'. {did_you_mean(str(field), FIELDS)}")
         named[field] = [str(name) for name in as_list(given) if name not in (None, "")]
+    # A named column is taken for no other field, but that of the labels may also mark the annotated rows.
+    if (
+        "label" not in named
+        and (marks := named.get("annotated"))
+        and normalize_name(marks[0]) in COLUMN_ALIASES["label"]
+    ):
+        named["label"] = marks
     try:
         encoding = validate_encoding(str(encoding)) if encoding else None
     except ValueError as error:
@@ -114,7 +121,7 @@ def as_list(value: Any) -> list[Any]:
 def as_paths(files: Files | None, *, optional: bool = False) -> list[Path]:
     """Return one path or several as a list, and refuse any that cannot be read."""
     if is_table(files):
-        raise UserError(f"Expected a file or a list of files, not {type(files).__name__}. Save the table to a file.")
+        raise UserError(f"Expected a file or a list of files, not {type(files).__name__}. Save that table to a file.")
     paths = [as_path(file, "file") for file in as_list(files)]
     if not paths and not optional:
         raise UserError("The list of files is empty. Name at least one.")

@@ -40,7 +40,8 @@ def explain(
 
 
 def _explain_label(model: ModelHandle, text: str, context: str | None) -> TextExplanation:
-    classifier = model.single_label_classifier("explain")
+    model.require_single_label("explain")
+    classifier = model.whole_classifier
     if classifier.reads_context and context is None:
         raise UserError(f"{model.label} reads a context beside each text. Give it with --context.")
     from ...explain.attribution import explain_text

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import UserError
-from ...inference.formats import CONFIG, GRAPH, WEIGHTS
+from ...inference.formats import CONFIG, ENCODER_SHARD, GRAPH, HEAD_SHARD, WEIGHTS
 from ..store.store import Store
 from .arguments import PathLike, as_path, is_table, open_store, require_count
 from .handle import ModelHandle
@@ -157,7 +157,8 @@ def store_of(model: ModelLike, store: PathLike | None) -> Store:
 def model_files(model: ModelLike) -> list[Path]:
     """Return the files that a model's folder may hold, which no output may replace."""
     folder = Path(model_name(model)).expanduser()
-    return [folder / name for name in (CONFIG, WEIGHTS, GRAPH, "tokenizer.json", "tokenizer_config.json")]
+    names = (CONFIG, WEIGHTS, ENCODER_SHARD, HEAD_SHARD, GRAPH, "tokenizer.json", "tokenizer_config.json")
+    return [folder / name for name in names]
 
 
 def as_prediction(answer: dict[str, Any], **record: Any) -> Prediction:
@@ -176,6 +177,7 @@ def _as_texts(texts: str | Iterable[str]) -> list[str]:
     items = [texts] if isinstance(texts, str) else list(texts)
     for index, text in enumerate(items):
         if not isinstance(text, str):
-            raise UserError(f"Item {index} is {text!r}, which is not a text. Write a missing one as ''.")
+            remedy = "Write a missing one as '', or give the whole frame to tuitbert.predict, which passes over those"
+            raise UserError(f"Item {index} is {text!r}, which is not a text. {remedy}.")
     # A truncated tweet may end in half an emoji, which UTF-8 cannot encode.
     return list(map(fix_surrogates, items))

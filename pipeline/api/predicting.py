@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal, TextIO, Unpack, overload
+from typing import Any, Literal, TextIO, TypeVar, Unpack, overload
 
 from ...core.errors import UserError
 from ...core.files import is_replaceable
@@ -32,6 +32,7 @@ from .arguments import (
     require_count,
     require_not_an_input,
 )
+from .frames import Frame, as_files
 from .models import ModelLike, Prediction, Summary, as_prediction, model_files, resolve_model
 
 DOCUMENTS_PER_BATCH = 128
@@ -40,6 +41,7 @@ PEEKED_FIELDS = ("id", "text", "label", "reply_to", "summary")
 Format = Literal["jsonl", "tsv", "csv", "xlsx"]
 # The suffixes that each format may have. The shared tasks name their TSV files .csv too.
 SUFFIXES = {"xlsx": ["xlsx"], "csv": ["csv", "tsv"], "tsv": ["tsv", "csv"], "jsonl": ["jsonl"]}
+FrameT = TypeVar("FrameT", bound=Frame)
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,16 @@ def predict(
 @overload
 def predict(
     model: ModelLike,
-    files: Files | None,
+    files: FrameT,
+    *,
+    output: None = ...,
+    store: PathLike | None = ...,
+    **reader: Unpack[ReaderOptions],
+) -> FrameT: ...
+@overload
+def predict(
+    model: ModelLike,
+    files: Files | Frame | None,
     *,
     output: PathLike | TextIO,
     format: Format | None = ...,
@@ -75,7 +86,7 @@ def predict(
 ) -> OutputFile: ...
 def predict(
     model: ModelLike,
-    files: Files | None,
+    files: Files | Frame | None,
     *,
     output: PathLike | TextIO | None = None,
     format: Format | None = None,
@@ -83,33 +94,36 @@ def predict(
     force: bool = False,
     store: PathLike | None = None,
     **reader: Unpack[ReaderOptions],
-) -> list[Prediction] | OutputFile:
+) -> list[Prediction] | OutputFile | Frame:
     """Label the texts of files, or with None each line of standard input. For strings, use `load(model).predict`.
 
     `output` is a file or an open text stream to write to, in constant memory. An interrupted file is resumed by the
     same call. Its `format` is by default its suffix: `jsonl`, `tsv` (id and label), or `csv` or `xlsx` (a labelled copy
     of the table). `keep` names other columns to carry along, where a dot reaches into a JSON object, as in `user.name`.
-    A broken line is reported and skipped.
+    A broken line is reported and skipped. Without `output`, a data frame gives a copy with the answers added.
     """
     require_choice("format", format, SUFFIXES)
-    paths = [] if files is None else as_paths(files)
-    target = _destination(output, force, SUFFIXES[format] if format else SUFFIXES, model, paths)
-    path = target.path if isinstance(target, Output) else None
-    if not path and (format == "xlsx" or (format and not target)):
-        raise UserError(f"The format {format} needs a file to write to. Name one with -o.")
-    layout, handle = make_layout(**reader), resolve_model(model, store)
-    predictor = FilePredictor(handle.classifier, paths, layout, list(map(str, as_list(keep))))
-    with (
-        open_journal(path, handle.content, paths) if path and is_replaceable(path) else nullcontext() as journal,
-        # A progress bar would be mixed into answers that go to a stream, which may be the same terminal.
-        predictor.running(journal, allow_bar=bool(journal) or not target),
-    ):
-        if not target:
-            return [
-                as_prediction(answer, id=record.id, text=record.text, kept=predictor.kept_cells(record))
-                for record, answer in predictor.answers()
-            ]
-        predictor.write(target, format or (target.suffix if isinstance(target, Output) else "jsonl"))
+    layout = make_layout(**reader)
+    with as_files(files, layout, optional=files is None) as (paths, frame):
+        target = _destination(output, force, SUFFIXES[format] if format else SUFFIXES, model, paths)
+        path = target.path if isinstance(target, Output) else None
+        if not path and (format == "xlsx" or (format and not target)):
+            raise UserError(f"The format {format} needs a file to write to. Name one with -o.")
+        handle = resolve_model(model, store)
+        predictor = FilePredictor(handle.classifier, paths, layout, list(map(str, as_list(keep))))
+        with (
+            open_journal(path, handle.content, paths) if path and is_replaceable(path) else nullcontext() as journal,
+            # A progress bar would be mixed into answers that go to a stream, which may be the same terminal.
+            predictor.running(journal, allow_bar=bool(journal) or not target),
+        ):
+            if frame and not target:
+                return frame.with_answers(*predictor.added_columns(frame.headings))
+            if not target:
+                return [
+                    as_prediction(answer, id=record.id, text=record.text, kept=predictor.kept_cells(record))
+                    for record, answer in predictor.answers()
+                ]
+            predictor.write(target, format or (target.suffix if isinstance(target, Output) else "jsonl"))
     return OutputFile(path, predictor.progress.done, predictor.skipped.count)
 
 
@@ -127,7 +141,18 @@ def summarize(
 @overload
 def summarize(
     model: ModelLike,
-    files: Files | None,
+    files: FrameT,
+    *,
+    k: int | None = ...,
+    language: Language = ...,
+    output: None = ...,
+    store: PathLike | None = ...,
+    **reader: Unpack[ReaderOptions],
+) -> FrameT: ...
+@overload
+def summarize(
+    model: ModelLike,
+    files: Files | Frame | None,
     *,
     k: int | None = ...,
     language: Language = ...,
@@ -138,7 +163,7 @@ def summarize(
 ) -> OutputFile: ...
 def summarize(
     model: ModelLike,
-    files: Files | None,
+    files: Files | Frame | None,
     *,
     k: int | None = None,
     language: Language = "es",
@@ -146,7 +171,7 @@ def summarize(
     force: bool = False,
     store: PathLike | None = None,
     **reader: Unpack[ReaderOptions],
-) -> list[Summary] | OutputFile:
+) -> list[Summary] | OutputFile | Frame:
     """Summarize the documents of files, or with None of standard input. For strings, use `load(model).summarize`.
 
     A summary has `k` sentences: by default what was chosen in training, or 3 for the model `lead`, which also needs the
@@ -154,19 +179,24 @@ def summarize(
     """
     require_count("k", k)
     require_choice("language", language, LANGUAGES)
-    paths = [] if files is None else as_paths(files)
-    target = _destination(output, force, ["jsonl"], model, paths)
-    layout, summarizer = make_layout(**reader).only("id", "text"), resolve_model(model, store).summarizer(language)
+    layout = make_layout(**reader).only("id", "text")
+    with as_files(files, layout, optional=files is None) as (paths, frame):
+        target = _destination(output, force, ["jsonl"], model, paths)
+        summarizer = resolve_model(model, store).summarizer(language)
 
-    def summaries(batch: list[Record]) -> Iterator[Summary]:
-        for record, sentences in zip(batch, summarizer.summarize(texts_of(batch), k), strict=True):
-            yield Summary(" ".join(sentences), sentences, record.id)
+        def summaries(batch: list[Record]) -> Iterator[Summary]:
+            for record, sentences in zip(batch, summarizer.summarize(texts_of(batch), k), strict=True):
+                yield Summary(" ".join(sentences), sentences, record.id)
 
-    batches = map(summaries, read_batches(paths, layout, DOCUMENTS_PER_BATCH))
-    with reporting_truncation(summarizer, summarizer.truncation_unit):
-        if not target:
-            return list(chain.from_iterable(batches))
-        rows = write_lines(([json_line({"id": each.id} | vars(each)) for each in batch] for batch in batches), target)
+        batches = map(summaries, read_batches(paths, layout, DOCUMENTS_PER_BATCH))
+        with reporting_truncation(summarizer, summarizer.truncation_unit):
+            if frame and not target:
+                cells = {line: [each.summary] for line, each in enumerate(chain.from_iterable(batches), 1)}
+                return frame.with_answers(["predicted_summary" if "summary" in frame.headings else "summary"], cells)
+            if not target:
+                return list(chain.from_iterable(batches))
+            lines = ([json_line({"id": each.id} | vars(each)) for each in batch] for batch in batches)
+            rows = write_lines(lines, target)
     return OutputFile(target.path if isinstance(target, Output) else None, rows)
 
 

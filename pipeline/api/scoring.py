@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from ...core.errors import UserError, how_to_name
-from ...core.markup import text_table
+from ...core.markup import html_page, text_table
 from ...core.progress import say, warn
 from ...corpus.gold import GoldReader
 from ...corpus.readers.layout import FileLayout
@@ -29,6 +29,7 @@ from .arguments import (
     require_choice,
     require_count,
 )
+from .frames import Frame, as_files
 from .handle import ModelHandle
 from .models import ModelLike, resolve_model
 
@@ -51,6 +52,29 @@ class Scores(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.metrics)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return a row for each figure, with those of a class named as in `f1:P`."""
+        figures = {name: value for name, value in self.items() if isinstance(value, int | float)}
+        for label, scores in self.get("classes", {}).items():
+            figures |= {f"{kind}:{label}": value for kind, value in scores.items()}
+        intervals = self.get("intervals", {})
+        return [
+            dict(
+                zip(
+                    ("metric", "value", "low", "high"),
+                    (name, float(value), *intervals.get(name, [None] * 2)),
+                    strict=True,
+                )
+            )
+            for name, value in figures.items()
+        ]
+
+    def _repr_html_(self) -> str:
+        rows = ([cell if cell is not None else "" for cell in row.values()] for row in self.rows())
+        return html_page(
+            [("metric", "value", "low", "high"), *rows], [f"The scores of {self.model}, with 95% intervals."]
+        )
 
     def __str__(self) -> str:
         intervals = {
@@ -79,7 +103,7 @@ def _format_metric(name: str, value: float) -> str:
 
 def score(
     model: ModelLike,
-    files: Files,
+    files: Files | Frame,
     *,
     gold: Files | None = None,
     k: int | None = None,
@@ -87,27 +111,36 @@ def score(
     estimate: bool = False,
     store: PathLike | None = None,
     **reader: Unpack[ReaderOptions],
-) -> Scores:
+) -> Scores | Any:
     """Score a classifier on labelled texts, or a summarizer on documents with reference summaries.
 
     Texts that the model was trained on, and their near duplicates, are left out. `gold` has files of labels to join to
     the texts, by id or by line. `k` and `language` are as for `summarize`. With `estimate` the texts need no labels,
-    and a classifier's accuracy on them is estimated.
+    and a classifier's accuracy on them is estimated. A data frame gives one of `metric`, `value`, `low` and `high`.
     """
     require_count("k", k)
     require_choice("language", language, LANGUAGES)
-    paths, gold_paths = as_paths(files), as_paths(gold, optional=True)
-    layout, handle = make_layout(**reader), resolve_model(model, store)
-    if estimate:
-        from ...labelling.validation import estimate_accuracy
+    layout, gold_paths = make_layout(**reader), as_paths(gold, optional=True)
+    with as_files(files, layout) as (paths, frame):
+        handle = resolve_model(model, store)
+        if estimate:
+            metrics = _estimate(handle, read_texts(paths, layout.only("text", "context")))
+        else:
+            records = _read_with_gold(paths, gold_paths, _layout_for(handle, layout))
+            metrics = (
+                _score_summarizer(handle, records, k, language)
+                if handle.summarizes
+                else _score_classifier(handle, records)
+            )
+    scores = Scores(handle.label, metrics)
+    return frame.like(scores.rows()) if frame else scores
 
-        records = read_texts(paths, layout.only("text", "context"))
-        validation = handle.validation_set("--estimate", records)
-        return Scores(handle.label, estimate_accuracy(handle.classifier, validation, records, handle.label))
-    records = _read_with_gold(paths, gold_paths, _layout_for(handle, layout))
-    if handle.summarizes:
-        return Scores(handle.label, _score_summarizer(handle, records, k, language))
-    return Scores(handle.label, _score_classifier(handle, records))
+
+def _estimate(model: ModelHandle, records: list[Record]) -> dict[str, Any]:
+    from ...labelling.validation import estimate_accuracy
+
+    model.require_single_label("--estimate")
+    return estimate_accuracy(model.cached_classifier, model.validation_set("--estimate", records), records, model.label)
 
 
 def _layout_for(model: ModelHandle, layout: FileLayout) -> FileLayout:

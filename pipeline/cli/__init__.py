@@ -1,5 +1,6 @@
 """The `tuitbert` command. Each subcommand parses its arguments, calls one function of `api`, and prints the result."""
 
+import inspect
 import io
 import os
 import signal
@@ -19,14 +20,29 @@ from ...core.stage import WORKER_ENVIRONMENT
 
 # The panels of `--help`. Each command is the function of its name in the module beside it.
 PANELS = {
-    "From a spreadsheet": dict.fromkeys(("train", "shares", "suggest"), "labelling"),
+    "From a spreadsheet": dict.fromkeys(("sample", "train", "shares", "suggest"), "labelling"),
+    "Texts": dict.fromkeys(("predict", "score", "summarize", "peek"), "texts") | {"explain": "explain"},
+    "Models": dict.fromkeys(("export", "compare", "publish"), "models"),
     "Pipeline": dict.fromkeys(("run", "init", "doctor"), "recipes"),
     "SLURM": dict.fromkeys(("submit", "status", "logs", "cancel"), "recipes"),
     "Store": dict.fromkeys(("ls", "show", "path", "verify", "gc", "report"), "store"),
-    "Texts": dict.fromkeys(("peek", "predict", "summarize", "score"), "texts") | {"explain": "explain"},
-    "Models": dict.fromkeys(("compare", "export", "publish"), "models"),
+}
+# A command's help shows its examples. The main help shows the first of each, in this order.
+EXAMPLES = {
+    "sample": ["tweets.xlsx -n 150 -o sample.xlsx", "tweets.csv --by month --labels sí,no -o sample.xlsx"],
+    "train": ["sample.xlsx --name opinion", "ratings.csv --name humour --task regression --column label=nota"],
+    "shares": ["opinion tweets.xlsx --by month -o months.png", "tweets.xlsx --predicted llm --labelled sample.xlsx"],
+    "suggest": ["opinion tweets.xlsx -n 50 -o round-1.xlsx"],
+    "predict": ["opinion tweets.xlsx -o labelled.xlsx"],
+    "score": ["opinion checked.xlsx"],
+    "export": ["opinion -o for-a-colleague"],
+    "run": ["demo", "recipe.yaml encoder --dry-run"],
 }
 COMMANDS = {name: (panel, module) for panel, modules in PANELS.items() for name, module in modules.items()}
+
+
+def _with_examples(text: str, examples: list[str]) -> str:
+    return "\n".join([text, *(["", "Examples:"] if examples else []), *(f"  tuitbert {each}" for each in examples)])
 
 
 class Commands(Mapping[str, Any]):
@@ -34,7 +50,9 @@ class Commands(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         (panel, module), single = COMMANDS[name], typer.Typer(add_completion=False)
-        single.command(rich_help_panel=panel)(getattr(import_module(f".{module}", __package__), name))
+        function = getattr(import_module(f".{module}", __package__), name)
+        examples = [f"{name} {each}" for each in EXAMPLES.get(name, [])]
+        single.command(rich_help_panel=panel, help=_with_examples(inspect.getdoc(function) or "", examples))(function)
         return get_command(single)
 
     def __iter__(self) -> Iterator[str]:
@@ -53,9 +71,14 @@ class LazyGroup(TyperGroup):
 app = typer.Typer(cls=LazyGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
-@app.callback(invoke_without_command=True)
+@app.callback(
+    invoke_without_command=True,
+    help=_with_examples(
+        "Label Spanish tweets, measure opinion in them, and train and publish the models that do it.",
+        [f"{name} {examples[0]}" for name, examples in EXAMPLES.items()],
+    ),
+)
 def global_options(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
-    """From raw Spanish tweets to pretrained and fine-tuned BERT models."""
     if version:
         print(__version__)
         raise typer.Exit

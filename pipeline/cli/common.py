@@ -14,7 +14,7 @@ from ...core.errors import UserError, did_you_mean
 from ...core.markup import escape_controls, json_line, text_table
 from ..api.arguments import FIELDS, PathOrStream, ReaderOptions, require_not_an_input
 
-ModelArgument = Annotated[str, Argument(help="A REF, a folder or hub:org/name. To summarize, also `lead`.")]
+ModelArgument = Annotated[str, Argument(help="A model's name in the store, a folder or hub:org/name.")]
 FilesArgument = Annotated[list[Path], Argument(exists=True, help="Files, or folders of them.", show_default=False)]
 StoreOption = Annotated[
     Path | None, Option("--store", metavar="DIR", help="The artifact store. Default: TUITBERT_STORE, else ./artifacts.")

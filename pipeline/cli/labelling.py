@@ -5,14 +5,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from ...core.errors import UserError
 from ...core.markup import escape_controls
 from ...core.progress import say
 from ..api import labelling
+from ..api import shares as prevalence
 from ..api.arguments import ReaderOptions
-from ..api.labelling import DEFAULT_ENCODER, SINGLE_LABEL, TaskName
+from ..api.labelling import DEFAULT_ENCODER, SINGLE_LABEL, TASKS, TaskName
 from ..api.models import model_files
 from .common import (
     FilesArgument,
@@ -21,10 +22,44 @@ from .common import (
     ModelArgument,
     StoreOption,
     print_json_lines,
-    print_table,
     standard_output,
     with_reader_options,
 )
+
+SheetOption = Annotated[
+    Path | None, Option("--output", "-o", dir_okay=False, help="The sheet to fill in (.xlsx or .csv).")
+]
+
+
+@with_reader_options
+def sample(
+    files: FilesArgument,
+    n: Annotated[int, Option("-n", min=1, help="The number of texts to draw.")] = 150,
+    by: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Give each value of a column, or each day, week, month or file, its proportion."),
+    ] = None,
+    labels: Annotated[
+        str | None, Option(metavar="A,B,C", help="The labels to offer in a drop-down. Default: those in the file.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Another seed draws another sample.")] = 0,
+    output: SheetOption = None,
+    force: ForceOption = False,
+    *,
+    reader: ReaderOptions,
+) -> None:
+    """Draw random rows to label. Scores and shares rest on such a sample."""
+    if not output:
+        standard_output(files)
+    choices = [label.strip() for label in (labels or "").split(",") if label.strip()]
+    rows = labelling.sample(files, n=n, by=by, labels=choices, seed=seed, output=output, force=force, **reader)
+    if output:
+        say(
+            f"Wrote {len(rows):,} texts to {output}. Label every one, since skipping the hard ones would bias the "
+            "result. Then give the sheet to train, or to shares with --labelled."
+        )
+    else:
+        print_json_lines(rows)
 
 
 @with_reader_options
@@ -59,27 +94,38 @@ def train(
         **reader,
     )
     print(escape_controls(model.verdict))
-    arguments = escape_controls(shlex.join([name, str(files[0]), *_repeated_options(reader, store)]))
-    suffix = "csv" if reader.get("sheet") else "xlsx"  # a second workbook would need a worksheet of the same name
-    if task != SINGLE_LABEL:
-        print(f"Next, to label a file:  tuitbert predict {arguments} -o labelled.{suffix}")
-    elif scores := model.metrics.get("cross_validation"):
-        sheet = f"round-{len(scores['rounds']) + 1}.{suffix}"
-        print(f"Next, to count each label:  tuitbert shares {arguments}")
-        print(f"or to pick more to label:   tuitbert suggest {arguments} -n 50 -o {sheet}")
+    sheet = escape_controls(shlex.join([str(files[0]), *_repeated_options(reader)]))
+    arguments = f"{name} {sheet}" + (escape_controls(f" --store {shlex.quote(str(store))}") if store else "")
+    scores = model.metrics.get("cross_validation")
+    if scores:
+        print(f"To estimate the shares:  tuitbert shares {arguments}")
+    if model.ready:
+        print(f"To label every text:     tuitbert predict {arguments} -o labelled.xlsx")
+    if scores and model.ready and model.needs_labels:
+        print(f"To improve the model:    tuitbert suggest {arguments} -n 50 -o round-{len(scores['rounds']) + 1}.xlsx")
+    elif not TASKS[task].per_token:
+        print("To label more at random: tuitbert sample, on the file of all your texts")
 
 
 @with_reader_options
 def shares(
-    model: ModelArgument,
-    files: FilesArgument,
+    names: Annotated[
+        list[str],
+        Argument(
+            metavar="[MODEL] FILE...", help="A model, unless --predicted is given, and the texts.", show_default=False
+        ),
+    ],
     by: Annotated[
         str | None,
         Option(metavar="COLUMN", help="Also estimate for each value of a column, or each day, week, month or file."),
     ] = None,
+    predicted: Annotated[
+        str | None, Option(metavar="COLUMN", help="Take the answers of an LLM or another tool from this column.")
+    ] = None,
+    task: Annotated[TaskName | None, Option(help="With --predicted, the kind of label. Default: single-label.")] = None,
     labelled: Annotated[
         Path | None,
-        Option(exists=True, metavar="FILE", help="A random sample of labelled rows. Default: the model's own rows."),
+        Option(exists=True, metavar="FILE", help="A labelled sample. Default: the model's rows, or the label column."),
     ] = None,
     output: Annotated[
         Path | None,
@@ -91,18 +137,20 @@ def shares(
     *,
     reader: ReaderOptions,
 ) -> None:
-    """Estimate each label's share of the texts (its prevalence), corrected for the model's mistakes."""
+    """Estimate each label's share of the texts, corrected for the labeller's mistakes, and say whether groups differ."""
+    # Beside --predicted, a first name that is no file is passed on as a model, and so gets the message about giving both.
+    model = None if predicted and (len(names) == 1 or Path(names[0]).exists()) else names[0]
+    files = list(map(Path, names if model is None else names[1:]))
     if not output:
-        standard_output([*files, *filter(None, [labelled]), *model_files(model)])
-    table = labelling.shares(model, files, by=by, labelled=labelled, output=output, force=force, store=store, **reader)
+        standard_output([*files, *filter(None, [labelled]), *(model_files(model) if model else [])])
+    options = {"by": by, "labelled": labelled, "predicted": predicted, "task": task, "output": output, "store": store}
+    table = prevalence.shares(model, files or None, force=force, **options, **reader)
     if as_json:
         print_json_lines(map(asdict, table))
-        return
-    rows = (
-        (row.group, row.label, f"{row.share:.1f}%", f"{row.low:.1f} to {row.high:.1f}", row.texts, row.labelled)
-        for row in table
-    )
-    print_table([("group", "label", "share", "95% interval", "texts", "labelled"), *rows])
+        for sentence in table.findings:
+            say(sentence)
+    else:
+        print(escape_controls(str(table)))
 
 
 @with_reader_options
@@ -110,9 +158,7 @@ def suggest(
     model: ModelArgument,
     files: FilesArgument,
     n: Annotated[int, Option("-n", min=0, help="The number of texts to pick.")] = 50,
-    output: Annotated[
-        Path | None, Option("--output", "-o", dir_okay=False, help="Write a sheet to fill in (.xlsx or .csv).")
-    ] = None,
+    output: SheetOption = None,
     force: ForceOption = False,
     store: StoreOption = None,
     *,
@@ -122,16 +168,11 @@ def suggest(
     if not output:
         standard_output([*files, *model_files(model)])
     result = labelling.suggest(model, files, n=n, output=output, force=force, store=store, **reader)
-    if result.label_issues:
-        say("These labels are worth a second look, though it may well be the model that is wrong:")
-    for issue in result.label_issues:
-        place = f" (id {issue.id})" if issue.id else ""
-        say(f"  labelled {issue.label}, predicted {issue.predicted}{place}: {' '.join(issue.text.split())[:200]}")
     if not result.texts:
         say("There is no text left to suggest." if n else "No text was asked for.")
     elif output:
         say(
-            f"Wrote {len(result.texts):,} texts to {output}. Fill in its label column ({', '.join(result.labels)}), "
+            f"Wrote {len(result.texts):,} texts to {output}. Fill in its label column, "
             "and run train again with this file after your others. Keep its last column, which tells these rows "
             "from a random sample."
         )
@@ -149,9 +190,9 @@ def _parse_phrases(options: list[str]) -> dict[str, list[str]]:
     return phrases
 
 
-def _repeated_options(reader: ReaderOptions, store: Path | None) -> list[str]:
+def _repeated_options(reader: ReaderOptions) -> list[str]:
     """Return the options that a later command on the same file needs again."""
     columns: dict[str, list[str]] = reader.get("columns")  # pyright: ignore[reportAssignmentType]
     options = [("--column", f"{field}={name}") for field, names in columns.items() for name in names]
-    options += [("--sheet", reader.get("sheet")), ("--encoding", reader.get("encoding")), ("--store", store)]
+    options += [("--sheet", reader.get("sheet")), ("--encoding", reader.get("encoding"))]
     return [str(word) for flag, value in options if value for word in (flag, value)]

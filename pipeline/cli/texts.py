@@ -82,7 +82,7 @@ def summarize(
     *,
     reader: ReaderOptions,
 ) -> None:
-    """Summarize documents, as JSON lines with id, summary and sentences."""
+    """Summarize documents, as JSON lines with id, summary and sentences. The model `lead` takes the first sentences."""
     target = output or standard_output()
     predicting.summarize(
         model, files or None, k=k, language=language, output=target, force=force, store=store, **reader

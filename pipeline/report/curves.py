@@ -63,7 +63,9 @@ def probes(runs: list[Run]) -> list[LineChart]:
 
 def expected_best(run: Run) -> LineChart:
     """Return the expected best dev score of a hyperparameter search, against its number of trials."""
-    points: list[Point] = list(enumerate(run.metrics["search"]["expected_best"], 1))
+    points: list[Point] = list(
+        enumerate(map(abs, run.metrics["search"]["expected_best"]), 1)
+    )  # an error is stored negated
     return line_chart("Expected best dev score", "trials", {"dev": points})
 
 

@@ -24,6 +24,8 @@ def _describe(record: dict[str, Any]) -> str:
     match record["kind"]:
         case "dataset":
             sizes = ", ".join(f"{split} {counts['all']['rows']:,}" for split, counts in metrics.items())
+            if "dev" in metrics and not record["settings"]["dev"]:
+                sizes += f" ({sum(metrics[split]['all']['rows'] for split in ('train', 'dev')):,} to cross-validate)"
             if agreement := metrics["train"]["all"].get("agreement"):
                 return f"{sizes}; the annotators' agreement (alpha) is {agreement['alpha']:.1f}"
             return sizes

@@ -63,6 +63,10 @@ def model_source(store: Store, text: str, base: Path, weights: bool = True) -> S
     try:
         return stored_source(store.resolve(text))
     except NotFound:
+        if folder.is_file():
+            raise NotFound(
+                f"{text} is a file, not a model. Name the model first; `lead` summarizes without training."
+            ) from None
         if not folder.is_dir():
             if REF.fullmatch(text):
                 raise

@@ -15,7 +15,7 @@ from ...core.locks import Busy, locked
 from ...core.progress import format_duration, say, warn
 from ...core.settings import Input, TrainingResources, parse_duration
 from ..kinds import KINDS
-from ..store.integrity import remember_hashes, require_intact
+from ..store.integrity import remember_hashes, require_intact, share_encoder
 from ..store.lineage import unscreened_corpora
 from ..store.scores import seen_data_at
 from ..store.store import Artifact, Store, Work, readable
@@ -97,6 +97,7 @@ def execute_stage(
         environment = versions() | {"platform": platform.platform(), "processes": placement.ranks}
         ending = {"metrics": metrics, "environment": environment, "finished": _now()}
         artifact = store.commit(work, record | ending)
+        share_encoder(store, artifact)
         remember_hashes(store, artifact)
     say(f"{name}: built {artifact.ref} in {format_duration(record['seconds'])}")
     return artifact

@@ -1,5 +1,6 @@
 """Checking stored files against their manifest, with a cache of hashes so that they are not read at every start."""
 
+import os
 import re
 from contextlib import suppress
 from functools import partial
@@ -7,8 +8,9 @@ from pathlib import Path
 
 from ...core.errors import Failure, UserError
 from ...core.files import checksum, checksum_mismatches, files_under, json_digest, write_json
+from ...inference.formats import ENCODER_SHARD
 from ...pretrain.checkpoint_index import INDEX, is_training_file
-from .store import BY_PRODUCTS, MANIFEST, Artifact, Checkpoint, Store
+from .store import BY_PRODUCTS, MANIFEST, Artifact, Checkpoint, Store, readable
 
 MIN_CACHED_BYTES = 1 << 20
 # Planning, which happens on a login node, checks anything larger by its sizes alone.
@@ -30,6 +32,20 @@ def remember_hashes(store: Store, artifact: Artifact) -> None:
     """Fill the cache with the hashes of an artifact that has just been committed."""
     for name, recorded in artifact.record["files"].items():
         _cache_hash(store, artifact.folder / name, recorded["sha256"])
+
+
+def share_encoder(store: Store, artifact: Artifact) -> None:
+    """Replace the encoder of a new model with a hard link to an intact copy that the store holds already."""
+    if not (recorded := artifact.record["files"].get(ENCODER_SHARD)):
+        return
+    for copy in store.root.glob(f"*/v*/{ENCODER_SHARD}"):
+        other = Artifact(copy.parent)
+        if other != artifact and readable(other) and other.record["files"].get(ENCODER_SHARD) == recorded:
+            with suppress(OSError):  # The file system may allow no link, or none to another user's file.
+                if checksum(copy) == recorded:
+                    os.link(copy, draft := artifact.folder.with_suffix(".link"))
+                    draft.replace(artifact.folder / ENCODER_SHARD)
+                    return
 
 
 def _cache_hash(store: Store, path: Path, sha256: str) -> str:

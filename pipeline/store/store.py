@@ -22,7 +22,7 @@ from ...core.progress import warn
 from ...pretrain.checkpoint_index import CHECKPOINTS, INDEX, list_checkpoints
 
 FORMAT_VERSION = 1
-MANIFEST, RECIPES = "manifest.json", ".recipes"
+MANIFEST, RECIPES, CACHE = "manifest.json", ".recipes", ".cache"
 NAME = r"\w[\w-]*"
 REF = re.compile(rf"(?P<name>{NAME})(?:@v(?P<version>\d+))?(?:@step(?P<step>\d+))?")
 # What a stage leaves beside its result. These vary from run to run, and no dependant reads them.
@@ -125,7 +125,7 @@ class Work:
     @property
     def cache(self) -> Path:
         """The cache folder, which all the stages of the store share."""
-        return self.folder.parents[2] / ".cache"
+        return self.folder.parents[2] / CACHE
 
     @cached_property
     def record(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@
 import json
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,12 +18,14 @@ from transformers import PreTrainedModel
 
 from ....core.errors import UserError
 from ....core.files import write_json
+from ....core.progress import batches_with_progress
 from ....core.stage import Metrics
 from ....inference.classifier import Contexts
-from ....inference.folders import load_config, save_classifier, save_stock, save_tokenizer
-from ....inference.formats import CONFIG, ZERO_SHOT
+from ....inference.folders import load_config, save_classifier, save_stock, save_tokenizer, split_off_head
+from ....inference.formats import CONFIG, HEAD, ZERO_SHOT
 from ....inference.networks import classifier_from_encoder, label_maps, load_classifier_model
 from ....inference.neural import Embedder, output_layer
+from ....inference.vector_cache import Compute, VectorCache
 from ....inference.zero_shot import LANGUAGE_MODEL, LanguageModel, ZeroShotClassifier
 from ....scoring.domain import centre_and_normalise
 from ....tasks import SINGLE_LABEL
@@ -41,17 +43,22 @@ SettingsT = TypeVar("SettingsT", bound=EmbeddingSettings)
 
 
 class CachedEmbedder:
-    """Returns embeddings of unit length, and computes that of each text only once."""
+    """Returns embeddings of unit length. It computes each only once, and with a `cache` folder once for all runs."""
 
-    def __init__(self, encoder: str, conventions: str, max_length: int, device: str) -> None:
+    def __init__(self, encoder: str, conventions: str, max_length: int, device: str, cache: Path | None) -> None:
         self.embedder = Embedder(Path(encoder), device, conventions, max_length)
-        self.cache: dict[tuple[str, str | None], Floats] = {}
+        self.fingerprint = self.embedder.fingerprint()
+        self.compute: Compute = self.embedder.embed_and_mark_cut
+        if cache:
+            self.compute = partial(VectorCache(cache, self.fingerprint).vectors, compute=self.compute)
+        self.known: dict[tuple[str, str | None], Floats] = {}
 
     def __call__(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
         pairs = list(zip(texts, contexts or [None] * len(texts), strict=True))
-        if new := [pair for pair in dict.fromkeys(pairs) if pair not in self.cache]:
-            self.cache |= zip(new, centre_and_normalise(self.embedder.embed(*zip(*new, strict=True))), strict=True)
-        return np.array([self.cache[pair] for pair in pairs], np.float64).reshape(-1, self.embedder.width)
+        new = [pair for pair in dict.fromkeys(pairs) if pair not in self.known]
+        for batch in batches_with_progress(new, "Embedding"):
+            self.known |= zip(batch, centre_and_normalise(self.compute(*zip(*batch, strict=True))[:, :-1]), strict=True)
+        return np.array([self.known[pair] for pair in pairs], np.float64).reshape(-1, self.embedder.width)
 
 
 shared_embedder = lru_cache(maxsize=1)(CachedEmbedder)  # every fold and trial uses the same one
@@ -75,8 +82,8 @@ class EmbeddingEstimator(Estimator[SettingsT]):
         return weight, bias
 
     def fit(self, train: Examples, dev: Examples | None) -> Metrics:
-        settings, device = self.settings, str(self.trainer.hardware.device)
-        self.embed = shared_embedder(settings.encoder, settings.conventions, settings.max_length, device)
+        settings, device, cache = self.settings, str(self.trainer.hardware.device), self.trainer.context.cache
+        self.embed = shared_embedder(settings.encoder, settings.conventions, settings.max_length, device, cache)
         self.task, self.reads_context = train.task, train.contexts is not None
         self.weight, self.bias = self.fit_head(train)
         embedder = self.embed.embedder
@@ -102,6 +109,9 @@ class EmbeddingEstimator(Estimator[SettingsT]):
             save_tokenizer(embedder.tokenizer, embedder.max_length, self.folder)
         else:
             save_classifier(model, embedder.tokenizer, embedder.max_length, self.reads_context, self.folder)
+        split_off_head(self.folder)
+        head = {"weight": (adjustment.scale * self.weight).tolist(), "bias": adjustment(self.bias).tolist()}
+        write_json(self.folder / HEAD, {"encoder": self.embed.fingerprint} | head)
 
 
 class FrozenEstimator(EmbeddingEstimator[FrozenSettings]):
