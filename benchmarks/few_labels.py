@@ -1,9 +1,9 @@
-"""Measure what `train` and `shares` achieve with 150 random labels, over many draws.
+"""Measure what `train` achieves with 150 random labels, over many draws.
 
     TUITBERT_DATA=data python benchmarks/few_labels.py tass
 
 Labels are drawn from the train files, and models are scored on TASS 2020's dev files or on IroSvA's test files. This
-runs the code behind the two commands in one process, without saving models, so that each text is embedded only once.
+runs the code behind the command in one process, without saving models, so that each text is embedded only once.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import json
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,6 @@ from scipy.special import softmax
 from tuitbert.core.stage import Context
 from tuitbert.corpus import dataset
 from tuitbert.corpus.gold import GoldReader
-from tuitbert.corpus.minhash import text_keys
 from tuitbert.corpus.readers import Record
 from tuitbert.corpus.settings import DatasetSettings
 from tuitbert.finetune.classify.cross_validation import CrossValidation
@@ -30,13 +29,9 @@ from tuitbert.finetune.classify.examples import Examples
 from tuitbert.finetune.classify.selection import selection_score
 from tuitbert.finetune.classify.settings import ClassifySettings
 from tuitbert.finetune.classify.training import distributed_trainer
-from tuitbert.finetune.contamination import SeenData
 from tuitbert.finetune.splits import load_splits
-from tuitbert.inference.classifier import Classifier, Contexts, Floats
-from tuitbert.labelling.prevalence import estimate_prevalence
-from tuitbert.labelling.quantifiers import LabelledSample, adjusted_count, prediction_powered
+from tuitbert.inference.classifier import Floats
 from tuitbert.labelling.recipe import classifier_stage, sentiment_phrases
-from tuitbert.labelling.validation import ValidationSet
 from tuitbert.pipeline.api.labelling import DEFAULT_ENCODER
 from tuitbert.pipeline.hub import model_snapshot
 from tuitbert.scoring.calibration import reliability_diagram
@@ -44,16 +39,6 @@ from tuitbert.scoring.scorers import classification_scores
 from tuitbert.tasks.single_label import SingleLabel
 
 Variants = dict[str, list[Record]]
-
-
-class PrecomputedClassifier(Classifier):
-    """A classifier that looks up logits which were computed before."""
-
-    def __init__(self, labels: list[str], logits: dict[str, Floats]) -> None:
-        self.task, self.by_text = SingleLabel(labels), logits
-
-    def logits(self, texts: Sequence[str], contexts: Contexts = None) -> Floats:
-        return np.array([self.by_text[text] for text in texts])
 
 
 def read_task(name: str) -> tuple[Variants, Variants]:
@@ -107,39 +92,6 @@ def score_each_method(folds: CrossValidation, test: Examples, has_phrases: bool)
     return {f"macro-F1 of {name}": selection_score(fit_predict(folds, *run, test), test) for name, run in runs.items()}
 
 
-def score_intervals(
-    model: Classifier, validation: ValidationSet, sample: LabelledSample, variants: Variants, test: list[Record]
-) -> dict[str, float]:
-    """Return how often the prevalence intervals contain the truth, and their mean half-width."""
-    labels, pool = list(model.task.names), concatenate(variants)
-    groups = [variant for variant, records in variants.items() for _ in records]
-    probabilities = validation.out_of_sample_proba(model, pool)
-    whole, *by_variant = estimate_prevalence(pool, probabilities, validation, groups)
-    [on_test] = estimate_prevalence(test, validation.out_of_sample_proba(model, test), validation)
-    without_own_labels = [
-        (adjusted_count(sample, probabilities[np.array(groups) == variant], probabilities.mean(axis=0)), records)
-        for variant, records in variants.items()
-    ]
-    # With uniform probabilities the model adds nothing, which gives the estimate from the labels alone.
-    uniform, size = np.full((len(pool), len(labels)), 1 / len(labels)), len(validation.records)
-    targets = to_examples(validation.records, labels).targets
-    labels_alone = prediction_powered(LabelledSample(uniform[:size], targets, np.ones(size, bool)), uniform)
-    estimates = {
-        "the train files": [(whole.prevalence, pool)],
-        "the train files, from the labels alone": [(labels_alone, pool)],
-        "the test files": [(on_test.prevalence, test)],
-        "each variant": [(group.prevalence, variants[group.name]) for group in by_variant],
-        "each variant, without labels of its own": without_own_labels,
-    }
-    figures = {}
-    for name, pairs in estimates.items():
-        truth = np.array([np.bincount(to_examples(records, labels).targets) / len(records) for _, records in pairs])
-        _, low, high = np.array([estimate for estimate, _ in pairs]).swapaxes(0, 1)
-        figures[f"shares of {name}: coverage"] = ((low <= truth) & (truth <= high)).mean()
-        figures[f"shares of {name}: half-width"] = 50 * (high - low).mean()
-    return figures
-
-
 def measure_draw(rows: list[Record], variants: Variants, test_rows: list[Record], encoder: str) -> dict[str, float]:
     labels = sorted({row.label for row in test_rows})
     test, everything = to_examples(test_rows, labels), to_examples(test_rows + concatenate(variants), labels)
@@ -155,12 +107,6 @@ def measure_draw(rows: list[Record], variants: Variants, test_rows: list[Record]
     in_distribution = selection_score(logits[unseen], everything.take(unseen))
     printed = classification_scores(out_of_fold.argmax(axis=1).tolist(), folds.examples.targets.tolist())
     low, high = printed["intervals"]["macro_f1"]
-
-    labelled = [Record(0, None, text, label) for text, label in zip(train.texts, folds.rows["label"], strict=True)]
-    validation = ValidationSet(labelled, softmax(out_of_fold, axis=1), labels, SeenData())
-    vars(validation)["training_keys"] = frozenset(text_keys(train.texts))  # there is no stored model to ask
-    sample = LabelledSample(softmax(out_of_fold, axis=1), train.targets, np.zeros(len(labelled), bool))
-    model = PrecomputedClassifier(labels, dict(zip(everything.texts, logits, strict=True)))
     return {
         "macro-F1 of what train picks": true_score,
         **by_method,
@@ -168,7 +114,6 @@ def measure_draw(rows: list[Record], variants: Variants, test_rows: list[Record]
         "printed score minus that on the rest of the train files": printed["macro_f1"] - in_distribution,
         "printed interval contains the true score": low <= true_score <= high,
         "calibration error": reliability_diagram(softmax(test_logits, axis=1), test.targets)["error"],
-        **score_intervals(model, validation, sample, variants, test_rows),
     }
 
 

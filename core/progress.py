@@ -39,12 +39,15 @@ def format_duration(seconds: float) -> str:
 
 def batches_with_progress(texts: Sequence[T], action: str, size: int = 256) -> Iterator[Sequence[T]]:
     """Yield the texts in batches. If that takes long, say now and then how far `action` has come."""
-    began, next_report = time.monotonic(), FIRST_REPORT_SECONDS
+    began = timed_from = time.monotonic()
+    next_report = FIRST_REPORT_SECONDS
     for done in range(0, len(texts), size):
-        if done and (elapsed := time.monotonic() - began) >= next_report:
-            next_report = elapsed + min(elapsed / 2, REPORT_SECONDS)
-            left = format_duration(elapsed * (len(texts) - done) / done)
-            say(f"{action}: {done:,} of {len(texts):,} texts, {left} left")
+        now = time.monotonic()
+        timed_from = now if done == size else timed_from  # the first batch pays for loading the model
+        if done and now - began >= next_report:
+            next_report = now - began + min((now - timed_from) / 2, REPORT_SECONDS)
+            left = done > size and format_duration((now - timed_from) * (len(texts) - done) / (done - size))
+            say(f"{action}: {done:,} of {len(texts):,} texts" + (f", {left} left" if left else ""))
         yield texts[done : done + size]
 
 

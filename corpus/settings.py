@@ -95,7 +95,7 @@ class DatasetSettings(ReaderSettings):
     unlabelled: Literal["refuse", "skip"] = "refuse"
     """What to do with a row that has no label or summary, in train, in dev or in a partly labelled test variant."""
     blank: Literal["no-label", "unlabelled"] = "no-label"
-    """For `multi-label`, what a blank row means, unless the `annotated` column marks it. A `-` always means no label."""
+    """For `multi-label`, what a blank row means, unless `annotated` marks it. A `-` always means no label."""
     like: Annotated[Names, Files()] = []
     """Files of texts from the target domain. Only the rows of train that are most similar to them are kept."""
     like_share: Annotated[float, Field(gt=0, lt=1)] = 0.5

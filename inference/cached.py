@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class CachedClassifier(Classifier):
-    """A network of a task with one answer for each text. Its logits and embeddings are kept under `content`, its hash."""
+    """A network that gives each text one answer. Its logits and embeddings are kept under `content`, its hash."""
 
     def __init__(self, folder: Path, device: str | None, cache: Path, content: str) -> None:
         config = config_of(folder)

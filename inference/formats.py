@@ -11,6 +11,7 @@ from ..tasks import TASKS
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 GRAPH = "onnx/model.onnx"  # an export has this in place of the weights
+SCRIPT, SPANS_SCRIPT = "label.py", "spans.py"  # an exported classifier labels a sheet with these
 DOMAIN = "domain.json"  # a calibrated classifier of any format has this
 # A mean-pooled classifier that was converted to a stock one has its original config and altered weights here.
 ORIGINAL_WEIGHTS = "original.json"

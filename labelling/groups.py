@@ -45,7 +45,7 @@ def group_names(records: list[Record], by: str, layout: FileLayout) -> list[str 
 
 
 def numbered_groups(names: list[str | None]) -> "tuple[list[str], NDArray]":
-    """Return the different groups, with numbers in order of value and the rest last, and the number of each record's."""
+    """Return the different groups, with numbers sorted by value and NO_GROUP last, and the index of each record's."""
     import numpy as np
 
     titles = sorted(

@@ -12,19 +12,18 @@ from ..corpus.readers.record import Record
 from ..corpus.settings import WHOLE_SPLIT
 from ..scoring.metrics import round_significant
 from .groups import numbered_groups
-from .quantifiers import OUTSIDE, estimate
+from .quantifiers import FEW_GROUP_LABELS, OUTSIDE, estimate
 from .selection_bias import selection_bias
 from .shares import MEAN, Share, Shares
 from .surveys import REMEDY, LabelledFile
 
-FEW_GROUP_LABELS = 10
 MAX_USEFUL_WIDTH = 60
 
 
 def estimate_prevalence(
     records: list[Record], file: LabelledFile, names: list[str | None] | None, labeller: str, cache: Path | None
 ) -> Shares:
-    """Return the shares of all the records, and then of each group in `names`. `labeller` names whose answers they use."""
+    """Return the shares of all the records, and then of each group in `names`. `labeller` is who answered."""
     survey, (titles, groups) = file.survey, numbered_groups(names or [])
     if bias := selection_bias(survey, records, file.labelled, groups if titles else None, cache):
         raise UserError(
@@ -61,9 +60,12 @@ def _rows(file: LabelledFile, titles: list[str], groups: NDArray) -> Iterator[Sh
 
 def _notes(file: LabelledFile, rows: list[Share], labeller: str) -> Iterator[str]:
     outside = int((file.survey.rows == OUTSIDE).sum())
+    if len(file.labelled) - outside == len(file.answers):
+        yield "Every text has its label, so these are exact for this file. If it is a sample, give all the texts."
+        return
     yield (
-        f"The estimates correct the answers of {labeller} by {len(file.labelled):,} labelled rows, and assume that those "
-        "are a random sample of such texts." + (f" {outside:,} of them are not in the file." if outside else "")
+        f"The estimates correct the answers of {labeller} by {len(file.labelled):,} labelled rows, and assume that "
+        "those are a random sample of such texts." + (f" {outside:,} of them are not in the file." if outside else "")
     )
     yield "The intervals are 95% intervals. 'counted' is the plain count of the answers, with no correction."
     groups = {row.group: row.labelled < min(FEW_GROUP_LABELS, row.texts) for row in rows if row.group != WHOLE_SPLIT}

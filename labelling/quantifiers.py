@@ -17,6 +17,7 @@ ALPHA = 0.05
 Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 OUTSIDE = -1  # the row, or the group, of a labelled text that is not in the file
 MAX_COMPARED_GROUPS = 1000
+FEW_GROUP_LABELS = 10  # with fewer, a group's labels say too little by themselves
 
 # These priors were chosen on simulated labellers and on IroSvA's topics.
 # The spread of the groups' own errors, relative to that of one text's error, is exponential with this mean.
@@ -61,7 +62,7 @@ class Differences(NamedTuple):
 
 
 class _Posterior(NamedTuple):
-    """One label's mean over each group's unlabelled texts. Its covariance is `loadings @ loadings.T + diag(noise)`."""
+    """One label's mean in each group. Its covariance is `loadings @ loadings.T + diag(noise)`."""
 
     mean: NDArray
     loadings: NDArray
@@ -89,19 +90,25 @@ def estimate(survey: Survey, groups: NDArray | None = None) -> tuple[Estimates, 
         wilson = _wilson_interval(mean, variance / [each.text_variance for each in posteriors])
         low, high = np.minimum(low, wilson.low).clip(0), np.maximum(high, wilson.high).clip(max=1)
     # The labelled texts are known, so only the rest of each group is estimated.
-    known = _sums(survey.targets, sampled, len(sizes)) / sizes[:, None]
-    unknown = 1 - _sums(np.ones((len(sampled), 1)), sampled, len(sizes)) / sizes[:, None]
-    estimates = Estimates(*(known + unknown * each for each in (mean, low, high)))
-    tests = 1 if survey.are_exclusive and len(posteriors) == 2 else len(posteriors)
-    compared = [
-        _clearest_differences(values, posterior, unknown[:, 0], sizes, ALPHA / tests)
-        for values, posterior in zip(estimates.value.T, posteriors, strict=True)
-    ]
-    return estimates, Differences(*map(np.column_stack, zip(*compared, strict=True)))
+    sums, labelled = _sums(survey.targets, sampled, len(sizes)), _sums(np.ones((len(sampled), 1)), sampled, len(sizes))
+    unknown = 1 - labelled / sizes[:, None]
+    estimates = Estimates(*(sums / sizes[:, None] + unknown * each for each in (mean, low, high)))
+
+    alone, alone_variance = _from_labels_alone(survey, sums, labelled)
+    alpha = ALPHA / (1 if survey.are_exclusive and len(posteriors) == 2 else len(posteriors))
+    compared = []
+    for label, each in enumerate(posteriors):
+        # Even groups that were drawn by lot would differ a little, so that much is never called a difference.
+        noise = each.noise * unknown[:, 0] ** 2 + each.text_variance / sizes
+        pooled = _Posterior(estimates.value[:, label], each.loadings * unknown, noise, each.text_variance)
+        direct = _Posterior(alone[:, label], np.zeros((len(sizes), 0)), alone_variance[:, label], each.text_variance)
+        compared.append(_clearest_differences(pooled, direct, sizes, alpha))
+    other, *figures = map(np.column_stack, zip(*compared, strict=True))
+    return estimates, Differences(other, *(np.clip(figures, -1, 1) if survey.are_shares else figures))
 
 
 def _posterior(survey: Survey, label: int, groups: NDArray, sampled: NDArray) -> _Posterior:
-    """Regress one label on the predictions, and average over how much the groups' own errors may spread."""
+    """Estimate one label among each group's unlabelled texts, averaging over how far the groups' own errors spread."""
     y, sizes = survey.targets[:, label], np.bincount(groups)
     size, count = len(y), len(sizes)
     # A good labeller may happen to make no mistake on the sample, above all in a rare class, so two are assumed.
@@ -180,19 +187,30 @@ def _wilson_interval(share: NDArray, inverse_size: NDArray) -> Estimates:
     return Estimates(share, (centre - margin).clip(0, share), (centre + margin).clip(share, 1))
 
 
-def _clearest_differences(
-    values: NDArray, posterior: _Posterior, unknown: NDArray, sizes: NDArray, alpha: float
-) -> Differences:
-    """Compare every pair of groups on one label, with Bonferroni's correction."""
-    other, difference, margin = np.full(len(sizes), OUTSIDE), np.zeros(len(sizes)), np.full(len(sizes), np.inf)
+def _from_labels_alone(survey: Survey, sums: NDArray, labelled: NDArray) -> tuple[NDArray, NDArray]:
+    """Return each group's mean label and its variance. Shares get a yes and a no added (Agresti and Caffo, 2000)."""
+    size = labelled + 2 if survey.are_shares else np.maximum(1, labelled)
+    mean = (sums + survey.are_shares) / size
+    # A small group whose labels happen to agree must not look certain, so the whole sample's variance is the least.
+    variance = np.maximum(survey.targets.var(axis=0, ddof=1), mean * (1 - mean) if survey.are_shares else 0)
+    return mean, np.where(labelled < FEW_GROUP_LABELS, np.inf, variance / size)
+
+
+def _clearest_differences(pooled: _Posterior, direct: _Posterior, sizes: NDArray, alpha: float) -> Differences:
+    """Compare every pair of groups on one label, with Bonferroni's correction.
+
+    Shrinking hides a gap that the labeller does not see, and the labels alone miss one that it does. So each estimator
+    gets half of `alpha`, and the interval is what both of theirs allow.
+    """
+    other, figures = np.full(len(sizes), OUTSIDE), np.zeros((3, len(sizes)))
     if (count := len(chosen := np.argsort(-sizes, kind="stable")[:MAX_COMPARED_GROUPS])) > 1:
-        loadings = (posterior.loadings * unknown[:, None])[chosen]
-        # Even groups that were drawn by lot would differ a little, so that much is never called a difference.
-        noise = (posterior.noise * unknown**2 + posterior.text_variance / sizes)[chosen]
-        variances = np.square(loadings).sum(axis=1) + noise
-        errors = np.sqrt(variances[:, None] + variances - 2 * loadings @ loadings.T)
-        gaps = values[chosen, None] - values[chosen]
-        pairs = np.arange(count), np.where(np.eye(count), -1, np.abs(gaps) / errors).argmax(axis=1)
-        other[chosen], difference[chosen] = chosen[pairs[1]], gaps[pairs]
-        margin[chosen] = errors[pairs] * NormalDist().inv_cdf(1 - alpha / (count * (count - 1)))
-    return Differences(other, difference, difference - margin, difference + margin)
+        z, gaps, margins = NormalDist().inv_cdf(1 - alpha / 2 / (count * (count - 1))), [], []
+        for each in (pooled, direct):
+            mean, variance, loadings = each.mean[chosen], each.variance[chosen], each.loadings[chosen]
+            gaps.append(mean[:, None] - mean)
+            margins.append(z * np.sqrt(variance[:, None] + variance - 2 * loadings @ loadings.T))
+        low = np.minimum(gaps[0], np.subtract(gaps, margins).max(axis=0))
+        high = np.maximum(gaps[0], np.add(gaps, margins).min(axis=0))
+        pairs = np.arange(count), np.where(np.eye(count), -1, np.abs(low + high) / (high - low + 1e-300)).argmax(axis=1)
+        other[chosen], figures[:, chosen] = chosen[pairs[1]], [each[pairs] for each in (gaps[0], low, high)]
+    return Differences(other, *figures)

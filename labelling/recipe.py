@@ -59,8 +59,8 @@ def stage_kinds(name: str) -> dict[str, str]:
 
 def build_recipe(
     name: str, files: list[Path], layout: FileLayout, task: str, encoder: str, phrases: Phrases, group_by: str | None
-) -> str:
-    """Return the text of a recipe that trains the model `name` on the labelled rows of the files."""
+) -> tuple[str, int]:
+    """Return the text of a recipe that trains the model `name` on the labelled rows, and the number of other rows."""
     for flag, given, key in (("--phrase", phrases, "phrases"), ("--group-by", group_by, "folds")):
         if given and task not in TASKS_BY_KEY[key]:
             raise UserError(f"{flag} does not apply to --task {task}.")
@@ -91,7 +91,8 @@ def build_recipe(
     wait = "about a minute" if len(rows) < MANY_ROWS else "some minutes"
     say(f"Training takes {wait}, and the first time may have to download the encoder.")
     stages = {data: dataset, name: classifier} if rows else {name: classifier}
-    return _with_checksum(yaml.safe_dump({"stages": stages}, sort_keys=False, allow_unicode=True, width=120))
+    text = yaml.safe_dump({"stages": stages}, sort_keys=False, allow_unicode=True, width=120)
+    return _with_checksum(text), len(records) - len(rows)
 
 
 def is_unedited(path: Path) -> bool:

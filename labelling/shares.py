@@ -1,5 +1,6 @@
 """The result of `shares`: its rows, and the sentences that go with them in a terminal, a workbook or a chart."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -104,5 +105,6 @@ class Shares(list[Share]):
 
 
 def _clarity(row: Share) -> float:
-    """Return a difference as a multiple of its interval's width."""
-    return (row.difference or 0) / ((row.difference_high or 0) - (row.difference_low or 0) or 1)
+    """Return how far above zero a difference's interval lies, as a multiple of its width."""
+    low, high = row.difference_low or 0, row.difference_high or 0
+    return (low + high) / (high - low or 1) if (row.difference or 0) >= 0 else -math.inf

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -14,11 +14,11 @@ from ..core.files import read_json
 from ..core.markup import markdown_table, markdown_text
 from ..core.progress import format_duration
 from ..finetune.scores import BASELINES, scores_in
-from ..inference.formats import ORIGINAL_WEIGHTS, Role, config_of, is_export, is_seq2seq
+from ..inference.formats import ORIGINAL_WEIGHTS, SCRIPT, Role, config_of, is_export, is_seq2seq
 from ..scoring.metrics import LOWER_IS_BETTER, decimals_for, format_score, heading, title
 from ..tasks import TASKS, labels_in, task_name
 from .privacy import shareable_settings
-from .usage import pipeline_task, requirements, usage_of
+from .usage import carries_code, pipeline_task, requirements, usage_of
 
 Manifest = dict[str, Any]
 ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L"}
@@ -36,6 +36,7 @@ class Card:
     lineage: list[Manifest]  # the model's own manifest comes first; a folder outside a store has none
     licence: str
     notes: str  # the author's own Markdown
+    own_metrics: dict[str, Any] = field(default_factory=dict)  # of a model that has no manifest yet
 
     def __str__(self) -> str:
         template = Path(__file__).with_name("card.md.jinja").read_text("utf-8")
@@ -47,13 +48,14 @@ class Card:
             snippet=usage_of(self.folder, self.role, self.repo_id),
             requirements=requirements(self.folder, self.role),
             last_layer_pools=(self.folder / ORIGINAL_WEIGHTS).exists(),
-            carries_code=any(self.folder.glob("*.py")),
+            carries_code=carries_code(self.folder),
+            has_script=(self.folder / SCRIPT).exists(),
         )
         return f"---\n{self._metadata().to_yaml()}\n---\n\n{body}"
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return self.lineage[0].get("metrics", {}) if self.lineage else {}
+        return self.lineage[0].get("metrics", {}) if self.lineage else self.own_metrics
 
     @property
     def labels(self) -> list[str]:

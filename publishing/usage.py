@@ -1,6 +1,7 @@
 """The usage snippet for each kind of model. The model card shows it, and the check runs it without tuitbert."""
 
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -172,9 +173,14 @@ def pipeline_task(folder: Path, role: Role) -> str:
     return "feature-extraction" if is_export(folder) else "fill-mask"
 
 
+def carries_code(folder: Path) -> bool:
+    """Return whether transformers would have to run a file of the model's. An export's scripts are for people."""
+    return not is_export(folder) and any(folder.glob("*.py"))
+
+
 def usage_of(folder: Path, role: Role, repo_id: str) -> Usage:
     config = config_of(folder)
-    source = f'"{repo_id}", trust_remote_code=True' if any(folder.glob("*.py")) else f'"{repo_id}"'
+    source = f'"{repo_id}", trust_remote_code=True' if carries_code(folder) else f'"{repo_id}"'
     if role == "classifier" and task_name(config) == TAGGING:
         return _tagger_usage(folder, source)
     if is_export(folder):
@@ -214,10 +220,15 @@ def _export_usage(config: dict[str, Any], role: Role) -> Usage:
     return Usage(setup, [(TWEET, TOPIC) if config.get("reads_context") else TWEET], use, "texts")
 
 
+def pinned(package: str) -> str:
+    """Return the requirement of exactly the version that is installed, with which snippets and exports are checked."""
+    return f"{package}=={version(package).partition('+')[0]}"
+
+
 def requirements(folder: Path, role: Role) -> list[str]:
     """Return the packages that the snippet needs."""
     if is_export(folder):
-        return ["onnxruntime", "tokenizers"]
+        return ["onnxruntime", pinned("tokenizers")]  # Version 1 has another API.
     if is_seq2seq(folder):
         return ["torch", "transformers"]
     config = config_of(folder)

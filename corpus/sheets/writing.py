@@ -61,9 +61,7 @@ def write_csv(sheet: Sheet, output: Output | IO[str], dialect: CsvDialect | None
                 isinstance(old, str) and old != new for old, new in zip(row.cells[: sheet.width], cells, strict=False)
             )
     if guarded:
-        say(
-            f"{guarded:,} cells that start with =, +, - or @ got a leading ', so that no spreadsheet runs them. An xlsx needs none."
-        )
+        say(f"{guarded:,} cells got a leading ', so that no spreadsheet runs them as formulas. An xlsx needs none.")
 
 
 def dialect_like(path: Path, layout: FileLayout) -> CsvDialect:

@@ -12,7 +12,7 @@ from ...core.errors import UserError
 from ...core.files import files_under, sync_and_checksum, write_json
 from ...core.outputs import Output
 from ...core.stage import Context
-from ...inference.formats import CONFIG, DOMAIN, ORIGINAL_WEIGHTS
+from ...inference.formats import CONFIG, DOMAIN, ORIGINAL_WEIGHTS, SCRIPT, SPANS_SCRIPT
 from ...publishing.export.settings import ExportSettings
 from ..report.headlines import headline
 from ..run.build import Build
@@ -26,13 +26,17 @@ from .arguments import PathLike, as_path, require_not_an_input, require_writable
 from .handle import ModelHandle
 from .models import Export, ModelLike, Result, model_name, resolve_model
 
+MAX_EXACT_BYTES = 40_000_000  # Larger weights are quantized unless a precision is given.
+SMALL_VOCAB = 38_000  # This many pieces keep the default encoder of `train` within that size.
+
 
 def export(
     model: ModelLike,
     output: PathLike,
     *,
-    precision: Literal["fp32", "int8"] = "fp32",
+    precision: Literal["fp32", "int8"] | None = None,
     corpus: str | Result | None = None,
+    max_vocab: int | None = None,
     data: str | Result | None = None,
     max_loss: float | None = None,
     min_agreement: float | None = None,
@@ -41,12 +45,20 @@ def export(
 ) -> Export:
     """Export a classifier or an encoder to ONNX in the folder `output`, and check it against the original.
 
-    The vocabulary is trimmed to the pieces that `corpus` uses. The check runs on `data`, by default the model's own
-    dataset or corpus. If the dev score falls by more than `max_loss` points, or the agreement is below `min_agreement`
-    out of 100, it raises `Failure` and leaves the folder as it was. Nothing is added to the store.
+    A classifier gets `label.py`, which labels a sheet without tuitbert. `precision` is by default int8 for a model of
+    over 40 MB. The vocabulary is trimmed to the pieces that `corpus` uses, or else to the `max_vocab` that Spanish uses
+    most, which in int8 are by default 38,000. The check runs on `data`, by default the model's own dataset or corpus.
+    If the dev score falls by more than `max_loss` points, or the agreement is below `min_agreement` out of 100, it
+    raises `Failure` and leaves the folder as it was. Nothing is added to the store.
     """
     folder, handle = as_path(output, "output"), resolve_model(model, store)
-    options = {"precision": precision, "max_loss": max_loss, "min_agreement": min_agreement}
+    weights = (
+        [path for each in ("*.safetensors", "*.bin") for path in handle.source.path.glob(each)] if handle.source else []
+    )
+    precision = precision or ("int8" if sum(path.stat().st_size for path in weights) > MAX_EXACT_BYTES else "fp32")
+    if max_vocab is None and precision == "int8" and not corpus:
+        max_vocab = SMALL_VOCAB
+    options = {"precision": precision, "max_vocab": max_vocab, "max_loss": max_loss, "min_agreement": min_agreement}
     options |= {"corpus": corpus and model_name(corpus, handle.store), "data": data and model_name(data, handle.store)}
     build = _export_build(folder.resolve().name, handle, options)
     _check_folder(folder, build.sources["model",][0].path, force)
@@ -67,7 +79,8 @@ def _export_build(name: str, model: ModelHandle, options: dict[str, Any]) -> Bui
         settings = ExportSettings(model=Path(model.name).name, **given)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise UserError(f"{problem['loc'][0]} {problem['msg'].removeprefix('Input ')}.") from None
+        message = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        raise UserError(f"{' '.join([*map(str, problem['loc'][:1]), message])}.") from None
     sources = {"model": model.source}
     if settings.corpus:
         sources["corpus"] = _stored_input(model.store, "--corpus", settings.corpus, ("corpus",))
@@ -117,6 +130,6 @@ def _copy_export(source: Path, folder: Path, force: bool) -> None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, drafts.enter_context(Output(folder / name, force).atomic_write()))
     # If an earlier model left one of these, it would be loaded as part of this one.
-    for name in {DOMAIN, ORIGINAL_WEIGHTS} - files.keys():
+    for name in {DOMAIN, ORIGINAL_WEIGHTS, SCRIPT, SPANS_SCRIPT} - files.keys():
         Output(folder / name, force).require_overwritable()
         (folder / name).unlink(missing_ok=True)

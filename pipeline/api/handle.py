@@ -113,7 +113,7 @@ class ModelHandle:
 
     @cached_property
     def classifier(self) -> "Classifier":
-        """The classifier. One that only adds a head takes the encoder's vectors from the store, as far as it has them."""
+        """The classifier. One that only adds a head takes the encoder's vectors from the store, if it has them."""
         # Outside a store nothing shows that the weights still agree with the copy of the head.
         if not (self.artifact and (self._classifier_folder / HEAD).exists()):
             return self.whole_classifier

@@ -43,12 +43,13 @@ CARRIED_FIELDS = ("context", "author", "group")  # training may need them, so a 
 class TrainedModel(Model):
     """The `Model` that `train` returns, with its scores, the recipe that built it, and a verdict on it."""
 
-    def __init__(self, artifact: Artifact, store: Store, recipe: Path) -> None:
+    def __init__(self, artifact: Artifact, store: Store, recipe: Path, unlabelled: int) -> None:
         from ...labelling.verdict import beats_the_baseline, compare_versions, more_labels_would_help, verdict
 
         super().__init__(handle := ModelHandle(artifact.ref, store))
         record = checked_record(artifact)
         self.ref, self.path, self.recipe = artifact.ref, artifact.folder, recipe.absolute()
+        self.unlabelled = unlabelled  # the rows of its files that have no label
         self.metrics: dict[str, Any] = record["metrics"]
         self.ready = beats_the_baseline(self.metrics, handle.held_out)
         self.needs_labels = not self.ready or more_labels_would_help(self.metrics)
@@ -179,12 +180,12 @@ def train(
     recipe = checked_output(f"{name}.yaml", force, ["yaml"], paths, is_unedited)
     typical, group_by = _checked_phrases(phrases or {}), str(group_by) if group_by else None
     with naming_frames(list(frames.values())), _refusing_cleanly(name, opened):
-        text = build_recipe(name, paths, layout, task, model_name(encoder, opened), typical, group_by)
+        text, unlabelled = build_recipe(name, paths, layout, task, model_name(encoder, opened), typical, group_by)
         with recipe.open() as file:
             file.write(text)
         say(f"Wrote {recipe.path}.")
         artifact = run_plan(Plan(Recipe(recipe.path), opened))[name]
-    return TrainedModel(artifact, opened, recipe.path)
+    return TrainedModel(artifact, opened, recipe.path, unlabelled)
 
 
 def suggest(

@@ -94,17 +94,20 @@ def train(
         **reader,
     )
     print(escape_controls(model.verdict))
-    sheet = escape_controls(shlex.join([str(files[0]), *_repeated_options(reader)]))
+    # A sheet without unlabelled rows is only the sample, and the next commands need all the texts.
+    texts = str(files[0]) if model.unlabelled else "YOUR_TEXTS"
+    sheet = escape_controls(shlex.join([texts, *_repeated_options(reader)]))
     arguments = f"{name} {sheet}" + (escape_controls(f" --store {shlex.quote(str(store))}") if store else "")
     scores = model.metrics.get("cross_validation")
     if scores:
-        print(f"To estimate the shares:  tuitbert shares {arguments}")
+        print(f"To estimate the shares:   tuitbert shares {arguments}")
     if model.ready:
-        print(f"To label every text:     tuitbert predict {arguments} -o labelled.xlsx")
+        print(f"To label every text:      tuitbert predict {arguments} -o labelled.xlsx")
     if scores and model.ready and model.needs_labels:
-        print(f"To improve the model:    tuitbert suggest {arguments} -n 50 -o round-{len(scores['rounds']) + 1}.xlsx")
+        print(f"To improve the model:     tuitbert suggest {arguments} -n 50 -o round-{len(scores['rounds']) + 1}.xlsx")
     elif not TASKS[task].per_token:
-        print("To label more at random: tuitbert sample, on the file of all your texts")
+        size = max(150, 2 * scores["rows"]) if scores else 150
+        print(f"To label a larger sample: tuitbert sample {sheet} -n {size} -o sample-{size}.xlsx")
 
 
 @with_reader_options
@@ -137,8 +140,8 @@ def shares(
     *,
     reader: ReaderOptions,
 ) -> None:
-    """Estimate each label's share of the texts, corrected for the labeller's mistakes, and say whether groups differ."""
-    # Beside --predicted, a first name that is no file is passed on as a model, and so gets the message about giving both.
+    """Estimate each label's share of the texts, corrected for a labeller's mistakes, and compare groups."""
+    # Beside --predicted, a first name that is no file is passed on as a model, to be refused as one.
     model = None if predicted and (len(names) == 1 or Path(names[0]).exists()) else names[0]
     files = list(map(Path, names if model is None else names[1:]))
     if not output:

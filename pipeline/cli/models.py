@@ -46,9 +46,14 @@ def compare(
 def export(
     model: Annotated[str, Argument(help="A neural classifier or an encoder: a REF, a folder or hub:org/name.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="The folder to write.")],
-    precision: Annotated[Literal["fp32", "int8"], Option(help="int8 takes a quarter of the space.")] = "fp32",
+    precision: Annotated[
+        Literal["fp32", "int8"] | None, Option(help="Default: int8, a quarter of the size, for a model over 40 MB.")
+    ] = None,
     corpus: Annotated[
         str | None, Option(metavar="REF", help="Trim the vocabulary to the pieces that this corpus uses.")
+    ] = None,
+    max_vocab: Annotated[
+        int | None, Option(metavar="N", help="Or keep the N pieces that Spanish uses most. Default in int8: 38,000.")
     ] = None,
     data: Annotated[
         str | None, Option(metavar="REF", help="The dataset or corpus to check on. Default: the model's own.")
@@ -60,12 +65,13 @@ def export(
     force: Annotated[bool, Option("--force", help="Write into a folder that holds other or edited files.")] = False,
     store: StoreOption = None,
 ) -> None:
-    """Export a model to a folder for ONNX Runtime, and check it against the original."""
+    """Write a small ONNX model, with a script that labels a sheet without tuitbert, and check it."""
     exported = exporting.export(
         model,
         output,
         precision=precision,
         corpus=corpus,
+        max_vocab=max_vocab,
         data=data,
         max_loss=max_loss,
         min_agreement=min_agreement,

@@ -58,6 +58,11 @@ def _describe(record: dict[str, Any]) -> str:
                 for name in ("export", "source")
                 if name in check
             )
+            if folds := check.get("cross_validation"):
+                score, low, high = (
+                    format_score(each, folds["metric"]) for each in (folds["score"], *folds["interval"])
+                )
+                scores += f"; its source's cross-validation {score} (95%: {low} to {high})"
             return f"{size} in {record['settings']['precision']}{scores}; agreement {check['agreement']:.1f}"
         case _:
             return ""

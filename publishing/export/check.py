@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...core import migrations
 from ...core.arrow import ArrowShards
 from ...core.errors import Failure
 from ...core.progress import warn
@@ -12,13 +13,14 @@ from ...corpus.dataset import stored_task
 from ...corpus.settings import WHOLE_SPLIT
 from ...finetune.contamination import SeenData, contaminated_rows
 from ...finetune.evaluation import Evaluator, task_summary
-from ...finetune.splits import Columns, Splits, load_split
+from ...finetune.scores import CROSS_VALIDATION
+from ...finetune.splits import Columns, Splits, load_split, manifest_of, rows_of
 from ...inference.classifier import Classifier
 from ...inference.exported import ExportedEmbedder
 from ...inference.loading import load_classifier
 from ...inference.neural import Embedder
 from ...scoring.metrics import LOWER_IS_BETTER, title
-from ...tasks.task import Task
+from ...tasks.task import Prediction, Task
 from ..usage import AWKWARD_TWEETS
 from .settings import ExportSettings
 
@@ -30,8 +32,15 @@ DEFAULT_MAX_LOSS, TOLERATED_TEXTS = 1.5, 3
 def check_classifier(source: Classifier, settings: ExportSettings, folder: Path, seen: SeenData) -> Metrics:
     """Return the export's metrics, or raise if it agrees too little with its source or scores too much worse."""
     export, task, (name, split) = load_classifier(folder), source.task, _check_texts(settings)
-    before, after = (task.predictions(each.logits(split["text"], split.get("context"))) for each in (source, export))
-    check = _check_agreement(name, len(before), task.agreement(before, after), settings)
+    before, after = (_predictions(each, split) for each in (source, export))
+    compared = before, after
+    if name == "dev" and seen.includes_split(settings.data or "", "dev"):
+        # Such a dev split is often tiny, and the model has learnt it just as it has learnt train.
+        train = load_split(settings.data or "", "train")
+        train = rows_of(train, range(len(train["text"]))[:: 1 + len(train["text"]) // SAMPLED_TWEETS])
+        compared = before + _predictions(source, train), after + _predictions(export, train)
+    check = _check_agreement(name, len(compared[0]), task.agreement(*compared), settings)
+    check |= _cross_validated_score(Path(settings.model))
     metrics = task_summary(task) | {"check": check}
     if name != "dev":
         return metrics
@@ -52,6 +61,20 @@ def check_classifier(source: Classifier, settings: ExportSettings, folder: Path,
         test = splits["test"]
         metrics["test"] = evaluator.scores("test", export.predict(test["text"], test.get("context")))
     return metrics | {"leaks": {name: {"train": len(rows)} for name, rows in evaluator.left_out.items()}}
+
+
+def _predictions(model: Classifier, rows: Columns) -> list[Prediction]:
+    return model.task.predictions(model.logits(rows["text"], rows.get("context")))
+
+
+def _cross_validated_score(source: Path) -> Metrics:
+    """Return the score that the source's manifest holds. The export has learnt the same rows, and can get no other."""
+    manifest = manifest_of(source)
+    if not (scores := manifest.get("metrics", {}).get(CROSS_VALIDATION)) or migrations.has_unchecked_scores(manifest):
+        return {}
+    metric = manifest["metrics"]["metric"]
+    figures = {"score": scores[metric], "interval": scores["intervals"][metric], "rows": scores["rows"]}
+    return {CROSS_VALIDATION: {"metric": metric} | figures}
 
 
 def _is_labelled_for(task: Task, settings: ExportSettings) -> bool:
@@ -101,6 +124,8 @@ def _check_loss(metric: str, of_source: Metrics, of_export: Metrics, settings: E
 
 def _rejection(problem: str, settings: ExportSettings) -> Failure:
     remedies = ["a larger corpus or none"] if settings.corpus else []
+    if settings.max_vocab:
+        remedies.append("a larger max_vocab")
     if settings.precision != "fp32":
         remedies.append("precision: fp32")
     return Failure(f"The export was not kept: {problem}. Try {', or '.join([*remedies, 'another limit'])}.")

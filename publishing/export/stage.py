@@ -1,5 +1,6 @@
 """The export stage: write the graph, the tokenizer and the configuration, and then check the written files."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +18,26 @@ from ...core.stage import Context, Metrics
 from ...finetune.contamination import SeenData
 from ...inference.exported import EMBEDDING, INPUTS, LOGITS, STATES, VECTORS
 from ...inference.folders import with_v4_keys
-from ...inference.formats import CONFIG, GRAPH, config_of, format_of, role_of
+from ...inference.formats import CONFIG, GRAPH, SCRIPT, SPANS_SCRIPT, config_of, format_of, role_of
 from ...inference.loading import load_classifier
 from ...inference.networks import label_maps
 from ...inference.neural import Embedder, NeuralClassifier
 from ...modeling.families import FAMILIES, parse_encoder_config
-from ...tasks import task_from_config
+from ...tasks import TASKS, task_from_config
 from ...tokenizer.serialization import GENERIC_CLASS, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE
 from ..card import Card
 from ..licences import UNKNOWN_LICENCE
 from ..privacy import copy_domain, require_no_personal_tokens
+from ..usage import pinned, usage_of
 from .check import check_classifier, check_encoder
 from .graph import trace
 from .int8 import quantize
 from .padded import PaddedModel
 from .settings import ExportSettings
-from .vocabulary import tokens_to_keep, trim_tokenizer
+from .vocabulary import commonest_tokens, tokens_to_keep, trim_tokenizer
 
 MAX_GRAPH_BYTES = 2**31 - 2**20  # protobuf cannot write more
+SCRIPT_NEEDS = ("numpy", "onnxruntime", "openpyxl", "tokenizers")
 Source = NeuralClassifier | Embedder
 
 
@@ -42,14 +45,15 @@ def run(settings: ExportSettings, context: Context) -> Metrics:
     folder, output = Path(settings.model), context.output
     # Trimming and tracing alter the model, so the check loads the source again.
     facts = _write(_load_source(folder), folder, settings, output)
-    card = Card(output, role_of(output) or "encoder", context.name, [], UNKNOWN_LICENCE, "")
-    (output / "README.md").write_text(str(card), "utf-8")
     say(f"{context.name}: checking the export against its source")
     source = _load_source(folder)
     if isinstance(source, Embedder):
         scores = check_encoder(source, settings, output)
     else:
         scores = check_classifier(source, settings, output, SeenData.of(folder, context))
+        _write_scripts(output, TASKS[source.task.name].per_token)
+    card = Card(output, role_of(output) or "encoder", context.name, [], UNKNOWN_LICENCE, "", scores)
+    (output / "README.md").write_text(str(card), "utf-8")
     return facts | scores | {"bytes": sum(path.stat().st_size for path in [output / GRAPH, *output.glob("*.json")])}
 
 
@@ -68,9 +72,7 @@ def _write(source: Source, folder: Path, settings: ExportSettings, output: Path)
     model = source.model if isinstance(source, Embedder) else source.network.model
     source.encoder.backend.no_truncation()
     tokenizer, source_vocab_size = source.encoder.backend, source.encoder.backend.get_vocab_size()
-    if settings.corpus:
-        batches = (batch["text"].to_pylist() for batch in ArrowShards(settings.corpus).batches())
-        kept = tokens_to_keep(source.encoder, batches, source.tokenizer.all_special_ids)
+    if kept := _kept_tokens(source, settings):
         tokenizer, table = trim_tokenizer(tokenizer, kept), _word_embeddings(model)
         table.weight = nn.Parameter(table.weight[kept])
     require_no_personal_tokens(tokenizer, folder)
@@ -84,6 +86,26 @@ def _write(source: Source, folder: Path, settings: ExportSettings, output: Path)
     write_json(output / CONFIG, _export_config(source, folder, tokenizer) | {"export": export})
     copy_domain(folder, output)
     return {"vocab_size": tokenizer.get_vocab_size(), "source_vocab_size": source_vocab_size}
+
+
+def _kept_tokens(source: Source, settings: ExportSettings) -> list[int] | None:
+    """Return the ids to trim the vocabulary to, or None to keep it whole."""
+    special = source.tokenizer.all_special_ids
+    if settings.corpus:
+        batches = (batch["text"].to_pylist() for batch in ArrowShards(settings.corpus).batches())
+        return tokens_to_keep(source.encoder, batches, special)
+    if settings.max_vocab and settings.max_vocab < source.encoder.backend.get_vocab_size():
+        return commonest_tokens(source.encoder, settings.max_vocab, special)
+    return None
+
+
+def _write_scripts(output: Path, is_tagger: bool) -> None:
+    """Write the script that labels a sheet. It pins, as PEP 723 says, the versions that the export was checked with."""
+    needs = json.dumps(list(map(pinned, SCRIPT_NEEDS)))
+    header = f'# /// script\n# requires-python = ">=3.11"\n# dependencies = {needs}\n# ///\n'
+    (output / SCRIPT).write_text(header + Path(__file__).with_name(SCRIPT).read_text("utf-8"), "utf-8")
+    if is_tagger:
+        (output / SPANS_SCRIPT).write_text(usage_of(output, "classifier", "").setup, "utf-8")
 
 
 def _word_embeddings(model: nn.Module) -> Any:
@@ -104,7 +126,7 @@ def _output_names(source: Source) -> list[str]:
 
 def _save_graph(model: onnx.ModelProto, path: Path) -> None:
     if sum(len(each.raw_data) for each in model.graph.initializer) > MAX_GRAPH_BYTES:
-        raise UserError("model: an ONNX file holds at most 2 GB. Set precision: int8, or trim it to a corpus.")
+        raise UserError("model: an ONNX file holds at most 2 GB. Set precision: int8, or trim its vocabulary.")
     path.parent.mkdir()
     onnx.save(model, path)
 

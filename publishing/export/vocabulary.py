@@ -1,7 +1,9 @@
-"""Vocabulary trimming: keep the tokens that a corpus uses, so that it is tokenized as before but for personal data."""
+"""Vocabulary trimming: keep the tokens that a corpus uses, or those that Spanish uses most."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from tokenizers import Tokenizer
@@ -10,6 +12,17 @@ from ...core.privacy import MIN_NAME_LENGTH, anonymize
 from ...tokenizer.encoding import TextEncoder
 
 TokenizerJson = dict[str, Any]  # as in tokenizer.json
+# For each language in Spanish tweets, how many of its commonest words count, and how much.
+LANGUAGES = {"es": (50_000, 1.0), "en": (10_000, 0.03)}
+# The ways of writing a word, with about how common each is.
+SPELLINGS = (
+    (str, 1.0),
+    (str.capitalize, 0.15),
+    (str.upper, 0.02),
+    ("#{}".format, 0.02),
+    (lambda word: f"#{word.title()}", 0.02),
+)
+SYMBOL_FREQUENCY = 1e-6  # given to every token without letters, since word lists lack numbers and most emoji
 
 
 def tokens_to_keep(encoder: TextEncoder, batches: Iterable[list[str]], special: Iterable[int]) -> list[int]:
@@ -23,10 +36,40 @@ def tokens_to_keep(encoder: TextEncoder, batches: Iterable[list[str]], special: 
     for texts in batches:
         used.update(*encoder.pieces(texts))
         ordinary.update(*encoder.pieces(list(map(anonymize, texts))))
+    tokens = {token: number for token, number in backend.get_vocab().items() if number in used}
+    kept = {token for token in tokens if tokens[token] in ordinary or len(token.lstrip("#▁Ġ")) < MIN_NAME_LENGTH}
+    return _with_parts(backend, kept, set("".join(tokens)))
+
+
+def commonest_tokens(encoder: TextEncoder, size: int, special: Iterable[int]) -> list[int]:
+    """Return the ids of the `size` tokens that Spanish uses most, by the lists of `wordfreq`, and of their parts."""
+    from wordfreq import get_frequency_dict
+
+    backend, frequencies = encoder.backend, defaultdict[int, float](float)
+    for language, (count, language_weight) in LANGUAGES.items():
+        words = dict(islice(get_frequency_dict(language).items(), count))
+        for spell, weight in SPELLINGS:
+            # The space is for byte-level tokenizers, which split a word differently at the start of a text.
+            for pieces, frequency in zip(
+                encoder.pieces([f" {spell(word)}" for word in words]), words.values(), strict=True
+            ):
+                for piece in pieces:
+                    frequencies[piece] += language_weight * weight * frequency
+    texts = backend.decode_batch([[number] for number in range(backend.get_vocab_size())])
+    for number, text in enumerate(texts):
+        frequencies[number] += 0 if any(map(str.isalpha, text)) else SYMBOL_FREQUENCY
+    # A vocabulary lists its commoner tokens first, so any room that is left goes to those in our alphabet.
+    ranking = sorted(range(len(texts)), key=lambda number: (-frequencies[number], not texts[number].isascii()))
+    kept = {
+        backend.id_to_token(number) or "" for number in (*special, *backend.get_added_tokens_decoder(), *ranking[:size])
+    }
+    return _with_parts(backend, kept, set("".join(kept)))
+
+
+def _with_parts(backend: Tokenizer, kept: set[str], characters: set[str]) -> list[int]:
+    """Return the sorted ids of these tokens and characters, and of all that the tokenizer needs to reach them."""
     model, ids = json.loads(backend.to_str())["model"], backend.get_vocab()
-    kept = {token for token, number in ids.items() if number in used}
-    characters, prefix = set("".join(kept)), model.get("continuing_subword_prefix") or ""
-    kept = {token for token in kept if ids[token] in ordinary or len(token.lstrip("#▁Ġ")) < MIN_NAME_LENGTH}
+    prefix = model.get("continuing_subword_prefix") or ""
     kept |= characters | {prefix + each for each in characters}
     if model["type"] == "BPE":
         # BPE silently drops an unknown byte, and reaches a token only through the parts that are merged into it.
