@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -16,7 +17,7 @@ from .shares import Shares
 
 MAX_TICKS = 24
 CAPTION_WIDTH, LINE_INCHES = 135, 0.15
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "svg.fonttype": "none"}
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "svg.fonttype": "none"}
 
 
 def write_chart(table: Shares, output: Output, over_time: bool) -> None:

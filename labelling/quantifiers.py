@@ -39,6 +39,8 @@ class Survey:
     rows: NDArray  # the row of each sampled text among `predictions`, or OUTSIDE
     are_shares: bool = True
     are_exclusive: bool = True  # whether a text has exactly one label
+    # Whether the sample was predicted by the folds' uncalibrated models, whose level may not be the final one's.
+    may_be_offset: bool = False
 
 
 class Estimates(NamedTuple):
@@ -86,9 +88,10 @@ def estimate(survey: Survey, groups: NDArray | None = None) -> tuple[Estimates, 
         mean = mean / mean.sum(axis=1, keepdims=True) if survey.are_exclusive else mean
     low, high = mean - Z * np.sqrt(variance), mean + Z * np.sqrt(variance)
     if survey.are_shares:
-        # Wilson's interval holds for a rare label, but never reaches a group that has none of it.
         wilson = _wilson_interval(mean, variance / [each.text_variance for each in posteriors])
-        low, high = np.minimum(low, wilson.low).clip(0), np.maximum(high, wilson.high).clip(max=1)
+        # Wilson's interval never reaches a group that has none of a label, or nothing else, so there both are covered.
+        both = np.minimum(low, wilson.low).clip(0), np.maximum(high, wilson.high).clip(max=1)
+        low, high = both if len(sizes) > 1 else wilson[1:]
     # The labelled texts are known, so only the rest of each group is estimated.
     sums, labelled = _sums(survey.targets, sampled, len(sizes)), _sums(np.ones((len(sampled), 1)), sampled, len(sizes))
     unknown = 1 - labelled / sizes[:, None]
@@ -115,9 +118,10 @@ def _posterior(survey: Survey, label: int, groups: NDArray, sampled: NDArray) ->
     text_variance = max(float(y.var()), 2 / size if survey.are_shares else 1e-30)
     least_variance = 2 / size * (1 if survey.are_shares else text_variance)
     centre, scale = survey.predictions.mean(axis=0), survey.predictions.std(axis=0)
+    sample_centre = survey.sample_predictions.mean(axis=0) if survey.may_be_offset else centre
     everywhere, x = (
-        np.column_stack([np.ones(len(each)), (each - centre) / np.where(scale > 1e-9 * np.abs(centre), scale, np.inf)])
-        for each in (survey.predictions, survey.sample_predictions)
+        np.column_stack([np.ones(len(each)), each / np.where(scale > 1e-9 * np.abs(centre), scale, np.inf)])
+        for each in (survey.predictions - centre, survey.sample_predictions - sample_centre)
     )
     prior = np.full(x.shape[1], text_variance * (OTHER_PREDICTIONS if scale[label] else 1) / len(scale))
     prior[[0, 1 + label]] = np.inf, text_variance
@@ -130,6 +134,7 @@ def _posterior(survey: Survey, label: int, groups: NDArray, sampled: NDArray) ->
 
     # One more regressor is the gap between a group's mean prediction and the file's.
     gaps = np.append(_reliable_gaps(everywhere @ slopes, groups), 0)  # OUTSIDE takes the last
+    file_gap = (everywhere.mean(axis=0) - x.mean(axis=0)) @ slopes
     understatement = variance / max((everywhere @ slopes).var(), variance / MAX_UNDERSTATEMENT)
     shift, shift_deviation = understatement * np.array(LABEL_SHIFT)
     x, y = np.column_stack([x, gaps[sampled]]), y - shift * gaps[sampled]
@@ -161,7 +166,11 @@ def _posterior(survey: Survey, label: int, groups: NDArray, sampled: NDArray) ->
     means, loadings, noises = map(np.array, zip(*fits, strict=True))
     mean = weights @ means
     loadings = np.concatenate([loadings, (means - mean)[..., None]], axis=2) * np.sqrt(weights)[:, None, None]
-    return _Posterior(mean, np.hstack(list(loadings)), weights @ noises, text_variance)
+    # With an offset, the predictions say nothing of the file's level, which only the labels then show.
+    level = survey.may_be_offset * max(0, text_variance - variance) * (1 / size + 1 / rest.sum())
+    # Labels from another file may differ from this one's by more than their predictions do, as a group's may.
+    level += (np.mean(sampled == OUTSIDE) * file_gap) ** 2 * (shift**2 + shift_deviation**2)
+    return _Posterior(mean, np.hstack([*loadings, np.full((count, 1), level**0.5)]), weights @ noises, text_variance)
 
 
 def _reliable_gaps(values: NDArray, groups: NDArray) -> NDArray:

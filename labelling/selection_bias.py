@@ -18,7 +18,9 @@ from .quantifiers import OUTSIDE, Survey
 
 SIGNIFICANCE = 0.0005  # of each test
 BINS = 5  # Neighbouring groups are merged into at most this many, so that each test has enough rows.
-MIN_GAP = 0.03  # of the labels' range; a smaller gap in the means may lie between the folds' models and the final one
+# A smaller gap in the mean predictions, as a share of the labels' range, may lie between the folds' models and the
+# final one. It is far larger where each has thresholds of its own.
+MIN_GAP, MIN_UNCALIBRATED_GAP = 0.03, 0.25
 MIN_AUC = 0.65  # of a classifier that tells the labelled texts from the rest
 MAX_COMPARED_TEXTS = 2000
 
@@ -63,7 +65,8 @@ def _has_other_predictions(survey: Survey) -> bool:
     """Test whether the sample's mean predictions differ from the file's, by z-tests."""
     sample, everywhere = survey.sample_predictions, survey.predictions
     errors = np.maximum(sample.std(axis=0), everywhere.std(axis=0)) * np.sqrt(1 / len(sample) + 1 / len(everywhere))
-    least = MIN_GAP * (1 if survey.are_shares else np.ptp(survey.targets))
+    least = MIN_UNCALIBRATED_GAP if survey.may_be_offset else MIN_GAP
+    least *= 1 if survey.are_shares else np.ptp(survey.targets)
     gaps = np.abs(sample.mean(axis=0) - everywhere.mean(axis=0))
     return bool((gaps > np.maximum(least, -ndtri(SIGNIFICANCE / 2) * errors)).any())
 

@@ -48,7 +48,11 @@ class LabelledFile:
             predictions = own.out_of_sample_proba(classifier, records)
         task, labelled = classifier.task, [sample.records[row] for row in kept]
         answers = as_matrix(task, task.predictions(task.to_logits(predictions)))
-        return cls(task, _survey(task, predictions, sample.probabilities[kept], labelled, rows), labelled, answers)
+        survey = _survey(task, predictions, sample.probabilities[kept], labelled, rows)
+        is_out_of_fold = not own.training_keys.isdisjoint(keys_of(labelled))
+        # Beside another file's labels, an offset could not be told from a real difference, so none is allowed for.
+        may_be_offset = is_out_of_fold and classifier.domain is None and bool(np.mean(rows == OUTSIDE) < 0.5)
+        return cls(task, replace(survey, may_be_offset=may_be_offset), labelled, answers)
 
     @classmethod
     def of_column(

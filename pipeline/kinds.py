@@ -55,7 +55,7 @@ KINDS = {
     ),
     "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=2, resumes_from=1),
     "explain": Kind(ExplainSettings, "explain.stage", revision=1),
-    "export": Kind(ExportSettings, "publishing.export.stage", revision=2),
+    "export": Kind(ExportSettings, "publishing.export.stage", revision=3),
 }
 
 # `doctor` runs this in place of a stage. Recipes cannot name it.

@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -131,6 +132,13 @@ def install_wheel(folder):
 def context_in(folder):
     (folder / "output").mkdir(parents=True)
     return Context("stage", folder, folder / "output")
+
+
+def label_script(export, *arguments):
+    """Run an export's label.py in this process."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "argv", ["label.py", *map(str, arguments)])
+        runpy.run_path(str(export / "label.py"), run_name="__main__")
 
 
 def json_lines(text):

@@ -50,8 +50,8 @@ def shares(
 
     chosen, source = _model_and_texts(model, files, predicted, task)
     layout, by = make_layout(**reader), str(by) if by else None
-    if predicted:  # Naming the column keeps it from being taken for the true labels.
-        layout = replace(layout, named={**layout.named, "predicted": [str(predicted)]})
+    if predicted:  # Given to a field that is not read here, the column is never taken for the true labels.
+        layout = replace(layout, named={**layout.named, "summary": [str(predicted)]})
     # The labels may come in a sheet whose headings are not the file's.
     label_layout = replace(layout, or_usual=labelled is not None)
     with as_files(source, layout) as (paths, frame), as_files(labelled, label_layout, True) as (label_paths, _):

@@ -53,7 +53,10 @@ class Commands(Mapping[str, Any]):
         function = getattr(import_module(f".{module}", __package__), name)
         examples = [f"{name} {each}" for each in EXAMPLES.get(name, [])]
         single.command(rich_help_panel=panel, help=_with_examples(inspect.getdoc(function) or "", examples))(function)
-        return get_command(single)
+        command = get_command(single)
+        for switch in (each for each in command.params if getattr(each, "is_flag", False)):
+            switch.metavar = " "  # It takes no value, and would show <bool>.
+        return command
 
     def __iter__(self) -> Iterator[str]:
         return iter(COMMANDS)

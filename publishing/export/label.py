@@ -108,7 +108,8 @@ def read_workbook(path: Path, name: str | None) -> tuple[Any, Rows]:
 
 def write_workbook(path: Path, sheet: Any, rows: Rows, added: dict[int, list[Any]]) -> None:
     """Add the cells to a copy of `sheet`, or without one write a new workbook. No text becomes a formula."""
-    target, width = sheet or openpyxl.Workbook().worksheets[0], max(map(len, rows))
+    target: Any = sheet or openpyxl.Workbook().active
+    width = max(map(len, rows))
     for number, row in enumerate(rows):
         for column, value in [*enumerate([] if sheet else row), *enumerate(added.get(number, []), width)]:
             value = ILLEGAL_CHARACTERS_RE.sub("", value) if isinstance(value, str) else value

@@ -119,6 +119,12 @@ def test_a_csv_keeps_its_dialect(predict, encoding):
     assert predict("in.csv", "out.csv", before.encode(encoding)).read_bytes() == after.encode(encoding)
 
 
+def test_a_semicolon_alone_decides_for_decimal_commas_and_an_added_apostrophe_is_reported(predict, capsys):
+    output = predict("in.csv", "out.csv", "texto;municipio\n@ana qué bien!;Cádiz\n")
+    assert output.read_text().splitlines()[1] == "'@ana qué bien!;Cádiz;P;0,250000;0,750000"
+    assert "1 cells got a leading '" in capsys.readouterr().err
+
+
 def test_a_bare_list_of_texts_becomes_a_real_csv(predict):
     output = predict("in.csv", "out.csv", "text\nsí, ya; voy!\n")
     assert output.read_text() == 'text,label,p_=N,p_P\n"sí, ya; voy!",P,0.250000,0.750000\n'

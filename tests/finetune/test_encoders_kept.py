@@ -14,7 +14,7 @@ from tuitbert.core.errors import Stopped, UserError
 from tuitbert.finetune.classify import stage
 from tuitbert.finetune.classify.methods.encoder import EncoderEstimator
 from tuitbert.finetune.classify.settings import ClassifySettings
-from tuitbert.inference.folders import save_tokenizer
+from tuitbert.inference.folders import save_tokenizer, stored_weights
 from tuitbert.publishing.files import prepare_upload
 from tuitbert.tokenizer.serialization import load_tokenizer
 
@@ -42,7 +42,8 @@ def test_prototypes_serve_as_the_encoder_that_they_were_made_from(built, tmp_pat
     assert np.array_equal(embeddings(model), embeddings(encoder))
     (staged := tmp_path / "staged").mkdir()
     prepare_upload(model, staged)
-    assert (staged / "model.safetensors").read_bytes() == (model / "model.safetensors").read_bytes()
+    ours, theirs = stored_weights(model), stored_weights(staged)
+    assert ours.keys() == theirs.keys() and all(ours[name].equal(theirs[name]) for name in ours)
     assert np.array_equal(embeddings(staged), embeddings(encoder))
     with pytest.raises(UserError, match="cannot be pretrained"):
         trained(tmp_path / "init", built, "pretrain", init=str(model))

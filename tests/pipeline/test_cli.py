@@ -15,11 +15,11 @@ from typer.testing import CliRunner
 import tuitbert
 from support import DEMO, ROOT, in_this_process, json_lines
 from tuitbert.pipeline.api.arguments import ReaderOptions
-from tuitbert.pipeline.cli import app
+from tuitbert.pipeline.cli import EXAMPLES, app
 from tuitbert.pipeline.run.recipe import BUNDLED
 
 DEV, UNLABELLED, NEWS = (DEMO / name for name in ("sentiment-dev.tsv", "sentiment-test.tsv", "news.jsonl"))
-PUBLIC_COMMANDS = "run submit train predict summarize score compare shares suggest export publish".split()  # noqa: SIM905
+PUBLIC_COMMANDS = "run submit train predict summarize score compare sample shares suggest export publish".split()  # noqa: SIM905
 
 
 @pytest.fixture
@@ -72,6 +72,15 @@ def test_every_flag_is_a_keyword_of_the_function(name):
     # These two only choose how a result is printed.
     flags -= {"json", "format"} if name == "compare" else {"json"}
     assert {plurals.get(flag, flag) for flag in flags} - keywords == set()
+
+
+def test_the_help_opens_with_examples_that_parse():
+    for name, examples in EXAMPLES.items():
+        command = get_command(app).commands[name]
+        for example in examples:
+            assert not command.make_parser(command.context_class(command)).parse_args(example.split())[1]
+    page = CliRunner().invoke(app, ["--help"]).stdout
+    assert page.index("tuitbert train sample.xlsx") < page.index("Label texts") < page.index("SLURM")
 
 
 def test_run(command):

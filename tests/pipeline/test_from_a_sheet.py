@@ -1,17 +1,25 @@
 """From a partly labelled sheet to shares and a second round: each command once, and the rest from Python."""
 
 import csv
+import json
 import shutil
 from collections import Counter
 from dataclasses import asdict
 
+import numpy as np
 import openpyxl
+import pandas
+import polars
 import pytest
 
 import tuitbert
-from support import DEMO, Project, in_this_process, json_lines
+from hub import Repository
+from support import DEMO, ROOT, Project, in_this_process, json_lines
 from tuitbert import UserError
 from tuitbert.corpus.readers import read_records
+from tuitbert.inference.formats import ENCODER_SHARD
+from tuitbert.inference.neural import Embedder
+from tuitbert.pipeline.api.labelling import DEFAULT_ENCODER
 from tuitbert.pipeline.report.page import render
 from tuitbert.pipeline.run import runner
 
@@ -60,7 +68,8 @@ def test_train_says_what_the_manifest_holds_and_its_recipe_is_the_same_work(firs
     scores, printed = user.metrics("mine")["cross_validation"], first_round[1]
     assert scores["rows"] == len(LABELLED)
     assert "score of {:.0f} ({:.0f} to {:.0f})".format(scores["macro_f1"], *scores["intervals"]["macro_f1"]) in printed
-    assert "tuitbert suggest mine sheet.csv --column 'text=opinión' -n 50 -o round-1.xlsx" in printed
+    assert "is ready" in printed and "tuitbert predict mine sheet.csv --column 'text=opinión' -o" in printed
+    assert ("-n 50 -o round-1.xlsx" in printed) == ("More labels would probably help" in printed)
     again = user("run", "mine.yaml")
     assert "mine: up to date" in again.stderr and "cross-validation" in again.stdout and "95%" in again.stdout
 
@@ -106,7 +115,7 @@ def test_train_leaves_an_edited_recipe_alone(user):
 @pytest.mark.parametrize(
     ("labelled", "options", "cause"),
     [
-        ([], {}, "has no labels"),
+        ([], {}, "has no labels. Its columns are opinión, etiqueta, fecha"),
         (ROWS[:4], {}, "Label some more"),
         (LABELLED, {"group_by": "x"}, "no such column"),
         (LABELLED, {"name": "a/b"}, "use only letters"),
@@ -139,10 +148,10 @@ def test_shares_by_month_and_by_column_hold_the_truth(user):
     assert (cells[4][0].value, cells[4][0].data_type) == ("=0", "s")
 
 
-def test_shares_warns_of_another_files_labels_and_refuses_a_biased_sample_of_this_one(user, capsys):
+def test_shares_refuses_the_labels_of_an_unlike_file_and_a_biased_sample_of_this_one(user):
     sad = write_sheet(user.folder / "sad.csv", [row for row in ROWS if row.label == "N"], [])
-    assert tuitbert.shares("mine", sad, columns=COLUMNS)[0].share > 80
-    assert "no random sample" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"no random sample.*tuitbert sample"):
+        tuitbert.shares("mine", sad, columns=COLUMNS)
     march = write_sheet(user.folder / "march.csv", ROWS, ROWS[::2])
     with pytest.raises(UserError, match="mostly from some of the groups"):
         tuitbert.shares("mine", "sheet.csv", labelled=march, by="month", columns=COLUMNS)
@@ -151,7 +160,9 @@ def test_shares_warns_of_another_files_labels_and_refuses_a_biased_sample_of_thi
 def test_a_suggested_sheet_goes_back_into_train_and_never_counts_as_random(encoder, user):
     user("suggest", "mine", "sheet.csv", *COLUMN_FLAGS, "-n", 12, "-o", "round.xlsx")
     book = openpyxl.load_workbook("round.xlsx")
-    rows = list(book.active)[1:]
+    header, *rows = book.active
+    assert [cell.value for cell in header] == ["id", "opinión", "etiqueta", "fecha", "zona", "suggested_round"]
+    assert book.active.data_validations.dataValidation[0].formula1 == '"N,NEU,P"'
     assert len({row[1].value for row in rows} - {each.text for each in LABELLED}) == 12
     for row in rows:
         row[2].value = TRUTH[row[1].value]
@@ -163,10 +174,77 @@ def test_a_suggested_sheet_goes_back_into_train_and_never_counts_as_random(encod
     scores = model.metrics["cross_validation"]
     assert (scores["rows"], scores["rounds"]["1"]["rows"]) == (len(LABELLED), 12)
     assert "round 1 of suggest" in model.verdict
+    assert f"On the {len(LABELLED)} texts that both were scored on, mine@v1 has" in model.verdict
+    assert (model.path / ENCODER_SHARD).samefile(user.path("mine@v1") / ENCODER_SHARD)
+    shutil.rmtree(user.path("mine@v1"))
+    assert user("verify", "mine@v2").stdout == "mine@v2: ok\n"
     assert tuitbert.suggest(model, "sheet.csv", n=0, columns=COLUMNS).round == 2
     assert tuitbert.shares(model, "sheet.csv", columns=COLUMNS)[0].labelled == len(LABELLED)
     with pytest.raises(UserError, match="has 0 that can be used"):
-        tuitbert.shares(model, "round.xlsx", labelled="round.xlsx")
+        tuitbert.shares(model, "round.xlsx", labelled="round.xlsx", columns=COLUMNS)
+
+
+def test_each_text_is_embedded_once_and_gets_the_whole_models_answer(user, monkeypatch):
+    first, texts = tuitbert.shares("mine", "sheet.csv", columns=COLUMNS), [*TRUTH, "largo " * 999]
+    whole = tuitbert.load(shutil.copytree(user.path("mine"), user.folder / "copy")).predict(texts)
+    tuitbert.load("mine").predict(texts[-1])
+    monkeypatch.delattr(Embedder, "__init__")
+    assert tuitbert.shares("mine", "sheet.csv", columns=COLUMNS) == first
+    assert len(tuitbert.suggest("mine", "sheet.csv", n=5, columns=COLUMNS).texts) == 5
+    kept = (model := tuitbert.load("mine")).predict(texts)
+    np.testing.assert_allclose(*([[*each.scores.values()] for each in side] for side in (kept, whole)), atol=1e-4)
+    assert np.mean([one.in_domain == other.in_domain for one, other in zip(kept, whole, strict=True)]) > 0.99
+    assert model._handle.classifier.texts_cut == 1
+
+
+@pytest.mark.parametrize("library", [pandas, polars])
+def test_a_frame_gives_a_frame_and_its_missing_texts_are_passed_over(user, library):
+    rows = [row for row in ROWS if row not in LABELLED][:40]
+    frame = library.DataFrame(
+        {"texto": [None, *(row.text for row in rows)], "label": ["P", *(row.label for row in rows)]}
+    )
+    answers, scores = tuitbert.predict("mine", frame), tuitbert.score("mine", frame)
+    assert list(answers.columns) == ["texto", "label", "predicted_label", "p_N", "p_NEU", "p_P", "in_domain"]
+    first, *labels = answers["predicted_label"]
+    assert pandas.isna(first) and labels == [each.label for each in tuitbert.load("mine").predict(frame["texto"][1:])]
+    figures = dict(zip(scores["metric"], scores["value"], strict=True))
+    assert isinstance(scores, library.DataFrame) and figures["rows"] <= 40 and figures["accuracy"] > 50
+    more = tuitbert.suggest("mine", frame, n=3)
+    assert list(more["suggested_round"]) == ["1"] * 3 and all(map(pandas.isna, more["label"]))
+
+
+def test_the_example_notebook_runs(encoder, user, hub):
+    hub.repositories[name := DEFAULT_ENCODER.removeprefix("hub:")] = Repository(private=False)
+    hub.repositories[name].commit({file.name: file.read_bytes() for file in encoder.iterdir() if file.is_file()})
+    labels = [row.label if row in LABELLED[:29] else None for row in ROWS[:90]]
+    sheet = {"text": [row.text for row in ROWS[:90]], "label": labels, "date": ["2024-01-15", "2024-02-15"] * 45}
+    pandas.DataFrame(sheet).to_excel("tweets.xlsx", index=False)
+    names = {}
+    for cell in json.loads((ROOT / "docs/opinion.ipynb").read_text())["cells"]:
+        exec("".join(cell["source"]) if cell["cell_type"] == "code" else "", names)
+    assert "29 labelled texts" in names["model"]._repr_html_() and len(names["more"]) == 10
+
+
+def test_blank_rows_are_not_learnt_as_having_no_label(encoder, user):
+    cells = {"N": "queja; fuerte", "P": "fuerte", "NEU": "-"}
+    labels = [cells[row.label] if row in LABELLED[:29] else "" for row in ROWS[:90]]
+    frame = pandas.DataFrame({"texto": [row.text for row in ROWS[:90]], "etiqueta": labels})
+    with pytest.raises(UserError, match="--task multi-label"):
+        tuitbert.train(frame.replace("-", "queja"), name="topics", encoder=encoder)
+    assert not user.store.unfinished("topics-data")
+    model = tuitbert.train(frame, name="topics", task="multi-label", encoder=encoder)
+    assert model.metrics["cross_validation"]["rows"] == 29
+    marked = tuitbert.shares(model, frame, labelled=frame, columns={"annotated": "etiqueta"})
+    assert list(marked.label) == ["fuerte", "queja"] and marked.equals(tuitbert.shares(model, frame))
+    assert len(tuitbert.suggest(model, frame, n=4)) == 4
+    plan = tuitbert.run(model.recipe, overrides={"topics-data.columns": {"text": "texto"}}, dry_run=True)
+    assert plan["topics-data"].reason.startswith("columns changed")
+
+
+def test_an_export_gives_the_cross_validated_score(user):
+    exported, score = tuitbert.export("mine", "small"), user.metrics("mine")["cross_validation"]["macro_f1"]
+    assert exported.metrics["check"]["rows"] == len(LABELLED) and f"cross-validation {score:.1f}" in exported.headline
+    assert f"cross-validated macro-F1 is {score:.1f}" in (exported.path / "README.md").read_text()
 
 
 def test_an_average_is_cross_validated_by_its_members_out_of_fold_predictions(project, monkeypatch):

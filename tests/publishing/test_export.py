@@ -10,11 +10,12 @@ import sys
 from ast import literal_eval
 
 import numpy as np
+import pandas
 import pytest
 
 import tuitbert
 from answers import TEXTS, probabilities
-from support import DEMO, Project, json_lines, run_recipe, run_stage, trained, wait_until
+from support import DEMO, Project, json_lines, label_script, run_recipe, run_stage, trained, wait_until
 from tuitbert import publish
 from tuitbert.core.errors import Failure, UserError
 from tuitbert.core.files import read_json
@@ -115,6 +116,12 @@ def test_every_task_is_scored_as_its_source_and_its_card_s_lines_give_our_answer
         assert printed == [vars(span) for span in ours.spans] != []
     else:
         assert printed == [pytest.approx(ours.value) if task == "regression" else ours.labels]
+    (sheet := tmp_path / "in.csv").write_text(f"id,texto\n1,{TWEET}\n")
+    label_script(folder, sheet, "-o", tmp_path / "theirs.csv")
+    tuitbert.predict(folder, sheet, output=tmp_path / "ours.csv")
+    pandas.testing.assert_frame_equal(
+        *(pandas.read_csv(tmp_path / each) for each in ("ours.csv", "theirs.csv")), atol=1e-5
+    )
     publish(str(folder), "lab/model", dry_run=True)
 
 

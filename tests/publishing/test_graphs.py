@@ -19,7 +19,8 @@ from tuitbert.inference.networks import label_maps
 from tuitbert.modeling.classifiers import ClassifierConfig
 from tuitbert.modeling.config import EncoderConfig
 from tuitbert.modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
-from tuitbert.publishing.export.vocabulary import tokens_to_keep, trim_tokenizer
+from tuitbert.publishing.export import vocabulary
+from tuitbert.publishing.export.vocabulary import commonest_tokens, tokens_to_keep, trim_tokenizer
 from tuitbert.tokenizer.encoding import TextEncoder
 from tuitbert.tokenizer.serialization import load_tokenizer
 
@@ -159,7 +160,7 @@ def test_an_option_that_has_no_graph_is_refused(built, tmp_path, key, option):
 
 
 @pytest.mark.parametrize("kind", [ByteLevelBPETokenizer, SentencePieceUnigramTokenizer])
-def test_a_trimmed_vocabulary_splits_its_corpus_as_before_and_still_spells_other_words(kind):
+def test_a_trimmed_vocabulary_splits_its_corpus_as_before_and_still_spells_other_words(kind, monkeypatch):
     trainer, options = kind(), {"unk_token": "<unk>"} if kind is SentencePieceUnigramTokenizer else {}
     trainer.train_from_iterator(TEXTS, vocab_size=500, special_tokens=["<unk>"], show_progress=False, **options)
     whole = Tokenizer.from_str(trainer.to_str())
@@ -172,3 +173,8 @@ def test_a_trimmed_vocabulary_splits_its_corpus_as_before_and_still_spells_other
     for text in corpus:
         assert [kept[each] for each in smaller.encode(text).ids] == whole.encode(text).ids
     assert 0 not in smaller.encode(corpus[0][::-1]).ids
+
+    monkeypatch.setattr(vocabulary, "LANGUAGES", {"es": (300, 1.0)})
+    common = commonest_tokens(TextEncoder(whole), 100, [])
+    assert len(common) < whole.get_vocab_size() - 20
+    assert [common[each] for each in trim_tokenizer(whole, common).encode(" de que").ids] == whole.encode(" de que").ids

@@ -198,7 +198,8 @@ def test_what_a_task_cannot_do_is_refused_before_any_work(user, tmp_path, change
 
 
 def test_commands_for_classes_say_so(user):
-    assert "is a regression model" in user("shares", "price", "test.csv", status=2).stderr
+    assert "is a tagging model" in user("shares", "names", "test.csv", status=2).stderr
+    assert "is a regression model" in user("score", "price", "test.csv", "--estimate", status=2).stderr
     assert "is a tagging model" in user("explain", "names", "hola", status=2).stderr
 
 
