@@ -102,7 +102,7 @@ def main() -> None:
     for corpus, other in zip(corpora, reversed(corpora), strict=True):
         outsider = LogisticRegression(class_weight="balanced").fit(other.vectors, other.classes)
         answers, truth = ONE_HOT[outsider.predict(corpus.vectors)], ONE_HOT[corpus.classes]
-        groupings = corpus.groupings | {f"file of {len(truth):,}": np.zeros(len(truth), np.int64)}
+        groupings = corpus.groupings | {f"all {len(truth):,} texts": np.zeros(len(truth), np.int64)}
         for generator in map(np.random.default_rng, range(options.draws)):
             rows = generator.choice(len(truth), options.labels, replace=False)
             for labeller, predictions in {"own": own_model(corpus, rows), "outside": answers}.items():
