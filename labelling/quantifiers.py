@@ -81,7 +81,8 @@ def estimate(survey: Survey, groups: NDArray | None = None) -> tuple[Estimates, 
     groups = np.zeros(len(survey.predictions), np.int64) if groups is None else groups
     sizes = np.bincount(groups)
     sampled = np.where(survey.rows == OUTSIDE, OUTSIDE, groups[survey.rows])
-    posteriors = [_posterior(survey, label, groups, sampled) for label in range(survey.targets.shape[1])]
+    regressors = _standardised(survey)
+    posteriors = [_posterior(survey, regressors, label, groups, sampled) for label in range(survey.targets.shape[1])]
     mean, variance = np.array([(each.mean, each.variance) for each in posteriors]).transpose(1, 2, 0)
     if survey.are_shares:
         mean = mean.clip(1e-9, 1 - 1e-9)
@@ -110,32 +111,46 @@ def estimate(survey: Survey, groups: NDArray | None = None) -> tuple[Estimates, 
     return estimates, Differences(other, *(np.clip(figures, -1, 1) if survey.are_shares else figures))
 
 
-def _posterior(survey: Survey, label: int, groups: NDArray, sampled: NDArray) -> _Posterior:
-    """Estimate one label among each group's unlabelled texts, averaging over how far the groups' own errors spread."""
-    y, sizes = survey.targets[:, label], np.bincount(groups)
-    size, count = len(y), len(sizes)
-    # A good labeller may happen to make no mistake on the sample, above all in a rare class, so two are assumed.
-    text_variance = max(float(y.var()), 2 / size if survey.are_shares else 1e-30)
-    least_variance = 2 / size * (1 if survey.are_shares else text_variance)
+def _standardised(survey: Survey) -> tuple[NDArray, NDArray]:
+    """Return the regressors of all the texts and of the sample: a constant, and the standardised predictions."""
     centre, scale = survey.predictions.mean(axis=0), survey.predictions.std(axis=0)
     sample_centre = survey.sample_predictions.mean(axis=0) if survey.may_be_offset else centre
-    everywhere, x = (
-        np.column_stack([np.ones(len(each)), each / np.where(scale > 1e-9 * np.abs(centre), scale, np.inf)])
-        for each in (survey.predictions - centre, survey.sample_predictions - sample_centre)
-    )
-    prior = np.full(x.shape[1], text_variance * (OTHER_PREDICTIONS if scale[label] else 1) / len(scale))
-    prior[[0, 1 + label]] = np.inf, text_variance
+    scale = np.where(scale > 1e-9 * np.abs(centre), scale, np.inf)  # A constant prediction becomes zero.
+    everywhere, sample = (survey.predictions - centre) / scale, (survey.sample_predictions - sample_centre) / scale
+    return np.insert(everywhere, 0, 1, axis=1), np.insert(sample, 0, 1, axis=1)
 
+
+def _ridge(x: NDArray, y: NDArray, label: int, are_shares: bool) -> tuple[NDArray, NDArray, float, float]:
+    """Regress one label on the predictions. Return the slopes, and the variances of their prior, the errors and `y`."""
+    size = len(y)
+    # A good labeller may happen to make no mistake on the sample, above all in a rare class, so two are assumed.
+    text_variance = max(float(y.var()), 2 / size if are_shares else 1e-30)
+    least_squares = 2 * (1 if are_shares else text_variance)
+    prior = np.full(x.shape[1], text_variance * (OTHER_PREDICTIONS if x[:, 1 + label].any() else 1) / (x.shape[1] - 1))
+    prior[[0, 1 + label]] = np.inf, text_variance
     inverse = np.linalg.inv(x.T @ x + np.diag(text_variance / prior))
     slopes, parameters = inverse @ x.T @ y, np.trace(inverse @ x.T @ x)
     # The divisor also widens the normal interval to about Student's.
-    variance = max(np.square(y - x @ slopes).sum(), least_variance * size) / max(1, size - parameters - 2)
-    variance = min(variance, text_variance * size / max(1, size - 3))
+    variance = max(np.square(y - x @ slopes).sum(), least_squares) / max(1, size - parameters - 2)
+    return slopes, prior, min(variance, text_variance * size / max(1, size - 3)), text_variance
 
-    # One more regressor is the gap between a group's mean prediction and the file's.
-    gaps = np.append(_reliable_gaps(everywhere @ slopes, groups), 0)  # OUTSIDE takes the last
-    file_gap = (everywhere.mean(axis=0) - x.mean(axis=0)) @ slopes
-    understatement = variance / max((everywhere @ slopes).var(), variance / MAX_UNDERSTATEMENT)
+
+def _posterior(
+    survey: Survey, regressors: tuple[NDArray, NDArray], label: int, groups: NDArray, sampled: NDArray
+) -> _Posterior:
+    """Estimate one label among each group's unlabelled texts, averaging over how far the groups' own errors spread."""
+    (everywhere, x), sizes, origin = regressors, np.bincount(groups), survey.targets[:, label].mean()
+    y, count = (
+        survey.targets[:, label] - origin,
+        len(sizes),
+    )  # The squares of large ratings would lose their differences.
+    slopes, prior, variance, text_variance = _ridge(x, y, label, survey.are_shares)
+
+    # One more regressor is the gap between a group's mean prediction and the file's. Labelled texts from elsewhere
+    # have their gap too, which OUTSIDE finds in the last place.
+    fitted, outside = everywhere @ slopes, x[sampled == OUTSIDE] @ slopes
+    gaps = np.append(_reliable_gaps(fitted, groups), outside.mean() - fitted.mean() if len(outside) else 0)
+    understatement = variance / max(fitted.var(), variance / MAX_UNDERSTATEMENT)
     shift, shift_deviation = understatement * np.array(LABEL_SHIFT)
     x, y = np.column_stack([x, gaps[sampled]]), y - shift * gaps[sampled]
     precision = np.diag(variance / np.append(prior, shift_deviation**2))
@@ -167,10 +182,11 @@ def _posterior(survey: Survey, label: int, groups: NDArray, sampled: NDArray) ->
     mean = weights @ means
     loadings = np.concatenate([loadings, (means - mean)[..., None]], axis=2) * np.sqrt(weights)[:, None, None]
     # With an offset, the predictions say nothing of the file's level, which only the labels then show.
-    level = survey.may_be_offset * max(0, text_variance - variance) * (1 / size + 1 / rest.sum())
-    # Labels from another file may differ from this one's by more than their predictions do, as a group's may.
-    level += (np.mean(sampled == OUTSIDE) * file_gap) ** 2 * (shift**2 + shift_deviation**2)
-    return _Posterior(mean, np.hstack([*loadings, np.full((count, 1), level**0.5)]), weights @ noises, text_variance)
+    level = survey.may_be_offset * max(0, text_variance - variance) * (1 / len(y) + 1 / rest.sum())
+    # Labels from elsewhere may also hide a shift in their own noise, which grows as the labeller understates it.
+    level += len(outside) / len(y) * understatement * variance / len(y)
+    loadings = np.hstack([*loadings, np.full((count, 1), level**0.5)])
+    return _Posterior(origin + mean, loadings, weights @ noises, text_variance)
 
 
 def _reliable_gaps(values: NDArray, groups: NDArray) -> NDArray:

@@ -61,11 +61,8 @@ def shares(
         groups = group_names(records, by, layout) if by else None
         if chosen:
             handle = resolve_model(chosen, store)
-            file, labeller, cache = (
-                _by_model(handle, records, label_paths, label_layout),
-                handle.label,
-                handle.store.root / CACHE,
-            )
+            file = _by_model(handle, records, label_paths, label_layout)
+            labeller, cache = handle.label, handle.store.root / CACHE
         else:
             file = _by_column(str(predicted), task or SINGLE_LABEL, records, paths, label_paths or paths, label_layout)
             labeller, cache = f"the column {predicted}", None

@@ -112,12 +112,10 @@ def train(
 
 @with_reader_options
 def shares(
-    names: Annotated[
-        list[str],
-        Argument(
-            metavar="[MODEL] FILE...", help="A model, unless --predicted is given, and the texts.", show_default=False
-        ),
-    ],
+    first: Annotated[str, Argument(metavar="MODEL", help="A model or, with --predicted, the first file of texts.")],
+    others: Annotated[
+        list[Path] | None, Argument(metavar="FILES", exists=True, help="Files, or folders of them.")
+    ] = None,
     by: Annotated[
         str | None,
         Option(metavar="COLUMN", help="Also estimate for each value of a column, or each day, week, month or file."),
@@ -142,8 +140,8 @@ def shares(
 ) -> None:
     """Estimate each label's share of the texts, corrected for a labeller's mistakes, and compare groups."""
     # Beside --predicted, a first name that is no file is passed on as a model, to be refused as one.
-    model = None if predicted and (len(names) == 1 or Path(names[0]).exists()) else names[0]
-    files = list(map(Path, names if model is None else names[1:]))
+    model = None if predicted and (not others or Path(first).exists()) else first
+    files = [*([] if model else [Path(first)]), *(others or [])]
     if not output:
         standard_output([*files, *filter(None, [labelled]), *(model_files(model) if model else [])])
     options = {"by": by, "labelled": labelled, "predicted": predicted, "task": task, "output": output, "store": store}

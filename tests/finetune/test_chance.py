@@ -193,12 +193,15 @@ def test_what_a_model_has_learnt_is_known_through_its_folder_a_copy_or_another_s
 
 
 def test_an_exports_shares_are_its_sources(coins):
+    # The test rows alone are worded unlike the labelled ones, and would be refused.
+    project, splits = coins[0], Splits(coins[0].path("coins"))
+    texts = [*splits["train"]["text"], *splits["dev"]["text"], *splits["test"]["text"][:4]]
+    write_lines(project.folder / "counted.jsonl", [{"text": text} for text in texts])
     source, export = (
-        coins[0]("shares", name, "d/test.jsonl", "--json").stdout for name in ("folded-frozen", "exported")
+        figures(json_lines(project("shares", name, "counted.jsonl", "--json").stdout), {"low", "high", "counted"})
+        for name in ("folded-frozen", "exported")
     )
-    assert figures(json_lines(export), {"low", "high"}) == pytest.approx(
-        figures(json_lines(source), {"low", "high"}), abs=0.1
-    )
+    assert len(source) == 6 and export == pytest.approx(source, abs=0.1)
 
 
 @pytest.mark.parametrize(

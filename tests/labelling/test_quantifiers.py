@@ -54,12 +54,12 @@ def test_folds_whose_level_is_not_the_final_models_leave_the_estimate_of_the_lab
 
 
 def test_another_files_labels_leave_room_for_a_shift_that_the_model_understates():
-    generator, other = np.random.default_rng(0), np.array([0.35, 0.57, 0.08])
-    sample, texts = (
-        survey_of(*simulated_logits(generator, 5000, 1.2, each), np.arange(600)) for each in (PRIOR, other)
-    )
-    _, [low], [high] = estimate(replace(sample, predictions=texts.predictions, rows=np.full(600, OUTSIDE)))[0]
-    assert (low < other).all() and (other < high).all()
+    generator, other, covered = np.random.default_rng(0), np.array([0.35, 0.57, 0.08]), []
+    for _ in range(100):
+        sample, texts = (survey_of(*simulated_logits(generator, 1500, 1.0, each)) for each in (PRIOR, other))
+        _, [low], [high] = estimate(replace(sample, predictions=texts.predictions, rows=np.full(150, OUTSIDE)))[0]
+        covered.append((low < other) & (other < high))
+    assert np.mean(covered, axis=0).min() > 0.9
 
 
 def test_groups_that_are_alike_borrow_strength_and_are_not_said_to_differ():
