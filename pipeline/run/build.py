@@ -68,11 +68,9 @@ class Build:
             if before.get(key, value) != value
         ]
         for key, value in self._settings().items():  # a mapping, such as `columns`, may also gain and lose keys
-            if (
-                isinstance(getattr(self.stage.settings, key), dict)
-                and earlier["settings"].get(key, value).keys() != value.keys()
-            ):
-                changes.append(f"{key} changed from {earlier['settings'][key]} to {value}")
+            was, is_mapping = earlier["settings"].get(key), isinstance(getattr(self.stage.settings, key), dict)
+            if is_mapping and isinstance(was, dict) and was.keys() != value.keys():
+                changes.append(f"{key} changed from {was} to {value}")
         if not self.waiting:
             old, new = _content_hashes(earlier["inputs"]), _content_hashes(self.inputs)
             for key in sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
