@@ -3,8 +3,9 @@
 import math
 import sys
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from .files import write_json
 from .markup import escape_controls
@@ -13,6 +14,9 @@ from .stage import Context
 PROGRESS_FILE = "progress.json"
 REPORT_SECONDS = 30
 SAVE_SECONDS = 5
+FIRST_REPORT_SECONDS = 2
+
+T = TypeVar("T")
 
 
 def say(message: str) -> None:
@@ -32,6 +36,20 @@ def format_duration(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes:02}m"
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def batches_with_progress(texts: Sequence[T], action: str, size: int = 256) -> Iterator[Sequence[T]]:
+    """Yield the texts in batches. If that takes long, say now and then how far `action` has come."""
+    began = timed_from = time.monotonic()
+    next_report = FIRST_REPORT_SECONDS
+    for done in range(0, len(texts), size):
+        now = time.monotonic()
+        timed_from = now if done == size else timed_from  # the first batch pays for loading the model
+        if done and now - began >= next_report:
+            next_report = now - began + min((now - timed_from) / 2, REPORT_SECONDS)
+            left = done > size and format_duration((now - timed_from) * (len(texts) - done) / (done - size))
+            say(f"{action}: {done:,} of {len(texts):,} texts" + (f", {left} left" if left else ""))
+        yield texts[done : done + size]
 
 
 class StepProgress:

@@ -48,14 +48,14 @@ KINDS = {
     "classify": Kind(
         ClassifySettings,
         "finetune.classify.stage",
-        revision=2,
+        revision=3,
         resumes_from=1,
         validate=validate_classify,
         scans_corpora=True,
     ),
     "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=2, resumes_from=1),
     "explain": Kind(ExplainSettings, "explain.stage", revision=1),
-    "export": Kind(ExportSettings, "publishing.export.stage", revision=2),
+    "export": Kind(ExportSettings, "publishing.export.stage", revision=3),
 }
 
 # `doctor` runs this in place of a stage. Recipes cannot name it.

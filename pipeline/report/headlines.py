@@ -24,6 +24,8 @@ def _describe(record: dict[str, Any]) -> str:
     match record["kind"]:
         case "dataset":
             sizes = ", ".join(f"{split} {counts['all']['rows']:,}" for split, counts in metrics.items())
+            if "dev" in metrics and not record["settings"]["dev"]:
+                sizes += f" ({sum(metrics[split]['all']['rows'] for split in ('train', 'dev')):,} to cross-validate)"
             if agreement := metrics["train"]["all"].get("agreement"):
                 return f"{sizes}; the annotators' agreement (alpha) is {agreement['alpha']:.1f}"
             return sizes
@@ -56,6 +58,11 @@ def _describe(record: dict[str, Any]) -> str:
                 for name in ("export", "source")
                 if name in check
             )
+            if folds := check.get("cross_validation"):
+                score, low, high = (
+                    format_score(each, folds["metric"]) for each in (folds["score"], *folds["interval"])
+                )
+                scores += f"; its source's cross-validation {score} (95%: {low} to {high})"
             return f"{size} in {record['settings']['precision']}{scores}; agreement {check['agreement']:.1f}"
         case _:
             return ""
