@@ -81,6 +81,7 @@ stages:
     encoder: encoder
     frozen_layers: 0 # the table is most of the weights, and updating it would take a third of the time
     epochs: 2
+    dropout: 0
     seeds: 3
-  irosva-network: { <<: *tuning, data: irosva-data }
-  entities-network: { <<: *tuning, data: entities-data, epochs: null }
+  irosva-network: { <<: *tuning, data: irosva-data, lr: 0.0006 }
+  entities-network: { kind: classify, data: entities-data, encoder: encoder, frozen_layers: 0, seeds: 3 }
