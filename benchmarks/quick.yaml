@@ -37,10 +37,14 @@ stages:
   encoder:
     kind: pretrain
     data: tokens
-    model: { architecture: modernbert, layers: 3, hidden: 192, heads: 3 }
+    model: { architecture: modernbert, layers: 2, hidden: 192 }
     masking: { strategy: span, rate: 0.25 }
     pair_objective: none
-    optimizer: { name: muon, lr: 0.005 }
-    schedule: { name: warmup-stable-decay, warmup: 0.04, decay: 0.4 }
+    emoji_weight: 0 # only the masked loss is measured here
+    sampled_softmax: 1024
+    embedding_lr_factor: 0.4
+    optimizer: { name: muon, lr: 0.006 }
+    schedule: { name: warmup-stable-decay, warmup: 0.04, decay: 0.6 }
     batch_size: 128
-    steps: 900
+    steps: 650
+    resources: { precision: fp32 }

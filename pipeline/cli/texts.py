@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ...tasks import TaskName
 from ..api import predicting, scoring
 from ..api.arguments import Language, ReaderOptions
+from ..api.labelling import TaskName
 from .common import (
     FilesArgument,
     ForceOption,

@@ -25,6 +25,12 @@ EMOTICONS = (
     *(":v :V", ":'( T_T", ":')", ":|", "xD XD xd Xd", "<3", "</3", "^^ ^_^ ^.^", "-.- -_- ¬¬", "._.", "*-* *_* *.*"),
     *("u.u u_u", "n.n n_n"),
 )
+# Some emoji are also written with a variation selector.
+EMOJI = [
+    [each, f"{each}\ufe0f"] if data.get("variant") else [each]
+    for each, data in EMOJI_DATA.items()
+    if len(each) == 1 and data["status"] != STATUS["component"]
+]
 # These include the skin tones, joiners and flag letters. A byte-level tokenizer's fragments decode to U+FFFD.
 EMOJI_CHARACTERS = {each for each in "".join(EMOJI_DATA) if not each.isascii()} | {"♡", "\ufffd"}
 
@@ -42,9 +48,8 @@ class EmojiMatcher:
         emoticons = [[each + each[-1] * more for each in row.split() for more in range(3)] for row in EMOTICONS]
         # Normalisation turns a few emoji into plain text, such as ™ into "tm".
         emoji = {
-            each: {ids for ids in _encodings(tokenizer, [each]) if self._is_emoji[list(ids)].any()}
-            for each, data in EMOJI_DATA.items()
-            if len(each) == 1 and data["status"] != STATUS["component"]
+            spellings[0]: {ids for ids in _encodings(tokenizer, spellings) if self._is_emoji[list(ids)].any()}
+            for spellings in EMOJI
         }
         for index in np.flatnonzero(self._is_emoji).tolist():  # a piece with a skin tone has the class of its emoji
             emoji.get(texts[index].strip()[:1], set()).add((index,))

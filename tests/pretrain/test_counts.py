@@ -28,8 +28,7 @@ def test_a_forward_and_backward_pass_never_reads_a_value_on_the_host(monkeypatch
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda _: False)
     with torch.device("meta"):
-        model = PretrainingModel(settings.encoder_config(100, 32)).bfloat16()
-    module = cpu_module(model, settings, device="meta")
+        module = cpu_module(PretrainingModel(settings.encoder_config(100, 32)), settings, device="meta").bfloat16()
     batch = module.to_device(random_batch(settings, 100, 8, 20))
     module(batch, batch.counts)["loss"].backward()
     assert len(flash_calls) == 4 and all(parameter.grad is not None for parameter in model.parameters())
