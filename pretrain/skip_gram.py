@@ -77,7 +77,7 @@ def count_contexts(examples: Examples, vocab_size: int, seed: int) -> list[spars
     bags.data = kept[bags.indices]  # a piece counts once in a tweet
     # A long tweet has many more pairs, so each counts for less.
     bags = sparse.diags_array(np.maximum(bags.sum(axis=1), 4) ** -0.5) @ bags
-    in_tweet = bags.T.tocsr() @ bags[:, commonest[:TWEET_CONTEXTS]]
+    in_tweet = sparse.csr_array(bags.T) @ bags[:, commonest[:TWEET_CONTEXTS]]
     columns = np.flatnonzero(frequencies[commonest[:TWEET_CONTEXTS]])
     in_tweet[commonest[columns], columns] = 0  # a piece is no context of its own
 
@@ -98,7 +98,7 @@ def train_vectors(counts: list[sparse.csr_array], width: int, seed: int) -> Tens
     bias = ((torch.cat(by_context) + 1e-3) / ((totals.sum(dim=0)[:, None] * noise).sum(dim=0) + 1e-3)).log()
     pieces = 0.01 * torch.randn(len(totals), width, generator=generator)
     contexts = 0.05 * torch.randn(len(bias), width, generator=generator)
-    positives, squares = sparse.hstack(counts, format="csr"), torch.zeros(len(pieces), 1)
+    positives, squares = sparse.csr_array(sparse.hstack(counts)), torch.zeros(len(pieces), 1)
 
     seen = totals.sum(dim=1).nonzero().flatten()
     per_epoch = max(MIN_BATCHES, -(-len(seen) // MAX_BATCH_PIECES))

@@ -31,7 +31,7 @@ def test_a_forward_and_backward_pass_never_reads_a_value_on_the_host(monkeypatch
         module = cpu_module(PretrainingModel(settings.encoder_config(100, 32)), settings, device="meta").bfloat16()
     batch = module.to_device(random_batch(settings, 100, 8, 20))
     module(batch, batch.counts)["loss"].backward()
-    assert len(flash_calls) == 4 and all(parameter.grad is not None for parameter in model.parameters())
+    assert len(flash_calls) == 4 and all(parameter.grad is not None for parameter in module.parameters())
     with pytest.raises(RuntimeError, match="meta"):
         batch.counts[0].item()
 
