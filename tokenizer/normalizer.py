@@ -25,9 +25,9 @@ _HANDLE = r"[A-Za-z0-9_][\p{L}0-9_]*+"
 TWITTER_MENTION = rf"(?<![\p{{L}}\p{{N}}])@{_HANDLE}"
 # A handle ends in a domain on Mastodon, and is one on Bluesky. A full stop may also lack its space, as in
 # `@ana.Gracias`, so a domain of only two parts must have a usual ending.
-_LABEL = r"[A-Za-z0-9][A-Za-z0-9-]{0,62}+"
+_LABEL = r"(?>[A-Za-z0-9][A-Za-z0-9-]{0,62})"  # Oniguruma reads {0,62}+ as a nested repetition, not as possessive
 _ENDING = r"es|(?i:social|com|net|org|app|dev|io|xyz|info|blog|tv|cat|eus|gal|mx|ar|co|cl|pe|uy|ec|bo|py|cr|cu|eu|uk)"
-_DOMAIN = rf"{_LABEL}\.(?:(?:{_LABEL}\.){{1,3}}(?:[a-z]{{2,24}}+|{_ENDING})|{_ENDING})(?![\p{{L}}\p{{N}}])"
+_DOMAIN = rf"{_LABEL}\.(?:(?:{_LABEL}\.){{1,3}}(?:[a-z]{{2,24}}|{_ENDING})|{_ENDING})(?![\p{{L}}\p{{N}}])"
 _ACCOUNT = rf"{_HANDLE}(?:[.-]\w++){{0,4}}@{_LABEL}(?:\.{_LABEL}){{1,4}}"
 _MENTION = rf"(?<![\p{{L}}\p{{N}}])@(?:{_ACCOUNT}|{_DOMAIN}|{_HANDLE})"
 # A replacement cannot hold a back-reference, so a character is deleted if it is followed by three more copies.

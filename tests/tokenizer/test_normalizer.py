@@ -73,6 +73,11 @@ def test_a_handle_with_a_domain_is_one_mention(handle):
     assert words(f"hola {handle}. Ven") == ["hola", "@usuario", ".", "ven"]
 
 
+@pytest.mark.parametrize("handle", ["@{0}", "@{0}@{0}", "@eva.bsky.{0}9", "@{0}.{0}.{0}X"])
+def test_a_long_handle_takes_no_backtracking(handle):
+    assert words(handle.format("abcdefghij" * 5))[0] == "@usuario"
+
+
 @pytest.mark.parametrize("rest", [".Es verdad", ".como no", "...ya", "-sí", ".Ya.Voy"])
 def test_what_follows_a_plain_handle_stays(rest):
     assert words(f"@eva{rest}") == ["@usuario", *words(rest)]
