@@ -9,6 +9,7 @@ from ..corpus.settings import CorpusSettings, DatasetSettings
 from ..explain.settings import ExplainSettings
 from ..finetune.classify.settings import ClassifySettings
 from ..finetune.summarize.settings import SummarizeSettings
+from ..pretrain.scaling.settings import LadderSettings
 from ..pretrain.settings import EncodeSettings, PretrainSettings
 from ..publishing.export.settings import ExportSettings
 from ..tokenizer.settings import TokenizerSettings
@@ -37,6 +38,7 @@ KINDS = {
     "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=4, resumes_from=3),
     "encode": Kind(EncodeSettings, "pretrain.data.encode", revision=1),
     "vectors": Kind(VectorsSettings, "vectors.stage", revision=4, resumes_from=3),
+    "ladder": Kind(LadderSettings, "pretrain.scaling.ladder", revision=1),
     "pretrain": Kind(
         PretrainSettings,
         "pretrain.stage",

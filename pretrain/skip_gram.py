@@ -54,8 +54,9 @@ def start_from_skip_gram(
         torch.set_num_threads(threads)
         return vectors.numpy()
 
-    cache.fill(cache.missing(["vectors"]), compute, "the skip-gram vectors")
-    table.copy_(torch.from_numpy(cache.load("vectors")) * TABLE_SCALE * table.shape[1] ** 0.5)
+    name = f"vectors-{table.shape[1]}"  # the pilots of a ladder share the cache
+    cache.fill(cache.missing([name]), compute, "the skip-gram vectors")
+    table.copy_(torch.from_numpy(cache.load(name)) * TABLE_SCALE * table.shape[1] ** 0.5)
     # What meets the table follows its scale, or it would drown the positions and give confident logits at random.
     for name, parameter in embeddings.named_parameters():
         if name in ("positions.weight", "segments.weight"):

@@ -3,6 +3,7 @@
 import gc
 import math
 from pathlib import Path
+from typing import TypeVar
 
 from ..core.distributed import Hardware, broadcast, init_distributed
 from ..core.errors import Failure, UserError
@@ -15,6 +16,8 @@ from .data.loader import DataLoader
 from .settings import PretrainSettings
 from .train import Diverged, Trainer
 
+SettingsT = TypeVar("SettingsT", bound=PretrainSettings)
+
 
 def run(settings: PretrainSettings, context: Context) -> Metrics:
     with init_distributed(context, settings.resources) as hardware:
@@ -23,7 +26,7 @@ def run(settings: PretrainSettings, context: Context) -> Metrics:
 
 def train(settings: PretrainSettings, context: Context, hardware: Hardware) -> Metrics:
     """Run the stage in a process group that already exists."""
-    settings, sweep = _prepare(settings, context, hardware), {}
+    settings, sweep = prepare(settings, context, hardware), {}
     if settings.sweep.lr:
         losses = {lr: _run_pilot(lr, settings, context, hardware) for lr in settings.sweep.lr}
         if not (finite := {lr: loss for lr, loss in losses.items() if loss is not None}):
@@ -42,11 +45,11 @@ def train(settings: PretrainSettings, context: Context, hardware: Hardware) -> M
 def run_part(settings: PretrainSettings, context: Context, part: int, parts: int) -> Metrics:
     """Run one pilot of the sweep, as a task of a job array."""
     with init_distributed(context, settings.resources) as hardware:
-        settings = _prepare(settings, context, hardware, offset=part / parts)
+        settings = prepare(settings, context, hardware, offset=part / parts)
         return {"heldout_masked_loss": _run_pilot(settings.sweep.lr[part], settings, context, hardware)}
 
 
-def _prepare(settings: PretrainSettings, context: Context, hardware: Hardware, offset: float = 0.0) -> PretrainSettings:
+def prepare(settings: SettingsT, context: Context, hardware: Hardware, offset: float = 0.0) -> SettingsT:
     """Let the loss terms fill their caches, and return the settings with their length in steps."""
     if settings.epochs:
         settings = settings.in_steps(

@@ -1,0 +1,60 @@
+"""The settings of the ladder stage. This module does not import torch."""
+
+import math
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from ...core.settings import Count, Settings
+from ..settings import ModelSettings, PretrainSettings
+
+
+class Size(Settings):
+    layers: Count
+    hidden: Count
+
+
+class LadderSettings(PretrainSettings):
+    """Pretrains a pilot of each size for each length, and keeps their results but no weights. It takes the keys of
+    `pretrain`, which give the longest pilot's length, except `init`, `resume_from`, `teacher` and `sweep`."""
+
+    sizes: Annotated[list[Size], Field(min_length=1)]
+    """The `layers` and `hidden` of each model. The other keys of `model` apply to all."""
+    lengths: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)] = [0.125, 0.25, 0.5, 1.0]
+    """The pilots' lengths, as shares of the stage's. The whole schedule is compressed into each."""
+
+    @model_validator(mode="after")
+    def _check_pilots(self) -> Self:
+        for key in ("init", "resume_from", "teacher"):
+            if getattr(self, key):
+                raise ValueError(f"the pilots of a ladder learn from the tweets alone; remove {key}")
+        if self.sweep.lr:
+            raise ValueError("a ladder takes one optimizer.lr; sweep it in a pretrain stage")
+        if self.steps == 0:
+            raise ValueError("steps is the length of the longest pilot, and cannot be 0")
+        if len(set(self.sizes)) < len(self.sizes) or len(set(self.lengths)) < len(self.lengths):
+            raise ValueError("a size or a length is given twice")
+        for size in self.sizes:
+            self._model_of(size)
+        return self
+
+    @property
+    def parts(self) -> int:
+        return len(self.sizes) * len(self.lengths)
+
+    def pilots(self) -> list[PretrainSettings]:
+        """Return the settings of each pilot. The stage's length must be in steps."""
+        shared = {key: getattr(self, key) for key in PretrainSettings.model_fields}
+        pilots = []
+        for size in self.sizes:
+            for share in self.lengths:
+                steps, schedule = math.ceil(share * self.last_step), self.schedule
+                if schedule.warmup >= 1:
+                    schedule = schedule.model_copy(update={"warmup": max(1, share * schedule.warmup)})
+                resources = self.resources.model_copy(update={"milestone_every": steps + 1})
+                own = {"model": self._model_of(size), "steps": steps, "schedule": schedule, "resources": resources}
+                pilots.append(PretrainSettings.model_construct(None, **shared | own))
+        return pilots
+
+    def _model_of(self, size: Size) -> ModelSettings:
+        return ModelSettings.model_validate(self.model.model_dump() | size.model_dump())
