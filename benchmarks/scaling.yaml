@@ -26,4 +26,4 @@ stages:
       - { layers: 1, hidden: 64 }
       - { layers: 2, hidden: 96 }
       - { layers: 2, hidden: 128 }
-    steps: 800
+    steps: 560
