@@ -19,12 +19,14 @@ _PRETRAINING_WITHOUT_ADDITIONS = {
     "embedding_lr_factor": 1.0,
     "emoji_weight": 0.0,
     "sampled_softmax": 0,
+    "head_warmup": 0,
 }
 # The defaults that have changed, under the last release that had each, oldest first. A key that is new, and whose
 # default is not what that release did, is listed with the value that is.
 FORMER_DEFAULTS: dict[str, dict[str, Values]] = {
     "0.1.0": {
         "corpus": {"exclude": []},
+        "encode": {"normalise": False},
         "classify": {"epochs": 3, "batch_size": 32},
         "summarize": {"epochs": 6, "batch_size": 32},
         # With `init` the rate was the same as without, and `resume_from` inherited none of these.
@@ -64,6 +66,7 @@ _SHARED_CLASSIFY_DEFAULTS = {
 }
 _ADDED_SETTINGS = {
     "dataset": {"task": "single-label"},
+    "encode": {"normalise": False},
     "classify": {"folds": None, "group_by": None},
     "pretrain": _PRETRAINING_WITHOUT_ADDITIONS,
 }
@@ -152,9 +155,9 @@ def run_record(stored: Values) -> Values:
 
 
 def hashed_contents(record: Values) -> list[dict[str, list[str]]]:
-    """Return each form in which a run's fingerprint may have hashed its inputs.
+    """Return each form in which an earlier release may have hashed a run's inputs for its fingerprint.
 
-    The hash once included the text conventions that were inferred from a folder's name.
+    The hash once included the probes, and the text conventions that were inferred from a folder's name.
     """
 
     def with_conventions(source: Values) -> str:

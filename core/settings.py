@@ -38,6 +38,7 @@ class Input:
     external: bool = False  # whether a transformers folder or a hub model is accepted too
     # If the field is unset, it takes the nearest artifact of these kinds in the lineage of this other input.
     inherited_from: str | None = None
+    only_watches: bool = False  # whether the result is the same without it, so that it stays out of the fingerprint
 
 
 def with_defaults(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

@@ -89,9 +89,9 @@ class Deduplicator:
         self.blocks = [glob.escape(str(block)) for block in blocks]
         database.read_parquet(self.blocks).create_view("read")
 
-    def decide(self, excluded: pa.Table) -> dict[str, int]:
+    def decide(self, excluded: pa.RecordBatchReader) -> dict[str, int]:
         """Decide which tweets stay, and count those that go for each reason."""
-        self.database.register("excluded_keys", excluded)
+        self.database.from_arrow(excluded).create("excluded_keys")
         total, remaining = self._count("read WHERE NOT only_parent"), {}
         remaining["empty"] = self._count("read WHERE NOT only_parent AND key IS NOT NULL")
         self.database.execute(EXCLUDE)

@@ -2,13 +2,14 @@
 
 import re
 import shutil
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
-from ..core.arrow import even_batches, load_dataset_dict, save_batches
+from ..core.arrow import ArrowShards, even_batches, load_dataset_dict, save_batches
 from ..core.errors import Failure, UserError
 from ..core.files import empty_folder
 from ..core.parallel import for_each, usable_cores
@@ -27,6 +28,7 @@ FILTER_METRICS = ("read", "retweets", "other_languages", "other_dates", "undated
 # Without resources.memory, DuckDB gets enough for each of its threads or for the tweets, whichever is more.
 BYTES_PER_THREAD, BYTES_PER_TWEET = 96 << 20, 48
 BYTES_PER_READER = 384 << 20
+KEYS_SCHEMA = pa.schema({"key": pa.uint64(), "id_key": pa.uint64()})
 # A long number, a hash or an address names one post anywhere. A shorter id may be a row number, as `7` or `dev_7` is.
 _GLOBAL_ID = re.compile(r"[1-9]\d{8}|[0-9a-f]{16}|[0-9a-f]{8}-[0-9a-f]{4}-|://")
 
@@ -112,9 +114,21 @@ def _database(scratch: Path, settings: CorpusSettings, tweets: int) -> duckdb.Du
     return database
 
 
-def _excluded_keys(datasets: list[str]) -> pa.Table:
-    """Return the hashes of the texts and ids in the datasets' dev and test splits."""
-    splits = (split for folder in datasets for name, split in load_dataset_dict(folder).items() if name != "train")
-    rows = [row for split in splits for row in split.select(["id", "text"]).to_pylist()]
-    ids = [row["id"] if _GLOBAL_ID.search(row["id"] or "") else None for row in rows]
-    return pa.table({"key": TextHasher([row["text"] for row in rows]).keys(), "id_key": hash_strings(ids)})
+def _excluded_keys(folders: list[str]) -> pa.RecordBatchReader:
+    """Return the hashes of the excluded texts and ids. They are streamed, because an older corpus may be huge."""
+
+    def keys(rows: pa.RecordBatch) -> pa.RecordBatch:
+        ids = [each if _GLOBAL_ID.search(each or "") else None for each in rows["id"].to_pylist()]
+        return pa.record_batch([TextHasher(rows["text"].to_pylist()).keys(), hash_strings(ids)], schema=KEYS_SCHEMA)
+
+    batches = (rows for folder in folders for rows in _excluded_rows(Path(folder)) if len(rows))
+    return pa.RecordBatchReader.from_batches(KEYS_SCHEMA, map(keys, batches))
+
+
+def _excluded_rows(folder: Path) -> Iterator[pa.RecordBatch]:
+    """Yield a dataset's dev and test splits, or the whole of a corpus."""
+    if not (folder / "train").is_dir():
+        yield from ArrowShards(folder).batches()
+        return
+    for name, split in load_dataset_dict(folder).items():
+        yield from split.to_batches() if name != "train" else ()

@@ -9,7 +9,7 @@ from ..corpus.settings import CorpusSettings, DatasetSettings
 from ..explain.settings import ExplainSettings
 from ..finetune.classify.settings import ClassifySettings
 from ..finetune.summarize.settings import SummarizeSettings
-from ..pretrain.settings import EncodeSettings, PretrainSettings
+from ..pretrain.settings import EncodeSettings, LateProbeSettings, PretrainSettings
 from ..publishing.export.settings import ExportSettings
 from ..tokenizer.settings import TokenizerSettings
 from ..vectors.settings import VectorsSettings
@@ -58,5 +58,8 @@ KINDS = {
     "export": Kind(ExportSettings, "publishing.export.stage", revision=3),
 }
 
-# `doctor` runs this in place of a stage. Recipes cannot name it.
-CHECKUP = Kind(PretrainSettings, "pretrain.checkup", revision=1)
+# Workers run these in place of a stage. Recipes cannot name them.
+JOBS = {
+    "checkup": Kind(PretrainSettings, "pretrain.checkup", revision=1),
+    "probes": Kind(LateProbeSettings, "pretrain.probes", revision=1),
+}

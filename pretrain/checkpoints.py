@@ -48,6 +48,9 @@ class TrainerState:
     updates: int = 0  # steps that changed the weights
     failed_in_a_row: int = 0
     recent_losses: list[float] = field(default_factory=list)
+    head_warmup: int = 0  # the last step that trains only `untrained`
+    # The parameters that `init` could not supply, each with its new rows, or None if all are new.
+    untrained: dict[str, list[int] | None] = field(default_factory=dict)
 
 
 def restore(folder: Path, engine: Engine) -> TrainerState:

@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -21,11 +20,12 @@ from ..core.stage import Context
 from ..modeling.config import EncoderConfig
 from ..modeling.heads import PretrainingModel
 from ..modeling.ops import spare_rows
-from ..modeling.packing import Integers, PackedBatch, mean_pool, starts_of, to_device
+from ..modeling.packing import Integers, PackedBatch, starts_of, to_device
 from ..modeling.stock import TRAINING_ONLY, stock_parameters
 from .data.emoji import CLASSES
 from .data.loader import IGNORE_INDEX, TokenBatch
 from .data.masking import Vocabulary, choose_targets, corrupt
+from .data.mixture import piece_frequencies
 from .planning import softmax_columns
 from .sampled_softmax import NegativeSampler, sampled_logits
 from .settings import PretrainSettings
@@ -97,7 +97,7 @@ class Objective(LossTerm):
         super().__init__(settings, config, context)
         self.sampler = None
         if (columns := softmax_columns(settings, config)) < config.vocab_size:
-            self.sampler = NegativeSampler(np.load(Path(settings.data) / "frequencies.npy"), columns, settings.seed)
+            self.sampler = NegativeSampler(piece_frequencies(settings), columns, settings.seed)
 
     def output_rows(self, batch: TokenBatch) -> Integers:
         return batch.prediction_rows
@@ -225,12 +225,12 @@ class ModelWithLoss(nn.Module):
     def forward(self, batch: MicroBatch | PackedBatch, counts: Tensor | None = None) -> dict[str, Tensor]:
         """Return this micro-batch's share of each metric of a step whose `counts` are given.
 
-        For a bare `PackedBatch` it returns sentence embeddings. Every use of the weights has to go through this
+        For a bare `PackedBatch` it returns every token's state. Every use of the weights has to go through this
         method, because ZeRO gathers them around it.
         """
         with self.hardware.autocast(), ExitStack() as observers:
             if isinstance(batch, PackedBatch):
-                return {"embeddings": mean_pool(self.model.encoder(batch.with_all_outputs()), batch).float()}
+                return {"states": self.model.encoder(batch.with_all_outputs())}
             assert counts is not None
             for term in self.terms:
                 observers.enter_context(term.observe(self.model))

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
@@ -26,6 +27,7 @@ from ..core.settings import (
 from ..modeling.config import Architecture, EncoderConfig
 from ..modeling.families import FAMILIES
 
+MIN_EVAL_INTERVAL = 20  # steps
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {"layers": 2, "hidden": 128},
     "mini": {"layers": 4, "hidden": 256},
@@ -60,10 +62,24 @@ class EncodeSettings(ShardedSettings):
 
     corpus: Annotated[str, Input(("corpus",))]
     """The corpus of tweets to encode."""
-    tokenizer: Annotated[str, Input(("tokenizer", "pretrain"), external=True)]
-    """A tokenizer stage, or a model whose tokenizer to use."""
+    tokenizer: Annotated[str, Input(("tokenizer", "encode", "pretrain"), external=True)]
+    """A tokenizer stage, or an encode stage or a model whose tokenizer to use."""
+    normalise: bool = True
+    """Put tweet cleaning inside a tokenizer that has none: its model's own conventions if they are known, or ours."""
+    trim: bool = False
+    """Keep only the pieces that the corpus uses, and at most 32,768. Any text can still be encoded."""
+    new_pieces: Annotated[int, Field(ge=0)] | None = None
+    """Add pieces for this many of the commonest emoji and words that have none. Default: 512 with `trim`, else 0."""
     heldout: Annotated[int, Field(ge=0)] = 2048
     """The number of tweets held out for evaluation, in whole threads. It is at most a twentieth of the corpus."""
+
+    @property
+    def most_new_pieces(self) -> int:
+        return 512 * self.trim if self.new_pieces is None else self.new_pieces
+
+    @property
+    def changes_vocabulary(self) -> bool:
+        return self.trim or self.most_new_pieces > 0
 
 
 class MemorySettings(Settings):
@@ -278,7 +294,10 @@ class PretrainResources(TrainingResources):
     log_every: Count = 50
     """The number of steps between lines of log.jsonl."""
     eval_every: Count | None = None
-    """The number of steps between evaluations on the held-out tweets. Default: at each milestone."""
+    """The number of steps between evaluations on the held-out tweets. Default: at each milestone, and with `init`
+    also at every tenth of the run."""
+    allow_worse: bool = False
+    """With `init`, finish the stage even if it ends clearly worse than it started."""
 
     @model_validator(mode="after")
     def _suits_the_stage(self) -> Self:
@@ -292,8 +311,11 @@ class PretrainResources(TrainingResources):
 class PretrainSettings(StageSettings):
     """Pretrains a BERT, ALBERT or ModernBERT encoder under DeepSpeed ZeRO."""
 
-    data: Annotated[str, Input(("encode",))]
-    """The encoded tweets."""
+    data: Annotated[str | Annotated[list[str], Field(min_length=1)], Input(("encode",))]
+    """The encoded tweets, or several with their shares of the examples, as in `{old: 0.3, new: 0.7}`. The first
+    gives the held-out loss."""
+    data_shares: list[Annotated[float, Field(gt=0)]] = []
+    """The shares, if `data` is a list. Default: in proportion to their sizes."""
     epochs: Annotated[float, Field(gt=0)] | None = None
     """The length of the run in passes over the data, instead of `steps`."""
     steps: Annotated[int | None, Field(ge=0, validate_default=True)] = None
@@ -303,6 +325,9 @@ class PretrainSettings(StageSettings):
     """With `init` or `resume_from` the sizes come from that model."""
     init: Annotated[str | None, Input(("pretrain",), external=True)] = None
     """A BERT, ALBERT, ModernBERT, RoBERTa or XLM-R to start from. The vocabulary and the length may differ."""
+    head_warmup: Annotated[int, Field(ge=0)] | None = None
+    """The number of first steps that train only what `init` could not supply, such as a missing head or new pieces.
+    Default: a fifth of the run and at most 200, if anything is missing."""
     embeddings: Literal["skip-gram", "random"] = "skip-gram"
     """How the table of pieces starts without `init`. Skip-gram vectors are trained once, on up to two million
     examples."""
@@ -337,8 +362,9 @@ class PretrainSettings(StageSettings):
     """The most examples that the teacher reads, spread evenly over the data. Default: all that the run sees."""
     disagreement: Annotated[float, Field(ge=0)] = 0.0
     """The weight of a loss on the mean cosine between the outputs of a layer's heads."""
-    probes: Annotated[Names, Input(("dataset",))] = []
-    """Datasets to score with a linear classifier on the frozen encoder, at every milestone and at the end."""
+    probes: Annotated[Names, Input(("dataset",), only_watches=True)] = []
+    """Datasets of any task to score with a linear model on the frozen encoder, at every milestone and at the end.
+    One that is added later is scored on the kept checkpoints."""
     optimizer: SerializeAsAny[OptimizerSettings] = AdamSettings()
     """The update rule."""
     sweep: SweepSettings = SweepSettings()
@@ -387,8 +413,29 @@ class PretrainSettings(StageSettings):
             return {"embedding_lr_factor": 1.0} | values
         return values
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_head_warmup_unless_init(cls, values: Any) -> Any:
+        return {"head_warmup": 0} | values if isinstance(values, dict) and not values.get("init") else values
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_shares_beside_the_data(cls, values: Any) -> Any:
+        """Split a mapping, so that its names are inputs like any other, and its shares a setting."""
+        if not isinstance(values, dict) or not isinstance(data := values.get("data"), dict):
+            return values
+        return values | {"data": list(data), "data_shares": list(data.values())}
+
+    @model_validator(mode="after")
+    def _a_share_for_each_corpus(self) -> Self:
+        if len(self.data_shares) not in (0, len(self.corpora)):
+            raise ValueError(f"data_shares needs one number for each of the {len(self.corpora)} names in data")
+        return self
+
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
+        if self.head_warmup and not self.init:
+            raise ValueError("head_warmup only applies with init")
         if self.init and self.resume_from:
             raise ValueError("resume_from brings its own weights; remove init")
         if self.skip_batches and not self.resume_from:
@@ -424,6 +471,10 @@ class PretrainSettings(StageSettings):
         """Return the classes of the loss terms that are turned on, with the objective first."""
         further = [path for key, path in LOSS_TERMS.items() if getattr(self, key)]
         return list(map(_load_class, [OBJECTIVES[self.objective].path, *further]))
+
+    @property
+    def corpora(self) -> list[Path]:
+        return list(map(Path, [self.data] if isinstance(self.data, str) else self.data))
 
     @property
     def _is_bilm(self) -> bool:
@@ -465,3 +516,15 @@ class PretrainSettings(StageSettings):
     def milestone_every(self) -> int:
         every = self.resources.checkpoint_every
         return self.resources.milestone_every or every * max(1, -(-self.last_step // (10 * every)))
+
+    def evaluates_at(self, step: int) -> bool:
+        """Return whether the held-out loss is due. With `init` it is due more often, so that harm shows early."""
+        if self.resources.eval_every or not self.init:
+            return step % (self.resources.eval_every or self.milestone_every) == 0
+        return step % self.milestone_every == 0 or step % max(MIN_EVAL_INTERVAL, self.last_step // 10) == 0
+
+
+class LateProbeSettings(PretrainSettings):
+    """The job that scores probes which were added after a run had finished. No recipe names it."""
+
+    models: dict[str, dict[str, int]]  # the folders to score, oldest first, each with its step and its tokens

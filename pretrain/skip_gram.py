@@ -5,8 +5,6 @@ The loss is skip-gram's with negative sampling (Mikolov et al., 2013), summed ov
 text takes several times as long, and gives the same bytes only on one thread.
 """
 
-from pathlib import Path
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -22,6 +20,7 @@ from ..core.stateless_random import permute
 from ..modeling.heads import PretrainingModel
 from ..modeling.ops import linear
 from .data.examples import Examples
+from .data.mixture import split_of
 from .settings import PretrainSettings
 
 MAX_EXAMPLES = 2_000_000
@@ -44,7 +43,7 @@ def start_from_skip_gram(
     table = embeddings.words.weight.data
 
     def compute(_: str) -> NDArray[np.float32]:
-        counts = count_contexts(Examples(Path(settings.data) / "train"), len(table), settings.seed)
+        counts = count_contexts(split_of(settings, "train"), len(table), settings.seed)
         in_bf16 = hardware.precision == fastest_precision(table.device) == "bf16"
         # The number of threads could change the rounding, and with it every later step.
         threads = torch.get_num_threads()

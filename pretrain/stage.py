@@ -2,18 +2,18 @@
 
 import gc
 import math
-from pathlib import Path
 
 from ..core.distributed import Hardware, broadcast, init_distributed
 from ..core.errors import Failure, UserError
 from ..core.files import discard, read_json, write_json
 from ..core.progress import say
 from ..core.stage import Context, Metrics
-from ..tokenizer.serialization import load_tokenizer
 from .data.examples import Examples
 from .data.loader import DataLoader
+from .data.mixture import shared_tokenizer
 from .settings import PretrainSettings
 from .train import Diverged, Trainer
+from .verdict import regressions
 
 
 def run(settings: PretrainSettings, context: Context) -> Metrics:
@@ -34,6 +34,12 @@ def train(settings: PretrainSettings, context: Context, hardware: Hardware) -> M
             say(f"{context.name}: the sweep chose the rate {settings.optimizer.lr}")
     trainer = Trainer(settings, context, hardware, context.work)
     metrics = trainer.train()
+    if (worse := regressions(metrics)) and not settings.resources.allow_worse:
+        raise Failure(
+            f"It ended clearly worse than it started: {'; '.join(worse)}. Its checkpoints are kept, such as "
+            f"{context.name}@step{settings.last_step}. Lower optimizer.lr, or mix text like the model's own into data. "
+            f"To take it as it is, add --set {context.name}.resources.allow_worse=true."
+        )
     if context.is_main_process:
         trainer.export()
     return metrics | {"lr": settings.optimizer.peak_lr} | sweep
@@ -49,9 +55,7 @@ def run_part(settings: PretrainSettings, context: Context, part: int, parts: int
 def _prepare(settings: PretrainSettings, context: Context, hardware: Hardware, offset: float = 0.0) -> PretrainSettings:
     """Let the loss terms fill their caches, and return the settings with their length in steps."""
     if settings.epochs:
-        settings = settings.in_steps(
-            DataLoader.for_training(settings, load_tokenizer(settings.data), context).epoch_size
-        )
+        settings = settings.in_steps(DataLoader.for_training(settings, shared_tokenizer(settings), context).epoch_size)
     for term in settings.loss_terms():
         term.prepare(settings, context, hardware, offset)
     return settings
@@ -65,7 +69,7 @@ def _run_pilot(lr: float, settings: PretrainSettings, context: Context, hardware
     """Return a pilot's held-out masked loss, or None if it diverged. It resumes like any run, and leaves only that."""
     folder = context.work / "sweep" / str(lr)
     result = folder.with_name(f"{lr}.json")
-    if not len(Examples(Path(settings.data) / "heldout")):
+    if not len(Examples(settings.corpora[0] / "heldout")):
         raise UserError("A sweep compares its pilots on held-out tweets, and the encode stage kept none.")
     if done := broadcast(read_json(result) if context.is_main_process and result.exists() else None):
         return done["loss"]

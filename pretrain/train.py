@@ -1,37 +1,30 @@
-"""The training loop, with its learning rate schedule, its check for divergence and its log."""
+"""The training loop, with its learning rate schedule and its check for divergence."""
 
-import json
 import math
-import os
-import shutil
 import statistics
 import time
-from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
-from typing import Self
-
-from torch.utils.tensorboard import SummaryWriter
 
 from ..core.distributed import Hardware
 from ..core.errors import Failure, Stopped
-from ..core.files import open_atomic
 from ..core.parallel import prefetched
-from ..core.progress import StepProgress, format_duration, say, warn
+from ..core.progress import StepProgress, format_duration, say
 from ..core.stage import Context, Metrics
 from ..core.stateless_random import randint
-from ..tokenizer.serialization import load_tokenizer
 from .checkpoints import Checkpoints, TrainerState, restore
 from .data.examples import ExampleKind
 from .data.loader import DataLoader
 from .data.masking import RandomStream
+from .data.mixture import shared_tokenizer
 from .evaluation import Evaluator
 from .initial_model import branch_point, initial_model
+from .log import TrainingLogger
 from .objectives import MicroBatch
-from .settings import PretrainSettings, ScheduleSettings
+from .settings import OPTIMIZERS, PretrainSettings, ScheduleSettings
 from .zero.engine import Engine, StepMetrics
 
-LOG, TENSORBOARD = "log.jsonl", "tensorboard"
+START = "start.json"
+HEAD_SCHEDULE = ScheduleSettings(name="warmup-stable-decay")
 # A loss is a spike if it lies this many standard deviations above the mean of this many recent ones.
 SPIKE_DEVIATIONS, SPIKE_WINDOW = 6, 50
 MAX_FAILED_STEPS = 10
@@ -46,35 +39,45 @@ class Trainer:
 
     def __init__(self, settings: PretrainSettings, context: Context, hardware: Hardware, work: Path) -> None:
         self.settings, self.context = settings, context
-        tokenizer = load_tokenizer(settings.data)
+        tokenizer = shared_tokenizer(settings)
         self.loader = DataLoader.for_training(settings, tokenizer, context)
-        self.evaluator = Evaluator(self.loader, tokenizer)
+        self.evaluator = Evaluator(self.loader, tokenizer, context)
         self.checkpoints = Checkpoints(work, context, settings, tokenizer)
         self.resumed = self.checkpoints.latest_intact()
         checkpoint = self.resumed or branch_point(settings, tokenizer)
         # The launcher halves the context's micro-batch if memory runs out, which may happen while the engine is built.
         context.micro_batch = hardware.micro_batch
-        self.engine = Engine(initial_model(self.loader, tokenizer, checkpoint, context, hardware), settings)
+        module, new_state = initial_model(self.loader, tokenizer, checkpoint, context, hardware)
+        self.engine = Engine(module, settings)
         context.micro_batch = math.ceil(settings.batch_size / context.ranks / self.engine.accumulation_steps)
-        self.state = restore(checkpoint, self.engine) if checkpoint else TrainerState()
+        self.state = restore(checkpoint, self.engine) if checkpoint else new_state
+        if settings.init:
+            self.evaluator.measure_start(self.engine, work / START, resumed=bool(self.resumed))
         self.logger = TrainingLogger(work, context, self.state)
         if not self.resumed:
             self.state.position += settings.skip_batches * settings.batch_size
         if checkpoint and context.is_main_process:
             say(f"{context.name}: resuming from step {self.state.step}")
+        if self.state.untrained:
+            self.engine.optimizer.train_only(self.state.untrained)
+            if context.is_main_process:
+                say(f"{context.name}: up to step {self.state.head_warmup}, only what init could not supply is trained")
 
     def train(self) -> Metrics:
         """Train to the last step and return the final metrics, or save a checkpoint and raise `Stopped`."""
         settings, context, engine, state = self.settings, self.context, self.engine, self.state
         resources, first_step, steps = settings.resources, state.step, settings.last_step
         starts = range(state.position, self._final_position(), settings.batch_size)
-        throughput, heldout, probes = Throughput(), None, None
+        throughput, scores = Throughput(), None
         with self.logger as logger, StepProgress(context, state.step, steps) as progress:
             for micro_batches in prefetched(self._load_step, starts):
                 state.step += 1
-                lr = settings.optimizer.peak_lr * lr_factor(settings.schedule, state.step, steps)
+                lr = learning_rate(settings, state.step, state.head_warmup)
                 dropout_seed = int(randint(2**63, settings.seed, RandomStream.DROPOUT, state.step)[0])
                 metrics = engine.train_step(micro_batches, lr, dropout_seed, stop=context.should_stop)
+                if state.step == state.head_warmup:
+                    state.untrained = {}
+                    engine.optimizer.train_only(None)
                 state.position += settings.batch_size
                 state.tokens += metrics.tokens
                 throughput.add_step(metrics.tokens)
@@ -83,12 +86,9 @@ class Trainer:
 
                 last, milestone = state.step == steps, state.step % settings.milestone_every == 0
                 events: Metrics = check_step(state, metrics)
-                if last or state.step % (resources.eval_every or settings.milestone_every) == 0:
-                    heldout = self.evaluator.heldout(engine)
-                    events |= heldout
-                if last or milestone:
-                    probes = self.evaluator.probes(engine)
-                    events |= probes
+                due = {"heldout": last or settings.evaluates_at(state.step), "probes": last or milestone}
+                if any(due.values()):
+                    events |= (scores := self.evaluator.evaluate(engine, state, **due))
                 if events or last or state.step % resources.log_every == 0:
                     logger.log(state, metrics.logged | {"lr": lr} | events)
 
@@ -103,8 +103,8 @@ class Trainer:
 
         if steps == 0 and not self.resumed:
             self.checkpoints.save(engine, state)
-        heldout, probes = heldout or self.evaluator.heldout(engine), probes or self.evaluator.probes(engine)
-        return self._summary(throughput) | heldout | probes
+        scores = self.evaluator.evaluate(engine, state) if scores is None else scores
+        return self._summary(throughput) | scores | self.evaluator.start_metrics()
 
     def export(self) -> None:
         """Fill the stage's output with the model, its checkpoints and its logs."""
@@ -137,12 +137,21 @@ class Trainer:
             "device": self.engine.hardware.name,
             "precision": self.engine.hardware.precision,
             "steps": self.state.step,
+            "head_warmup": self.state.head_warmup,
             "skipped_steps": self.state.step - self.engine.optimizer.updates,
             "tokens": self.state.tokens,
             "epochs": round(self._epochs(), 3),
             "tokens_per_second": round(throughput.tokens_per_second) or None,
             "shares": shares,
         }
+
+
+def learning_rate(settings: PretrainSettings, step: int, head_warmup: int) -> float:
+    """Return the rate of a step. New heads have nothing to lose, so they first learn at the rate for random weights."""
+    if step <= head_warmup:
+        return OPTIMIZERS[settings.optimizer.name].lr * lr_factor(HEAD_SCHEDULE, step, head_warmup)
+    factor = lr_factor(settings.schedule, step - head_warmup, settings.last_step - head_warmup)
+    return settings.optimizer.peak_lr * factor
 
 
 def lr_factor(schedule: ScheduleSettings, step: int, steps: int) -> float:
@@ -198,73 +207,3 @@ class Throughput:
         self.tokens_per_second = self._tokens / (now - self._since)
         if not self._warm:
             self._since, self._steps, self._tokens, self._warm = now, 0, 0, True
-
-
-class TrainingLogger:
-    """Writes log.jsonl and TensorBoard's events, on rank 0 only."""
-
-    def __init__(self, work: Path, context: Context, state: TrainerState) -> None:
-        self.context, self.first_step, self.first_tokens = context, state.step, state.tokens
-        self.path, self.tensorboard_folder = work / LOG, work / TENSORBOARD
-        self.last_time, self.last_tokens = time.perf_counter(), state.tokens
-
-    def __enter__(self) -> Self:
-        self.opened = ExitStack()
-        if self.context.is_main_process:
-            self._drop_lines_after(self.first_step)
-            self.file = self.opened.enter_context(self.path.open("a", encoding="utf-8"))
-            writer = SummaryWriter(str(self.tensorboard_folder), purge_step=self.first_step + 1)
-            self.writer = self.opened.enter_context(writer)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.opened.close()
-
-    @cached_property
-    def writer_by_tokens(self) -> SummaryWriter:
-        """TensorBoard has one x axis, so the scores that are plotted against tokens are a run of their own."""
-        writer = SummaryWriter(str(self.tensorboard_folder / "by-tokens"), purge_step=self.first_tokens + 1)
-        return self.opened.enter_context(writer)
-
-    def log(self, state: TrainerState, metrics: Metrics) -> None:
-        if not self.context.is_main_process:
-            return
-        now, name = time.perf_counter(), self.context.name
-        scalars = metrics | {"tokens_per_second": round((state.tokens - self.last_tokens) / (now - self.last_time), 1)}
-        self.last_time, self.last_tokens = now, state.tokens
-        probes: Metrics = {"probes": scalars.pop("probes")} if "probes" in scalars else {}
-        # JSON has no NaN or infinity, so those are written as null.
-        finite = {key: value for key, value in scalars.items() if math.isfinite(value)}
-        line = {"step": state.step, **dict.fromkeys(scalars), **finite, **probes, "tokens": state.tokens}
-        print(json.dumps(line), file=self.file, flush=True)
-        for key, value in finite.items():
-            self.writer.add_scalar(key, value, state.step)
-        for dataset, scores in probes.get("probes", {}).items():
-            self.writer_by_tokens.add_scalar(f"probes/{dataset}", scores["macro_f1"], state.tokens)
-            self.writer_by_tokens.flush()
-            say(f"{name}: {dataset} probes at {scores['macro_f1']:.1f} after {state.tokens:,} tokens")
-        if "spike" in metrics:
-            warn(f"{name}: the loss jumped to {metrics['loss']:.3f} at step {state.step}.")
-        if "skipped" in metrics:
-            warn(f"{name}: step {state.step} was skipped, because its loss or gradient is not finite.")
-
-    def sync(self) -> None:
-        """Flush the logs to disk. Call this before a checkpoint, so that no step that it covers can go missing."""
-        if self.context.is_main_process:
-            os.fsync(self.file.fileno())
-            self.writer.flush()
-
-    def export(self) -> None:
-        shutil.copyfile(self.path, self.context.output / LOG)
-        shutil.copytree(self.tensorboard_folder, self.context.output / TENSORBOARD, copy_function=shutil.copyfile)
-
-    def _drop_lines_after(self, step: int) -> None:
-        """Remove the steps that are about to be repeated, including any line that a crash cut short."""
-        lines = self.path.read_text("utf-8", "replace").splitlines() if self.path.exists() else []
-        with open_atomic(self.path) as file:
-            for line in lines:
-                try:
-                    if json.loads(line)["step"] <= step:
-                        print(line, file=file)
-                except ValueError:
-                    continue

@@ -1,4 +1,4 @@
-"""The preprocessing that other tweet encoders expect from their callers, added to their tokenizers' normalizers."""
+"""Tweet cleaning inside a public tokenizer: what its model expects from its callers, or else our own."""
 
 import json
 import re
@@ -6,13 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tokenizers import Regex, Tokenizer, normalizers
+from tokenizers import Tokenizer, normalizers
 from transformers import PreTrainedTokenizerFast
 
 from ..core.files import read_json
 from ..core.progress import say
 from . import robertuito
-from .serialization import load_tokenizer
+from .normalizer import build_normalizer, replace
+from .serialization import CONVENTIONS_KEY, load_tokenizer, with_backend
 
 
 class Conventions(NamedTuple):
@@ -29,13 +30,12 @@ CONVENTIONS = {
     "robertuito": Conventions(robertuito.normalizer_steps, ("@usuario", "url", "hashtag", "emoji"), "robertuito"),
     "cardiffnlp": Conventions(_cardiffnlp_steps, ("@user", "http"), r"cardiffnlp.*twitter|twitter-(xlm-)?roberta"),
 }
-_CONFIG_KEY = "tweet_conventions"  # in tokenizer_config.json, it records the choice
 
 
 def load_with_conventions(folder: Path, name: str = "auto") -> PreTrainedTokenizerFast:
     """Load a tokenizer and add the named conventions. Under `auto`, a model that we trained keeps what it has."""
     tokenizer = load_tokenizer(folder)
-    applied = tokenizer.init_kwargs.get(_CONFIG_KEY)
+    applied = tokenizer.init_kwargs.get(CONVENTIONS_KEY)
     if applied in CONVENTIONS or (applied and name in ("auto", "none")):
         return tokenizer
     if name == "auto":
@@ -43,25 +43,47 @@ def load_with_conventions(folder: Path, name: str = "auto") -> PreTrainedTokeniz
             return tokenizer
         name = "none" if _is_artifact(folder) else name
     if name == "none":
-        tokenizer.init_kwargs[_CONFIG_KEY] = name
+        tokenizer.init_kwargs[CONVENTIONS_KEY] = name
         return tokenizer
     say(f"Adding the {name} conventions to the tokenizer")
+    return _with_conventions(tokenizer, name)
+
+
+def load_with_cleaning(folder: Path) -> PreTrainedTokenizerFast:
+    """Load a tokenizer that cleans tweets: as it does already, by its model's conventions, or else as ours do."""
+    tokenizer = load_tokenizer(folder)
+    if _masks_mentions(tokenizer):
+        return tokenizer
+    if (name := _detect_conventions(folder, tokenizer)) in CONVENTIONS:
+        return _with_conventions(tokenizer, name)
+    # Ours put spaces around a placeholder, and a byte-level vocabulary would spend a piece on each.
+    steps = [build_normalizer(lowercase=False), replace(" {2,}", " "), normalizers.Strip()]
+    return _with_normalizers(tokenizer, steps, ())
+
+
+def _with_conventions(tokenizer: PreTrainedTokenizerFast, name: str) -> PreTrainedTokenizerFast:
     steps, placeholders, _ = CONVENTIONS[name]
+    tokenizer.init_kwargs[CONVENTIONS_KEY] = name
+    return _with_normalizers(tokenizer, [replace(*step) for step in steps()], placeholders)
+
+
+def _with_normalizers(
+    tokenizer: PreTrainedTokenizerFast, steps: list[normalizers.Normalizer], placeholders: tuple[str, ...]
+) -> PreTrainedTokenizerFast:
+    """Return the tokenizer with these steps in front of its own."""
     description = json.loads(tokenizer.backend_tokenizer.to_str())
     # Placeholders now appear during normalisation, so they must be looked for after it.
     for token in description["added_tokens"]:
         if token["content"] in placeholders:
             token |= {"normalized": True, "special": False}
-    normalizer = normalizers.Sequence([normalizers.Replace(Regex(pattern), text) for pattern, text in steps()])
-    ours, theirs = json.loads(normalizer.__getstate__())["normalizers"], description["normalizer"]
+    ours, theirs = json.loads(normalizers.Sequence(steps).__getstate__())["normalizers"], description["normalizer"]
     description["normalizer"] = {"type": "Sequence", "normalizers": [*ours, *filter(None, [theirs])]}
-    roles = {role: token for role, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
-    # The generic class is used because a model's own would rebuild its normalizer on loading.
-    return PreTrainedTokenizerFast(
-        tokenizer_object=Tokenizer.from_str(json.dumps(description)),
-        model_input_names=tokenizer.model_input_names,
-        **roles | {_CONFIG_KEY: name},
-    )
+    return with_backend(tokenizer, Tokenizer.from_str(json.dumps(description)))
+
+
+def _masks_mentions(tokenizer: PreTrainedTokenizerFast) -> bool:
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return bool(normalizer) and "@ana" not in normalizer.normalize_str("@ana").lower()
 
 
 def copy_conventions(source: Path, copy: Path) -> None:
@@ -74,9 +96,7 @@ def copy_conventions(source: Path, copy: Path) -> None:
 
 def _detect_conventions(folder: Path, tokenizer: PreTrainedTokenizerFast) -> str:
     """Return the name of the conventions that the model was trained with, as far as its files show."""
-    backend = tokenizer.backend_tokenizer
-    masks_mentions = backend.normalizer and "@ana" not in backend.normalizer.normalize_str("@ana").lower()
-    if masks_mentions:
+    if _masks_mentions(tokenizer):
         return "none"
     if set(CONVENTIONS["robertuito"].placeholders) <= tokenizer.get_vocab().keys():
         return "robertuito"

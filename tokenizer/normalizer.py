@@ -45,12 +45,12 @@ def _laugh(vowel: str) -> str:
     return rf"(?i)\b{vowel}*+[{consonants}]++{vowel}++[{consonants}][{consonants}{vowel}sk]*+\b"
 
 
+def replace(pattern: str, text: str) -> normalizers.Normalizer:
+    return normalizers.Replace(Regex(pattern), text)
+
+
 def build_normalizer(lowercase: bool, link: str = _LINK, mention: str = _MENTION) -> normalizers.Normalizer:
     """Return the normalizer that masks links and mentions, and shortens laughter and repeated characters."""
-
-    def replace(pattern: str, text: str) -> normalizers.Normalizer:
-        return normalizers.Replace(Regex(pattern), text)
-
     return normalizers.Sequence(
         [
             *(replace(pattern, text) for pattern, text in _ENTITIES.items()),

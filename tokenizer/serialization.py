@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 TOKENIZER_FILE, TOKENIZER_CONFIG_FILE = "tokenizer.json", "tokenizer_config.json"
 GENERIC_CLASS = "PreTrainedTokenizerFast"  # transformers 5 reads this name too, but writes TokenizersBackend
+CONVENTIONS_KEY = "tweet_conventions"  # in tokenizer_config.json, it records which cleaning was added
 SPECIAL_TOKENS = {
     "pad_token": "[PAD]",
     "unk_token": "[UNK]",
@@ -52,6 +53,15 @@ def load_tokenizer(folder: str | Path) -> "PreTrainedTokenizerFast":
     return tokenizer
 
 
+def with_backend(tokenizer: "PreTrainedTokenizerFast", backend: Tokenizer) -> "PreTrainedTokenizerFast":
+    """Return a tokenizer like this one around another backend, in the generic class that does not rebuild it."""
+    from transformers import PreTrainedTokenizerFast
+
+    kept = {role: token for role, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
+    kept |= {key: value for key, value in tokenizer.init_kwargs.items() if key == CONVENTIONS_KEY}
+    return PreTrainedTokenizerFast(tokenizer_object=backend, model_input_names=tokenizer.model_input_names, **kept)
+
+
 def continuation_mask(tokenizer: "PreTrainedTokenizerFast") -> list[bool]:
     """Return, for each id, whether its piece continues the word before it, as `##ción` does."""
     pieces = [piece or "" for piece in tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))]
@@ -80,15 +90,18 @@ def save_pretrained_tokenizer(tokenizer: "PreTrainedTokenizerFast", folder: Path
     _write_config(config, folder)
 
 
-def copy_for_pretraining(source: Path, folder: Path) -> None:
-    """Save the tokenizer of any model's folder so that `tokenizer.json` alone gives its ids."""
-    if (source / TOKENIZER_CONFIG_FILE).exists() and read_json(source / TOKENIZER_CONFIG_FILE) == CONFIG:
+def copy_if_ours(source: Path, folder: Path) -> bool:
+    """Copy the result of a tokenizer stage as `save_for_pretraining` would save it. Return False for any other."""
+    if is_ours := (source / TOKENIZER_CONFIG_FILE).exists() and read_json(source / TOKENIZER_CONFIG_FILE) == CONFIG:
         shutil.copyfile(source / TOKENIZER_FILE, folder / TOKENIZER_FILE)
         _write_config(CONFIG | {"is_local": True, "local_files_only": True}, folder)
-        return
-    tokenizer = load_tokenizer(source)
+    return is_ours
+
+
+def save_for_pretraining(tokenizer: "PreTrainedTokenizerFast", folder: Path) -> None:
+    """Save any model's tokenizer so that `tokenizer.json` alone gives its ids."""
     if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id):
-        raise UserError(f"The tokenizer in {source} lacks a CLS, SEP or MASK token. Use a BERT's.")
+        raise UserError("tokenizer: that one lacks a CLS, SEP or MASK token. Use a BERT's.")
     tokenizer.save_pretrained(folder)
     _write_config(without_paths(read_json(folder / TOKENIZER_CONFIG_FILE)), folder)
 

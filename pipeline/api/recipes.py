@@ -91,7 +91,7 @@ def make_plan(
 
 
 def _planned(decision: Decision, plan: Plan, yes: bool) -> PlannedStage:
-    action = "skip" if decision.reuse else "pending" if decision.build.waiting else "run"
+    action = "skip" if not decision.has_work else "pending" if decision.build.waiting else "run"
     return PlannedStage(
         action, decision.reason, forecast(decision.build, plan), None if yes else decision.needs_consent
     )

@@ -23,7 +23,7 @@ from ..run.hangs import HANG_REPORT
 from ..run.launch import Placement, StopRequests, as_slurm_task, launch, on_this_machine
 from ..run.plan import Decision, Plan
 from ..run.recipe import Recipe
-from ..run.runner import execute_stage, job_for, open_record, require_consent, require_intact_inputs
+from ..run.runner import execute_stage, job_for, job_of, open_record, require_consent, require_intact_inputs
 from ..store.store import Work
 from .jobs import ATTEMPT, RECIPE, Job, read_if_there
 from .submission import installed_code
@@ -127,9 +127,9 @@ def _attempt_stage(job: Job, placement: Placement, stop: StopRequests, is_main_p
         decision = replace(decision, reason="its parts have ended")
     if not is_main_process:
         # The other ranks touch no file until they have met rank 0, which by then holds the lock.
-        if not decision.reuse:
+        if decision.has_work:
             work = job.store.work(job.stage, decision.build.fingerprint)
-            launch(job_for(decision.build, work), placement, stop, on_tick=lambda: None)
+            launch(job_of(decision, work), placement, stop, on_tick=lambda: None)
         return
     write_json(job.folder / ATTEMPT, job.attempt | {"fingerprint": decision.build.fingerprint, "restarts": restarts()})
     (job.store.work(job.stage, decision.build.fingerprint).folder / PROGRESS_FILE).unlink(missing_ok=True)

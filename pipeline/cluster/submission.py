@@ -44,7 +44,7 @@ def submit_plan(plan: Plan, site: Site, consent: bool, dry_run: bool) -> list[En
         try:
             for decision in decisions:
                 build, name = decision.build, decision.build.stage.name
-                if decision.reuse:
+                if not decision.has_work:
                     entries.append(Entry(name, decision.reason))
                     continue
                 after = [jobs[each] for each in build.waiting]

@@ -10,6 +10,9 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from ...finetune.scores import training_splits
+from ...pretrain.verdict import probe_score
+from ...scoring.metrics import title
+from ..store.store import Artifact
 from .charts import LineChart, Point
 from .runs import READ_ERRORS, Run
 
@@ -19,6 +22,7 @@ MAX_POINTS = 300
 PRETRAINING_CURVES = {
     "Masked-word loss": {"train": "masked_loss", "held-out": "heldout_masked_loss"},
     "Pair loss": {"train": "pair_loss"},
+    "Emoji loss": {"train": "emoji_loss"},
     "Teacher loss": {"train": "teacher_loss"},
     "Held-out pair accuracy": {"held-out": "heldout_pair_accuracy"},
     "Memory rows in use, %": {"held-out": "heldout_memory_usage"},
@@ -37,28 +41,38 @@ def training(run: Run) -> list[LineChart]:
     # An earlier release logged a dev score even where the model was training on those rows.
     dev_withheld = run.finished and ("dev_score" if run.kind == "classify" else "dev") not in run.metrics
     if dev_withheld or "dev" in training_splits(run.record["settings"]):
-        wanted = {title: keys for title, keys in wanted.items() if "dev" not in keys}
-    log = run.read_lines("log.jsonl") or _log_in_snapshot(run)
+        wanted = {name: keys for name, keys in wanted.items() if "dev" not in keys}
+    log = _pretraining_log(run) if run.kind == "pretrain" else run.read_lines("log.jsonl") or _log_in_snapshot(run)
     # One point makes no curve, but it is worth showing while the run is in progress.
     min_points = 2 if run.finished else 1
     charts = []
-    for title, keys in wanted.items():
+    for heading, keys in wanted.items():
         series = {name: _logged_points(log, x_key, key) for name, key in keys.items()}
         if max(map(len, series.values())) >= min_points:
-            charts.append(line_chart(title, x_key, series))
+            charts.append(line_chart(heading, x_key, series))
     return charts
 
 
 def probes(runs: list[Run]) -> list[LineChart]:
     """Return a chart for each probe dataset, with a curve for every pretraining run that was probed on it."""
-    datasets: dict[str, dict[str, list[Point]]] = {}
+    charts: dict[str, dict[str, dict[int, float]]] = {}
     for run in (run for run in runs if run.kind == "pretrain"):
         with suppress(*READ_ERRORS):  # the run's own section reports it
-            for entry in run.read_lines("log.jsonl"):
+            for entry in _pretraining_log(run):
                 for name, scores in entry.get("probes", {}).items():
-                    points = datasets.setdefault(name, {}).setdefault(run.title, [])
-                    points.append((entry["tokens"], scores["macro_f1"]))
-    return [line_chart(f"{name}, macro-F1", "tokens", series) for name, series in datasets.items()]
+                    metric, score = probe_score(scores)
+                    charts.setdefault(f"{name}, {title(metric)}", {}).setdefault(run.title, {})[entry["tokens"]] = score
+    return [
+        line_chart(name, "tokens", {run: sorted(points.items()) for run, points in series.items()})
+        for name, series in charts.items()
+    ]
+
+
+def _pretraining_log(run: Run) -> Log:
+    """Return a run's log, with its scores before the first step and those of any late probes."""
+    start = [{"step": 0, "tokens": 0, **run.metrics["start"]}] if "start" in run.metrics else []
+    late = run.stored.late_probes["log"] if isinstance(run.stored, Artifact) else []
+    return [*start, *run.read_lines("log.jsonl"), *late]
 
 
 def expected_best(run: Run) -> LineChart:
@@ -89,9 +103,9 @@ def pruning(audit: dict[str, Any]) -> list[LineChart]:
     return charts
 
 
-def line_chart(title: str, x_label: str, series: Mapping[str, list[Point]]) -> LineChart:
+def line_chart(heading: str, x_label: str, series: Mapping[str, list[Point]]) -> LineChart:
     """Return a chart of the series that have points, each with at most `MAX_POINTS` of them."""
-    return LineChart(title, x_label, {name: _downsample(points) for name, points in series.items() if points})
+    return LineChart(heading, x_label, {name: _downsample(points) for name, points in series.items() if points})
 
 
 def _downsample(points: list[Point]) -> list[Point]:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from ...finetune.scores import CONSTANT_PREDICTIONS, UNSCORED, caveats, scores_in
+from ...pretrain import verdict
 from ...scoring.metrics import format_score, title
 from ..store.scores import checked_record
 from ..store.store import Artifact, Checkpoint
@@ -38,11 +39,11 @@ def _describe(record: dict[str, Any]) -> str:
             return f"{metrics['train']['tokens']:,} tokens; {shares}"
         case "vectors":
             return f"{metrics['words']:,} words of width {metrics['width']}"
-        case "pretrain" if "heldout_masked_loss" in metrics:
-            line = f"held-out masked loss {metrics['heldout_masked_loss']:.3f}"
+        case "pretrain":
+            scores = verdict.describe(metrics)
             if "heldout_pair_accuracy" in metrics:
-                line += f", pair accuracy {metrics['heldout_pair_accuracy']:.1f}"
-            return line
+                scores.insert(1, f"pair accuracy {metrics['heldout_pair_accuracy']:.1f}")
+            return ", ".join(scores)
         case "classify":
             return _describe_classifier(record)
         case "summarize":

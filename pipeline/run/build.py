@@ -34,17 +34,15 @@ class Build:
     @cached_property
     def fingerprint(self) -> str:
         assert not self.waiting
-        return self.resumes or self._fingerprint(KINDS[self.stage.kind].revision, _content_hashes(self.inputs))
+        return self.resumes or self._fingerprint(KINDS[self.stage.kind].revision, self._content_hashes(self.inputs))
 
     def revision_of(self, record: Record) -> int:
         """Return the revision of its kind at which the recorded run did this very build, or 0 if it did another."""
-        if self.waiting or _content_hashes(record["inputs"]) != _content_hashes(self.inputs):
+        if self.waiting or self._content_hashes(record["inputs"]) != self._content_hashes(self.inputs):
             return 0
+        forms = [self._content_hashes(record["inputs"]), *migrations.hashed_contents(record)]
         for revision in range(KINDS[self.stage.kind].revision, 0, -1):
-            if any(
-                self._fingerprint(revision, each) == record["fingerprint"]
-                for each in migrations.hashed_contents(record)
-            ):
+            if any(self._fingerprint(revision, each) == record["fingerprint"] for each in forms):
                 return revision
         return 0
 
@@ -72,7 +70,7 @@ class Build:
             if is_mapping and isinstance(was, dict) and was.keys() != value.keys():
                 changes.append(f"{key} changed from {was} to {value}")
         if not self.waiting:
-            old, new = _content_hashes(earlier["inputs"]), _content_hashes(self.inputs)
+            old, new = self._content_hashes(earlier["inputs"]), self._content_hashes(self.inputs)
             for key in sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
                 fresh = [each for each in self.inputs.get(key, []) if each["content"] not in old.get(key, [])]
                 names = ", ".join(str(next(iter(each.values()))) for each in fresh[:3])
@@ -85,6 +83,12 @@ class Build:
         inputs = {name for name, field in fields if any(isinstance(mark, Files | Input) for mark in field.metadata)}
         ignored = {"resources", *inputs}
         return self.stage.settings.model_dump(mode="json", exclude_defaults=exclude_defaults, exclude=ignored)
+
+    def _content_hashes(self, inputs: dict[str, list[Record]]) -> dict[str, list[str]]:
+        """Return the hashes of the inputs that decide the result."""
+        fields = type(self.stage.settings).model_fields.items()
+        watching = {name for name, field in fields for mark in field.metadata if getattr(mark, "only_watches", False)}
+        return {key: [each["content"] for each in records] for key, records in inputs.items() if key not in watching}
 
     def _fingerprint(self, revision: int, contents: dict[str, list[str]]) -> str:
         # A value is left out if it is its key's first default, so neither a new key nor a new default changes a hash.
@@ -108,10 +112,6 @@ def _without_first_defaults(first: Record, values: Record, non_default: Record) 
         elif values[key] != first[key]:
             kept[key] = values[key]
     return kept
-
-
-def _content_hashes(inputs: dict[str, list[Record]]) -> dict[str, list[str]]:
-    return {key: [record["content"] for record in records] for key, records in inputs.items()}
 
 
 def flattened(values: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:

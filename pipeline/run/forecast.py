@@ -71,7 +71,7 @@ def planned_config(settings: PretrainSettings, build: Build, plan: Plan) -> Enco
 
 
 def _planned_vocabulary(settings: PretrainSettings, plan: Plan) -> int | None:
-    if not (encode := plan.recipe.stages.get(settings.data)):
+    if not (encode := plan.recipe.stages.get(str(settings.corpora[0]))):
         return None
     if tokenizer := plan.recipe.stages.get(getattr(encode.settings, "tokenizer", "")):
         return getattr(tokenizer.settings, "vocab_size", None)

@@ -32,6 +32,11 @@ class Decision:
     reuse: Artifact | None = None
     restart: bool = False  # whether to discard unfinished work instead of resuming it
     needs_consent: str | None = None  # why this needs --yes, if it does
+    new_probes: tuple[Source, ...] = ()  # those that are still to be scored on `reuse`
+
+    @property
+    def has_work(self) -> bool:
+        return not self.reuse or bool(self.new_probes)
 
 
 class Plan:
@@ -101,7 +106,10 @@ class Plan:
             resumed = replace(build, resumes=run.record["fingerprint"], begun_with=run.record["begun_with"])
             return Decision(resumed, f"it was interrupted{remark}")
         require_intact(self.store, run)
-        return Decision(build, f"up to date ({run.ref}){remark}", reuse=run)
+        scored = {each["content"] for each in (*run.record["inputs"].get("probes", []), *run.late_probes["inputs"])}
+        if new := tuple(each for each in build.sources.get(("probes",), []) if each.record["content"] not in scored):
+            remark += f"; its kept checkpoints are probed on {', '.join(each.label for each in new)}, without training"
+        return Decision(build, f"up to date ({run.ref}){remark}", reuse=run, new_probes=new)
 
     def _with_defaults_of(self, run: Artifact | Work, build: Build) -> Build:
         """Return the build as the release that began `run` would have read its stage."""

@@ -10,10 +10,11 @@ from typing import Any
 
 from ... import __version__
 from ...core.errors import Failure, Stopped, UserError
-from ...core.files import discard, empty_folder, write_json
+from ...core.files import discard, empty_folder, read_json, write_json
 from ...core.locks import Busy, locked
 from ...core.progress import format_duration, say, warn
-from ...core.settings import Input, TrainingResources, parse_duration
+from ...core.settings import Input, TrainingResources, parse_duration, with_defaults
+from ...pretrain.checkpoint_index import STATE, list_checkpoints
 from ..kinds import KINDS
 from ..store.integrity import remember_hashes, require_intact, share_encoder
 from ..store.lineage import unscreened_corpora
@@ -66,7 +67,8 @@ def execute_stage(
     work = store.work(name, build.fingerprint)
     if decision.reuse:
         say(f"{name}: {decision.reason}")
-        return _reuse(store, decision.reuse, work)
+        artifact = _reuse(store, decision.reuse, work)
+        return _score_new_probes(decision, artifact, work, placement, stop) if decision.new_probes else artifact
     with locked(work.lock_file):
         # Another run may have finished it between the decision and the lock.
         if (
@@ -101,6 +103,36 @@ def execute_stage(
         remember_hashes(store, artifact)
     say(f"{name}: built {artifact.ref} in {format_duration(record['seconds'])}")
     return artifact
+
+
+def _score_new_probes(
+    decision: Decision, artifact: Artifact, work: Work, placement: Placement, stop: StopRequests
+) -> Artifact:
+    """Score them on a finished pretraining, and keep the results beside it, since an artifact never changes."""
+    with locked(work.lock_file):
+        empty_folder(work.output)
+        new, old = launch(job_of(decision, work), placement, stop, lambda: None), artifact.late_probes
+        inputs = [*old["inputs"], *(each.record for each in decision.new_probes)]
+        metrics = with_defaults(new["metrics"], old["metrics"])
+        write_json(artifact.late_probes_file, {"inputs": inputs, "metrics": metrics, "log": old["log"] + new["log"]})
+        discard(work.folder)
+    return Artifact(artifact.folder)
+
+
+def job_of(decision: Decision, work: Work) -> dict[str, Any]:
+    """Return the message for a decision that has work: its build, or else its new probes."""
+    job = job_for(decision.build, work)
+    if not (run := decision.reuse):
+        return job
+    last, states = run.record["metrics"], (each / STATE for each in list_checkpoints(run.folder).values())
+    counters = {path.parent: read_json(path) for path in states if path.exists()}
+    kept = {folder: state for folder, state in counters.items() if state["step"] < last["steps"]}
+    models = {
+        str(folder): {"step": state["step"], "tokens": state["tokens"]}
+        for folder, state in (kept | {run.folder: last | {"step": last["steps"]}}).items()
+    }
+    probes = [str(each.path) for each in decision.new_probes]
+    return job | {"kind": "probes", "settings": job["settings"] | {"probes": probes, "models": models}}
 
 
 def require_intact_inputs(build: Build, store: Store) -> None:

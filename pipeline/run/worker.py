@@ -22,7 +22,7 @@ from typing import Any
 from ...core.errors import Failure, Stopped, lack_of_space
 from ...core.settings import TrainingResources
 from ...core.stage import Context
-from ..kinds import CHECKUP, KINDS
+from ..kinds import JOBS, KINDS
 from .hangs import take_heartbeat
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
@@ -55,7 +55,7 @@ def main() -> None:
 
 
 def _run(job: dict[str, Any], context: Context) -> dict[str, Any]:
-    kind = (KINDS | {"checkup": CHECKUP})[job["kind"]]
+    kind = (KINDS | JOBS)[job["kind"]]
     settings = kind.settings.model_validate(job["settings"])
 
     def finish_the_step(*_: object) -> None:

@@ -2,6 +2,7 @@
 
 STORE/<stage>/v<N>/                an artifact, which never changes
 STORE/<stage>/v<N>.published       there once it has been published
+STORE/<stage>/v<N>.probes.json     the scores of probes that were added later
 STORE/<stage>/current              the version that a run last built or reused
 STORE/<stage>/work/<fingerprint>/  unfinished work
 """
@@ -19,6 +20,7 @@ from ...core import migrations
 from ...core.errors import Failure, UserError, did_you_mean
 from ...core.files import discard, json_digest, open_atomic, read_json, rename_durably, sync_and_checksum, write_json
 from ...core.progress import warn
+from ...core.settings import with_defaults
 from ...pretrain.checkpoint_index import CHECKPOINTS, INDEX, list_checkpoints
 
 FORMAT_VERSION = 1
@@ -80,12 +82,24 @@ class Artifact:
     def published_marker(self) -> Path:
         return self.folder.with_suffix(".published")
 
+    @property
+    def late_probes_file(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name}.probes.json")
+
+    @cached_property
+    def late_probes(self) -> dict[str, Any]:
+        """The `inputs`, `metrics` and `log` of the probes that were scored after a pretraining had finished."""
+        with suppress(FileNotFoundError, ValueError):  # the next run scores them again
+            return read_json(self.late_probes_file)
+        return {"inputs": [], "metrics": {}, "log": []}
+
     @cached_property
     def record(self) -> dict[str, Any]:
-        """The manifest."""
+        """The manifest, with the scores of any late probes."""
         remedy = f"Restore it, or rebuild it with `run RECIPE {self.name} --force`."
         keys = ("format_version", "files", "metrics", *RECORD_KEYS)
-        return migrations.run_record(_read_record(self.folder / MANIFEST, remedy, *keys))
+        record = migrations.run_record(_read_record(self.folder / MANIFEST, remedy, *keys))
+        return record | {"metrics": with_defaults(self.late_probes["metrics"], record["metrics"])}
 
     @property
     def content(self) -> str:
@@ -285,6 +299,7 @@ class Store:
         # The marker keeps the number from being used again.
         artifact.folder.with_suffix(".deleted").touch()
         discard(artifact.folder)
+        artifact.late_probes_file.unlink(missing_ok=True)
 
     def _numbered_entries(self, name: str) -> list[Path]:
         return [path for path in (self.root / name).iterdir() if re.fullmatch(r"v\d+(\.deleted)?", path.name)]

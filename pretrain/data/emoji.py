@@ -1,7 +1,5 @@
 """The emoji and emoticons of encoded tweets, which are hidden to serve as free labels (Felbo et al., 2017)."""
 
-from pathlib import Path
-
 import numpy as np
 from emoji import EMOJI_DATA, STATUS
 from numpy.typing import NDArray
@@ -98,9 +96,8 @@ class EmojiExamples:
     The corpus is searched once, in blocks that are cached in the work folder and memory-mapped.
     """
 
-    def __init__(self, data: Path, tokenizer: PreTrainedTokenizerFast, context: Context) -> None:
-        self.matcher = EmojiMatcher(tokenizer, np.load(data / "frequencies.npy"))
-        self._examples, cache = Examples(data / "train"), ArrayCache(context.work / "emoji", context)
+    def __init__(self, examples: Examples, matcher: EmojiMatcher, context: Context) -> None:
+        self._examples, self.matcher, cache = examples, matcher, ArrayCache(context.work / "emoji", context)
         names = list(map(str, range(0, len(self._examples), BLOCK_EXAMPLES)))
         cache.fill(cache.missing(names), self._search_block, "the lists of tweets with emoji")
         self._blocks = [np.asarray(cache.load(name, mapped=True)) for name in names]
@@ -113,6 +110,11 @@ class EmojiExamples:
         blocks = np.searchsorted(self._bounds, indices, side="right") - 1
         places = zip(blocks.tolist(), (indices - self._bounds[blocks]).tolist(), strict=True)
         return np.array([self._blocks[block][row] for block, row in places], np.int64)
+
+    def among(self, examples: range) -> range:
+        """Return the indices of those that are among these examples."""
+        bounds = (examples.start, examples.stop)
+        return range(*(sum(int(np.searchsorted(block, bound)) for block in self._blocks) for bound in bounds))
 
     def _search_block(self, name: str) -> Integers:
         examples = np.arange(int(name), min(int(name) + BLOCK_EXAMPLES, len(self._examples)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +17,18 @@ from ...core.files import atomic_folder, atomic_write, link_or_copy, read_json, 
 from ...core.parallel import for_each, prefetched, usable_cores
 from ...core.stage import Context, Metrics
 from ...tokenizer.sentence_pairs import split_sentence_pair, strip_leading_mentions
-from ...tokenizer.serialization import TOKENIZER_FILE, copy_for_pretraining
+from ...tokenizer.serialization import TOKENIZER_FILE, copy_if_ours, load_tokenizer, save_for_pretraining, with_backend
 from ..settings import EncodeSettings
 from .examples import ExampleKind, shard_file, write_shard
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
 
 BATCH_TWEETS = 8192
 SHARD_TWEETS = 123 * BATCH_TWEETS  # about a million
 # The Python code of one process can keep about this many of the tokenizer's threads busy.
 THREADS_PER_PROCESS = 4
+VOCABULARY_TWEETS = 500_000  # about this many decide which pieces are kept and added
 SPLITS = ("train", "heldout")
 
 Texts = dict[tuple[str, ExampleKind], list[str]]  # by split and kind, with two texts for each example
@@ -38,10 +43,11 @@ def run_part(settings: EncodeSettings, context: Context, part: int, parts: int) 
 def run(settings: EncodeSettings, context: Context) -> Metrics:
     shards = _encode_missing(settings, context, context.output, part=0, parts=1)
     train, heldout = ([shard / split for shard in shards] for split in SPLITS)
-    np.save(context.output / "frequencies.npy", sum(np.load(folder / "frequencies.npy") for folder in train))
+    frequencies = np.sum([np.load(folder / "frequencies.npy") for folder in train], axis=0)
+    np.save(context.output / "frequencies.npy", frequencies)
     _link_shards(train, context.output / "train")
     _merge_shards(heldout, context.output / "heldout")
-    return {"train": _metrics(train), "heldout": _metrics(heldout)}
+    return {"train": _metrics(train), "heldout": _metrics(heldout), "vocab_size": len(frequencies)}
 
 
 def as_example(text: str, parent: str | None) -> tuple[ExampleKind, str, str]:
@@ -53,11 +59,28 @@ def as_example(text: str, parent: str | None) -> tuple[ExampleKind, str, str]:
     return ExampleKind.SINGLE, text, ""
 
 
+def _adapted_tokenizer(settings: EncodeSettings) -> "PreTrainedTokenizerFast":
+    """Return the tokenizer with the cleaning and the pieces that the settings ask for. Every part gets the same."""
+    from ...tokenizer.adaptation import adapt_vocabulary
+    from ...tokenizer.conventions import load_with_cleaning
+
+    tokenizer = (load_with_cleaning if settings.normalise else load_tokenizer)(Path(settings.tokenizer))
+    if not settings.changes_vocabulary:
+        return tokenizer
+    corpus = ArrowShards(settings.corpus)
+    texts = (batch["text"][:: -(-len(corpus) // VOCABULARY_TWEETS)].to_pylist() for batch in corpus.batches())
+    backend = adapt_vocabulary(
+        tokenizer.backend_tokenizer, texts, tokenizer.all_special_ids, settings.trim, settings.most_new_pieces
+    )
+    return with_backend(tokenizer, backend)
+
+
 def _encode_missing(
     settings: EncodeSettings, context: Context, tokenizer_folder: Path, part: int, parts: int
 ) -> list[Path]:
     """Encode the shards of this part that do not exist yet, and return the folders of all its shards."""
-    copy_for_pretraining(Path(settings.tokenizer), tokenizer_folder)
+    if settings.changes_vocabulary or not copy_if_ours(Path(settings.tokenizer), tokenizer_folder):
+        save_for_pretraining(_adapted_tokenizer(settings), tokenizer_folder)
     corpus, cores = ArrowShards(settings.corpus), usable_cores(settings.resources.cpus)
     starts = range(0, len(corpus), SHARD_TWEETS)
     shards = [(context.work / f"shard-{start}", start) for start in starts[part::parts]]

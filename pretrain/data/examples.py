@@ -6,7 +6,7 @@ memory-mapped. Its examples are grouped by kind and `index.json` counts them, so
 
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -38,28 +38,44 @@ def write_shard(folder: Path, number: int, tokens: Sequence[NDArray], part_lengt
 
 
 class Examples:
-    """One split. Examples are numbered by kind and then by shard; example i has the parts 2i and 2i + 1."""
+    """One split of some corpora, numbered by corpus, kind and shard. Example i has the parts 2i and 2i + 1."""
 
-    def __init__(self, folder: Path) -> None:
-        counts = np.array(read_json(folder / "index.json"), np.int64).reshape(-1, len(ExampleKind))
-        self.kind_sizes: Integers = counts.sum(axis=0)
-        self.kind_starts: Integers = np.cumsum(self.kind_sizes) - self.kind_sizes
-        # A block is the examples of one kind in one shard.
-        self._shards = len(counts)
-        self._block_ends = np.cumsum(counts.T)
-        self._block_to_shard_row = np.cumsum(counts, axis=1).T.ravel() - self._block_ends
-        self._open = cache(lambda shard, array: np.asarray(np.load(shard_file(folder, shard, array), mmap_mode="r")))
+    def __init__(self, *folders: Path) -> None:
+        counts = [np.array(read_json(each / "index.json"), np.int64).reshape(-1, len(ExampleKind)) for each in folders]
+        sizes = np.array([each.sum(axis=0) for each in counts])
+        self.kind_sizes: Integers = sizes.sum(axis=0)
+        bounds = np.cumsum([0, *sizes.sum(axis=1)]).tolist()
+        self.corpora = [range(*each) for each in pairwise(bounds)]
+        # A group is the examples of one kind in one corpus, and a block is those of a group in one shard.
+        self._group_bounds = np.cumsum([0, *sizes.ravel()])
+        files, block_shards = [], []
+        for folder, each in zip(folders, counts, strict=True):
+            block_shards.append(np.tile(len(files) + np.arange(len(each)), len(ExampleKind)))
+            files += [partial(shard_file, folder, number) for number in range(len(each))]
+        self._block_shards = np.concatenate(block_shards)
+        self._block_ends = np.cumsum(np.concatenate([each.T.ravel() for each in counts]))
+        ends_in_shard = np.concatenate([np.cumsum(each, axis=1).T.ravel() for each in counts])
+        self._block_to_shard_row = ends_in_shard - self._block_ends
+        self._open = cache(lambda shard, array: np.asarray(np.load(files[shard](array), mmap_mode="r")))
 
     def __len__(self) -> int:
         return int(self.kind_sizes.sum())
 
     def kinds(self, examples: Integers) -> Integers:
-        return np.searchsorted(np.cumsum(self.kind_sizes), examples, side="right")
+        return self._groups(examples) % len(ExampleKind)
+
+    def peers(self, examples: Integers) -> tuple[Integers, Integers]:
+        """Return, for each example, the first and the number of those that have its kind and its corpus."""
+        groups = self._groups(examples)
+        return self._group_bounds[groups], np.diff(self._group_bounds)[groups]
+
+    def _groups(self, examples: Integers) -> Integers:
+        return np.searchsorted(self._group_bounds, examples, side="right") - 1
 
     def locate(self, parts: Integers) -> tuple[Integers, Integers, Integers]:
         """Return the shard, the start and the length of each part."""
         blocks = np.searchsorted(self._block_ends, parts // 2, side="right")
-        shards, local = blocks % self._shards, parts + 2 * self._block_to_shard_row[blocks]
+        shards, local = self._block_shards[blocks], parts + 2 * self._block_to_shard_row[blocks]
         # The parts are grouped by shard, so that each file is indexed once.
         order, counts = np.argsort(shards), np.bincount(shards)
         wanted, groups = local[order, None] + np.arange(2), pairwise([0, *np.cumsum(counts).tolist()])

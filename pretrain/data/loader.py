@@ -4,7 +4,6 @@ Resuming is therefore a seek, and a step holds the same sequences however many r
 """
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -15,9 +14,10 @@ from ...core.stage import Context
 from ...core.stateless_random import permute, randint, random_bits, uniform
 from ...modeling.packing import Integers, offsets_within, starts_of
 from ..settings import PretrainSettings
-from .emoji import CLASSES, EmojiExamples, count_by_sequence
+from .emoji import CLASSES, EmojiExamples, EmojiMatcher, count_by_sequence
 from .examples import ExampleKind, Examples
 from .masking import RandomStream, Vocabulary
+from .mixture import Interleaving, piece_frequencies, split_of
 
 IGNORE_INDEX = -100
 NEGATIVE_ATTEMPTS = 4
@@ -95,6 +95,7 @@ class DataLoader:
     """Shuffles the examples, draws sentence pairs, truncates them and collates them.
 
     An epoch holds every example once as it is. With `emoji`, it also holds copies of those without their emoji.
+    Each corpus goes through its own epochs, at the pace of its share.
     """
 
     def __init__(
@@ -105,29 +106,36 @@ class DataLoader:
         seed: int,
         emoji: EmojiExamples | None = None,
     ) -> None:
-        self.examples, self.vocabulary, self.settings, self.seed, self.emoji = (
-            examples,
-            vocabulary,
-            settings,
-            seed,
-            emoji,
-        )
-        most = len(examples) + MAX_EMOJI_REPEATS * len(emoji or ())
-        self.epoch_size = min(settings.epoch_size(len(examples)), most)
+        self.examples, self.vocabulary, self.settings = examples, vocabulary, settings
+        self.seed, self.emoji = seed, emoji
+        self._with_emoji = [emoji.among(corpus) if emoji else range(0) for corpus in examples.corpora]
+        self._epoch_sizes = [
+            min(settings.epoch_size(len(corpus)), len(corpus) + MAX_EMOJI_REPEATS * len(with_emoji))
+            for corpus, with_emoji in zip(examples.corpora, self._with_emoji, strict=True)
+        ]
+        self.epoch_size = sum(self._epoch_sizes)
+        shares = settings.data_shares or self._epoch_sizes
+        self._interleaving = Interleaving(shares if len(examples.corpora) > 1 else [1])
 
     @classmethod
     def for_training(cls, settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast, context: Context) -> Self:
         """Return a loader of the train split. Every rank must call this."""
-        data = Path(settings.data)
-        emoji = EmojiExamples(data, tokenizer, context) if settings.emoji_weight else None
-        return cls(Examples(data / "train"), Vocabulary.of(tokenizer), settings, settings.seed, emoji)
+        examples, emoji = split_of(settings, "train"), None
+        if settings.emoji_weight:
+            emoji = EmojiExamples(examples, EmojiMatcher(tokenizer, piece_frequencies(settings)), context)
+        return cls(examples, Vocabulary.of(tokenizer), settings, settings.seed, emoji)
 
-    def heldout(self) -> "DataLoader":
-        """Return a loader of the held-out split. Its seed is fixed, so that every run is scored on the same masks."""
-        return DataLoader(Examples(Path(self.settings.data) / "heldout"), self.vocabulary, self.settings, 0)
+    def heldout(self, corpus: int = 0) -> "DataLoader":
+        """Return a loader of a held-out split. Its seed is fixed, so that every run is scored on the same masks."""
+        return DataLoader(Examples(self.settings.corpora[corpus] / "heldout"), self.vocabulary, self.settings, 0)
 
     def micro_batches(self, start: int, size: int, rank: int, ranks: int, count: int) -> list[TokenBatch]:
-        """Return one rank's share of the `size` positions from `start`, as `count` micro-batches.
+        """Return one rank's share of the `size` positions from `start`, as `count` micro-batches."""
+        batches = self.micro_batches_at(start + np.arange(size), rank, ranks, count)
+        return [replace(batch, step_key=start) for batch in batches]
+
+    def micro_batches_at(self, positions: Integers, rank: int, ranks: int, count: int) -> list[TokenBatch]:
+        """Return one rank's share of these positions, as `count` micro-batches.
 
         A group's sequences are sorted by length and dealt out, so its ranks get equal work and each micro-batch
         similar lengths. The groups get equal work by the law of large numbers, and the cost does not grow with `ranks`.
@@ -135,19 +143,29 @@ class DataLoader:
         groups = -(-ranks // BALANCING_GROUP)
         member, group = divmod(rank, groups)
         members = np.arange(group, ranks, groups)
-        offsets = (np.arange(0, size, ranks)[:, None] + members).ravel()
-        plan = self.plan(start + offsets[offsets < size])
+        offsets = (np.arange(0, len(positions), ranks)[:, None] + members).ravel()
+        plan = self.plan(positions[offsets[offsets < len(positions)]])
         own = np.argsort(-plan.lengths, kind="stable")[member :: len(members)]
-        batches = (self.build(plan.take(rows)) if len(rows) else self._dummy() for rows in np.array_split(own, count))
-        return [replace(batch, step_key=start) for batch in batches]
+        return [self.build(plan.take(rows)) if len(rows) else self._dummy() for rows in np.array_split(own, count)]
 
     def examples_at(self, positions: Integers) -> tuple[Integers, NDArray[np.bool_]]:
-        """Return the example at each position, and whether its emoji are hidden. Every epoch has its own order."""
-        epochs, offsets = np.divmod(positions, self.epoch_size)
-        examples = permute(offsets, self.epoch_size, random_bits(self.seed, RandomStream.SHUFFLE, epochs))
-        hides_emoji, copies = examples >= len(self.examples), self.epoch_size - len(self.examples)
-        if self.emoji:  # each epoch goes on through the list from where the last one ended
-            examples[hides_emoji] = self.emoji[(examples + epochs * copies)[hides_emoji] % len(self.emoji)]
+        """Return the example at each position, and whether its emoji are hidden."""
+        corpora, within = self._interleaving.locate(positions)
+        examples, hides_emoji = np.zeros_like(positions), np.zeros(len(positions), bool)
+        for corpus in np.unique(corpora).tolist():
+            rows = corpora == corpus
+            examples[rows], hides_emoji[rows] = self._examples_in(corpus, within[rows])
+        return examples, hides_emoji
+
+    def _examples_in(self, corpus: int, positions: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+        """Do the same for positions in one corpus's own stream, of which every epoch has its own order."""
+        plain, with_emoji, size = self.examples.corpora[corpus], self._with_emoji[corpus], self._epoch_sizes[corpus]
+        epochs, offsets = np.divmod(positions, size)
+        drawn = permute(offsets, size, random_bits(self.seed, RandomStream.SHUFFLE, epochs))
+        examples, hides_emoji = plain.start + drawn, drawn >= len(plain)
+        if self.emoji and with_emoji:  # each epoch goes on through the list from where the last one ended
+            copies = (drawn + epochs * (size - len(plain)))[hides_emoji]
+            examples[hides_emoji] = self.emoji[with_emoji.start + copies % len(with_emoji)]
         return examples, hides_emoji
 
     def plan(self, positions: Integers) -> SequencePlan:
@@ -171,14 +189,13 @@ class DataLoader:
     def _sample_negatives(self, examples: Integers, positions: Integers) -> Integers:
         """Return, for each example, another with a different first part, or the example itself if none turns up.
 
-        It is of the same kind, because the style of a reply beside half a tweet would give the label away.
+        It has the same kind and corpus, because the style of a reply beside half a tweet would give the label away.
         """
-        kinds, found = self.examples.kinds(examples), examples.copy()
+        (starts, sizes), found = self.examples.peers(examples), examples.copy()
         for attempt in range(NEGATIVE_ATTEMPTS):
             if not len(rows := np.flatnonzero(found == examples)):
                 break
-            sizes, starts = self.examples.kind_sizes[kinds[rows]], self.examples.kind_starts[kinds[rows]]
-            others = starts + randint(sizes, self.seed, RandomStream.NEGATIVE, attempt, positions[rows])
+            others = starts[rows] + randint(sizes[rows], self.seed, RandomStream.NEGATIVE, attempt, positions[rows])
             found[rows] = np.where(self.examples.same_tokens(2 * examples[rows], 2 * others), examples[rows], others)
         return found
 

@@ -22,9 +22,8 @@ from ...inference.neural import Embedder
 from ...modeling.config import EncoderConfig
 from ...modeling.heads import PretrainingModel
 from ...modeling.packing import Integers, mean_pool
-from ...tokenizer.serialization import load_tokenizer
-from ..data.examples import Examples
 from ..data.loader import DataLoader, TokenBatch
+from ..data.mixture import shared_tokenizer, split_of
 from ..objectives import LossTerm, MicroBatch
 from ..settings import PretrainSettings
 
@@ -66,7 +65,7 @@ class TeacherEmbeddings:
 
     def __init__(self, settings: PretrainSettings, context: Context) -> None:
         self.settings, self.context = settings, context
-        self.examples = Examples(Path(settings.data) / "train")
+        self.examples = split_of(settings, "train")
         self.blocks = ArrayCache(context.work / "teacher", context)
         self.stride = math.ceil(len(self.examples) / (settings.teacher_examples or len(self.examples)))
         self.rows = math.ceil(len(self.examples) / self.stride)
@@ -96,7 +95,7 @@ class TeacherEmbeddings:
         if self.context.is_main_process:
             say(f"{self.context.name}: the teacher reads {needed.sum():,} examples, once")
         embedder = Embedder(Path(str(self.settings.teacher)), str(hardware.device))
-        tokenizer = load_tokenizer(self.settings.data).backend_tokenizer
+        tokenizer = shared_tokenizer(self.settings).backend_tokenizer
 
         def compute_block(name: str) -> NDArray[np.float16]:
             first = int(name) * self.block_rows
@@ -114,7 +113,7 @@ class TeacherEmbeddings:
     def _seen_examples(self) -> NDArray[np.bool_]:
         """Return which examples the run sees. One of less than an epoch leaves some that the teacher need not read."""
         settings, size = self.settings, len(self.examples)
-        loader = DataLoader.for_training(settings, load_tokenizer(settings.data), self.context)
+        loader = DataLoader.for_training(settings, shared_tokenizer(settings), self.context)
         end = (settings.last_step + settings.skip_batches) * settings.batch_size
         if end >= loader.epoch_size or settings.resume_from:
             return np.ones(size, bool)

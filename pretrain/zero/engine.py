@@ -116,9 +116,9 @@ class Engine:
         with self._eval_mode():
             return self._to_host([self.deepspeed(batch, counts) for batch in batches], counts)
 
-    def embed(self, batch: PackedBatch) -> Tensor:
+    def token_states(self, batch: PackedBatch) -> Tensor:
         with self._eval_mode():
-            return self.deepspeed(batch)["embeddings"]
+            return self.deepspeed(batch)["states"]
 
     @contextmanager
     def _eval_mode(self) -> Iterator[None]:

@@ -71,6 +71,7 @@ class ShardedOptimizer(torch.optim.Optimizer):
         super().__init__(parameters, {"lr": rule.settings.peak_lr})
         self.rule = rule
         self.partitions: list[Partition] = []
+        self._trained: list[Tensor] | None = None
 
     def bind(
         self, partitions: list[Partition], sharded: bool, matmul_dtype: torch.dtype, lr_factors: Mapping[str, float]
@@ -92,6 +93,19 @@ class ShardedOptimizer(torch.optim.Optimizer):
         self._is_matrix = torch.tensor(is_matrix, device=device)
         self._lr_factors = torch.tensor([lr_factors.get(each.name, 1.0) for each in self._owned], device=device)
         self._updates, self.grad_norm = torch.zeros((), device=device), torch.zeros((), device=device)
+
+    def train_only(self, rows: Mapping[str, list[int] | None] | None) -> None:
+        """Let only these parameters move, whole or in the given rows, or with None all of them again.
+
+        The state of the others still follows their gradients, so that their first steps are well scaled.
+        """
+
+        def mask(partition: Partition, rows: list[int] | None) -> Tensor:
+            whole = torch.zeros(partition.shape, dtype=torch.bool)
+            whole[slice(None) if rows is None else rows] = True
+            return partition.shard_of(whole).to(partition.buffer.device)
+
+        self._trained = None if rows is None else [mask(each, rows.get(each.name, [])) for each in self._owned]
 
     @property
     def updates(self) -> int:
@@ -129,4 +143,6 @@ class ShardedOptimizer(torch.optim.Optimizer):
         step = Step(self._updates, self.whole, self._is_matrix, self.matmul_dtype, grad_scale, (~finite).float())
         self.rule.update(shards, step)
         rates = (self.lr * self.rule.lr_scales(shards, step) * finite * self._lr_factors).float()
+        for shard, trained in zip(shards, self._trained or [], strict=False):
+            shard.update *= trained
         torch._foreach_addcmul_(weights, [shard.update for shard in shards], rates.unbind())

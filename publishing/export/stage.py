@@ -25,6 +25,7 @@ from ...inference.neural import Embedder, NeuralClassifier
 from ...modeling.families import FAMILIES, parse_encoder_config
 from ...tasks import TASKS, task_from_config
 from ...tokenizer.serialization import GENERIC_CLASS, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE
+from ...tokenizer.trimming import commonest_tokens, tokens_to_keep, trim_tokenizer
 from ..card import Card
 from ..licences import UNKNOWN_LICENCE
 from ..privacy import copy_domain, require_no_personal_tokens
@@ -34,7 +35,6 @@ from .graph import trace
 from .int8 import quantize
 from .padded import PaddedModel
 from .settings import ExportSettings
-from .vocabulary import commonest_tokens, tokens_to_keep, trim_tokenizer
 
 MAX_GRAPH_BYTES = 2**31 - 2**20  # protobuf cannot write more
 SCRIPT_NEEDS = ("numpy", "onnxruntime", "openpyxl", "tokenizers")

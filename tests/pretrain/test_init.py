@@ -82,10 +82,9 @@ def test_on_our_vocabulary_a_word_starts_as_the_mean_of_its_old_pieces(built, tm
     assert torch.equal(new[ours["##s"]], old[tokenizer.get_vocab()["s"]])
 
 
-def test_a_model_without_a_word_head_says_so_and_starts_from_the_frequencies(built, tmp_path, capsys):
+def test_a_model_without_a_word_head_starts_from_the_frequencies(built, tmp_path):
     foreign_model(tmp_path / "theirs", "roberta", transformers.AutoModel)
     bias = load_file(started_from(tmp_path, built, steps=0) / "model.safetensors")["cls.predictions.bias"]
-    assert "has no masked-word head" in capsys.readouterr().err
     assert bias.exp().sum().item() == pytest.approx(1, abs=1e-4)
 
 

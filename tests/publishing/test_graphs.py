@@ -19,10 +19,10 @@ from tuitbert.inference.networks import label_maps
 from tuitbert.modeling.classifiers import ClassifierConfig
 from tuitbert.modeling.config import EncoderConfig
 from tuitbert.modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
-from tuitbert.publishing.export import vocabulary
-from tuitbert.publishing.export.vocabulary import commonest_tokens, tokens_to_keep, trim_tokenizer
+from tuitbert.tokenizer import trimming
 from tuitbert.tokenizer.encoding import TextEncoder
 from tuitbert.tokenizer.serialization import load_tokenizer
+from tuitbert.tokenizer.trimming import commonest_tokens, tokens_to_keep, trim_tokenizer
 
 LABELS = label_maps(["a", "b", "c"])
 SIZES = {"vocab_size": 701, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "pad_token_id": 0}
@@ -174,7 +174,7 @@ def test_a_trimmed_vocabulary_splits_its_corpus_as_before_and_still_spells_other
         assert [kept[each] for each in smaller.encode(text).ids] == whole.encode(text).ids
     assert 0 not in smaller.encode(corpus[0][::-1]).ids
 
-    monkeypatch.setattr(vocabulary, "LANGUAGES", {"es": (300, 1.0)})
+    monkeypatch.setattr(trimming, "LANGUAGES", {"es": (300, 1.0)})
     common = commonest_tokens(TextEncoder(whole), 100, [])
     assert len(common) < whole.get_vocab_size() - 20
     assert [common[each] for each in trim_tokenizer(whole, common).encode(" de que").ids] == whole.encode(" de que").ids

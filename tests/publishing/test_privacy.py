@@ -18,12 +18,12 @@ from tuitbert.pipeline.store.lineage import ancestors
 from tuitbert.publishing.card import Card
 from tuitbert.publishing.export import stage as export
 from tuitbert.publishing.export.settings import ExportSettings
-from tuitbert.publishing.export.vocabulary import tokens_to_keep
 from tuitbert.publishing.files import prepare_upload, publishable_role
 from tuitbert.publishing.privacy import copy_domain, require_no_personal_tokens
 from tuitbert.scoring.domain import char_trigrams
 from tuitbert.tokenizer import wordpiece
 from tuitbert.tokenizer.encoding import TextEncoder
+from tuitbert.tokenizer.trimming import tokens_to_keep
 
 # Every planted name has "zqk", and every number "987", so that a fragment is found too.
 IN_MANY = ["zqkana.zqkruiz@zqkmail.com", "gracias@zqkeva", "twitter.com/zqkluz", "@zqk.zqksol", "0412 987 65 43"]

@@ -8,8 +8,8 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from ...core.privacy import MIN_NAME_LENGTH, anonymize
-from ...tokenizer.encoding import TextEncoder
+from ..core.privacy import MIN_NAME_LENGTH, anonymize
+from .encoding import TextEncoder
 
 TokenizerJson = dict[str, Any]  # as in tokenizer.json
 # For each language in Spanish tweets, how many of its commonest words count, and how much.
@@ -22,6 +22,7 @@ SPELLINGS = (
     ("#{}".format, 0.02),
     (lambda word: f"#{word.title()}", 0.02),
 )
+BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
 SYMBOL_FREQUENCY = 1e-6  # given to every token without letters, since word lists lack numbers and most emoji
 
 
@@ -38,7 +39,7 @@ def tokens_to_keep(encoder: TextEncoder, batches: Iterable[list[str]], special: 
         ordinary.update(*encoder.pieces(list(map(anonymize, texts))))
     tokens = {token: number for token, number in backend.get_vocab().items() if number in used}
     kept = {token for token in tokens if tokens[token] in ordinary or len(token.lstrip("#▁Ġ")) < MIN_NAME_LENGTH}
-    return _with_parts(backend, kept, set("".join(tokens)))
+    return with_parts(backend, kept, set("".join(tokens)))
 
 
 def commonest_tokens(encoder: TextEncoder, size: int, special: Iterable[int]) -> list[int]:
@@ -63,19 +64,19 @@ def commonest_tokens(encoder: TextEncoder, size: int, special: Iterable[int]) ->
     kept = {
         backend.id_to_token(number) or "" for number in (*special, *backend.get_added_tokens_decoder(), *ranking[:size])
     }
-    return _with_parts(backend, kept, set("".join(kept)))
+    return with_parts(backend, kept, set("".join(kept)))
 
 
-def _with_parts(backend: Tokenizer, kept: set[str], characters: set[str]) -> list[int]:
+def with_parts(backend: Tokenizer, kept: set[str], characters: set[str]) -> list[int]:
     """Return the sorted ids of these tokens and characters, and of all that the tokenizer needs to reach them."""
     model, ids = json.loads(backend.to_str())["model"], backend.get_vocab()
     prefix = model.get("continuing_subword_prefix") or ""
-    kept |= characters | {prefix + each for each in characters}
+    kept |= {*characters, *(prefix + each for each in characters), *BYTE_TOKENS}
     if model["type"] == "BPE":
         # BPE silently drops an unknown byte, and reaches a token only through the parts that are merged into it.
-        kept |= {token for token in ids if len(token) == 1 or token.startswith("<0x")}
-        for first, second in sorted(model["merges"], key=lambda parts: -len(_merged(parts, model))):
-            if _merged([first, second], model) in kept:
+        kept |= {token for token in ids if len(token) == 1}
+        for first, second in sorted(model["merges"], key=lambda parts: -len(merged(parts, model))):
+            if merged([first, second], model) in kept:
                 kept |= {first, second}
     return sorted(ids[token] for token in kept & ids.keys())
 
@@ -91,14 +92,15 @@ def trim_tokenizer(backend: Tokenizer, kept: list[int]) -> Tokenizer:
         model["vocab"] = {token: renumbered[old] for token, old in model["vocab"].items() if old in renumbered}
     if "merges" in model:
         tokens = model["vocab"].keys()
-        model["merges"] = [parts for parts in model["merges"] if {*parts, _merged(parts, model)} <= tokens]
+        model["merges"] = [parts for parts in model["merges"] if {*parts, merged(parts, model)} <= tokens]
     for token in description["added_tokens"]:
         token["id"] = renumbered[token["id"]]
     _renumber_special_tokens(description["post_processor"] or {}, renumbered)
     return Tokenizer.from_str(json.dumps(description))
 
 
-def _merged(parts: list[str], model: TokenizerJson) -> str:
+def merged(parts: list[str], model: TokenizerJson) -> str:
+    """Return the piece that two neighbouring ones make."""
     return parts[0] + parts[1].removeprefix(model.get("continuing_subword_prefix") or "")
 
 

@@ -1,0 +1,84 @@
+# Multilingual MiniLM is adapted to tweets, and fine-tuned on four tasks before and after. Twins differ only in encoder.
+stages:
+  tass-data: # the official dev split is scored as test, and a part held out of train chooses the model
+    kind: dataset
+    train:
+      es: $TUITBERT_DATA/tass2019/es/*_train.xml
+      cr: $TUITBERT_DATA/tass2019/cr/*_train.xml
+      pe: $TUITBERT_DATA/tass2019/pe/*_train.xml
+      uy: $TUITBERT_DATA/tass2019/uy/*_train.xml
+      mx: $TUITBERT_DATA/tass2019/mx/*_train.xml
+    test:
+      es: $TUITBERT_DATA/tass2019/es/*_dev.xml
+      cr: $TUITBERT_DATA/tass2019/cr/*_dev.xml
+      pe: $TUITBERT_DATA/tass2019/pe/*_dev.xml
+      uy: $TUITBERT_DATA/tass2019/uy/*_dev.xml
+      mx: $TUITBERT_DATA/tass2019/mx/*_dev.xml
+
+  irosva-data:
+    kind: dataset
+    train:
+      es: $TUITBERT_DATA/irosva2019/*.es.training.csv
+      mx: $TUITBERT_DATA/irosva2019/*.mx.training.csv
+      cu: $TUITBERT_DATA/irosva2019/*.cu.training.csv
+    test:
+      es: $TUITBERT_DATA/irosva2019/*.es.test.csv
+      mx: $TUITBERT_DATA/irosva2019/*.mx.test.csv
+      cu: $TUITBERT_DATA/irosva2019/*.cu.test.csv
+    gold: $TUITBERT_DATA/irosva2019/*.truth.csv
+    context: true # the topic
+    max_rows: { train: 2400, dev: 360 }
+
+  entities-data:
+    kind: dataset
+    task: tagging
+    train: $TUITBERT_DATA/xlime/ner_train.txt
+    test: $TUITBERT_DATA/xlime/ner_dev.txt
+
+  humour-data:
+    kind: dataset
+    train: $TUITBERT_DATA/haha2021/haha_2021_train.csv.gz
+    test: $TUITBERT_DATA/haha2021/haha_2021_dev_gold.csv
+    columns: { label: is_humor }
+    max_rows: { train: 2400, dev: 360, test: 2000 }
+
+  tweets: { kind: corpus, files: $TUITBERT_DATA/tweets_more/*.jsonl.gz }
+  tokens:
+    kind: encode
+    corpus: tweets
+    tokenizer: &minilm hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    trim: true
+    heldout: 512
+
+  adapted:
+    kind: pretrain
+    data: tokens
+    init: *minilm
+    pair_objective: none
+    emoji_share: 0.5
+    optimizer: { name: adamw, lr: 0.0001 }
+    max_length: 64
+    batch_size: 96
+    steps: 150
+
+  tass: &tass
+    kind: classify
+    data: tass-data
+    encoder: adapted
+    pooling: mean
+    frozen_layers: 0 # few rows of the embeddings ever occur
+    max_length: 64
+    epochs: 2
+    lr: 0.00006
+    dropout: 0
+    seeds: 3
+  irosva: &irosva { <<: *tass, data: irosva-data, max_length: 96, lr: 0.0001 }
+  humour: &humour { <<: *tass, data: humour-data }
+  entities: &entities { <<: *tass, data: entities-data, pooling: null, lr: 0.00015 }
+  tass-frozen: &frozen { kind: classify, data: tass-data, encoder: adapted, method: frozen }
+
+  tass-before: { <<: *tass, encoder: *minilm }
+  irosva-before: { <<: *irosva, encoder: *minilm }
+  humour-before: { <<: *humour, encoder: *minilm }
+  entities-before: { <<: *entities, encoder: *minilm }
+  tass-frozen-before: { <<: *frozen, encoder: *minilm }
