@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .pipeline.api.recipes import PlannedStage, run
     from .pipeline.api.scoring import Scores, score
     from .pipeline.api.shares import shares
+    from .pretrain.scaling.table import PretrainingComparison, PretrainingRow
     from .scoring.tables import Comparison, ComparisonRow, SuiteComparison
 
 __version__ = "0.2.0"
@@ -37,6 +38,7 @@ __all__ = [  # noqa: RUF022
     "Comparison", "ComparisonRow", "Export", "LabelIssue", "Model", "OutputFile", "PlannedStage", "Prediction",
     "Publication", "Result", "Scores", "Share", "Shares", "Span", "Submission", "SubmittedJob", "Suggestion",
     "Suggestions", "SuiteComparison", "Summary", "TrainedModel",
+    "PretrainingComparison", "PretrainingRow",
     "Failure", "Stopped", "UserError",
 ]  # fmt: skip
 
@@ -53,6 +55,7 @@ _MODULES = {
     "pipeline.api.recipes": ("PlannedStage", "run"),
     "pipeline.api.scoring": ("Scores", "score"),
     "pipeline.api.shares": ("shares",),
+    "pretrain.scaling.table": ("PretrainingComparison", "PretrainingRow"),
     "scoring.tables": ("Comparison", "ComparisonRow", "SuiteComparison"),
 }
 

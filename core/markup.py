@@ -9,9 +9,15 @@ from typing import Any
 Rows = Sequence[Sequence[str]]  # the first row is the header
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-_LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
+_LATEX |= {"†": r"$^\dagger$"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
 # Control characters other than tab and newline, the marks that reorder text, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Bold(str):
+    """A cell that a Markdown or LaTeX table sets in bold."""
+
+    __slots__ = ()
 
 
 def escape_controls(text: str) -> str:
@@ -56,14 +62,18 @@ def markdown_text(text: str) -> str:
 
 def markdown_table(rows: Rows) -> str:
     """Render rows as a Markdown table."""
-    header, *body = ("| " + " | ".join(map(markdown_text, row)) + " |" for row in rows)
+    cells = ([f"**{markdown_text(cell)}**" if isinstance(cell, Bold) else markdown_text(cell) for cell in row] for row in rows)
+    header, *body = (f"| {' | '.join(row)} |" for row in cells)
     return "\n".join([header, "|" + "---|" * len(rows[0]), *body])
+
+
+def _latex_cell(cell: str) -> str:
+    text = re.sub(r"(?<![^ ])-(?=\d)", "$-$", _one_line(cell).translate(str.maketrans(_LATEX)))  # a minus, not a hyphen
+    return rf"\textbf{{{text}}}" if isinstance(cell, Bold) else text
 
 
 def latex_table(rows: Rows) -> str:
     """Render rows as a LaTeX table for the booktabs package."""
-    header, *body = (
-        " & ".join(_one_line(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in rows
-    )
+    header, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in rows)
     opening = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
     return "\n".join([opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any, Self, TypeVar
 
 from .files import write_json
@@ -36,6 +37,11 @@ def format_duration(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes:02}m"
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def format_epochs(epochs: float) -> str:
+    """Format a number of epochs with two significant digits or more, so that a small one is not shown as zero."""
+    return f"{epochs:,.1f}" if epochs >= 1 else f"{Decimal(f'{epochs:.2g}'):f}"
 
 
 def batches_with_progress(texts: Sequence[T], action: str, size: int = 256) -> Iterator[Sequence[T]]:

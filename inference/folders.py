@@ -11,7 +11,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast, logging
+from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoModel, AutoModelForMaskedLM, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast, logging
 
 from ..core import migrations
 from ..core.errors import UserError
@@ -19,10 +19,10 @@ from ..core.files import read_json, write_json
 from ..core.privacy import without_paths
 from ..modeling.config import EncoderConfig
 from ..modeling.encoder import Encoder
-from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
+from ..modeling.portable import TuitbertConfig, TuitbertForMaskedLM, TuitbertForSequenceClassification
 from ..modeling.stock import stock_name
 from ..tokenizer.serialization import save_pretrained_tokenizer
-from .formats import CONFIG, ENCODER_SHARD, HEAD_SHARD, ORIGINAL_WEIGHTS, SHARD_INDEX, WEIGHTS, config_of, model_type
+from .formats import CONFIG, ENCODER_SHARD, HEAD_SHARD, ORIGINAL_WEIGHTS, SHARD_INDEX, WEIGHTS, config_of, is_export, model_type
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -69,6 +69,16 @@ def trained_weights(auto: Any, folder: Path) -> dict[str, Tensor]:
     """Return the state dict of a model, without the weights of any head that its folder lacks."""
     model, initialised = _load_checked(auto, folder, True, {})
     return {name: tensor for name, tensor in model.state_dict().items() if name not in initialised}
+
+
+def load_masked_lm(folder: Path) -> PreTrainedModel | None:
+    """Load an encoder with its masked-word head, or return None if it has none."""
+    config = load_config(folder)
+    is_ours = isinstance(config, TuitbertConfig)
+    if is_export(folder) or not (is_ours or type(config) in MODEL_FOR_MASKED_LM_MAPPING):
+        return None
+    model, initialised = _load_checked(TuitbertForMaskedLM if is_ours else AutoModelForMaskedLM, folder, True, {"config": config})
+    return None if initialised else model
 
 
 def _load_checked(auto: Any, folder: str | Path, fresh_head: bool, options: dict) -> tuple[PreTrainedModel, set[str]]:

@@ -8,7 +8,7 @@ from typing import Any
 from ..core.errors import UserError
 from ..finetune.classify.settings import ClassifySettings
 from ..pretrain.planning import continued_config
-from ..pretrain.settings import PretrainSettings, default_pretrained_lr
+from ..pretrain.settings import PretrainSettings, default_lr
 from .hub import PREFIX
 
 Values = dict[str, Any]
@@ -64,7 +64,7 @@ def inherit_pretraining(name: str, written: Values, ref: str, record: Values) ->
     optimizer = written.get("optimizer", {})
     if optimizer.get("name", earlier["optimizer"]["name"]) != earlier["optimizer"]["name"]:
         # One optimizer's settings do not suit another.
-        inherited["optimizer"] = {"lr": default_pretrained_lr(optimizer["name"])} if earlier["init"] else {}
+        inherited["optimizer"] = {"lr": default_lr(optimizer["name"], bool(earlier["init"]))}
     elif earlier.get("sweep", {}).get("lr") and "lr" not in optimizer:
         if "metrics" not in record:
             raise UserError(f"{name}: a sweep chose the rate of {ref}. Give it as optimizer.lr.")

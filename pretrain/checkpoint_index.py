@@ -25,6 +25,11 @@ def is_training_file(name: str) -> bool:
     return name in (INDEX, STATE) or (name.endswith(".safetensors") and name != WEIGHTS)
 
 
+def is_optimizer_state(name: str) -> bool:
+    """Return whether a checkpoint's file holds the optimizer's moments, which are most of its size."""
+    return name.endswith(".safetensors") and name not in (WEIGHTS, TRAINING_WEIGHTS)
+
+
 def checkpoint_damage(folder: Path) -> list[str]:
     """Return a description of each file that does not match the checkpoint's index."""
     try:

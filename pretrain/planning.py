@@ -12,6 +12,7 @@ from .settings import OPTIMIZERS, PretrainSettings
 
 LIBRARY_BYTES = 2e9  # what CUDA and the libraries are assumed to take of a GPU
 USABLE_SHARE = 0.9  # of a GPU's memory, allowing for fragmentation
+GPU_FLOPS = 100e12  # what a GPU is assumed to do in a second without a pilot: a third of an A100's bf16 peak
 SAMPLED_COLUMNS = 2048
 TYPICAL_LENGTH = 36  # of a sequence of tweets, with its special tokens
 

@@ -247,10 +247,10 @@ LOSS_TERMS = {
 }
 
 
-def default_pretrained_lr(optimizer: object) -> float | None:
-    """Return an optimizer's default rate for pretrained weights, or None if there is no such optimizer."""
+def default_lr(optimizer: object, pretrained: bool) -> float | None:
+    """Return an optimizer's default rate for new or for pretrained weights, or None if there is no such optimizer."""
     spec = OPTIMIZERS.get(str(optimizer))
-    return spec.pretrained_lr if spec else None
+    return spec and (spec.pretrained_lr if pretrained else spec.lr)
 
 
 def _load_class(path: str) -> Any:
@@ -396,15 +396,15 @@ class PretrainSettings(StageSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_rate_for_pretrained_weights(cls, values: Any) -> Any:
-        """Lower the default rate with `init`. A malformed block is left for its own field to report."""
-        if not isinstance(values, dict) or not values.get("init"):
+    def _with_default_rate(cls, values: Any) -> Any:
+        """Fill in the rate, so that a manifest holds it. A malformed block is left for its own field to report."""
+        if not isinstance(values, dict):
             return values
         optimizer, sweep = values.get("optimizer", {}), values.get("sweep", {})
         if not isinstance(optimizer, dict) or not isinstance(sweep, dict) or sweep.get("lr"):
             return values
         name = optimizer.get("name", OptimizerSettings().name)
-        return values | {"optimizer": {"lr": default_pretrained_lr(name)} | optimizer}
+        return values | {"optimizer": {"lr": default_lr(name, bool(values.get("init")))} | optimizer}
 
     @model_validator(mode="before")
     @classmethod

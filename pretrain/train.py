@@ -8,7 +8,7 @@ from pathlib import Path
 from ..core.distributed import Hardware
 from ..core.errors import Failure, Stopped
 from ..core.parallel import prefetched
-from ..core.progress import StepProgress, format_duration, say
+from ..core.progress import StepProgress, format_duration, format_epochs, say
 from ..core.stage import Context, Metrics
 from ..core.stateless_random import randint
 from .checkpoints import Checkpoints, TrainerState, restore
@@ -124,9 +124,10 @@ class Trainer:
 
     def _forecast(self, throughput: "Throughput") -> str:
         steps, seconds = self.settings.last_step, throughput.seconds_per_step
+        epochs = format_epochs(self._epochs())
         return (
-            f" At {throughput.tokens_per_second:,.0f} tokens/s the whole run takes {steps * seconds / 3600:.2f} hours"
-            f" ({format_duration((steps - self.state.step) * seconds)} more) and makes {self._epochs():.2f} epochs."
+            f" At {throughput.tokens_per_second:,.0f} tokens/s the whole run takes {format_duration(steps * seconds)}"
+            f" ({format_duration((steps - self.state.step) * seconds)} more) and makes {epochs} epochs."
         )
 
     def _summary(self, throughput: "Throughput") -> Metrics:

@@ -21,6 +21,7 @@ from .privacy import shareable_settings
 from .usage import carries_code, pipeline_task, requirements, usage_of
 
 Manifest = dict[str, Any]
+RECIPE = "recipe.yaml"
 ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L"}
 # The hub's name for a kind of metric, where it is not ours.
 METRIC_TYPES = dict.fromkeys(ROUGE, "rouge") | dict.fromkeys(("macro_f1", "micro_f1", "entity_f1"), "f1")
@@ -49,6 +50,7 @@ class Card:
             requirements=requirements(self.folder, self.role),
             last_layer_pools=(self.folder / ORIGINAL_WEIGHTS).exists(),
             carries_code=carries_code(self.folder),
+            has_recipe=(self.folder / RECIPE).exists(),
             has_script=(self.folder / SCRIPT).exists(),
         )
         return f"---\n{self._metadata().to_yaml()}\n---\n\n{body}"
@@ -145,7 +147,9 @@ class Card:
         )
 
     def _dataset_name(self) -> str:
-        [data] = (self.lineage[0]["inputs"].get("data") if self.lineage else None) or [{}]
+        data = ((self.lineage[0]["inputs"].get("data") if self.lineage else None) or [{}])[0]
+        if (source := self._manifest_of(data)) and source["kind"] == "encode":
+            [data] = source["inputs"]["corpus"]
         return data.get("artifact", "data").partition("@")[0]
 
     def _scored(self) -> Iterator[tuple[str, str, dict[str, Any]]]:

@@ -17,8 +17,11 @@ from ..core.errors import UserError
 from ..core.files import read_json, write_json
 from ..core.privacy import MIN_NAME_LENGTH, find_personal, names_in, strip_personal
 from ..core.progress import say
+from ..core.settings import with_defaults
 from ..finetune.classify.settings import methods_taking
+from ..finetune.summarize.settings import METHODS
 from ..inference.formats import DOMAIN
+from ..pretrain.settings import default_lr
 from ..scoring.domain import char_trigrams
 from ..tokenizer.normalizer import MENTION
 from ..tokenizer.serialization import TOKENIZER_FILE
@@ -33,7 +36,7 @@ NESTED_KEYS = {"model", "memory", "masking", "optimizer", "schedule", "sweep", "
 CHOICE_KEYS = {
     *("task", "unlabelled", "blank", "encoding", "languages", "language", "since", "until", "method", "precision"),
     *("preset", "architecture", "position_encoding", "attention", "objective", "pair_objective", "strategy", "name"),
-    *("pooling", "compatibility", "distribution", "conventions", "distance", "positions", "audits"),
+    *("pooling", "compatibility", "distribution", "conventions", "distance", "positions", "audits", "embeddings"),
     # These name labels and variants, which the table of scores shows anyway.
     *("select_by", "train_on", "select_on", "variants"),
 }
@@ -53,6 +56,15 @@ CONDITIONAL_KEYS: dict[str, Callable[[Record], Any]] = {
     "like_share": lambda values: values.get("like"),
     "dev_share": lambda values: not values.get("dev"),
     "memory": lambda values: not isinstance(values["memory"], dict) or values["memory"]["layers"],
+    "similarity": lambda values: values["drop_near_duplicates"],
+    "decay": lambda values: values["name"] == "warmup-stable-decay",
+    "masking": lambda values: values["objective"] != "two-way",
+    "emoji_share": lambda values: values["emoji_weight"],
+    "disagreement": lambda values: values["disagreement"],
+    "head_warmup": lambda values: values["head_warmup"],
+    "skip_batches": lambda values: values["skip_batches"],
+    "embeddings": lambda values: not values["init"] and not values["resume_from"],
+    "seed": lambda values: "files" not in values or values.get("sample") or values.get("max_per_author"),
     "compatibility": _pools_by_attention,
     "distribution": _pools_by_attention,
 }
@@ -64,11 +76,28 @@ def shareable_settings(record: Record) -> Record:
     values = record["settings"] | metrics.get("search", {}).get("chosen", {})
     if record["kind"] == "classify":
         values = {key: value for key, value in values.items() if values["method"] in methods_taking(key)}
-    if "optimizer" in values and "lr" in metrics:
-        values["optimizer"] = values["optimizer"] | {"lr": metrics["lr"]}
-    if "best_epoch" in metrics:  # fine-tuning derives these when they are unset
-        values |= {key: metrics[key] for key in ("epochs", "batch_size", "lr") if key in metrics}
-    return _allowed(values)
+    if record["kind"] == "summarize":
+        values = {key: value for key, value in values.items() if key not in METHODS[values["method"]].refused_keys}
+    return _allowed(with_defaults(resolved_settings(record), values))
+
+
+def resolved_settings(record: Record) -> Record:
+    """Return the settings that a run chose or derived from its data, because the recipe left them to it."""
+    settings, metrics = record["settings"], record.get("metrics", {})
+    if optimizer := settings.get("optimizer"):
+        is_swept = settings.get("sweep", {}).get("lr")
+        lr = metrics.get("lr") or optimizer["lr"] or (None if is_swept else default_lr(optimizer["name"], False))
+        used = {"optimizer": {"lr": lr}} if lr != optimizer["lr"] else {}
+        return used | ({"head_warmup": metrics["head_warmup"]} if settings["init"] and "head_warmup" in metrics else {})
+    derived = ("epochs", "batch_size", "lr", "k", "max_words")
+    return {key: metrics[key] for key in derived if key in metrics and settings.get(key, metrics[key]) != metrics[key]}
+
+
+def is_shareable(key: str, value: Any) -> bool:
+    """Return whether a setting's value is made only of numbers and of choices among our own names."""
+    if key in NESTED_KEYS and isinstance(value, dict):
+        return all(is_shareable(*item) for item in value.items())
+    return value in (None, {}) or key in CHOICE_KEYS or _is_numeric(value)
 
 
 def _allowed(values: Record) -> Record:
@@ -78,7 +107,7 @@ def _allowed(values: Record) -> Record:
             continue
         if key in NESTED_KEYS and isinstance(value, dict):
             value = _allowed(value)
-        elif not (key in CHOICE_KEYS or _is_numeric(value)):
+        elif not is_shareable(key, value):
             continue
         if value not in (None, [], {}):
             shown[key] = value

@@ -8,7 +8,7 @@ MULTI_LABEL_METRICS = ("macro_f1", "micro_f1", "exact_match")
 REGRESSION_METRICS = ("rmse", "pearson")
 TAGGING_METRICS = ("entity_f1", "accuracy")
 
-LOWER_IS_BETTER = {"rmse", "mae"}  # These errors are on the scale of the labels. Every other metric runs to 100.
+LOWER_IS_BETTER = {"rmse", "mae", "masked_loss"}  # These are errors on their own scale. Every other metric runs to 100.
 TITLES = {
     "macro_f1": "macro-F1",
     "micro_f1": "micro-F1",

@@ -8,7 +8,8 @@ from typing import Any
 from ...core.errors import Failure, UserError
 from ...core.progress import say
 from ...pretrain.checkpoint_index import list_checkpoints
-from ..garbage import collectable, size_of
+from ..garbage import collectable, drop_state, droppable_state, named_versions, size_of
+from ..rebuilding import rebuilding_recipe
 from ..report.headlines import headline
 from ..store.integrity import problems_in
 from ..store.scores import checked_record
@@ -64,6 +65,11 @@ def show(ref: str, *, store: PathLike | None = None) -> ArtifactDetails:
     return ArtifactDetails(checked_record(found), list(list_checkpoints(found.folder)))
 
 
+def recipe_of(ref: str, *, store: PathLike | None = None) -> str:
+    """Return a recipe that rebuilds an artifact and its ancestors."""
+    return rebuilding_recipe(_resolve(ref, store), open_store(store))
+
+
 def path(ref: str, *, store: PathLike | None = None) -> Path:
     """Return an artifact's folder."""
     return _resolve(ref, store).folder
@@ -90,16 +96,25 @@ def verify(ref: str | None = None, *, store: PathLike | None = None) -> Iterator
 
 @dataclass(frozen=True)
 class Garbage:
-    """The bytes of each version that nothing needs, by REF, and the folders of unfinished runs, which always stay."""
+    """The bytes to be freed, by REF, and the folders of unfinished runs, which always stay."""
 
     sizes: dict[str, int]
     unfinished: list[Path]
 
 
-def gc(*, yes: bool = False, store: PathLike | None = None) -> Garbage:
-    """Find the old versions that nothing needs, and with `yes` delete them."""
+def gc(*refs: str, optimizer_state: bool = False, yes: bool = False, store: PathLike | None = None) -> Garbage:
+    """Find the named versions, or else the old ones that nothing needs, and with `yes` delete them.
+
+    With `optimizer_state` only that state is deleted, from the checkpoints of the named runs or of all finished ones.
+    """
     opened = open_store(store)
-    unneeded = collectable(opened)
+    if optimizer_state:
+        state = droppable_state(opened, refs)
+        sizes = {artifact.ref: sum(path.stat().st_size for path in files) for artifact, files in state.items()}
+        for artifact, files in state.items() if yes else ():
+            drop_state(artifact, files)
+        return Garbage(sizes, [])
+    unneeded = named_versions(opened, refs) if refs else collectable(opened)
     sizes = {artifact.ref: size_of(artifact) for artifact in unneeded}
     if yes:
         for artifact in unneeded:

@@ -1,4 +1,4 @@
-"""Comparing classifiers on one dataset, or encoders on a suite of tasks."""
+"""Comparing classifiers on one dataset, encoders on a suite of tasks, or pretraining runs."""
 
 import json
 from collections.abc import Sequence
@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Literal
 
 from ...core.errors import UserError
-from ...finetune.suite import SuiteEntry, entry_from_manifest, suite_table
 from ...inference.formats import CONFIG
+from ...pretrain.scaling.table import PretrainingComparison
 from ...scoring.tables import Comparison, SuiteComparison
 from ..run.plan import Plan
 from ..run.recipe import ENCODER, Recipe
 from ..run.runner import run_plan
-from ..store.scores import checked_record
 from ..store.store import Store
 from .arguments import Overrides, PathLike, as_assignments, as_list, as_path, open_store, require_choice
 from .models import ModelLike, Result, model_name, resolve_model, store_of
+from .pretraining_comparison import compare_pretrainings, names_a_pretraining
+from .suite_comparison import SuiteEntry, compare_on_suite, entry_of
 
 
 def compare(
@@ -25,8 +26,10 @@ def compare(
     metric: str | None = None,
     suite: PathLike | None = None,
     overrides: Overrides | None = None,
+    budget: float | None = None,
+    tflops: float | None = None,
     store: PathLike | None = None,
-) -> Comparison | SuiteComparison:
+) -> Comparison | SuiteComparison | PretrainingComparison:
     """Compare classifiers and their baselines, with confidence intervals and paired tests against the first.
 
     `data` is the REF of the dataset, by default the first model's. `split` is by default `test` if it has labels, else
@@ -35,14 +38,23 @@ def compare(
 
     With `suite`, which is a recipe, the models are encoders to fine-tune on its tasks, and `data` is the folder of its
     data sets. The result is then a `SuiteComparison`, as it is for classifiers of different tasks.
+
+    Pretraining runs and ladders give a `PretrainingComparison`. With a `budget` in GPU hours it also advises what to
+    train, on GPUs that reach `tflops` each.
     """
     require_choice("split", split, ("dev", "test"))
     given = [model for each in models for model in as_list(each)]
     opened = open_store(store) if store or not given else store_of(given[0], None)
     data_name = model_name(data, opened) if data else None
+    if not suite and (budget is not None or tflops is not None or names_a_pretraining(given[:1], opened)):
+        if data or split or metric or overrides:
+            raise UserError("Pretraining runs are compared by their own held-out loss, on no other data or metric.")
+        return compare_pretrainings([resolve_model(model, opened.root) for model in given], budget, tflops)
+    if budget is not None or tflops is not None:
+        raise UserError("--budget and --tflops are for pretraining runs, and do not go with --suite.")
     if suite:
         _require_no_metric(metric)
-        return _tabulate(_run_suite(suite, given, data_name, overrides, opened), split)
+        return compare_on_suite(_run_suite(suite, given, data_name, overrides, opened), split)
     if overrides or not given:
         raise UserError("--set goes with --suite." if overrides else "Name some classifiers, or a --suite.")
     handles = [resolve_model(model, opened.root) for model in given]
@@ -50,18 +62,13 @@ def compare(
 
     if not data_name and (classifiers := if_tasks_differ(handles)):
         _require_no_metric(metric)
-        return _tabulate([entry_from_manifest(checked_record(each)) for each in classifiers], split)
+        return compare_on_suite(list(map(entry_of, classifiers)), split)
     return compare_classifiers(handles, opened, data_name, split, metric)
 
 
 def _require_no_metric(metric: str | None) -> None:
     if metric:
         raise UserError("--metric is for models of one task. In a table of several, each has its own.")
-
-
-def _tabulate(entries: list[SuiteEntry], split: str | None) -> SuiteComparison:
-    headings, rows = suite_table(entries, split)
-    return SuiteComparison({name: dict(zip(headings, scores, strict=True)) for name, scores in rows.items()})
 
 
 def _run_suite(
@@ -79,4 +86,4 @@ def _run_suite(
     if not stages:
         raise UserError(f"--suite: no classify stage of {suite} has encoder: {ENCODER}.")
     built = run_plan(Plan(recipe, store, [stage.name for stage in stages]))
-    return [SuiteEntry(stage.encoder or "", stage.written_as, checked_record(built[stage.name])) for stage in stages]
+    return [SuiteEntry(stage.encoder or "", stage.written_as, built[stage.name]) for stage in stages]

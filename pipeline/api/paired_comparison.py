@@ -56,7 +56,7 @@ def compare_classifiers(
     systems = []
     for model, artifact in zip(models, artifacts, strict=True):
         if artifact:
-            systems.append((model.label, read(_seed_folders(artifact, split_name))))
+            systems.append((model.label, read(seed_folders(artifact, split_name))))
         else:
             classifier = _suitable_classifier(model, split, task)
             systems.append((model.label, [classifier.predict(split["text"], split.get("context"))]))
@@ -141,7 +141,7 @@ def _suitable_classifier(model: ModelHandle, split: Columns, task: Task) -> Clas
     return classifier
 
 
-def _seed_folders(model: Artifact, split: str) -> list[Path]:
+def seed_folders(model: Artifact, split: str) -> list[Path]:
     """Return the folder of each seed's predictions. A refitted model has only one set for test."""
     folder, seeds = model.folder / PREDICTIONS, model.record["metrics"].get("seeds")
     if not seeds or (model.record["settings"].get("refit") and split == "test"):

@@ -14,6 +14,7 @@ from ...finetune.scores import CONSTANT_PREDICTIONS
 from ...inference.formats import is_export
 from ...publishing.files import prepare_upload, publishable_role
 from ...publishing.licences import LICENCES, UNKNOWN_LICENCE
+from ..rebuilding import rebuilding_recipe
 from ..run.inputs import Source, model_source
 from ..store.integrity import problems_in
 from ..store.lineage import ancestors
@@ -52,7 +53,7 @@ def publish(
     private unless `public` is set. `notes` is a Markdown file to add to the card. `force` allows a model that always
     gives one answer, moving a tag, and replacing or exposing others' files.
     """
-    from ...publishing.card import Card
+    from ...publishing.card import RECIPE, Card
     from ...publishing.retries import require_token, with_retries
     from ...publishing.upload import COMMIT_TITLE, Upload
 
@@ -84,6 +85,8 @@ def publish(
         difference = check_usage(source.path, folder, role, repo_id)
         library = "ONNX Runtime" if is_export(folder) else "Stock transformers"
         say(f"{library}, with the card's code, agrees with tuitbert to {difference:.0e}.")
+        if found:
+            (folder / RECIPE).write_text(rebuilding_recipe(found, opened, public=True), "utf-8")
         card = str(Card(folder, role, repo_id, lineage, license, read_text(notes) if notes else ""))
         (folder / "README.md").write_text(card, "utf-8")
         upload = Upload(folder, repo_id, public, tags[:1], tags[1:], COMMIT_TITLE.format(", ".join(own_tags)), force)

@@ -1,4 +1,4 @@
-"""Scoring a classifier or a summarizer on labelled files."""
+"""Scoring a classifier or a summarizer on labelled files, or an encoder on any texts."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from ...corpus.gold import GoldReader
 from ...corpus.readers.layout import FileLayout
 from ...corpus.readers.record import Record, texts_of
 from ...corpus.streams import read_texts
-from ...inference.formats import config_of
+from ...inference.formats import config_of, role_of
 from ...labelling.predictor import reporting_truncation, require_contexts
 from ...scoring.metrics import LOWER_IS_BETTER, decimals_for
 from ...tasks import MULTI_LABEL, SINGLE_LABEL, labels_in
@@ -29,6 +29,7 @@ from .arguments import (
     require_choice,
     require_count,
 )
+from .encoder_scoring import score_encoder
 from .frames import Frame, as_files
 from .handle import ModelHandle
 from .models import ModelLike, resolve_model
@@ -114,6 +115,8 @@ def score(
 ) -> Scores | Any:
     """Score a classifier on labelled texts, or a summarizer on documents with reference summaries.
 
+    A pretrained encoder gets its `masked_loss`, on texts that need no labels.
+
     Texts that the model was trained on, and their near duplicates, are left out. `gold` has files of labels to join to
     the texts, by id or by line. `k` and `language` are as for `summarize`. With `estimate` the texts need no labels,
     and a classifier's accuracy on them is estimated. A data frame gives one of `metric`, `value`, `low` and `high`.
@@ -125,6 +128,10 @@ def score(
         handle = resolve_model(model, store)
         if estimate:
             metrics = _estimate(handle, read_texts(paths, layout.only("text", "context")))
+        elif handle.source and role_of(handle.source.path) == "encoder":
+            if gold_paths:
+                raise UserError(f"{handle.label} is an encoder, which predicts no labels. Leave out --gold.")
+            metrics = score_encoder(handle, texts_of(read_texts(paths, layout.only("text"))))
         else:
             records = _read_with_gold(paths, gold_paths, _layout_for(handle, layout))
             metrics = (

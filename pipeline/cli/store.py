@@ -33,8 +33,17 @@ def ls(store: StoreOption = None) -> None:
         print_table([("REF", "KIND", "STARTED (UTC)", "TOOK", "RESULT"), *rows])
 
 
-def show(ref: RefArgument, as_json: JsonOption = False, store: StoreOption = None) -> None:
-    """Show an artifact's settings, inputs and metrics."""
+def show(
+    ref: RefArgument,
+    as_json: JsonOption = False,
+    recipe: Annotated[bool, Option("--recipe", help="Print a recipe that rebuilds it and its ancestors.")] = False,
+    store: StoreOption = None,
+) -> None:
+    """Show an artifact's settings, inputs and metrics, or the recipe that rebuilds it."""
+    if recipe:
+        text = artifacts.recipe_of(ref, store=store)
+        print_json(yaml.safe_load(text)) if as_json else print(escape_controls(text), end="")
+        return
     details = artifacts.show(ref, store=store)
     if as_json:
         print_json(details.manifest)
@@ -64,12 +73,27 @@ def verify(ref: Annotated[str | None, Argument(help=REF_HELP)] = None, store: St
         )
 
 
-def gc(yes: Annotated[bool, Option("--yes", help="Delete them.")] = False, store: StoreOption = None) -> None:
+def gc(
+    refs: Annotated[
+        list[str] | None, Argument(help="Take these versions instead, as name@v2.", show_default=False)
+    ] = None,
+    optimizer_state: Annotated[
+        bool,
+        Option(
+            "--optimizer-state",
+            help="Take only the optimizer's state in the checkpoints of these runs, or of all finished ones.",
+        ),
+    ] = False,
+    yes: Annotated[bool, Option("--yes", help="Delete them.")] = False,
+    store: StoreOption = None,
+) -> None:
     """List, or delete, the old versions that were never published and that no recipe or other version needs."""
-    garbage = artifacts.gc(yes=yes, store=store)
+    garbage = artifacts.gc(*refs or [], optimizer_state=optimizer_state, yes=yes, store=store)
     print_table((ref, decimal(size)) for ref, size in garbage.sizes.items())
     if not garbage.sizes:
         say("Nothing to delete.")
+    elif optimizer_state:
+        say(f"{'Deleted' if yes else 'Add --yes to delete'} their optimizer's state, which only resume_from reads.")
     else:
         say("Deleted." if yes else "Add --yes to delete these.")
     for folder in garbage.unfinished:

@@ -106,7 +106,7 @@ def score(
     *,
     reader: ReaderOptions,
 ) -> None:
-    """Score a classifier on labelled texts, or a summarizer on documents with reference summaries."""
+    """Score a classifier on labelled texts, a summarizer on documents with summaries, or an encoder on any texts."""
     scores = scoring.score(model, files, gold=gold, k=k, language=language, estimate=estimate, store=store, **reader)
     if as_json:
         print_json(scores.metrics)

@@ -10,7 +10,8 @@ from ...core.progress import PROGRESS_FILE, format_duration
 from ...core.settings import TrainingResources, parse_slurm_time
 from ...modeling.config import EncoderConfig
 from ...pretrain.checkpoint_index import list_checkpoints
-from ...pretrain.planning import count_parameters, flops_per_token
+from ...pretrain.planning import GPU_FLOPS, count_parameters, flops_per_token
+from ...pretrain.scaling.settings import LadderSettings
 from ...pretrain.settings import PretrainSettings
 from ..run.build import Build
 from ..run.forecast import in_steps, planned_config, sequence_length
@@ -18,8 +19,7 @@ from ..run.plan import Plan
 from ..store.store import REF, Artifact, Work
 from .jobs import read_if_there
 
-# Without a pilot, we assume a third of an A100's bf16 peak, and what a small model reaches on a core of a Xeon.
-GPU_FLOPS, CORE_FLOPS = 100e12, 50e9
+CORE_FLOPS = 50e9  # without a pilot, we assume what a small model reaches on a core of a Xeon
 # These were measured on gzipped tweets with few fields. A dump with all the API's fields gives a far smaller corpus.
 COMPRESSION_RATIO, ENCODED_SIZE_RATIO = 2.7, 0.45
 TOKENIZER_BYTES_PER_PIECE = 24
@@ -73,6 +73,9 @@ def costs(builds: Sequence[Build], plan: Plan) -> list[Cost]:
         if not (settings := in_steps(settings, build, plan)):
             found.append(Cost(name, None, None, "its epochs are of data that is not encoded yet"))
             continue
+        if isinstance(settings, LadderSettings):
+            found.append(_ladder_cost(settings, build, plan))
+            continue
         hours, basis = _pretraining_time(settings, shape, build, plan)
         found.append(Cost(name, hours, weights and weights * (1 + 3 * _max_checkpoints(settings)), basis))
     return found
@@ -114,6 +117,21 @@ def _pretraining_time(
         f"{steps:,} steps in {format_duration(steps * rank_seconds / ranks)} on {ranks} x {'GPU' if on_gpu else 'CPU'}"
     )
     return steps * rank_seconds / 3600 if on_gpu else 0, f"{duration}: {basis}"
+
+
+def _ladder_cost(settings: LadderSettings, build: Build, plan: Plan) -> Cost:
+    """Add up the pilots, which each take one GPU. Their checkpoints are deleted as they end."""
+    flops = disk = 0.0
+    for pilot in settings.pilots():
+        if not (shape := planned_config(pilot, build, plan)):
+            return Cost(build.stage.name, None, None, "its vocabulary is not known yet")
+        tokens = sequence_length(pilot, build, plan) * pilot.batch_size * pilot.last_step
+        flops += flops_per_token(pilot, shape) * tokens
+        disk += 12 * count_parameters(shape) * _max_checkpoints(pilot)
+    if not settings.resources.gpus:
+        return Cost(build.stage.name, 0, disk)
+    basis = f"{settings.parts} pilots: at least this, since small models fall short of {GPU_FLOPS / 1e12:.0f} TFLOP/s"
+    return Cost(build.stage.name, flops / GPU_FLOPS / 3600, disk, basis)
 
 
 def _pilots(settings: PretrainSettings, build: Build, plan: Plan) -> Iterator[Pilot]:

@@ -52,6 +52,7 @@ class LineChart:
     title: str
     x_label: str
     series: dict[str, list[Point]]
+    log_x: bool = False
 
 
 class Estimate(NamedTuple):
@@ -70,7 +71,12 @@ class ChartRenderer:
     def lines(self, chart: LineChart) -> Markup:
         """Return a line chart that scales with its container. Pointing at a marker shows its value."""
         with self._axes(312, 168, Bbox.from_extents(48, 35, 298, 160)) as axes:
-            _set_ticks(axes.xaxis, integer=True)
+            if chart.log_x:
+                axes.set_xscale("log")
+                axes.minorticks_off()
+                axes.xaxis.set_major_formatter(lambda tick, _position: f"{tick:.0e}".replace("e+", "e"))
+            else:
+                _set_ticks(axes.xaxis, integer=True)
             _set_ticks(axes.yaxis)
             for index, points in enumerate(chart.series.values()):
                 marker = "o" if len(points) <= MAX_MARKERS else ""

@@ -13,6 +13,9 @@ from ...finetune.scores import training_splits
 from ...pretrain.verdict import probe_score
 from ...scoring.metrics import title
 from ..store.store import Artifact
+from ...pretrain.scaling.table import Pretraining
+from ..store.pretrainings import PRETRAINING_KINDS, pretrainings_of
+from ..store.store import Artifact
 from .charts import LineChart, Point
 from .runs import READ_ERRORS, Run
 
@@ -73,6 +76,24 @@ def _pretraining_log(run: Run) -> Log:
     start = [{"step": 0, "tokens": 0, **run.metrics["start"]}] if "start" in run.metrics else []
     late = run.stored.late_probes["log"] if isinstance(run.stored, Artifact) else []
     return [*start, *run.read_lines("log.jsonl"), *late]
+
+
+def loss_by_compute(runs: list[Run]) -> list[LineChart]:
+    """Return a chart for each group of finished pretrainings whose losses can be compared, with a line for each size."""
+    groups: dict[str, list[Pretraining]] = {}
+    for stored in (run.stored for run in runs if isinstance(run.stored, Artifact) and run.kind in PRETRAINING_KINDS):
+        with suppress(*READ_ERRORS):
+            for each in (each for each in pretrainings_of(stored) if each.row.loss is not None):
+                groups.setdefault(json.dumps(each.loss_conditions), []).append(each)
+    charts = []
+    for group in (group for group in groups.values() if len(group) > 1):
+        series: dict[str, list[Point]] = {}
+        for row in sorted((each.row for each in group), key=lambda row: row.flops):
+            if row.flops and row.loss is not None:
+                series.setdefault(row.size, []).append((row.flops, row.loss))
+        if series:
+            charts.append(LineChart(f"Held-out masked loss on {group[0].data}", "FLOPs", series, log_x=True))
+    return charts
 
 
 def expected_best(run: Run) -> LineChart:

@@ -8,6 +8,7 @@ from rich.filesize import decimal
 from ...inference.formats import config_of
 from ...modeling.config import EncoderConfig
 from ...pretrain.planning import TYPICAL_LENGTH, continued_config, estimate
+from ...pretrain.scaling.settings import LadderSettings
 from ...pretrain.settings import PretrainSettings
 from ..store.lineage import ancestors
 from .build import Build
@@ -17,10 +18,12 @@ from .plan import Plan
 
 def forecast(build: Build, plan: Plan) -> str | None:
     """Describe the parameters, tokens and memory of a pretraining. Return None if they cannot be told yet."""
-    settings = build.stage.settings
-    if not isinstance(settings, PretrainSettings) or not (shape := planned_config(settings, build, plan)):
+    settings, title = build.stage.settings, build.stage.name
+    if not isinstance(settings, PretrainSettings) or not (settings := in_steps(settings, build, plan)):
         return None
-    if not (settings := in_steps(settings, build, plan)):
+    if isinstance(settings, LadderSettings):
+        settings, title = settings.pilots()[-1], f"{title}, the largest of {settings.parts} pilots"
+    if not (shape := planned_config(settings, build, plan)):
         return None
     resources, gpus = settings.resources, visible_gpus()
     for_cluster = resources.gpus or resources.nodes > 1
@@ -28,7 +31,7 @@ def forecast(build: Build, plan: Plan) -> str | None:
     length = sequence_length(settings, build, plan)
     estimated = estimate(settings, shape, ranks, bool(resources.gpus or gpus), length)
     return (
-        f"{build.stage.name}: {estimated.parameters:,} parameters; "
+        f"{title}: {estimated.parameters:,} parameters; "
         f"about {estimated.tokens:,} tokens, at {length:.3g} a sequence; "
         f"estimated memory per rank, with {ranks} at ZeRO stage {resources.zero_stage}: "
         f"{decimal(estimated.state_bytes)} of state and {decimal(estimated.activation_bytes)} of activations"

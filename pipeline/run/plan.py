@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ...core import migrations
 from ...core.errors import UserError
@@ -12,13 +14,13 @@ from ...pretrain.checkpoint_index import list_checkpoints
 from ..hooks import InvalidSetting, PlannedInput
 from ..hub import PREFIX
 from ..kinds import KINDS
-from ..store.integrity import require_intact
+from ..store.integrity import lacks_optimizer_state, require_intact
 from ..store.lineage import nearest_ancestor
 from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, Work, readable
-from .build import Build, flattened
+from .build import Build, Record, flattened
 from .document import Key
 from .inputs import Source, file_source, hub_sources, model_source, stored_source
-from .recipe import Recipe, Stage, in_order
+from .recipe import MissingFiles, Recipe, Stage, in_order
 
 COSTLY_SECONDS = 3600
 
@@ -60,7 +62,28 @@ class Plan:
 
     def decide(self, stage: Stage, done: dict[str, Artifact], fetch: bool = True) -> Decision:
         """Decide on one stage, given the artifacts of the stages before it. `fetch` allows downloads."""
-        build, runs = self._build(stage, done, fetch), self.store.runs(stage.name)
+        try:
+            decision = self._decide(self._build(stage, done, fetch), done, fetch)
+        except MissingFiles:
+            if stage.name in self.forced or not (decision := self._reuse_without_files(stage, done, fetch)):
+                raise
+        for source in [] if decision.reuse else decision.build.sources.get(("resume_from",), []):
+            if source.stored and lacks_optimizer_state(source.stored):
+                problem = f"gc has dropped the optimizer's state of {source.label}. Take its weights with init instead."
+                raise self.recipe.error(stage, ("resume_from",), problem)
+        return decision
+
+    def _reuse_without_files(self, stage: Stage, done: dict[str, Artifact], fetch: bool) -> Decision | None:
+        """Find a version that this stage built from files that are not here, as in a store that was handed on."""
+        for run in self.store.runs(stage.name):
+            if isinstance(run, Artifact) and run.record["kind"] == stage.kind:
+                with suppress(MissingFiles):
+                    if found := self._find_run(self._build(stage, done, fetch, run.record), [run]):
+                        return replace(found, reason=f"{found.reason}; its files are not here, so they were not compared")
+        return None
+
+    def _decide(self, build: Build, done: dict[str, Artifact], fetch: bool) -> Decision:
+        stage, runs = build.stage, self.store.runs(build.stage.name)
         try:
             build = self._with_inherited_settings(build, done, fetch)
         except UserError:  # a run that an earlier release began inherits nothing, so it can still be resumed
@@ -142,11 +165,15 @@ class Plan:
     def _needs(self, stage: Stage) -> set[str]:
         return self.recipe.needs(stage) | self._awaited_checkpoints(stage)
 
-    def _build(self, stage: Stage, done: dict[str, Artifact], fetch: bool) -> Build:
-        """Resolve the stage's files, and those of its inputs that it does not wait for."""
-        sources: dict[Key, list[Source]] = {}
+    def _build(self, stage: Stage, done: dict[str, Artifact], fetch: bool, earlier: Record | None = None) -> Build:
+        """Resolve the stage's files, and those of its inputs that it does not wait for.
+
+        The manifest `earlier` stands in for files that are missing.
+        """
+        patterns: dict[Key, list[str]] = {}
         for key, pattern, _ in stage.marked(Files):
-            sources.setdefault(key, []).extend(self._resolve_files(stage, key, pattern, fetch))
+            patterns.setdefault(key, []).append(pattern)
+        sources = {key: self._files_of(stage, key, each, fetch, earlier) for key, each in patterns.items()}
         waiting = sorted(self.needs[stage.name] - done.keys())
         for key, text, mark in stage.marked(Input):
             if text.partition("@step")[0] not in waiting:
@@ -176,6 +203,11 @@ class Plan:
             validate(stage.name, stage.settings, inputs)
         except InvalidSetting as error:
             raise self.recipe.error(stage, (error.key,), str(error)) from None
+        except UserError as error:
+            message = str(error)
+            for source in (each for group in sources.values() for each in group if "commit" in each.record):
+                message = message.replace(str(source.path), source.label)  # its folder is only the hub's cache
+            raise UserError(message) from None
 
     def _inherited_inputs(self, stage: Stage, sources: dict[Key, list[Source]]) -> dict[Key, list[Source]]:
         """Resolve the unset inputs that are taken from the lineage of another input."""
@@ -187,6 +219,25 @@ class Plan:
                     require_intact(self.store, nearest)
                     found[name,] = [stored_source(nearest)]
         return found
+
+    def _files_of(self, stage: Stage, key: Key, patterns: list[str], fetch: bool, earlier: Record | None) -> list[Source]:
+        """Resolve a key's files, or take them from `earlier` if it had these patterns and every file that is here."""
+        found, missing = [], None
+        for pattern in patterns:
+            try:
+                found += self._resolve_files(stage, key, pattern, fetch)
+            except MissingFiles as error:
+                missing = missing or error
+        if not missing:
+            return found
+        name = ".".join(key)
+        recorded = earlier["inputs"].get(name, []) if earlier else []
+        written = dict(flattened(earlier["settings"])).get(name) or [] if earlier else []
+        written = [written] if isinstance(written, str) else written
+        is_same = len(written) == len(patterns) and all(map(self.recipe.is_same_pattern, patterns, written))
+        if not is_same or not {each.record["content"] for each in found} <= {each["content"] for each in recorded}:
+            raise missing
+        return [Source(name, Path(), each) for each in recorded]
 
     def _resolve_files(self, stage: Stage, key: Key, pattern: str, fetch: bool) -> list[Source]:
         if not pattern.startswith(PREFIX):

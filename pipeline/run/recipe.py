@@ -20,7 +20,12 @@ from .document import Document, Key
 
 BUNDLED = Path(__file__).parents[1] / "recipes"
 DATA_FOLDER, ENCODER = "TUITBERT_DATA", "$ENCODER"
+VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?(?=/)")
 Marker = TypeVar("Marker", Files, Input)
+
+
+class MissingFiles(UserError):
+    """A path or a glob of a recipe matches no file."""
 
 
 class RecipeFile(Settings):
@@ -76,6 +81,16 @@ def bundled_names() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.yaml"))
 
 
+def matching_files(folder: Path, pattern: str) -> list[Path]:
+    """Return the data files that a path or a glob matches, where `folder` is the recipe's."""
+    expanded = Path(pattern).expanduser()
+    # pathlib's glob takes neither absolute patterns nor a folder whose own name holds brackets.
+    matches = glob.iglob(str(expanded), root_dir=folder, recursive=True)  # noqa: PTH207
+    paths = [expanded] if (folder / expanded).exists() else sorted(matches)
+    found = (file for path in paths for file in data_files(folder / path))
+    return list(dict.fromkeys(each for file in found for each in (file, *annotations_of(file))))
+
+
 def _short_name(model: str) -> str:
     """Name an encoder after its path. An artifact's folder is NAME/vN, so both parts are needed."""
     path = Path(model)
@@ -99,6 +114,7 @@ class Recipe:
             raise UserError(f"There is no file {source}, and the bundled recipes are: {', '.join(bundled_names())}.")
         self.document, self.folder = Document(path), folder or path.absolute().parent
         self.data_folder = data_folder or os.environ.get(DATA_FOLDER)
+        self._after_variable: dict[str, str] = {}  # for each path that began with a variable, what followed it
         for override in overrides:
             self._override(override)
         top_level = self.document.validate(RecipeFile, self.document.values)
@@ -122,18 +138,27 @@ class Recipe:
         """Return an error that points at a key of a stage."""
         return self.document.error(("stages", stage.written_as, *key), problem)
 
-    def path(self, text: str) -> Path:
-        return self.folder / Path(text).expanduser()
-
     def files(self, stage: Stage, key: Key, pattern: str) -> list[Path]:
-        """Return the data files that a path or glob matches. Raise `UserError` if there are none."""
-        # pathlib's glob takes neither absolute patterns nor a folder whose own name holds brackets.
-        matches = glob.iglob(str(Path(pattern).expanduser()), root_dir=self.folder, recursive=True)  # noqa: PTH207
-        paths = map(self.path, [pattern] if self.path(pattern).exists() else sorted(matches))
-        found = (file for path in paths for file in data_files(path))
-        if files := list(dict.fromkeys(each for file in found for each in (file, *annotations_of(file)))):
+        """Return the data files that a path or glob matches. Raise `MissingFiles` if there are none."""
+        if files := matching_files(self.folder, pattern):
             return files
-        raise self.error(stage, key, f"no file matches {pattern}. Paths are relative to {self.folder}.")
+        problem = f"no file matches {pattern}. Paths are relative to {self.folder}."
+        if variable := VARIABLE.match(pattern):
+            problem = f"set {variable[1]} to the folder that holds {pattern[variable.end() + 1 :]}."
+        elif "$" in pattern:
+            problem += " A variable is expanded only as a path's first folder, as in $SCRATCH/tweets."
+        raise MissingFiles(str(self.error(stage, key, problem)))
+
+    def require_files(self) -> None:
+        """Check that the files of every stage are there. A plan needs only those of the stages that it may run."""
+        for stage in self.stages.values():
+            for key, pattern, _ in stage.marked(Files):
+                if not pattern.startswith(PREFIX):
+                    self.files(stage, key, pattern)
+
+    def is_same_pattern(self, pattern: str, recorded: str) -> bool:
+        """Return whether a manifest's pattern is this one. A variable may have named another folder then."""
+        return pattern == recorded or (pattern in self._after_variable and recorded.endswith(self._after_variable[pattern]))
 
     def needs(self, stage: Stage) -> set[str]:
         """Return the stages of this recipe that a stage takes as inputs."""
@@ -159,7 +184,7 @@ class Recipe:
         at = ("stages", name)
         if not re.fullmatch(NAME, name):
             raise self.document.error(at, "a stage's name is made of letters, digits, '-' and '_'.")
-        values = self._expand_data_folder(values, at)
+        values = self._expand_variables(values)
         kind = str(values.pop("kind", ""))
         if kind not in KINDS:
             problem = f"there is no kind '{kind}'." if kind else "this key is required."
@@ -181,26 +206,26 @@ class Recipe:
             written = stage.written | {"encoder": model}
             yield self.validated(replace(stage, name=f"{stage.name}-{name}", written=written, encoder=name))
 
-    def _expand_data_folder(self, value: Any, at: Key) -> Any:
-        """Expand `$TUITBERT_DATA` at the start of every path."""
+    def _expand_variables(self, value: Any) -> Any:
+        """Expand an environment variable at the start of every path."""
         if isinstance(value, dict):
-            return {key: self._expand_data_folder(each, (*at, key)) for key, each in value.items()}
+            return {key: self._expand_variables(each) for key, each in value.items()}
         if isinstance(value, list):
-            return [self._expand_data_folder(each, at) for each in value]
-        if not isinstance(value, str) or not value.startswith(f"${DATA_FOLDER}/"):
+            return list(map(self._expand_variables, value))
+        if not isinstance(value, str) or not (variable := VARIABLE.match(value)):
             return value
-        if not (folder := self.data_folder):
-            raise self.document.error(at, f"set {DATA_FOLDER} to the folder that holds the data sets.")
-        return value.replace(f"${DATA_FOLDER}", glob.escape(str(Path(folder).expanduser().absolute())), 1)
+        folder, rest = self.data_folder if variable[1] == DATA_FOLDER else os.environ.get(variable[1]), value[variable.end() :]
+        # Only a folder is taken, so that someone else's recipe cannot copy a token into a manifest.
+        if folder and os.path.isdir(path := Path(folder).expanduser().absolute()):  # noqa: PTH112
+            value = glob.escape(str(path)) + rest
+        self._after_variable[value] = rest
+        return value
 
     def _check_inputs(self, stage: Stage) -> None:
-        """Check that each input is of the right kind and that each file pattern matches."""
+        """Check that each input is of the right kind."""
         for key, text, mark in stage.marked(Input):
             if text in self.stages and (kind := self.stages[text].kind) not in mark.kinds:
                 raise self.error(stage, key, f"'{text}' is of kind {kind}, and this takes {' or '.join(mark.kinds)}.")
-        for key, pattern, _ in stage.marked(Files):
-            if not pattern.startswith(PREFIX):
-                self.files(stage, key, pattern)
 
 
 def in_order(recipe: Recipe, needs: dict[str, set[str]], targets: Sequence[str]) -> list[Stage]:

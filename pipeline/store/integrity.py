@@ -9,8 +9,8 @@ from pathlib import Path
 from ...core.errors import Failure, UserError
 from ...core.files import checksum, checksum_mismatches, files_under, json_digest, write_json
 from ...inference.formats import ENCODER_SHARD
-from ...pretrain.checkpoint_index import INDEX, is_training_file
-from .store import BY_PRODUCTS, MANIFEST, Artifact, Checkpoint, Store, readable
+from ...pretrain.checkpoint_index import CHECKPOINTS, INDEX, is_optimizer_state, is_training_file
+from .store import BY_PRODUCTS, MANIFEST, STATE_DROPPED, Artifact, Checkpoint, Store, readable
 
 MIN_CACHED_BYTES = 1 << 20
 # Planning, which happens on a login node, checks anything larger by its sizes alone.
@@ -80,9 +80,23 @@ def require_intact(store: Store, found: Artifact | Checkpoint, thoroughly: bool 
         raise Failure(f"{found.ref} is damaged: {problems[0]}. {remedy}; `verify` checks the whole store.")
 
 
+def lacks_optimizer_state(found: Artifact | Checkpoint) -> bool:
+    """Return whether `gc` has dropped it."""
+    return ((found.run if isinstance(found, Checkpoint) else found).folder / STATE_DROPPED).exists()
+
+
+def optimizer_files(found: Artifact | Checkpoint) -> set[str]:
+    """Return the names under which the record lists the optimizer's state."""
+    prefix = "" if isinstance(found, Checkpoint) else f"{CHECKPOINTS}/"
+    return {name for name in found.record["files"] if name.startswith(prefix) and is_optimizer_state(Path(name).name)}
+
+
 def problems_in(store: Store, found: Artifact | Checkpoint) -> list[str]:
     """Read every byte again, and describe each file that is damaged, missing or added."""
     files = found.record["files"]
-    added = files_under(found.folder).keys() - files.keys() - {MANIFEST, INDEX}
+    added = files_under(found.folder).keys() - files.keys() - {MANIFEST, INDEX, STATE_DROPPED}
+    if lacks_optimizer_state(found):
+        dropped = optimizer_files(found)
+        files = {name: each for name, each in files.items() if name not in dropped}
     problems = checksum_mismatches(found.folder, files, partial(sha256_of, store, use_cache=False))
     return problems + [f"{name} was added" for name in sorted(added)]

@@ -1,6 +1,6 @@
 """The artifact store.
 
-STORE/<stage>/v<N>/                an artifact, which never changes
+STORE/<stage>/v<N>/                an artifact, which never changes, unless `gc` is asked to drop its optimizer's state
 STORE/<stage>/v<N>.published       there once it has been published
 STORE/<stage>/v<N>.probes.json     the scores of probes that were added later
 STORE/<stage>/current              the version that a run last built or reused
@@ -25,6 +25,7 @@ from ...pretrain.checkpoint_index import CHECKPOINTS, INDEX, list_checkpoints
 
 FORMAT_VERSION = 1
 MANIFEST, RECIPES, CACHE = "manifest.json", ".recipes", ".cache"
+STATE_DROPPED = "optimizer-state.dropped"  # an empty file in an artifact whose checkpoints have lost that state
 NAME = r"\w[\w-]*"
 REF = re.compile(rf"(?P<name>{NAME})(?:@v(?P<version>\d+))?(?:@step(?P<step>\d+))?")
 # What a stage leaves beside its result. These vary from run to run, and no dependant reads them.

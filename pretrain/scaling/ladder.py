@@ -1,12 +1,11 @@
 """The ladder stage: short pretrainings of several sizes and lengths. `submit` runs each as a task of a job array."""
 
 import gc
-from pathlib import Path
 
 from ...core.distributed import Hardware, broadcast, init_distributed
 from ...core.errors import UserError
 from ...core.files import discard, read_json, write_json
-from ...core.progress import say
+from ...core.progress import say, warn
 from ...core.stage import Context, Metrics
 from ..data.examples import Examples
 from ..settings import PretrainSettings
@@ -28,7 +27,7 @@ def run_part(settings: LadderSettings, context: Context, part: int, parts: int) 
 
 def _run_pilot(pilot: PretrainSettings, context: Context, hardware: Hardware) -> Metrics:
     """Return a pilot's size and metrics. It resumes like any run, and once it has ended only they are kept."""
-    if not len(Examples(Path(pilot.data) / "heldout")):
+    if not len(Examples(pilot.corpora[0] / "heldout")):
         raise UserError("A ladder compares its pilots on held-out tweets, and the encode stage kept none.")
     layers, hidden, steps = pilot.model.layers, pilot.model.hidden, pilot.last_step
     folder = context.work / "pilots" / f"{layers}x{hidden}-{steps}"
@@ -41,8 +40,10 @@ def _run_pilot(pilot: PretrainSettings, context: Context, hardware: Hardware) ->
     trainer = Trainer(pilot, context, hardware, folder)
     try:
         metrics = trainer.train()
-    except Diverged as error:
-        raise Diverged(f"The pilot of {layers} x {hidden} diverged. Lower optimizer.lr.") from error
+    except Diverged:  # the other pilots are still of use
+        metrics = {"diverged": True}
+        if context.is_main_process:
+            warn(f"{context.name}: the pilot of {layers} x {hidden} diverged, and is left out. Lower optimizer.lr.")
     trainer.engine.deepspeed.destroy()  # its hooks on the parameters would keep it alive
     del trainer
     gc.collect()

@@ -43,11 +43,11 @@ class LadderSettings(PretrainSettings):
         return len(self.sizes) * len(self.lengths)
 
     def pilots(self) -> list[PretrainSettings]:
-        """Return the settings of each pilot. The stage's length must be in steps."""
+        """Return the settings of each pilot, with the largest last. The stage's length must be in steps."""
         shared = {key: getattr(self, key) for key in PretrainSettings.model_fields}
         pilots = []
-        for size in self.sizes:
-            for share in self.lengths:
+        for size in sorted(self.sizes, key=lambda size: size.layers * size.hidden**2):
+            for share in sorted(self.lengths):
                 steps, schedule = math.ceil(share * self.last_step), self.schedule
                 if schedule.warmup >= 1:
                     schedule = schedule.model_copy(update={"warmup": max(1, share * schedule.warmup)})

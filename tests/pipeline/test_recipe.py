@@ -113,7 +113,7 @@ def test_the_modern_recipe_needs_only_its_files(tmp_path):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("benchmarks/*.yaml")), ids=lambda path: path.name)
 def test_the_benchmarks_recipes_find_their_files(path, monkeypatch):
     monkeypatch.setenv("TUITBERT_DATA", str(REAL_DATA))
-    assert Recipe(path).stages
+    Recipe(path).require_files()
 
 
 def test_files_may_lie_in_the_folder_that_the_environment_names(tmp_path, monkeypatch):
@@ -123,7 +123,14 @@ def test_files_may_lie_in_the_folder_that_the_environment_names(tmp_path, monkey
     assert decision.build.located_settings()["files"] == [str(tmp_path / "odd [folder]/tweets.txt")]
     monkeypatch.delenv("TUITBERT_DATA")
     with pytest.raises(UserError, match=r"line 3: tweets\.files: set TUITBERT_DATA"):
-        Recipe(recipe.document.path)
+        Recipe(recipe.document.path).require_files()
+
+    monkeypatch.setenv("SCRATCH", str(tmp_path / "odd [folder]"))
+    monkeypatch.setenv("TOKEN", "secret")
+    load(tmp_path, RECIPE, "tweets.files=${SCRATCH}/*.txt").require_files()
+    for pattern, message in {"$TOKEN/*.txt": "set TOKEN to the folder", "a/$SCRATCH": "a path's first folder"}.items():
+        with pytest.raises(UserError, match=message):
+            load(tmp_path, RECIPE, f"tweets.files={pattern}").require_files()
 
 
 ALIASES = "a0: &a0 x\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 10))

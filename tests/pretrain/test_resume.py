@@ -110,7 +110,7 @@ def test_a_run_resumes_on_other_resources(project):
     for processes, stage, micro_batch in legs:
         resources = f"run.resources={{processes: {processes}, zero_stage: {stage}, micro_batch: {micro_batch}}}"
         result = project.run("--set", resources, "--stop-after", 9, status=0 if processes == 3 else 75)
-        assert processes == 3 or ("hours" in result.stderr and "0.37 epochs" in result.stderr)
+        assert processes == 3 or re.search(r"whole run takes [\dms ]+ \(.* 0\.37 epochs", result.stderr)
     assert largest_difference(project.weights("run"), project.weights("encoder")) < 1e-5
 
 
