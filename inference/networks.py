@@ -24,7 +24,7 @@ from ..modeling.config import EncoderConfig
 from ..modeling.foreign import ForeignClassifier, ForeignModel, ForeignTagger
 from ..modeling.heads import ClassificationModel, TaggingModel
 from ..modeling.packing import Inspector, Integers, PackedBatch, offsets_within
-from ..modeling.portable import TuitbertConfig, TuitbertForSequenceClassification
+from ..modeling.portable import TuitbertConfig, TuitbertForMaskedLM, TuitbertForSequenceClassification
 from ..modeling.stock import native_config, stock_name, stock_pooling
 from ..tokenizer.encoding import Tokens
 from .folders import backbone_config, encoder_weights, load_pretrained, native_weights
@@ -86,6 +86,8 @@ def max_input_length(model: PreTrainedModel) -> int:
     if isinstance(model, TuitbertForSequenceClassification):
         body = model.model.config.body
         return body.positions if body else max_input_length(model.model.encoder.stock)
+    if isinstance(model, TuitbertForMaskedLM):
+        return model.model.config.positions
     # RoBERTa and its relatives number their positions from just after the padding id.
     padding_id = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", None)
     return getattr(model.config, "max_position_embeddings", 512) - (0 if padding_id is None else padding_id + 1)

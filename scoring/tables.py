@@ -80,7 +80,7 @@ class Comparison(ResultTable):
             seeds = [row.mean, stdev(row.seeds)] if len(row.seeds) > 1 else [None, None]
             difference = None if row is self.rows[0] else row.mean - self.rows[0].mean
             numbers = [*row.variants.values(), row.mean, *row.interval, *seeds, row.p_value, difference]
-            table.append([row.model, *map(_csv_number, numbers)])
+            table.append([row.model, *map(csv_number, numbers)])
         return table
 
 
@@ -100,8 +100,8 @@ class SuiteComparison(ResultTable):
         rows = [["encoder", "task", "seed", "score", "p"]]
         for name, columns in self.seeds.items():
             for column, scores in columns.items():
-                p = _csv_number(self.p_values.get(name, {}).get(column))
-                rows += [[name, column, str(seed), _csv_number(score), p] for seed, score in scores.items()]
+                p = csv_number(self.p_values.get(name, {}).get(column))
+                rows += [[name, column, str(seed), csv_number(score), p] for seed, score in scores.items()]
         return _csv_text(rows)
 
     def _display_rows(self) -> list[list[str]]:
@@ -146,7 +146,7 @@ class SuiteComparison(ResultTable):
         return table
 
 
-def _csv_number(value: float | None) -> str:
+def csv_number(value: float | None) -> str:
     return "" if value is None else str(round(value, 4))
 
 

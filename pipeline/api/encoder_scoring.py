@@ -21,8 +21,6 @@ def score_encoder(handle: ModelHandle, texts: list[str]) -> dict[str, Any]:
 
     assert handle.source
     folder = handle.source.path
-    if not texts:
-        raise UserError("There are no texts to score.")
     if (config_of(folder).get("encoder") or {}).get("reading") == "two-way":
         raise UserError(f"{handle.label} predicts each token from its two sides, so it has no masked loss.")
     model = load_masked_lm(folder)

@@ -44,6 +44,10 @@ def _describe(record: dict[str, Any]) -> str:
             if "heldout_pair_accuracy" in metrics:
                 scores.insert(1, f"pair accuracy {metrics['heldout_pair_accuracy']:.1f}")
             return ", ".join(scores)
+        case "ladder":
+            losses = [each[verdict.LOSS] for each in metrics["pilots"] if verdict.LOSS in each]
+            spread = f"; held-out masked loss {max(losses):.3f} to {min(losses):.3f}" if losses else ""
+            return f"{len(losses)} pilots{spread}"
         case "classify":
             return _describe_classifier(record)
         case "summarize":

@@ -17,7 +17,6 @@ from support import Project, context_in, json_lines, run_recipe, run_stage, trai
 from tuitbert.core.errors import UserError
 from tuitbert.corpus import dataset
 from tuitbert.corpus.settings import DatasetSettings
-from tuitbert.finetune.suite import SuiteEntry, suite_table
 from tuitbert.tokenizer.serialization import load_tokenizer
 
 LABELS, FILLERS = {"gusto": "feliz", "pena": "triste"}, ["hoy", "muy", "día", "qué", "pero", "ya", "todo"]
