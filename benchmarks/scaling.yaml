@@ -7,7 +7,7 @@ stages:
   advised: &training
     kind: pretrain
     data: tokens
-    model: { architecture: modernbert, layers: 2, hidden: 128 }
+    model: { architecture: modernbert, layers: 3, hidden: 192 }
     masking: { rate: 0.25 }
     pair_objective: none
     emoji_weight: 0 # only the masked loss is measured here
@@ -16,7 +16,7 @@ stages:
     optimizer: { name: muon, lr: 0.006 }
     schedule: { name: warmup-stable-decay, warmup: 0.04, decay: 0.6 }
     batch_size: 64
-    steps: 60
+    steps: 1414
   pilots:
     <<: *training
     kind: ladder
