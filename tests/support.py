@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 
 import warm
 from tuitbert.core.stage import Context
-from tuitbert.pipeline.kinds import KINDS
+from tuitbert.pipeline.kinds import JOBS, KINDS
 from tuitbert.pipeline.run import runner
 from tuitbert.pipeline.run.plan import Plan
 from tuitbert.pipeline.run.recipe import BUNDLED, Recipe
@@ -190,10 +190,10 @@ def trained(folder, built, kind, **changes):
 def in_this_process(job, *_, signalled=False):
     """In place of `launch`, whose workers would each spend seconds on importing torch."""
     forget_process_groups()
-    kind, context = KINDS[job["kind"]], job["context"]
+    kind, context = (KINDS | JOBS)[job["kind"]], job["context"]
     module = importlib.import_module(f"tuitbert.{kind.module}")
     folders = Path(context["work"]), Path(context["output"])
-    known = {key: context[key] for key in ("seen_data", "corpora")}
+    known = {key: context[key] for key in ("seen_data", "corpora") if key in context}
     context = Context(context["name"], *folders, **known, signalled=signalled)
     return module.run(kind.settings(**job["settings"]), context)
 

@@ -51,7 +51,8 @@ class Usage:
 
 def _is_word(text: str, run: str) -> bool:
     """Return whether a text may become a piece, which no part of an address or a handle may."""
-    return text.strip() == MENTION or (text.strip().isalpha() and strip_personal(run) == run)
+    is_placeholder = text.strip().lstrip("@") == MENTION.lstrip("@")  # some tokenizers split the sign off
+    return is_placeholder or (text.strip().isalpha() and strip_personal(run) == run)
 
 
 def adapt_vocabulary(
