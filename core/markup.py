@@ -62,7 +62,10 @@ def markdown_text(text: str) -> str:
 
 def markdown_table(rows: Rows) -> str:
     """Render rows as a Markdown table."""
-    cells = ([f"**{markdown_text(cell)}**" if isinstance(cell, Bold) else markdown_text(cell) for cell in row] for row in rows)
+    cells = (
+        [f"**{markdown_text(cell)}**" if isinstance(cell, Bold) else markdown_text(cell) for cell in row]
+        for row in rows
+    )
     header, *body = (f"| {' | '.join(row)} |" for row in cells)
     return "\n".join([header, "|" + "---|" * len(rows[0]), *body])
 

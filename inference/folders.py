@@ -11,7 +11,16 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
-from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoModel, AutoModelForMaskedLM, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast, logging
+from transformers import (
+    MODEL_FOR_MASKED_LM_MAPPING,
+    AutoConfig,
+    AutoModel,
+    AutoModelForMaskedLM,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerFast,
+    logging,
+)
 
 from ..core import migrations
 from ..core.errors import UserError
@@ -22,7 +31,17 @@ from ..modeling.encoder import Encoder
 from ..modeling.portable import TuitbertConfig, TuitbertForMaskedLM, TuitbertForSequenceClassification
 from ..modeling.stock import stock_name
 from ..tokenizer.serialization import save_pretrained_tokenizer
-from .formats import CONFIG, ENCODER_SHARD, HEAD_SHARD, ORIGINAL_WEIGHTS, SHARD_INDEX, WEIGHTS, config_of, is_export, model_type
+from .formats import (
+    CONFIG,
+    ENCODER_SHARD,
+    HEAD_SHARD,
+    ORIGINAL_WEIGHTS,
+    SHARD_INDEX,
+    WEIGHTS,
+    config_of,
+    is_export,
+    model_type,
+)
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -77,7 +96,9 @@ def load_masked_lm(folder: Path) -> PreTrainedModel | None:
     is_ours = isinstance(config, TuitbertConfig)
     if is_export(folder) or not (is_ours or type(config) in MODEL_FOR_MASKED_LM_MAPPING):
         return None
-    model, initialised = _load_checked(TuitbertForMaskedLM if is_ours else AutoModelForMaskedLM, folder, True, {"config": config})
+    model, initialised = _load_checked(
+        TuitbertForMaskedLM if is_ours else AutoModelForMaskedLM, folder, True, {"config": config}
+    )
     return None if initialised else model
 
 

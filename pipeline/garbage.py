@@ -53,7 +53,7 @@ def named_versions(store: Store, refs: Sequence[str]) -> list[Artifact]:
 
 
 def droppable_state(store: Store, refs: Sequence[str]) -> dict[Artifact, list[Path]]:
-    """Return the files of the optimizer's state in these finished runs, or in all, unless unfinished work needs them."""
+    """Return the files of optimizer state in these finished runs, or in all, unless unfinished work needs them."""
     names = store.names()
     chosen = _artifacts(store, refs) or [each for name in names for each in store.versions(name) if readable(each)]
     users = _users(store, [work for name in names for work in store.unfinished(name)], only="resume_from")
@@ -82,7 +82,7 @@ def _artifacts(store: Store, refs: Sequence[str]) -> list[Artifact]:
 
 
 def _users(store: Store, runs: list[Artifact | Work], only: str | None = None) -> dict[str, list[str]]:
-    """Return, by REF, those of `runs` and of the queued jobs that read it. `only` is the one input of a run to count."""
+    """Return, by REF, the `runs` and the queued jobs that read it. `only` is the one input of a run to count."""
     users: dict[str, list[str]] = {}
     for run in filter(readable, runs):
         inputs = {key: used for key, used in run.record["inputs"].items() if only in (None, key)}

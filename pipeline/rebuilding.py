@@ -32,10 +32,14 @@ def rebuilding_recipe(found: Artifact | Checkpoint, store: Store, public: bool =
     target = found.run if isinstance(found, Checkpoint) else found
     runs = _oldest_first(target, store, {})
     repeats = Counter(run.name for run in runs)
-    names = {run: run.name if run == target or repeats[run.name] == 1 else f"{run.name}-{run.folder.name}" for run in runs}
+    names = {
+        run: run.name if run == target or repeats[run.name] == 1 else f"{run.name}-{run.folder.name}" for run in runs
+    }
     header = [f"This recipe rebuilds {found.ref}."]
     if environment := target.record.get("environment"):
-        versions = (f"{name} {version}" for name, version in environment.items() if name not in ("platform", "processes"))
+        versions = (
+            f"{name} {version}" for name, version in environment.items() if name not in ("platform", "processes")
+        )
         header += textwrap.wrap(f"That was made with {', '.join(versions)}.", 116)
     if public:
         header.append("Put the data files, which the comments identify by SHA-256, in the folders that it names.")
@@ -69,13 +73,19 @@ class StageWriter:
             if value and marks & {Files, Input}:
                 values[key] = self._rewritten(key, value, Files in marks)
             elif key == "resources":
-                values[key] = {name: each for name, each in value.items() if not self.public or is_shareable(name, each)}
+                values[key] = {
+                    name: each for name, each in value.items() if not self.public or is_shareable(name, each)
+                }
             elif not self.public or key in _ALSO_PUBLIC or is_shareable(key, value):
                 values[key] = value
             else:
-                self.comments.append(f"Set {key} yourself. It is left out, since it may name someone or quote the data.")
+                self.comments.append(
+                    f"Set {key} yourself. It is left out, since it may name someone or quote the data."
+                )
         written = dict(flattened(settings))
-        chosen = with_defaults(resolved_settings(self.record), self.record.get("metrics", {}).get("search", {}).get("chosen", {}))
+        chosen = with_defaults(
+            resolved_settings(self.record), self.record.get("metrics", {}).get("search", {}).get("chosen", {})
+        )
         if used := [f"{key}: {value}" for key, value in flattened(chosen) if value != written.get(key)]:
             self.comments.append(f"The run chose {', '.join(used)}.")
         text = yaml.safe_dump({self.name: values}, sort_keys=False, allow_unicode=True, width=110)
@@ -130,7 +140,11 @@ class StageWriter:
                 continue
             if len(paths) == len(names) and folder == Path.cwd():
                 break
-            return [str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path) for path in paths if path.name in names]
+            return [
+                str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+                for path in paths
+                if path.name in names
+            ]
         return patterns
 
 

@@ -25,7 +25,9 @@ def score_encoder(handle: ModelHandle, texts: list[str]) -> dict[str, Any]:
         raise UserError(f"{handle.label} predicts each token from its two sides, so it has no masked loss.")
     model = load_masked_lm(folder)
     if model is None or (tokenizer := load_with_cleaning(folder)).mask_token is None:
-        raise UserError(f"{handle.label} has no masked-word head, and so no masked loss. A pretrain stage can train one.")
+        raise UserError(
+            f"{handle.label} has no masked-word head, and so no masked loss. A pretrain stage can train one."
+        )
     unseen = _without_pretraining_texts(handle, texts)
     return masked_scores(model.to(resolve_device(handle.device)).eval(), tokenizer, unseen)  # pyright: ignore[reportArgumentType]
 

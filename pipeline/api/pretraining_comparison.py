@@ -22,7 +22,9 @@ def names_a_pretraining(models: Sequence[ModelLike], store: Store) -> bool:
     return False
 
 
-def compare_pretrainings(models: list[ModelHandle], budget: float | None, tflops: float | None) -> PretrainingComparison:
+def compare_pretrainings(
+    models: list[ModelHandle], budget: float | None, tflops: float | None
+) -> PretrainingComparison:
     """Tabulate finished runs and the pilots of ladders. `budget` is in GPU hours."""
     for name, value in {"budget": budget, "tflops": tflops}.items():
         if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
@@ -34,7 +36,9 @@ def compare_pretrainings(models: list[ModelHandle], budget: float | None, tflops
         raise UserError("Every pilot diverged. Lower optimizer.lr, and run the ladder again.")
     for run in runs:
         if differing := [key for key, value in run.loss_conditions.items() if value != runs[0].loss_conditions[key]]:
-            problem = f"{run.row.run} and {runs[0].row.run} differ in {differing[0]}, so their losses cannot be compared"
+            problem = (
+                f"{run.row.run} and {runs[0].row.run} differ in {differing[0]}, so their losses cannot be compared"
+            )
             if budget:
                 raise UserError(f"{problem}. Leave one of them out.")
             warn(f"{problem}. With one vocabulary, `tuitbert score` gives both the same test.")

@@ -93,7 +93,12 @@ def _cell_of(model: Artifact, split: str | None) -> Cell:
         raise UserError(f"{model.name} has no scores on {split}.")
     if by_seed := metrics.get("seeds", {}).get(split, {}).get(WHOLE_SPLIT, {}).get(metric):
         return Cell(model, metric, split, dict(zip(metrics["seeds"]["seeds"], by_seed, strict=True)))
-    return Cell(model, metric, split, {metrics.get("seeds", {}).get("chosen", record["settings"]["seed"]): splits[split][WHOLE_SPLIT][metric]})
+    return Cell(
+        model,
+        metric,
+        split,
+        {metrics.get("seeds", {}).get("chosen", record["settings"]["seed"]): splits[split][WHOLE_SPLIT][metric]},
+    )
 
 
 def _p_values(rows: dict[str, dict[str, Cell]]) -> dict[str, dict[str, float]]:

@@ -16,7 +16,10 @@ from .common import SetOption, StoreOption, print_table
 def compare(
     models: Annotated[
         list[str] | None,
-        Argument(help="Classifiers, each tested against the first, or pretraining runs. With --suite, encoders.", show_default=False),
+        Argument(
+            help="Classifiers, each tested against the first, or pretraining runs. With --suite, encoders.",
+            show_default=False,
+        ),
     ] = None,
     data: Annotated[
         str | None,
@@ -26,7 +29,10 @@ def compare(
     metric: Annotated[
         str | None, Option(help="A metric of the task, such as accuracy, rmse or f1:LABEL. Default: its main one.")
     ] = None,
-    format: Annotated[Literal["markdown", "latex", "csv", "long-csv"], Option(help="The table's format. A suite's long-csv has a row for each seed.")] = "markdown",
+    format: Annotated[
+        Literal["markdown", "latex", "csv", "long-csv"],
+        Option(help="The table's format. A suite's long-csv has a row for each seed."),
+    ] = "markdown",
     suite: Annotated[
         str | None,
         Option(
@@ -38,14 +44,23 @@ def compare(
         float | None, Option(metavar="GPU_HOURS", help="Fit a scaling law to pretraining runs, and say what to train.")
     ] = None,
     tflops: Annotated[
-        float | None, Option(help="With --budget, what one GPU reaches. Default: the fastest pilot's on a GPU, else 100.")
+        float | None,
+        Option(help="With --budget, a GPU's speed. Default: the fastest pilot's on a GPU, else 100."),
     ] = None,
     store: StoreOption = None,
 ) -> None:
     """Compare classifiers and their baselines, with intervals and paired tests, encoders on a suite, or pretrainings."""
     changes = Assignments(overrides or [])
     table = comparing.compare(
-        *models or [], data=data, split=split, metric=metric, suite=suite, overrides=changes, budget=budget, tflops=tflops, store=store
+        *models or [],
+        data=data,
+        split=split,
+        metric=metric,
+        suite=suite,
+        overrides=changes,
+        budget=budget,
+        tflops=tflops,
+        store=store,
     )
     if not (write := getattr(table, f"to_{format.replace('-', '_')}", None)):
         raise UserError(f"--format {format} is for a table of encoders by tasks. Use csv for this one.")

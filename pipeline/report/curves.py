@@ -10,10 +10,9 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from ...finetune.scores import training_splits
+from ...pretrain.scaling.table import Pretraining
 from ...pretrain.verdict import probe_score
 from ...scoring.metrics import title
-from ..store.store import Artifact
-from ...pretrain.scaling.table import Pretraining
 from ..store.pretrainings import PRETRAINING_KINDS, pretrainings_of
 from ..store.store import Artifact
 from .charts import LineChart, Point
@@ -79,7 +78,7 @@ def _pretraining_log(run: Run) -> Log:
 
 
 def loss_by_compute(runs: list[Run]) -> list[LineChart]:
-    """Return a chart for each group of finished pretrainings whose losses can be compared, with a line for each size."""
+    """Return a chart for each group of pretrainings whose losses can be compared, with a line for each size."""
     groups: dict[str, list[Pretraining]] = {}
     for stored in (run.stored for run in runs if isinstance(run.stored, Artifact) and run.kind in PRETRAINING_KINDS):
         with suppress(*READ_ERRORS):

@@ -79,7 +79,9 @@ class Plan:
             if isinstance(run, Artifact) and run.record["kind"] == stage.kind:
                 with suppress(MissingFiles):
                     if found := self._find_run(self._build(stage, done, fetch, run.record), [run]):
-                        return replace(found, reason=f"{found.reason}; its files are not here, so they were not compared")
+                        return replace(
+                            found, reason=f"{found.reason}; its files are not here, so they were not compared"
+                        )
         return None
 
     def _decide(self, build: Build, done: dict[str, Artifact], fetch: bool) -> Decision:
@@ -220,7 +222,9 @@ class Plan:
                     found[name,] = [stored_source(nearest)]
         return found
 
-    def _files_of(self, stage: Stage, key: Key, patterns: list[str], fetch: bool, earlier: Record | None) -> list[Source]:
+    def _files_of(
+        self, stage: Stage, key: Key, patterns: list[str], fetch: bool, earlier: Record | None
+    ) -> list[Source]:
         """Resolve a key's files, or take them from `earlier` if it had these patterns and every file that is here."""
         found, missing = [], None
         for pattern in patterns:

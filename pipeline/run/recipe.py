@@ -158,7 +158,9 @@ class Recipe:
 
     def is_same_pattern(self, pattern: str, recorded: str) -> bool:
         """Return whether a manifest's pattern is this one. A variable may have named another folder then."""
-        return pattern == recorded or (pattern in self._after_variable and recorded.endswith(self._after_variable[pattern]))
+        return pattern == recorded or (
+            pattern in self._after_variable and recorded.endswith(self._after_variable[pattern])
+        )
 
     def needs(self, stage: Stage) -> set[str]:
         """Return the stages of this recipe that a stage takes as inputs."""
@@ -214,7 +216,10 @@ class Recipe:
             return list(map(self._expand_variables, value))
         if not isinstance(value, str) or not (variable := VARIABLE.match(value)):
             return value
-        folder, rest = self.data_folder if variable[1] == DATA_FOLDER else os.environ.get(variable[1]), value[variable.end() :]
+        folder, rest = (
+            self.data_folder if variable[1] == DATA_FOLDER else os.environ.get(variable[1]),
+            value[variable.end() :],
+        )
         # Only a folder is taken, so that someone else's recipe cannot copy a token into a manifest.
         if folder and os.path.isdir(path := Path(folder).expanduser().absolute()):  # noqa: PTH112
             value = glob.escape(str(path)) + rest

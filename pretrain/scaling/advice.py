@@ -58,7 +58,7 @@ def advise(runs: Sequence[Pretraining], hours: float, tflops: float | None) -> t
 
 
 class Choices:
-    """The runs that a budget of FLOPs allows. They have the largest pilot's settings, and its ratio of depth to width."""
+    """The runs that a budget of FLOPs allows, with the largest pilot's settings and its ratio of depth to width."""
 
     def __init__(self, pilot: Pretraining, budget: float) -> None:
         self.pilot, self.budget, self.configs = pilot, budget, list(_scaled_configs(pilot))
@@ -78,12 +78,15 @@ class Choices:
 
 
 def _scaled_configs(pilot: Pretraining) -> Iterator[EncoderConfig]:
+    """Yield a model of each width. The law knows no overfitting, so none has more parameters than the corpus tokens."""
     config = pilot.config
+    most = max(_epoch_tokens(pilot), count_parameters(config))
     for hidden in sorted({*WIDTHS, config.hidden}):
         layers = max(1, round(hidden * config.layers / config.hidden))
         with suppress(ValueError):  # the pilot's width may suit only its own number of heads
             model = ModelSettings(architecture=config.architecture, layers=layers, hidden=hidden)
-            yield model.encoder_config(config.vocab_size, config.positions)
+            if count_parameters(scaled := model.encoder_config(config.vocab_size, config.positions)) <= most:
+                yield scaled
 
 
 def _pilots(runs: Sequence[Pretraining]) -> Pilots:

@@ -70,8 +70,13 @@ class ScalingLaw:
     def loss(self, sizes: ArrayLike, tokens: ArrayLike, epoch_tokens: ArrayLike) -> NDArray:
         # This is the size for which one pass over the corpus is the best use of the compute.
         fitting_size = self.size_unit * (self.alpha * np.asarray(epoch_tokens) / self.token_unit) ** (1 / self.alpha)
-        sizes, tokens = _discounted(sizes, fitting_size, EXCESS_SIZE_SCALE), _discounted(tokens, epoch_tokens, REPEATS_SCALE)
-        return self.floor + self.scale * ((self.size_unit / sizes) ** self.alpha + self.token_unit / tokens) ** self.gamma
+        sizes, tokens = (
+            _discounted(sizes, fitting_size, EXCESS_SIZE_SCALE),
+            _discounted(tokens, epoch_tokens, REPEATS_SCALE),
+        )
+        return (
+            self.floor + self.scale * ((self.size_unit / sizes) ** self.alpha + self.token_unit / tokens) ** self.gamma
+        )
 
     def __str__(self) -> str:
         terms = f"({self.size_unit:.3g} / FLOPs per token)^{self.alpha:.3f} + {self.token_unit:.3g} / tokens"
@@ -92,7 +97,9 @@ class Fit:
         errors, generator = pilots.errors_of(self.law), np.random.default_rng(0)
         self.error = math.sqrt((errors**2).sum() / max(1, len(errors) - 5))
         noises = generator.normal(0, self.error, (RESAMPLES, len(errors)))
-        self.resampled = [ScalingLaw.fit(pilots._replace(losses=np.abs(pilots.losses + errors + each))) for each in noises]
+        self.resampled = [
+            ScalingLaw.fit(pilots._replace(losses=np.abs(pilots.losses + errors + each))) for each in noises
+        ]
         small = pilots.compute <= 1.05 * pilots.compute.max() / BACKTEST_REACH
         self.backtest_error: float | None = None
         if small.sum() >= MIN_BACKTEST_PILOTS:

@@ -202,7 +202,9 @@ def test_a_run_learns_emoji_keeps_its_vectors_and_resumes_exactly(built, tmp_pat
     losses = [line["emoji_loss"] for line in json_lines((tmp_path / "whole/output/log.jsonl").read_text())]
     assert np.mean(losses[-5:]) < np.mean(losses[:5]) - 0.2
     table = load_file(tmp_path / "whole/output/model.safetensors")[TABLE]
-    assert torch.cosine_similarity(table, torch.tensor(np.load(tmp_path / "whole/skip-gram/vectors-34.npy"))).min() > 0.95
+    assert (
+        torch.cosine_similarity(table, torch.tensor(np.load(tmp_path / "whole/skip-gram/vectors-34.npy"))).min() > 0.95
+    )
 
     context = context_in(tmp_path / "stopped")
     context.pilot_steps = 30

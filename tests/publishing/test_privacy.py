@@ -13,6 +13,7 @@ from support import DEMO, ENCODER, Project, context_in, forget_process_groups, i
 from tuitbert.core.errors import UserError
 from tuitbert.core.files import read_json, write_json
 from tuitbert.corpus.readers import read_records
+from tuitbert.pipeline.rebuilding import rebuilding_recipe
 from tuitbert.pipeline.report.page import render
 from tuitbert.pipeline.store.lineage import ancestors
 from tuitbert.publishing.card import Card
@@ -100,6 +101,8 @@ def test_planted_values_are_in_no_file_that_is_handed_on(project, tmp_path):
         (staged := tmp_path / name).mkdir()
         prepare_upload(project.path(name), staged)
         (staged / "README.md").write_text(str(card_of(project, name, staged)), "utf-8")
+        recipe = rebuilding_recipe(project.store.resolve(name), project.store, public=True)
+        assert "zqk" not in recipe.lower() and str(project.folder) not in recipe and "train.csv" not in recipe
     stored = [project.path(name) for name in ("vocab", "words", "encoder", "tuned", "linear", "small", "news")]
     files = [path for folder in [*stored, *tmp_path.iterdir()] for path in folder.glob("*.json")]
     files = [path for path in files if path.name != "manifest.json"] + [*tmp_path.glob("*/README.md")]
@@ -124,7 +127,9 @@ def test_a_card_lists_only_safe_settings_that_took_effect(project):
     card.lineage[0]["settings"] |= {"group_by": "zqkcolumn", "of_a_later_release": "zqk"}
     settings = dict(card.settings())
     assert "method = encoder" in settings["tuned"] and "optimizer.lr = 0.01" in settings["encoder"]
-    assert not re.search("zqk|teacher_weight|lexicon_weight|compatibility|trials", str(card))
+    assert not re.search(
+        "zqk|teacher_weight|lexicon_weight|compatibility|trials|skip_batches|schedule.decay", str(card)
+    )
 
 
 @pytest.mark.parametrize(

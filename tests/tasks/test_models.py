@@ -206,15 +206,24 @@ def test_a_suite_has_a_row_for_each_encoder_and_the_report_every_task(user, buil
     project = Project(shutil.copytree(user.folder, tmp_path / "copy"))
     save_tiny_model(project.folder / "modern", built, "ModernBert")
     changes = [f"--set={name}.{each}" for name in TASKS for each in ("encoder=$ENCODER", "epochs=1", "seeds=1")]
+    changes.append("--set=price.seeds=2")
     table = project("compare", "--suite", "recipe.yaml", "tiny", "modern", "--format=csv", *changes).stdout
     header, _, modern, lexical, constant = csv.reader(io.StringIO(table))
     assert header == ["Encoder", "moods (macro-F1)", "price (Pearson)", "names (entity F1)", "Mean"]
     metrics = zip(TASKS, ("macro_f1", "pearson", "entity_f1"), strict=True)
     scores = [project.metrics(f"{name}-modern")["test"]["all"][metric] for name, metric in metrics]
-    assert list(map(float, modern[1:])) == pytest.approx([*scores, sum(scores) / 3], abs=1e-3)
+    by_seed = project.metrics("price-modern")["seeds"]["test"]["all"]["pearson"]
+    scores[1] = sum(by_seed) / 2
+    assert by_seed[0] != by_seed[1] and list(map(float, modern[1:])) == pytest.approx(
+        [*scores, sum(scores) / 3], abs=1e-3
+    )
     assert float(lexical[-1]) > 80 > float(constant[-1])
     named = project("compare", *(f"{name}-modern" for name in TASKS), "--format=csv").stdout
     assert list(csv.reader(io.StringIO(named)))[1] == modern
+    long = project("compare", "--suite", "recipe.yaml", "tiny", "modern", "--format=long-csv", *changes).stdout
+    rows = [row for row in csv.DictReader(io.StringIO(long)) if row["encoder"] == "modern"]
+    assert [(row["seed"], float(row["score"])) for row in rows[1:3]] == list(zip("01", by_seed, strict=True))
+    assert len(rows) == 4 and all(0 < float(row["p"]) <= 1 for row in rows)
 
     done = project("report", "-o", "page.html")
     page = (project.folder / "page.html").read_text()
@@ -229,11 +238,3 @@ def test_train_takes_any_task(user, name):
     options = ["--name", f"own-{name}", "--task", TASKS[name], "--encoder", "tiny", *columns[name]]
     assert "the baselines score" in user("train", held_out_file(name), *options).stdout
     assert user.metrics(f"own-{name}")["task"] == TASKS[name]
-
-
-def test_the_suite_gives_a_regression_the_mean_of_its_seeds(user, built, tmp_path):
-    stage = {"data": str(user.path("price-data")), "encoder": str(user.folder / "tiny"), "epochs": 1, "seeds": 2}
-    metrics = run_stage(tmp_path, built, "classify", **stage)
-    one, other = metrics["seeds"]["test"]["all"]["pearson"]
-    _, rows = suite_table([SuiteEntry("tiny", "price", {"name": "price", "settings": {}, "metrics": metrics})], None)
-    assert abs(one - other) > 1 and rows["tiny"][0] == pytest.approx((one + other) / 2)
