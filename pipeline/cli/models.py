@@ -49,7 +49,7 @@ def compare(
     ] = None,
     store: StoreOption = None,
 ) -> None:
-    """Compare classifiers and their baselines, with intervals and paired tests, encoders on a suite, or pretrainings."""
+    """Compare classifiers with intervals and paired tests, encoders on a suite of tasks, or pretraining runs."""
     changes = Assignments(overrides or [])
     table = comparing.compare(
         *models or [],

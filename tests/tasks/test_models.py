@@ -214,7 +214,8 @@ def test_a_suite_has_a_row_for_each_encoder_and_the_report_every_task(user, buil
     scores = [project.metrics(f"{name}-modern")["test"]["all"][metric] for name, metric in metrics]
     by_seed = project.metrics("price-modern")["seeds"]["test"]["all"]["pearson"]
     scores[1] = sum(by_seed) / 2
-    assert by_seed[0] != by_seed[1] and list(map(float, modern[1:])) == pytest.approx(
+    assert by_seed[0] != by_seed[1]
+    assert list(map(float, modern[1:])) == pytest.approx(
         [*scores, sum(scores) / 3], abs=1e-3
     )
     assert float(lexical[-1]) > 80 > float(constant[-1])
