@@ -127,10 +127,10 @@ def test_files_may_lie_in_the_folder_that_the_environment_names(tmp_path, monkey
 
     monkeypatch.setenv("SCRATCH", str(tmp_path / "odd [folder]"))
     monkeypatch.setenv("TOKEN", "secret")
-    load(tmp_path, RECIPE, "tweets.files=${SCRATCH}/*.txt").require_files()
+    Recipe(recipe.document.path, ["tweets.files=${SCRATCH}/*.txt"]).require_files()
     for pattern, message in {"$TOKEN/*.txt": "set TOKEN to the folder", "a/$SCRATCH": "a path's first folder"}.items():
         with pytest.raises(UserError, match=message):
-            load(tmp_path, RECIPE, f"tweets.files={pattern}").require_files()
+            Recipe(recipe.document.path, [f"tweets.files={pattern}"]).require_files()
 
 
 ALIASES = "a0: &a0 x\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 10))
