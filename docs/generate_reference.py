@@ -87,7 +87,8 @@ def page() -> str:
     parts = [INTRODUCTION]
     for name, kind in KINDS.items():
         model = combined_settings(*METHODS) if name == "classify" else kind.settings
-        parts.append(section(f"`{name}`", model.__doc__, rows(model)))
+        keys = rows(model, "", KINDS["pretrain"].settings) if name == "ladder" else rows(model)
+        parts.append(section(f"`{name}`", model.__doc__, keys))
         if name == "classify":
             parts.append(keys_by_method(model))
     training = rows(TrainingResources, "resources.", Resources)

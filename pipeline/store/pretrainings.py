@@ -41,7 +41,7 @@ def pretrainings_of(artifact: Artifact) -> list[Pretraining]:
             settings,
             config,
             data=data["artifact"],
-            loss_conditions={"data": data["content"]} | {key: values.get(key) for key in LOSS_KEYS},
+            loss_conditions={"data": data["content"]} | settings.model_dump(include=set(LOSS_KEYS)),
             examples=examples,
             from_scratch=not any(each["settings"].get("init") for each in origins),
             gpu_flops=None if metrics.get("device", "CPU") == "CPU" else speed * per_token,

@@ -29,7 +29,7 @@ def test_a_branch_that_sets_only_its_length_ends_as_its_origin_did(project):
 
     slower, other = planned("branch.optimizer.lr=0.001"), planned("branch.optimizer.name=adamw")
     assert (slower.optimizer.name, slower.optimizer.lr, slower.optimizer.clip) == ("muon", 0.001, 0.5)
-    assert (other.optimizer.lr, other.masking.rate) == (None, 0.4)
+    assert (other.optimizer.lr, other.masking.rate) == (0.0005, 0.4)
 
 
 def test_a_branch_takes_moments_and_data_position(project):

@@ -57,7 +57,7 @@ def test_an_optimizer_takes_its_own_keys_and_no_others(registered):
 
     assert optimizer(name="row-sgd") == {
         "name": "row-sgd",
-        "lr": None,
+        "lr": OPTIMIZERS["row-sgd"].lr,
         "weight_decay": 0.01,
         "clip": 1,
         "momentum": 0.9,

@@ -129,7 +129,7 @@ def test_an_export_goes_to_the_hub_and_comes_back(shipped, hub, tmp_path):
     publish("small", "lab/small", store=shipped.store.root)
     files = hub.repositories["lab/small"].files()
     model = {"config.json", "onnx/model.onnx", "tokenizer.json", "tokenizer_config.json"}
-    assert files.keys() == model | {"README.md", "tuitbert.json"}
+    assert files.keys() == model | {"README.md", "recipe.yaml", "tuitbert.json"}
     assert f"{shipped.metrics('small')['check']['source']:.1f} for the source" in files["README.md"].decode()
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -82,7 +82,8 @@ def test_a_published_model_gives_our_answers_without_tuitbert(project, hub, tmp_
 
     stock = {"README.md", "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
     stock |= {"tuitbert.json"}
-    assert hub.repositories["lab/tass"].files().keys() == hub.repositories["lab/encoder"].files().keys() == stock
+    stored = stock | {"recipe.yaml"}
+    assert hub.repositories["lab/tass"].files().keys() == hub.repositories["lab/encoder"].files().keys() == stored
     assert hub.repositories["lab/tuned"].files().keys() - stock == {"portable.py"}
     fingerprint = project.store.resolve("classifier").record["fingerprint"]
     assert hub.repositories["lab/tass"].refs.keys() == {"main", "v1", f"fingerprint-{fingerprint[:12]}"}

@@ -48,6 +48,12 @@ def test_its_store_verifies_and_every_stage_is_reused_or_resumed(release, tmp_pa
     assert "TF-IDF" in stored("compare", "on-bert", "average", "te").stdout
 
 
+def test_the_recipes_of_its_artifacts_describe_them(latest):
+    for name in ("on-muon", "branched", "average", "te"):
+        (recipe := latest.folder / "again.yaml").write_text(latest("show", name, "--recipe").stdout)
+        assert {line.split()[1] for line in latest("run", recipe, "--dry-run").stdout.splitlines()} == {"skip"}
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_its_models_give_the_same_answers(release, tmp_path):
     then, now = (
