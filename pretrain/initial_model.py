@@ -69,6 +69,9 @@ def initial_model(
     module = ModelWithLoss(model, settings, context, hardware)
     if checkpoint:
         _load_training_heads(module, checkpoint)
+    elif settings.init and loader.emoji:
+        # From a zero bias, the quickest way to learn the classes' shares is to give every tweet the same state.
+        module.heads.get_parameter("emoji.head.bias").data.copy_(torch.from_numpy(loader.emoji.log_priors()))
     if settings.pair_objective == "none" or not loader.examples.kind_sizes[: ExampleKind.SINGLE].any():
         # ZeRO gives an unused parameter a zero gradient, and LAMB would then decay it at the full rate.
         module.model.pooler.requires_grad_(False)

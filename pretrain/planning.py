@@ -8,7 +8,7 @@ from ..core.settings import Precision
 from ..inference.formats import config_of
 from ..modeling.config import MAX_RELATIVE_DISTANCE, EncoderConfig
 from ..modeling.families import parse_encoder_config
-from .settings import OPTIMIZERS, PretrainSettings
+from .settings import EMOJI_SHARE, OPTIMIZERS, PretrainSettings
 
 LIBRARY_BYTES = 2e9  # what CUDA and the libraries are assumed to take of a GPU
 USABLE_SHARE = 0.9  # of a GPU's memory, allowing for fragmentation
@@ -141,7 +141,7 @@ def _activation_bytes_per_token(
         layer += 4 * config.hidden  # a CPU's attention stays in fp32
     predicted = settings.predictions_per_token  # the last layer and the loss see only these tokens
     # The emoji loss reads every token of its sequences.
-    outputs = predicted + (settings.emoji_share * max(0, 1 - predicted) if settings.emoji_weight else 0)
+    outputs = predicted + (settings.emoji_share or EMOJI_SHARE) * max(0, 1 - predicted) * bool(settings.emoji_weight)
     if settings.resources.activation_checkpointing:
         layers = config.hidden * config.layers + layer
     else:

@@ -28,6 +28,8 @@ from ..modeling.config import Architecture, EncoderConfig
 from ..modeling.families import FAMILIES
 
 MIN_EVAL_INTERVAL = 20  # steps
+EMOJI_SHARE = 0.25
+MAX_EMOJI_REPEATS = 8  # in one epoch, so that a few tweets with emoji cannot take over the batches
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {"layers": 2, "hidden": 128},
     "mini": {"layers": 4, "hidden": 256},
@@ -349,8 +351,9 @@ class PretrainSettings(StageSettings):
     """BERT's next-sentence prediction, ALBERT's sentence-order prediction, or neither."""
     emoji_weight: Annotated[float, Field(ge=0)] = 1.0
     """The weight of the loss for predicting a tweet's hidden emoji and emoticons, or 0 to turn it off."""
-    emoji_share: Annotated[float, Field(gt=0, lt=1)] = 0.25
-    """The share of the sequences that are tweets with their emoji hidden. It is less if the corpus has few such."""
+    emoji_share: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The share of the sequences that are tweets with their emoji hidden. Default: a quarter, or less if a tweet would
+    come more than eight times in an epoch."""
     sampled_softmax: Annotated[int, Field(ge=0)] | None = None
     """The number of pieces that a target is scored against in training, or 0 for all. The held-out loss is exact.
     Default: 2048 if that saves a fifth of the arithmetic, as it does in a small model, and else 0."""
@@ -489,9 +492,12 @@ class PretrainSettings(StageSettings):
     def predictions_per_token(self) -> float:
         return OBJECTIVES[self.objective].predictions_per_token or self.masking.rate
 
-    def epoch_size(self, examples: int) -> int:
-        """Return the sequences in an epoch, with the copies whose emoji are hidden, if enough tweets have emoji."""
-        return round(examples / (1 - self.emoji_share)) if self.emoji_weight else examples
+    def epoch_size(self, examples: int, with_emoji: int | None = None) -> int:
+        """Return the sequences in an epoch, with the copies whose emoji are hidden. By default, enough have emoji."""
+        if not self.emoji_weight or with_emoji == 0:
+            return examples
+        size = round(examples / (1 - (self.emoji_share or EMOJI_SHARE)))
+        return size if self.emoji_share or with_emoji is None else min(size, examples + MAX_EMOJI_REPEATS * with_emoji)
 
     def in_steps(self, epoch_size: int) -> Self:
         """Return these settings with `epochs` turned into `steps`, for epochs of this many sequences."""

@@ -2,6 +2,7 @@
 
 import csv
 import inspect
+import json
 import re
 import runpy
 import shlex
@@ -56,6 +57,7 @@ def write_example_files(folder):
     for name, table in tables.items():
         with (folder / name).open("w", newline="") as file:
             csv.writer(file, delimiter="\t" if name.endswith(".tsv") else ",").writerows(table)
+    (folder / "march.jsonl").write_text("\n".join(json.dumps({"text": f"En marzo, {text}"}) for text, _ in rows))
     tagged = ("".join(f"{word}\t{'B-NAME' if word.istitle() else 'O'}\n" for word in text.split()) for text, _ in rows)
     (folder / "entities.conll").write_text("\n".join(tagged))
     workbook = Workbook()

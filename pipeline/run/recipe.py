@@ -111,7 +111,7 @@ class Recipe:
         for stage in self.stages.values():
             self._check_inputs(stage)
         for stage in [each for each in self.stages.values() if each.kind == "corpus"]:
-            self.stages[stage.name] = self.validated(replace(stage, implied={"exclude": self._datasets()}))
+            self.stages[stage.name] = self.validated(self._excluding_datasets(stage))
 
     def validated(self, stage: Stage, inherited: dict[str, Any] | None = None) -> Stage:
         """Return the stage with its settings validated anew, taking unset keys from `inherited`."""
@@ -138,6 +138,13 @@ class Recipe:
     def needs(self, stage: Stage) -> set[str]:
         """Return the stages of this recipe that a stage takes as inputs."""
         return {text for _, text, _ in stage.marked(Input) if text in self.stages}
+
+    def _excluding_datasets(self, corpus: Stage) -> Stage:
+        """Give a corpus its default `exclude`. Naming only older corpora must not let the datasets' tweets in."""
+        named = [text for key, text, _ in corpus.marked(Input) if key == ("exclude",)]
+        if named and all(name in self.stages and self.stages[name].kind == "corpus" for name in named):
+            return replace(corpus, written=corpus.written | {"exclude": [*self._datasets(), *named]})
+        return replace(corpus, implied={"exclude": self._datasets()})
 
     def _datasets(self) -> list[str]:
         """Return the datasets that the recipe builds, and those that it takes from the store."""

@@ -17,6 +17,7 @@ Mask = NDArray[np.bool_]
 CLASSES = 96
 MIN_PIECES_LEFT = 4  # with fewer, there is little to predict from
 BLOCK_EXAMPLES = 1 << 18
+PRIOR_EXAMPLES = 1 << 15
 # Each string holds the spellings of one class. A spelling may also repeat its last character.
 EMOTICONS = (
     *(":) :-) =)", ":( :-( =(", ":D :-D :d =D", ":P :-P :p", ";) ;-) ;D", ":/ :-/ =/", ":S :s", ":C :c", ":* :-*"),
@@ -115,6 +116,13 @@ class EmojiExamples:
         """Return the indices of those that are among these examples."""
         bounds = (examples.start, examples.stop)
         return range(*(sum(int(np.searchsorted(block, bound)) for block in self._blocks) for bound in bounds))
+
+    def log_priors(self) -> NDArray[np.float64]:
+        """Return the log of each class's smoothed share of the targets, in an even sample of the examples."""
+        sample = self[np.arange(0, len(self), len(self) // PRIOR_EXAMPLES + 1)]
+        _, classes = self.matcher.match(*self._examples.read_whole(sample))
+        shares = (classes / classes.sum(axis=1, keepdims=True)).sum(axis=0) + 1
+        return np.log(shares / shares.sum())
 
     def _search_block(self, name: str) -> Integers:
         examples = np.arange(int(name), min(int(name) + BLOCK_EXAMPLES, len(self._examples)))

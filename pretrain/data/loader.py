@@ -23,7 +23,6 @@ IGNORE_INDEX = -100
 NEGATIVE_ATTEMPTS = 4
 # Ranks balance their load in groups of at most this many. Each member plans all the sequences of its group.
 BALANCING_GROUP = 4
-MAX_EMOJI_REPEATS = 8  # in one epoch, so that a few tweets with emoji cannot take over the batches
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ class DataLoader:
         self.seed, self.emoji = seed, emoji
         self._with_emoji = [emoji.among(corpus) if emoji else range(0) for corpus in examples.corpora]
         self._epoch_sizes = [
-            min(settings.epoch_size(len(corpus)), len(corpus) + MAX_EMOJI_REPEATS * len(with_emoji))
+            settings.epoch_size(len(corpus), len(with_emoji))
             for corpus, with_emoji in zip(examples.corpora, self._with_emoji, strict=True)
         ]
         self.epoch_size = sum(self._epoch_sizes)

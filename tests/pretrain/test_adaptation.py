@@ -149,12 +149,15 @@ def test_a_new_month_leaves_out_the_old_and_is_mixed_in_its_share_at_every_step(
     stages = {name: {"kind": "corpus", **keys} for name, keys in corpora.items()}
     stages |= {f"{name}-ids": {"kind": "encode", "corpus": name, "tokenizer": "tokens"} for name in corpora}
     shares = {"old-ids": 0.25, "new-ids": 0.75}
-    run_recipe(project.write(**stages, mixed=ENCODER | {"data": shares, "steps": 2}))
+    mixed = ENCODER | {"data": shares, "steps": 2}
+    run_recipe(project.write(labelled=DATA_STAGES["labelled"], **stages, mixed=mixed))
     old, both, new = (
         {text for batch in ArrowShards(project.path(name)).batches() for text in batch["text"].to_pylist()}
         for name in corpora
     )
     assert old & both and new and not old & new
+    excluded = project.store.resolve("new").record["inputs"]["exclude"]
+    assert [each["artifact"] for each in excluded] == ["labelled@v1", "old@v1"]
     metrics = project.metrics("mixed")
     assert (
         metrics["heldout_by_data"]["old-ids"] == metrics["heldout_masked_loss"] != metrics["heldout_by_data"]["new-ids"]

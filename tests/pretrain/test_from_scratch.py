@@ -18,7 +18,7 @@ from tuitbert.modeling.heads import PretrainingModel
 from tuitbert.pretrain import skip_gram, stage
 from tuitbert.pretrain.data import emoji
 from tuitbert.pretrain.data.examples import Examples, write_shard
-from tuitbert.pretrain.data.loader import IGNORE_INDEX, MAX_EMOJI_REPEATS, DataLoader
+from tuitbert.pretrain.data.loader import IGNORE_INDEX, DataLoader
 from tuitbert.pretrain.planning import softmax_columns
 from tuitbert.pretrain.sampled_softmax import NegativeSampler
 from tuitbert.pretrain.settings import PretrainSettings
@@ -102,14 +102,20 @@ def loader_of(built, folder, **changes):
         return DataLoader.for_training(settings, load_tokenizer(settings.data), context)
 
 
-@pytest.mark.parametrize("share", [0.1, 0.99])
-def test_an_epoch_has_each_example_once_and_a_bounded_share_without_emoji(built, tmp_path, monkeypatch, share):
+def test_only_the_default_share_falls_where_few_tweets_have_emoji():
+    default, stated = (PretrainSettings(data="", steps=1, emoji_share=share) for share in (None, 0.25))
+    assert [default.epoch_size(900, count) for count in (0, 10, 500)] == [900, 980, 1200]
+    assert [stated.epoch_size(900, count) for count in (0, 10, 500)] == [900, 1200, 1200]
+
+
+@pytest.mark.parametrize("share", [0.1, 0.9])
+def test_an_epoch_has_each_example_once_and_its_share_without_emoji(built, tmp_path, monkeypatch, share):
     monkeypatch.setattr(emoji, "BLOCK_EXAMPLES", 100)
     loader = loader_of(built, tmp_path, emoji_share=share, max_length=128)
     size, listed = len(loader.examples), len(loader.emoji)
     examples, hidden = loader.examples_at(np.arange(loader.epoch_size))
     assert sorted(examples[~hidden]) == list(range(size))
-    assert hidden.sum() == min(round(size * share / (1 - share)), MAX_EMOJI_REPEATS * listed)
+    assert hidden.sum() == round(size / (1 - share)) - size
     examples, hidden = loader.examples_at(np.arange(6 * loader.epoch_size))
     assert len(repeats := Counter(examples[hidden])) == listed and np.ptp(list(repeats.values())) <= 1
 

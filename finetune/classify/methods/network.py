@@ -44,6 +44,9 @@ class NetworkEstimator(Estimator[SettingsT]):
         self.objective = (TokenObjective if self.network.per_token else objective_class)(
             settings, train, dev, TextEncoder(self.tokenizer), min(settings.max_length, max_input_length(self.model))
         )
+        if isinstance(self.objective, TokenObjective):
+            # From a zero bias, the quickest way to learn that most words are O is to give every word the same state.
+            output_layer(self.model).bias.data.copy_(self.objective.log_priors())
         peak_lr, lr_factors = self.configure_training()
         options = FitOptions(
             peak_lr, self.snapshot, self.folder, lr_factors, settings.weight_averaging, self.last_epoch

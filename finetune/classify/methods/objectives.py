@@ -122,6 +122,12 @@ class TokenObjective(SupervisedObjective):
                 self.targets.append(targets)
         return sequences, np.array([max(1.0, np.sum(each != IGNORE_INDEX)) for each in self.targets])
 
+    def log_priors(self) -> Tensor:
+        """Return the log of each tag's smoothed share of the tokens."""
+        tags = np.concatenate(self.targets)
+        counts = np.bincount(tags[tags != IGNORE_INDEX], minlength=len(self.task.labels)) + 1
+        return torch.from_numpy(np.log(counts / counts.sum()))
+
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
         logits = network([self.sequences[row] for row in rows], rows).float()
         targets = torch.from_numpy(np.concatenate([self.targets[row] for row in rows])).to(logits.device)
