@@ -39,7 +39,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def listed(names: Iterable[object]) -> str:
     """Join names for a message, shortening a long list and long names."""
-    return ", ".join([str(name)[:40] for name in names][:12])
+    shown = [str(name)[:40] for name in names]
+    return ", ".join(shown[:12]) + (f" and {len(shown) - 12:,} more" if len(shown) > 12 else "")
 
 
 def how_to_name(field: str) -> str:

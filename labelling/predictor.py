@@ -81,7 +81,7 @@ class FilePredictor:
             yield
             self.skipped.warn_total()
         if self.out_of_domain:
-            say(f"in_domain is false for {self.out_of_domain:,} texts, which are unlike those that the model learnt.")
+            say(f"in_domain is false for {self.out_of_domain:,} of the texts, as unlike those that the model learnt.")
 
     def answers(self) -> "Iterator[tuple[Record, Answer]]":
         for batch in self.batches:

@@ -128,7 +128,7 @@ def standard_output(inputs: Iterable[PathOrStream] = ()) -> TextIO:
 
 
 def print_json(value: Any) -> None:
-    print(escape_controls(json.dumps(value, indent=2, ensure_ascii=False)))
+    print(escape_controls(json.dumps(value, indent=2, ensure_ascii=False)), file=standard_output())
 
 
 def print_json_lines(values: Iterable[Any]) -> None:
@@ -139,4 +139,4 @@ def print_json_lines(values: Iterable[Any]) -> None:
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
     if table := text_table(rows):
-        print(table, flush=True)
+        print(table, file=standard_output(), flush=True)
