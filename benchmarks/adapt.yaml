@@ -27,20 +27,21 @@ stages:
       cu: $TUITBERT_DATA/irosva2019/*.cu.test.csv
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
     context: true # the topic
-    max_rows: { train: 2400, dev: 360 }
+    max_rows: { train: 1440, dev: 180 }
 
   entities-data:
     kind: dataset
     task: tagging
     train: $TUITBERT_DATA/xlime/ner_train.txt
     test: $TUITBERT_DATA/xlime/ner_dev.txt
+    max_rows: { train: 2400, dev: 200 }
 
   humour-data:
     kind: dataset
     train: $TUITBERT_DATA/haha2021/haha_2021_train.csv.gz
     test: $TUITBERT_DATA/haha2021/haha_2021_dev_gold.csv
     columns: { label: is_humor }
-    max_rows: { train: 2400, dev: 360, test: 2000 }
+    max_rows: { train: 1440, dev: 180, test: 2000 }
 
   tweets: { kind: corpus, files: $TUITBERT_DATA/tweets_more/*.jsonl.gz }
   tokens:
@@ -54,12 +55,17 @@ stages:
     kind: pretrain
     data: tokens
     init: *minilm
+    head_warmup: 20
     pair_objective: none
-    emoji_share: 0.5
-    optimizer: { name: adamw, lr: 0.0001 }
+    masking: { rate: 0.08 } # MiniLM has no masked-word head, and a short run cannot teach it one
+    emoji_share: 0.9
+    emoji_weight: 10
+    optimizer: { name: adamw, lr: 0.00015 }
     max_length: 64
-    batch_size: 96
-    steps: 150
+    batch_size: 64
+    steps: 1000
+    probes: [tass-data]
+    resources: { compile: true, checkpoint_every: 250, milestone_every: 1000 }
 
   tass: &tass
     kind: classify
@@ -67,14 +73,14 @@ stages:
     encoder: adapted
     pooling: mean
     frozen_layers: 0 # few rows of the embeddings ever occur
-    max_length: 64
     epochs: 2
     lr: 0.00006
-    dropout: 0
+    weight_averaging: 0.98
     seeds: 3
-  irosva: &irosva { <<: *tass, data: irosva-data, max_length: 96, lr: 0.0001 }
-  humour: &humour { <<: *tass, data: humour-data }
-  entities: &entities { <<: *tass, data: entities-data, pooling: null, lr: 0.00015 }
+  # These three learn from samples and in the upper half of the layers, to save time.
+  irosva: &irosva { <<: *tass, data: irosva-data, frozen_layers: 6, lr: 0.00015, weight_averaging: 0 }
+  humour: &humour { <<: *irosva, data: humour-data }
+  entities: &entities { <<: *irosva, data: entities-data, pooling: null, batch_size: 16, lr: 0.0003 }
   tass-frozen: &frozen { kind: classify, data: tass-data, encoder: adapted, method: frozen }
 
   tass-before: { <<: *tass, encoder: *minilm }

@@ -27,7 +27,14 @@ stages:
     data: tokens
     init: *start
     pair_objective: none
-    EMOJI
+    # Predicting hidden emoji is what teaches MiniLM. For a model with a masked-word head, remove these three keys.
+    emoji_share: 0.9
+    emoji_weight: 10
+    masking: { rate: 0.08 }
+    optimizer: { name: adamw, lr: 0.00015 }
+    max_length: 64
+    batch_size: 64
+    steps: 1000 # half an hour of a laptop; take more if you have over 60,000 tweets with emoji
     probes: [task-data] # add a dataset at any time: it is scored without training again
     resources: { gpus: 1, cpus: 4, memory: 32G, time: "04:00:00" }
 
