@@ -93,12 +93,15 @@ def trained_weights(auto: Any, folder: Path) -> dict[str, Tensor]:
 def load_masked_lm(folder: Path) -> PreTrainedModel | None:
     """Load an encoder with its masked-word head, or return None if it has none."""
     config = load_config(folder)
-    is_ours = isinstance(config, TuitbertConfig)
-    if is_export(folder) or not (is_ours or type(config) in MODEL_FOR_MASKED_LM_MAPPING):
+    if is_export(folder):
         return None
-    model, initialised = _load_checked(
-        TuitbertForMaskedLM if is_ours else AutoModelForMaskedLM, folder, True, {"config": config}
-    )
+    if isinstance(config, TuitbertConfig):
+        ours = TuitbertForMaskedLM(config)
+        ours.model.load_state_dict(native_weights(folder))
+        return ours
+    if type(config) not in MODEL_FOR_MASKED_LM_MAPPING:
+        return None
+    model, initialised = _load_checked(AutoModelForMaskedLM, folder, True, {"config": config})
     return None if initialised else model
 
 

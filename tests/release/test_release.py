@@ -10,7 +10,7 @@ import pytest
 
 import tuitbert
 import warm
-from support import Project, largest_difference, run_recipe
+from support import DEMO, Project, largest_difference, run_recipe
 from tuitbert.core.files import read_json, write_json
 
 HERE = Path(__file__).parent
@@ -46,6 +46,11 @@ def test_its_store_verifies_and_every_stage_is_reused_or_resumed(release, tmp_pa
     assert {line.split()[1] for line in stored.run("--dry-run").stdout.splitlines()} == {"skip"}
     assert "warning" not in stored("report").stderr
     assert "TF-IDF" in stored("compare", "on-bert", "average", "te").stdout
+
+
+def test_its_encoder_with_research_options_has_a_masked_loss(latest):
+    scores = json.loads(latest("score", "research", DEMO / "sentiment-test.tsv", "--json").stdout)
+    assert scores["masked_loss"] == pytest.approx(latest.metrics("research")["heldout_masked_loss"], abs=0.6)
 
 
 def test_the_recipes_of_its_artifacts_describe_them(latest):
