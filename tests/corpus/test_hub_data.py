@@ -103,6 +103,7 @@ def test_a_data_set_is_fetched_at_submission_and_read_offline_at_that_commit(hub
     assert labels == [["negativo", "positivo", "positivo"], ["positivo", "negativo"], [None]]
     assert user.store.resolve("data").record["inputs"]["dev.all"][0]["commit"] == COMMIT
     assert "up to date" in tuitbert.run(recipe, dry_run=True, store=store)["data"].reason
+    assert user("show", "data", "--recipe").stdout.count(f"hub:lab/tuits@{COMMIT}/es") == 3
 
     next(tmp_path.glob("hf/hub/*/snapshots/*/es/train*")).unlink()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)

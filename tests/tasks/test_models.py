@@ -215,9 +215,7 @@ def test_a_suite_has_a_row_for_each_encoder_and_the_report_every_task(user, buil
     by_seed = project.metrics("price-modern")["seeds"]["test"]["all"]["pearson"]
     scores[1] = sum(by_seed) / 2
     assert by_seed[0] != by_seed[1]
-    assert list(map(float, modern[1:])) == pytest.approx(
-        [*scores, sum(scores) / 3], abs=1e-3
-    )
+    assert list(map(float, modern[1:])) == pytest.approx([*scores, sum(scores) / 3], abs=1e-3)
     assert float(lexical[-1]) > 80 > float(constant[-1])
     named = project("compare", *(f"{name}-modern" for name in TASKS), "--format=csv").stdout
     assert list(csv.reader(io.StringIO(named)))[1] == modern
