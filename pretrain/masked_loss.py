@@ -74,7 +74,7 @@ def _row_statistics(model: PreTrainedModel, sequences: Sequence[Tokens], vocabul
     """Return each text's summed loss, its number of right answers and its number of targets."""
     ids, rows, labels = (torch.from_numpy(each).to(model.device) for each in mask(sequences, vocabulary))
     lengths = [len(each.ids) for each in sequences]
-    padded = pad_sequence(list(ids.split(lengths)), batch_first=True, padding_value=model.config.pad_token_id or 0)
+    padded = pad_sequence(list(ids.split(lengths)), batch_first=True)
     is_token = pad_sequence(list(torch.ones_like(ids).split(lengths)), batch_first=True)
     texts, positions = is_token.nonzero()[rows].T
 
