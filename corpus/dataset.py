@@ -20,8 +20,9 @@ from .labels import merge_annotators, parse_labels, validate_labels
 from .minhash import hash_strings, text_keys
 from .readers import Record
 from .readers.record import normalize_author, texts_of
-from .settings import GROUP_FIELDS, WHOLE_SPLIT, DatasetSettings
+from .settings import GROUP_FIELDS, SUBMITTED_TASKS, WHOLE_SPLIT, DatasetSettings
 from .splitting import hold_out, most_similar_rows, sample_rows
+from .submission import SubmissionLayout
 
 Split = list[Record]
 
@@ -48,6 +49,8 @@ def run(settings: DatasetSettings, context: Context) -> Metrics:
     if settings.context and not any(record.context for record in splits["train"]):
         raise UserError("context: no row of train has a second text. Name its column topic, context or parent.")
     save_dataset_dict(_tables(splits, target, settings.context), context.output)
+    if "test" in splits and target == "label" and settings.task in SUBMITTED_TASKS:
+        SubmissionLayout.for_dataset(settings, splits["test"]).save(context.output)
 
     metrics = {name: _counts(split, task if target == "label" else None) for name, split in splits.items()}
     for name in splits:

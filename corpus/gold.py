@@ -25,7 +25,7 @@ class GoldReader:
         self.layout = replace(layout, gold_ids=self.by_id)
         self.by_line: dict[Path, list[Record]] = {}  # The gold files that have no ids.
         for path in paths:
-            records = list(_read_gold_file(path, layout))
+            records = list(read_labels_file(path, layout))
             if records and all(record.id is None for record in records):
                 self.by_line[path] = records
                 continue
@@ -110,7 +110,8 @@ def _require_same_label(record: Record, gold: Record) -> None:
         raise UserError(f"{record.place}: {subject} is labelled {labels}. {ONE_LABEL_HINT}.")
 
 
-def _read_gold_file(path: Path, layout: FileLayout) -> Iterator[Record]:
+def read_labels_file(path: Path, layout: FileLayout) -> Iterator[Record]:
+    """Yield the records of a file of labels, which may have ids and need not have texts."""
     # A gold file may name its columns as the file of texts does, or in the usual way.
     named = {field: names for field, names in layout.named.items() if field in ("id", "label")}
     layout = replace(layout, named=named, sheet=None, or_usual=True, documents=False)

@@ -8,13 +8,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from ..core.errors import did_you_mean
-from ..core.settings import Count, Files, Input, Names, OneOrMany, Seed, ShardedSettings, Share, StageSettings
+from ..core.settings import Count, Files, Input, Names, OneOrMany, Seed, Settings, ShardedSettings, Share, StageSettings
 from ..tasks import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TAGGING, TaskName
-from .readers.layout import COLUMN_ALIASES, FileLayout, normalize_name, parse_label_names, validate_encoding
+from .readers.layout import COLUMN_ALIASES, FileLayout, normalize_name, parse_label_names, renames_words, validate_encoding
 
 WHOLE_SPLIT = "all"  # The variant that stands for all the rows of a split.
 # The columns of a stored dataset that group its rows, each with the field of a record that it comes from.
 GROUP_FIELDS = {"author": "author", "topic": "context", "group": "group"}
+SUBMITTED_TASKS = (SINGLE_LABEL, REGRESSION)  # those whose answer fills one cell of a submission
 LexiconKind = Literal["polarity", "positive", "negative", "shifters", "intensifiers"]
 Lexicons = Annotated[dict[LexiconKind, Names], Files()]
 
@@ -75,6 +76,21 @@ class ReaderSettings(StageSettings):
         return FileLayout(named, self.sheet, **options)
 
 
+class SubmissionSettings(Settings):
+    name: Annotated[str, Field(pattern=r"^[\w.-]*(\{variant\})?[\w.-]*\.\w+$")] | None = None
+    """The name of each file of test answers, such as `run.{variant}.csv`. A `.csv` has commas, and any other tabs.
+    Default: the variant, with the suffix and the delimiter of the tables that give the header."""
+    header: Names | None = None
+    """The headings of the id, of the context if it has a column, and of the label. `[]` gives `id<TAB>label` alone.
+    Default: those that all the `gold` files have, or without any, all the test files."""
+
+    @model_validator(mode="after")
+    def _check_header(self) -> Self:
+        if len(self.header or []) not in (0, 2, 3):
+            raise ValueError("header names the id and the label, with the context between them if it has a column")
+        return self
+
+
 class DatasetSettings(ReaderSettings):
     """Reads labelled texts, or documents with their summaries, into train, dev and test splits."""
 
@@ -95,7 +111,9 @@ class DatasetSettings(ReaderSettings):
     annotators: Names = []
     """A column for each annotator's label, or one that lists them all. The label is their majority, or their mean."""
     label_names: Annotated[dict[str, str], BeforeValidator(parse_label_names)] = {}
-    """The names of numbered labels or tags: a list in order from 0, or a mapping from number to name."""
+    """The names of numbered labels or tags: a list in order from 0, or a mapping from number to name. Single labels
+    that are words can be renamed or merged too, by a mapping that lists them all. A submission keeps their spelling."""
+    submission: SubmissionSettings = SubmissionSettings()
     decimal: Literal[".", ","] | None = None
     """For `regression`, the decimal mark, which settles a number such as `1,234`. Default: detected."""
     context: bool = False
@@ -132,8 +150,18 @@ class DatasetSettings(ReaderSettings):
             raise ValueError(f"{keys[0]} and {keys[1]} both say where the label is; keep one")
         if self.task == REGRESSION and self.label_names:
             raise ValueError("label_names does not apply to task: regression")
+        if self.task == MULTI_LABEL and renames_words(self.label_names):
+            raise ValueError("with task: multi-label, label_names can name only numbers")
         if self.task == TAGGING and (self.context or self.annotators):
             raise ValueError(f"{'context' if self.context else 'annotators'} does not apply to task: tagging")
+        return self
+
+    @model_validator(mode="after")
+    def _check_submission(self) -> Self:
+        if self.submission != SubmissionSettings() and self.task not in SUBMITTED_TASKS:
+            raise ValueError(f"submission does not apply to task: {self.task}")
+        if len(self.test) > 1 and "{variant}" not in (self.submission.name or "{variant}"):
+            raise ValueError("submission.name must contain {variant}, since each variant has a file of its own")
         return self
 
     @model_validator(mode="after")

@@ -75,6 +75,11 @@ class SeenData(BaseModel, frozen=True):
         """Return whether the model was trained on this split of this dataset."""
         return any(rows.split == split and _is_same_dataset(rows.dataset, dataset) for rows in self.trained_on)
 
+    def variants_learnt(self, splits: Splits) -> set[str]:
+        """Return the variants of this dataset that the model was trained on."""
+        own = (rows for rows in self.trained_on if _is_same_dataset(rows.dataset, splits.folder))
+        return {variant for rows in own for variant in rows.variants or splits.variants[rows.split]}
+
     def held_out_for(self, dataset: str | Path) -> HeldOutPredictions | None:
         """Return the predictions to use in place of the model's own, if it went on to train on this dataset's dev."""
         if self.held_out and _is_same_dataset(self.held_out.dataset, dataset) and self.includes_split(dataset, "dev"):

@@ -23,7 +23,7 @@ from ..tasks.formatting import dump_prediction, load_prediction
 from ..tasks.task import Prediction, Task
 from .contamination import LeftOut, Mask, evaluation_splits, fold_groups
 from .scores import BASELINES, CROSS_VALIDATION, by_variant
-from .splits import Columns, Splits, drawn_at_random, rows_by_variant, scored_rows
+from .splits import Columns, Splits, drawn_at_random, ids_of, rows_by_variant, scored_rows
 
 # With fewer rows outside the majority class than this, even a good model may predict that class for all of them.
 MIN_MINORITY_ROWS = 10
@@ -41,6 +41,13 @@ class Evaluator:
     @cached_property
     def splits(self) -> dict[str, Columns]:
         return evaluation_splits(self.dataset, self.settings)
+
+    @property
+    def metric(self) -> str:
+        """The metric to show, which is the one that selects the model. A loss is no score, so it gives the main one."""
+        selecting = self.settings.get("select_by")
+        # Where `macro_f1` is a task's metric it is the main one, and it once stood for that of any task.
+        return self.task.metric if selecting in (None, "loss", "macro_f1") else selecting
 
     @cached_property
     def groups(self) -> NDArray[np.int64]:
@@ -84,13 +91,15 @@ class Evaluator:
         """Return the scores of each variant on its clean rows, or on those of them that `among` marks."""
         split, excluded = self.splits[name], [] if among is None else np.flatnonzero(~among).tolist()
         return {
-            variant: self.task.scores([predictions[row] for row in rows], [split["label"][row] for row in rows])
+            variant: self.task.scores(
+                [predictions[row] for row in rows], [split["label"][row] for row in rows], [self.metric]
+            )
             for variant, rows in scored_rows(split, "label", [*self.left_out[name], *excluded]).items()
         }
 
     def report(self, folder: Path, seeds: Sequence[int] = ()) -> Metrics:
         """Return the scores of the predictions in `folder`: the model's, its baselines' and each seed's."""
-        metrics = self._scores_by_split(folder)
+        metrics = self._scores_by_split(folder) | {"metric": self.metric}
         baselines = [system for system in BASELINES if (folder / system).is_dir()]
         metrics["baselines"] = {system: _summary(self._scores_by_split(folder / system)) for system in baselines}
         if by_seed := [self._scores_by_split(seed_folder(folder, seed)) for seed in seeds]:
@@ -140,11 +149,11 @@ class Evaluator:
         }
 
     def _seed_statistics(self, by_seed: list[Metrics]) -> Metrics:
-        """Return, for each variant, every seed's scores and the mean and standard deviation of the main metric."""
-        statistics = {}
+        """Return, for each variant, every seed's scores and the mean and standard deviation of the shown metric."""
+        statistics, names = {}, [*TASKS[self.task.name].metrics, self.metric]
         for variant in by_seed[0]:
-            values = {metric: [each[variant][metric] for each in by_seed] for metric in TASKS[self.task.name].metrics}
-            main = values[self.task.metric]
+            values = {metric: [each[variant][metric] for each in by_seed] for metric in names}
+            main = values[self.metric]
             statistics[variant] = {"mean": round(fmean(main), 4), "std": round(stdev(main), 4), **values}
         return statistics
 
@@ -186,6 +195,10 @@ def read_probabilities(name: str, folder: Path) -> NDArray[np.float64] | None:
     return np.load(file).astype(np.float64) if file.exists() else None
 
 
+def labels_file(name: str, variant: str, folder: Path) -> Path:
+    return folder / f"{name}.{variant}.tsv"
+
+
 def write_labels(labels: Sequence[str], name: str, split: Columns, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for path, prefixes in _files(name, split, folder):
@@ -203,6 +216,6 @@ def read_labels(name: str, split: Columns, folder: Path) -> list[str]:
 
 def _files(name: str, split: Columns, folder: Path) -> Iterator[tuple[Path, dict[int, str]]]:
     """Yield each variant's file, with the prefix of the line of each of its rows."""
+    ids = ids_of(split)
     for variant, rows in rows_by_variant(split).items():
-        prefixes = {row: f"{split['id'][row] or number}\t" for number, row in enumerate(rows, 1)}
-        yield folder / f"{name}.{variant}.tsv", prefixes
+        yield labels_file(name, variant, folder), {row: f"{ids[row]}\t" for row in rows}

@@ -33,8 +33,8 @@ def rescore_classifier(
         left_out["dev"] = [row - first_dev_row for row in left_out[CROSS_VALIDATION] if row >= first_dev_row]
     task = TASKS[splits.task].task.from_references([*splits["train"]["label"], *settings.get("phrases", {})])
     evaluator, predictions = Evaluator(task, splits, settings, left_out), folder / PREDICTIONS
-    # For each seed, that release stored only the main metric.
-    if any(left_out.values()) or "seeds" in metrics:
+    # That release stored only the main metric for each seed, and no interval for the one that selected the model.
+    if any(left_out.values()) or "seeds" in metrics or evaluator.metric != metrics["metric"]:
         seeds = [seed for seed in metrics.get("seeds", {}).get("seeds", []) if seed_folder(predictions, seed).is_dir()]
         unaffected = without_splits(metrics, [name for name, rows in left_out.items() if rows])
         metrics = with_defaults(evaluator.report(predictions, seeds), unaffected)

@@ -1,8 +1,11 @@
 """The splits of a dataset artifact, as the lists of values by column that the fine-tuning stages read."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from copy import copy
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ..core.arrow import load_dataset_dict
 from ..core.errors import UserError
@@ -22,6 +25,18 @@ class Splits(dict[str, Columns]):
     def dev_is_drawn(self) -> bool:
         """Whether the dataset stage held dev out of train, as it does when the user gives no dev files."""
         return manifest_of(self.folder).get("settings", {}).get("dev") == {}
+
+    @property
+    def variants(self) -> dict[str, set[str]]:
+        """The variants of each split."""
+        return {name: set(split["variant"]) for name, split in self.items()}
+
+    def with_test_of(self, variant: str) -> Self:
+        """Return a copy whose test split has only this variant's rows, or that has none if there are no such rows."""
+        narrowed = copy(self)
+        if (test := narrowed.pop("test", None)) and (rows := rows_by_variant(test).get(variant)):
+            narrowed["test"] = rows_of(test, rows)
+        return narrowed
 
 
 def load_split(folder: str | Path, name: str) -> Columns:
@@ -50,6 +65,13 @@ def texts_in(split: Columns, variants: Sequence[str]) -> list[str]:
     return [
         text for text, each in zip(split["text"], split["variant"], strict=True) if each in variants or not variants
     ]
+
+
+def ids_of(split: Columns) -> list[str]:
+    """Return each row's id or, if it has none, its position in its variant, from 1."""
+    numbers = defaultdict(lambda: count(1))
+    positions = [next(numbers[variant]) for variant in split["variant"]]
+    return [id or str(position) for id, position in zip(split["id"], positions, strict=True)]
 
 
 def drawn_at_random(split: Columns) -> list[bool]:

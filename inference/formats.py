@@ -21,7 +21,8 @@ SHARD_INDEX = "model.safetensors.index.json"
 HEAD = "head.json"  # that head again, with a hash of the encoder, so that kept vectors are classified without torch
 # Our own values of `model_type`.
 SUMMARIZER, TFIDF, AVERAGE = "tuitbert-summarizer", "tuitbert-tfidf", "tuitbert-average"
-ZERO_SHOT = "tuitbert-zero-shot"
+ZERO_SHOT, TRACK = "tuitbert-zero-shot", "tuitbert-track"
+VARIANTS = "variants"  # the sub-folder in which a track holds the model for each variant
 
 Role = Literal["classifier", "summarizer", "encoder"]
 
@@ -38,6 +39,7 @@ class Format:
 
 
 _DISTIL = "Make it the teacher of a classify stage, and export that student"
+_ONE_VARIANT = "it holds a model for each variant. Name one of them, as NAME/VARIANT"
 TRANSFORMERS = Format(None, "tuitbert.inference.neural:NeuralClassifier", "tuitbert.inference.neural:Embedder")
 EXPORT = Format(
     None,
@@ -67,6 +69,7 @@ FORMATS = {
         "Publish its members one by one",
         why_unexportable=f"an average has no single tokenizer. {_DISTIL}",
     ),
+    TRACK: Format("classifier", why_unpublishable=_ONE_VARIANT, why_unexportable=_ONE_VARIANT),
 }
 
 
@@ -86,6 +89,12 @@ def _json_in(path: Path) -> dict[str, Any]:
 
 def model_type(folder: Path) -> str | None:
     return config_of(folder).get("model_type")
+
+
+def variant_folders(folder: Path) -> dict[str, Path]:
+    """Return the folder of a track's model for each variant. Any other model has none."""
+    config = config_of(folder)
+    return {each: folder / VARIANTS / each for each in config["variants"]} if config.get("model_type") == TRACK else {}
 
 
 def is_export(folder: Path) -> bool:

@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.errors import UserError
+from ..core.errors import UserError, listed
 from ..core.files import read_json
 from ..scoring.domain import Domain
 from .classifier import Classifier
-from .formats import DOMAIN, format_of, role_of
+from .formats import DOMAIN, format_of, role_of, variant_folders
 
 
 class SupportsEmbed(Protocol):
@@ -28,6 +28,10 @@ def load_embedder(folder: Path, device: str | None = None) -> SupportsEmbed:
 def load_classifier(folder: Path, device: str | None = None) -> Classifier:
     if role_of(folder) != "classifier":
         raise UserError(f"{folder} is not a classifier. Fine-tune it with a classify stage first.")
+    if variants := list(variant_folders(folder)):
+        raise UserError(
+            f"{folder} holds a model for each of {listed(variants)}. Name one after a slash, as in NAME/{variants[0]}."
+        )
     classifier = resolve_name(format_of(folder).classifier)(folder, device)
     classifier.domain = load_domain(folder)
     return classifier

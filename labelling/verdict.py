@@ -25,7 +25,7 @@ def beats_the_baseline(metrics: Metrics, held_out: ValidationSet) -> bool:
     """
     if metrics.get("constant") or not (splits := scores_in(metrics)):
         return False
-    scores, metric = next(iter(splits.values()))["all"], metrics["metric"]
+    scores, metric = next(iter(splits.values()))["all"], held_out.task.metric
     if metrics["task"] == REGRESSION:
         rows = held_out.without_suggested() or held_out
         ratings = [record.label for record in rows.records]

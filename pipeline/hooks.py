@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import UserError
-from ..finetune.classify.settings import ClassifySettings
+from ..core.settings import StageSettings
+from ..finetune.classify.settings import METHODS, ClassifySettings
 from ..pretrain.planning import continued_config
 from ..pretrain.settings import PretrainSettings, default_pretrained_lr
 from .hub import PREFIX
@@ -45,9 +46,20 @@ def validate_pretrain(name: str, settings: PretrainSettings, inputs: Mapping[str
 
 
 def validate_classify(name: str, settings: ClassifySettings, inputs: Mapping[str, PlannedInput]) -> None:
-    """Check that the method and its settings suit the dataset's task."""
-    if (data := inputs.get("data")) and data.settings and (conflict := settings.task_conflict(data.settings["task"])):
+    """Check that the method and its settings suit the dataset's task and variants."""
+    if not (data := inputs.get("data")) or not (dataset := data.settings):
+        return
+    variants = {"train": dataset["train"], "dev": dataset["dev"] or dataset["train"], "test": dataset["test"]}
+    if conflict := settings.task_conflict(dataset["task"]) or settings.variant_conflict(variants):
         raise InvalidSetting(*conflict)
+
+
+def needs_refit(member: StageSettings, ensemble: StageSettings) -> bool:
+    """Return whether a member learns the ensemble's dataset without its dev split, and could learn that too."""
+    if not isinstance(member, ClassifySettings) or not isinstance(ensemble, ClassifySettings):
+        return False
+    can_learn = any(METHODS[name].depends_on_rows for name in member.methods)
+    return can_learn and member.data == ensemble.data and not (member.refit or member.folds)
 
 
 def inherit_pretraining(name: str, written: Values, ref: str, record: Values) -> Values:

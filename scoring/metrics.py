@@ -11,6 +11,7 @@ TAGGING_METRICS = ("entity_f1", "accuracy")
 LOWER_IS_BETTER = {"rmse", "mae"}  # These errors are on the scale of the labels. Every other metric runs to 100.
 TITLES = {
     "macro_f1": "macro-F1",
+    "harmonic_f1": "harmonic F1",
     "micro_f1": "micro-F1",
     "exact_match": "exact match",
     "entity_f1": "entity F1",
@@ -22,7 +23,7 @@ TITLES = {
 
 def title(metric: str) -> str:
     """Return the metric's name as it is written in a sentence."""
-    return TITLES.get(metric, metric)
+    return f"F1 of {metric.removeprefix('f1:')}" if metric.startswith("f1:") else TITLES.get(metric, metric)
 
 
 def heading(metric: str) -> str:

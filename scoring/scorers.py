@@ -118,18 +118,21 @@ class Scorer(ABC):
         return float(self.metric(name, self.statistics([predictions], references).sums()[0]))
 
     def report(self, predictions: Sequence[Any], references: Sequence[Any], intervals: Sequence[str] = ()) -> dict:
-        """Return every metric, the scores of each class, and bootstrap intervals, by default of the main metrics."""
+        """Return every metric, the scores of each class, and bootstrap intervals.
+
+        The main metrics have one, and so have those in `intervals`, which may be a class's, as in `f1:P`.
+        """
         statistics = self.statistics([predictions], references)
         [sums] = statistics.sums()
+        values = self.metrics(sums) | {name: self.metric(name, sums) for name in intervals}
         report: dict[str, Any] = {
-            name: round(float(value), _decimals(name, float(value), DECIMALS))
-            for name, value in self.metrics(sums).items()
+            name: round(float(value), _decimals(name, float(value), DECIMALS)) for name, value in values.items()
         }
-        samples = self.metrics(bootstrap_sums(statistics, np.random.default_rng(0))[0])
+        [samples] = bootstrap_sums(statistics, np.random.default_rng(0))
         report["rows"] = len(references)
         report["intervals"] = {
-            name: percentile_interval(samples[name], _decimals(name, report[name], self.interval_decimals))
-            for name in intervals or self.main_metrics
+            name: percentile_interval(self.metric(name, samples), _decimals(name, report[name], self.interval_decimals))
+            for name in dict.fromkeys([*self.main_metrics, *intervals])
         }
         for name, interval in report["intervals"].items():
             # No resample of faultless rows has an error, so the bound is Clopper and Pearson's for none in so many.
@@ -265,12 +268,15 @@ class RegressionScorer(Scorer):
         return {"rmse": np.sqrt(np.maximum(0, squared_error)), "mae": absolute_error, "pearson": pearson + 0}
 
 
-def classification_scores(predictions: Sequence[str], references: Sequence[str]) -> dict[str, Any]:
-    """Return the full report of a classifier, with its confusion matrix, over the classes on either side."""
-    scorer = ClassificationScorer(labels := sorted({*predictions, *references}))
+def classification_scores(
+    predictions: Sequence[str], references: Sequence[str], intervals: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Return the full report of a classifier, with its confusion matrix, over the classes that occur or are named."""
+    named = (name.partition(":")[2] for name in intervals if ":" in name)
+    scorer = ClassificationScorer(labels := sorted({*predictions, *references, *named}))
     matrix = confusion_matrix(scorer.encode(references), scorer.encode(predictions), len(labels)).tolist()
     confusion = {label: dict(zip(labels, row, strict=True)) for label, row in zip(labels, matrix, strict=True)}
-    return scorer.report(predictions, references) | {"confusion": confusion}
+    return scorer.report(predictions, references, intervals) | {"confusion": confusion}
 
 
 def confusion_matrix(references: NDArray, predictions: NDArray, classes: int) -> NDArray:

@@ -56,8 +56,10 @@ class SingleLabel(Task):
     def scorer(self) -> ClassificationScorer:
         return ClassificationScorer(self.labels)
 
-    def scores(self, predictions: Sequence[str], references: Sequence[str]) -> dict[str, Any]:
-        return classification_scores(predictions, references)
+    def scores(
+        self, predictions: Sequence[str], references: Sequence[str], intervals: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        return classification_scores(predictions, references, intervals)
 
     def selection_score(self, logits: Floats, references: Sequence[str], metric: str) -> float:
         """Also accept the metric `loss`, which is the class-balanced cross-entropy."""

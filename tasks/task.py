@@ -134,9 +134,11 @@ class Task(ABC):
         """The name of the primary metric."""
         return TASKS[self.name].metrics[0]
 
-    def scores(self, predictions: Sequence[Prediction], references: Sequence[GoldLabel]) -> dict[str, Any]:
-        """Return every metric, with confidence intervals and the scores of each class."""
-        return self.scorer.report(predictions, references)
+    def scores(
+        self, predictions: Sequence[Prediction], references: Sequence[GoldLabel], intervals: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """Return every metric and each class's scores, with confidence intervals for the main ones and `intervals`."""
+        return self.scorer.report(predictions, references, intervals)
 
     def selection_score(self, logits: Any, references: Sequence[GoldLabel], metric: str) -> float:
         """Return the score by which models are selected. Higher is better, so an error is negated."""

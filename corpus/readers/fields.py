@@ -13,7 +13,7 @@ from ..dates import is_numeric_date, parse_date
 from ..numbers import spell_unambiguously
 from . import limits
 from .heuristics.repairs import fix_surrogates, may_be_damaged
-from .layout import LABEL_NAMES_OPTION, ONE_LABEL_HINT, FileLayout
+from .layout import LABEL_NAMES_OPTION, ONE_LABEL_HINT, FileLayout, renames_words
 from .paths import normalize_name, parse_cell
 from .record import BrokenLine, LabelColumns, Record, Tags, Unreadable, Votes, has_spans, is_span, majority_vote, unwrap
 from .source import Source, normalize_newlines
@@ -208,13 +208,13 @@ def unpack_answer(value: Any) -> Any:
 
 
 def _with_names(label: Any, layout: FileLayout) -> Any:
-    """Replace the numbers in a label with the names that the user gave them."""
+    """Replace a label, or the numbers in it, with the names that the user gave them."""
     names = layout.label_names
 
-    def name(number: re.Match[str]) -> str:
-        if number[0] not in names:
-            raise Unreadable(f"the label {number[0]} has no name. Add it to {LABEL_NAMES_OPTION}")
-        return names[number[0]]
+    def name(spelt: str) -> str:
+        if spelt not in names:
+            raise Unreadable(f"the label {spelt} has no name. Add it to {LABEL_NAMES_OPTION}")
+        return names[spelt]
 
     if isinstance(label, list) and not is_span(label):
         is_vector = type(label) is list and len(label) == len(names) and all(each in ("0", "1") for each in label)
@@ -222,7 +222,9 @@ def _with_names(label: Any, layout: FileLayout) -> Any:
             return [each for each, flag in zip(names.values(), label, strict=True) if flag == "1"]
         return type(label)([_with_names(each, layout) for each in label])
     if isinstance(label, str) and _LABEL_NUMBERS.fullmatch(label):
-        return None if label == "-1" and label not in names else re.sub(r"-?\d+", name, label)
+        return None if label == "-1" and label not in names else re.sub(r"-?\d+", lambda n: name(n[0]), label)
+    if isinstance(label, str) and label not in ("", "?") and renames_words(names):
+        return name(label)
     return label
 
 

@@ -79,7 +79,7 @@ class FileLayout:
     documents: bool | None = None  # whether a text file is one text, as opposed to a text on each line
     day_first: bool | None = None  # whether 03/04/2020 is in April
     decimal: str | None = None  # the decimal mark of a regression's values
-    label_names: Mapping[str, str] = field(default_factory=dict)  # what the numbers among the labels stand for
+    label_names: Mapping[str, str] = field(default_factory=dict)  # by a label as the files spell it
     or_usual: bool = False  # whether to fall back on the usual names where a named column is missing
     task: str | None = None  # with a task, labels are left unparsed, for `corpus.labels` to parse
     label_columns: Sequence[str] = ()  # multi-label flags, which replace the label in a file that has them all
@@ -144,15 +144,20 @@ def validate_encoding(name: str) -> str:
 
 
 def parse_label_names(given: str | Sequence[object] | Mapping[Any, object]) -> dict[str, str]:
-    """Return the name of each number, from a mapping, from names in order from 0, or from `a,b` or `1=a,2=b`."""
+    """Return the name of each label, from a mapping, from names in order from 0, or from `a,b` or `1=a,2=b`."""
     if isinstance(given, str):
         given = [name.strip() for name in given.split(",")]
-        if all(re.match(r"-?\d+=", str(name)) for name in given):
+        if all(re.match(r"[^=]+=.", str(name)) for name in given):
             given = dict(str(name).split("=", 1) for name in given)
     if not isinstance(given, Sequence | Mapping):
         raise ValueError("list the names in order from 0, or map each number to its name")
     pairs = given.items() if isinstance(given, Mapping) else enumerate(given)
     return {str(number): str(name) for number, name in pairs}
+
+
+def renames_words(label_names: Mapping[str, str]) -> bool:
+    """Return whether the labels that are given names are not all numbers."""
+    return not all(re.fullmatch(r"-?\d+", label) for label in label_names)
 
 
 def require_columns(missing: Sequence[str]) -> None:

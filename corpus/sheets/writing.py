@@ -106,7 +106,7 @@ def _csv_cells(row: SheetRow, sheet: Sheet, dialect: CsvDialect) -> list[Any]:
     # In a copy of a CSV the other columns are the user's own, and stay as they are.
     verbatim = isinstance(sheet.origin, DelimitedGrid)
     cells = [
-        _escape_formula(cell) if column in sheet.text_columns or not (verbatim or _is_number(cell)) else cell
+        escape_formula(cell) if column in sheet.text_columns or not (verbatim or _is_number(cell)) else cell
         for column, cell in enumerate(row.cells)
     ]
     return _append_cells(cells, [_format_added(cell, dialect) for cell in row.added], sheet.width)
@@ -116,7 +116,7 @@ def _format_added(cell: str | float, dialect: CsvDialect) -> str:
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, str):
-        return cell if _is_number(cell) else _escape_formula(cell)
+        return cell if _is_number(cell) else escape_formula(cell)
     text = f"{cell:.{DECIMALS}f}" if round(cell, DECIMALS) == cell else f"{Decimal(repr(cell)):f}"
     return text.replace(".", dialect.decimal_point)
 
@@ -125,7 +125,7 @@ def _is_number(cell: Any) -> bool:
     return not isinstance(cell, str) or bool(_NUMBER.fullmatch(cell))
 
 
-def _escape_formula(cell: Any) -> Any:
+def escape_formula(cell: Any) -> Any:
     """Guard against CSV injection with a leading apostrophe, which is how spreadsheets themselves mark text."""
     return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 

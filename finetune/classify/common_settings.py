@@ -1,7 +1,7 @@
 """The keys of the classify stage that belong to no one method: its data, its validation and its search."""
 
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -10,7 +10,8 @@ from ...corpus.settings import group_column
 from ...tasks import TASKS
 
 DEFAULT_METHOD = "encoder"
-_DATA_KEYS = {"folds", "calibrate", "search", "tune_bias", "refit", "transfer", "train_on", "select_on", "teacher"}
+_VARIANT_KEYS = {"transfer", "train_on", "select_on"}
+_DATA_KEYS = {"folds", "calibrate", "search", "tune_bias", "refit", "teacher", "per_variant", *_VARIANT_KEYS}
 _METRICS = dict.fromkeys([*(name for task in TASKS.values() for name in task.metrics), "harmonic_f1", "mae", "loss"])
 
 Positive = Annotated[float, Field(gt=0)]
@@ -63,17 +64,23 @@ class CommonSettings(StageSettings):
     """The variants to train on. Default: all."""
     select_on: Names = []
     """The dev variants that select the model. Default: those of `train_on` that dev has, else all."""
+    per_variant: Literal["own", "others"] | None = None
+    """Train a model for each variant, and score them as one system. Each is trained and selected on its variant's own
+    rows (a monolingual track), or on those of all the others (a cross-lingual one)."""
     select_by: Annotated[str, Field(pattern=rf"^({'|'.join(_METRICS)}|f1:.+)$")] | None = None
     """The metric that selects the epoch, bias, trial and seed: `macro_f1`, `harmonic_f1`, `accuracy`, `loss` or
-    `f1:LABEL`. Other tasks take their own metrics. Default: the task's main metric."""
+    `f1:LABEL`. Other tasks take their own metrics. It is also the one shown. Default: the task's main metric."""
     tune_bias: bool = False
     """Shift each class's logit to raise `select_by` on dev."""
     refit: bool = False
-    """Train once more, on train and dev, on the same schedule and up to the selected epoch, and keep that model."""
+    """Train once more, on train and dev, on the same schedule and up to the selected epoch, and keep that model.
+    An `average` is selected on its members' dev predictions from before their refit."""
     seed: Seed = 0
     """The seed of the new head's weights, the order of the examples, the dropout, the folds and the search."""
     seeds: Count = 1
     """Train with this many seeds from `seed`, report their mean and standard deviation, and keep the best on dev."""
+    average_seeds: bool = False
+    """Keep the ensemble of all the `seeds` instead of the best one. With `refit`, each is refitted."""
     search: dict[str, Annotated[list[Any], Field(min_length=1)] | Range] = {}
     """A hyperparameter search: for each key a list of values, or `{min, max, log}`. The best mean dev score wins."""
     trials: Count = 8
@@ -105,6 +112,14 @@ class CommonSettings(StageSettings):
             raise ValueError(f"{keys[0]} only applies with teacher")
         if self.teacher and (self.folds or self.transfer):
             raise ValueError("a teacher passes on what it learnt of every fold and variant; remove folds or transfer")
+        return self
+
+    @model_validator(mode="after")
+    def _check_variants_and_seeds(self) -> Self:
+        if self.per_variant and (keys := sorted(self.non_defaults.keys() & _VARIANT_KEYS)):
+            raise ValueError(f"per_variant decides which variants each model learns; remove {keys[0]}")
+        if self.average_seeds and self.seeds < 2:
+            raise ValueError("average_seeds needs at least 2 seeds")
         return self
 
     @model_validator(mode="after")

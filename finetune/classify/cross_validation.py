@@ -43,9 +43,9 @@ class CrossValidation(Validation):
     """Cross-validates on train and dev together, and then trains the final model on all their rows."""
 
     def __init__(
-        self, settings: ClassifySettings, splits: Splits, trainer: ModelTrainer, by_author: bool = True
+        self, settings: ClassifySettings, splits: Splits, trainer: ModelTrainer, variant: str | None = None, by_author: bool = True
     ) -> None:
-        super().__init__(settings, splits, trainer)
+        super().__init__(settings, splits, trainer, variant)
         if self.task.has_thresholds and settings.folds == 2:
             raise UserError("folds: tuning the thresholds by nested cross-validation takes at least 3 folds.")
         self.rows = self.evaluator.splits[CROSS_VALIDATION]

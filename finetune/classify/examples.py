@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.errors import UserError, did_you_mean
+from ...core.errors import UserError
 from ...core.stateless_random import random_bits
 from ...tasks import TASKS
 from ...tasks.task import Floats, GoldLabel, Task
@@ -83,13 +83,14 @@ class Examples:
         return weights
 
 
+def require_suitable_dataset(splits: Splits, settings: ClassifySettings) -> None:
+    if conflict := settings.task_conflict(splits.task) or settings.variant_conflict(splits.variants):
+        raise UserError(": ".join(conflict))
+
+
 def task_for(splits: Splits, settings: ClassifySettings) -> Task:
     """Return the dataset's task with its labels, after checking that the settings suit the dataset."""
-    if conflict := settings.task_conflict(splits.task):
-        raise UserError(": ".join(conflict))
-    for key, split in (("train_on", splits["train"]), ("select_on", splits["dev"])):
-        for variant in sorted(set(getattr(settings, key)) - set(split["variant"])):
-            raise UserError(f"{key}: there is no variant '{variant}'. {did_you_mean(variant, set(split['variant']))}")
+    require_suitable_dataset(splits, settings)
     return TASKS[splits.task].task.from_references([*splits["train"]["label"], *settings.phrases])
 
 

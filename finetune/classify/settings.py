@@ -3,7 +3,7 @@
 `ClassifySettings(**keys)` returns an instance of the subclass for the key `method`, so a recipe's keys stay flat.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -13,8 +13,9 @@ from pydantic.fields import FieldInfo
 
 from ...core.errors import did_you_mean
 from ...core.settings import Count, Input, Names, Share
-from ...corpus.settings import Lexicons
+from ...corpus.settings import WHOLE_SPLIT, Lexicons
 from ...tasks import MULTI_LABEL, SINGLE_LABEL, TASKS
+from ..scores import track_sources
 from ..settings import FinetuneSettings
 from .common_settings import DEFAULT_METHOD, CommonSettings, Positive
 
@@ -29,12 +30,13 @@ SEQUENCE_TASKS = tuple(name for name, task in TASKS.items() if not task.per_toke
 TASKS_BY_KEY = {
     **dict.fromkeys(("calibrate", "tune_bias", "phrases", "teacher"), (SINGLE_LABEL,)),
     "soft_labels": (SINGLE_LABEL, MULTI_LABEL),
-    **dict.fromkeys(("pooling", "folds"), SEQUENCE_TASKS),
+    **dict.fromkeys(("pooling", "folds", "average_seeds"), SEQUENCE_TASKS),
 }
 # The keys of `ClassifySettings` that a method takes only if its row declares this ability.
 _KEYS_BY_ABILITY = {
-    "learns": ("refit", "transfer", "train_on", "teacher", "corpus", "teacher_examples", "teacher_labels"),
-    "takes_steps": ("seeds", "soft_labels", "teacher_weight"),
+    "learns": ("transfer", "train_on", "teacher", "corpus", "teacher_examples", "teacher_labels"),
+    "depends_on_rows": ("refit", "per_variant"),
+    "takes_steps": ("seeds", "average_seeds", "soft_labels", "teacher_weight"),
     "reads_phrases": ("phrases",),
 }
 
@@ -109,6 +111,25 @@ class ClassifySettings(CommonSettings):
             if task not in tasks and key in self.non_defaults | self.search:
                 return key, f"this does not apply to the dataset's task, {task}. Remove it."
         return None
+
+    def variant_conflict(self, variants: Mapping[str, Collection[str]]) -> tuple[str, str] | None:
+        """Return a key that does not suit a dataset with these variants in each split, with the reason, or None."""
+        for key, known in (("train_on", variants["train"]), ("select_on", variants["dev"])):
+            for variant in sorted(set(getattr(self, key)).difference(known)):
+                return key, f"there is no variant '{variant}'. {did_you_mean(variant, known)}"
+        if not self.per_variant:
+            return None
+        if whole := [name for name, each in variants.items() if WHOLE_SPLIT in each]:
+            return "per_variant", f"the dataset's {whole[0]} has no variants. List its files as in {{es: FILE, mx: …}}."
+        for variant in self.track_variants(variants):
+            if set(track_sources(self.per_variant, variant, variants["train"])).isdisjoint(variants["dev"]):
+                whose = f"of '{variant}'" if self.per_variant == "own" else "of another variant"
+                return "per_variant", f"the model for '{variant}' needs rows {whose} in train and in dev."
+        return None
+
+    def track_variants(self, variants: Mapping[str, Collection[str]]) -> list[str]:
+        """Return the variants that get a model, which are those that have rows to predict."""
+        return sorted({each for name, names in variants.items() if name != "train" or self.folds for each in names})
 
     @model_validator(mode="before")
     @classmethod
@@ -284,6 +305,7 @@ class Method:
     tasks: tuple[str, ...]
     needs: str | None = None  # the key that names what it starts from
     learns: bool = True  # whether it is trained on the labelled rows
+    depends_on_rows: bool = True  # whether it or its members are, so that other rows give another model
     takes_steps: bool = False  # whether it trains in the fine-tuning loop, on every rank, and can stop midway
     reads_phrases: bool = False
     freezes_encoder: bool = False  # whether a text has the same embedding after training as before
@@ -313,7 +335,7 @@ METHODS = {
     "frozen": _on_embeddings(FrozenSettings, ".frozen:FrozenEstimator", SEQUENCE_TASKS),
     "prototypes": _on_embeddings(PrototypeSettings, ".frozen:PrototypeEstimator", (SINGLE_LABEL,)),
     "zero-shot": Method(
-        ZeroShotSettings, ".frozen:ZeroShotEstimator", (SINGLE_LABEL,), "encoder", learns=False, reads_phrases=True
+        ZeroShotSettings, ".frozen:ZeroShotEstimator", (SINGLE_LABEL,), "encoder", learns=False, depends_on_rows=False, reads_phrases=True
     ),
     "tfidf": Method(TfidfSettings, ".linear:TfidfEstimator", SEQUENCE_TASKS),
     "average": Method(EnsembleSettings, ".ensemble:EnsembleEstimator", SEQUENCE_TASKS, "members", learns=False),

@@ -94,8 +94,9 @@ class ModelTrainer:
             estimator: Estimator = resolve_name(package + method.estimator)(settings, self, folder, last_epoch)
             if context.is_main_process:
                 empty_folder(folder)
-                if name and (method.takes_steps or dev):  # the folds of the other methods are many and quick
-                    say(f"{context.name}: {name}")
+                # The folds of the methods that take no steps are many and quick.
+                if (title := f"{self.folder} {name}".strip()) and (method.takes_steps or dev):
+                    say(f"{context.name}: {title}")
                 write_json(result, estimator.fit(train, dev) | finish(estimator))
                 estimator.snapshot.unlink(missing_ok=True)
             elif method.takes_steps:
@@ -119,9 +120,18 @@ class ModelTrainer:
         train: Examples,
         adjustment: LogitAdjustment,
         last_epoch: int | None = None,
+        check: Examples | None = None,
     ) -> TrainedModel:
-        """Train and save a model for which everything has been selected already."""
-        return self.train(name, settings, train, None, lambda fitted: _save(fitted, adjustment, train), last_epoch)
+        """Train and save a model for which everything has been selected already.
+
+        Its selection score on `check` is kept as `check_score`. It may have learnt those rows, so that is never shown.
+        """
+
+        def finish(estimator: Estimator) -> Metrics:
+            score = check and selection_score(adjustment(estimator.logits(check)), check, settings.select_by)
+            return _save(estimator, adjustment, train) | ({"check_score": score} if check else {})
+
+        return self.train(name, settings, train, None, finish, last_epoch)
 
     def held_out_logits(self, name: str, settings: ClassifySettings, train: Examples, held_out: Examples) -> Floats:
         """Train a model that is not saved, and return its logits for rows that had no part in its training."""

@@ -66,7 +66,7 @@ def _reader_options(
         str | None,
         Option(
             metavar="A,B,…",
-            help="The names of numbered labels or tags, in order from 0, or as 1=A,5=B.",
+            help="The names of numbered labels or tags, in order from 0, or of any as 1=A,P=B.",
             rich_help_panel=_PANEL,
         ),
     ] = None,

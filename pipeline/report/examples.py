@@ -10,11 +10,12 @@ from typing import Any, Literal
 
 from ...core.errors import Failure
 from ...core.privacy import common_terms, find_personal, mask_personal
+from ...corpus.settings import WHOLE_SPLIT
 from ...explain.highlighting import attribution_methods
 from ...explain.settings import TEXTS_FILE
 from ...finetune.evaluation import PREDICTIONS, read_labels, read_probabilities
-from ...finetune.scores import CROSS_VALIDATION, scores_in
-from ...finetune.splits import load_split, load_splits, rows_by_variant, train_and_dev_rows
+from ...finetune.scores import CROSS_VALIDATION, scores_in, shown_variants
+from ...finetune.splits import Columns, load_split, load_splits, rows_by_variant, train_and_dev_rows
 from ...tasks import TASKS
 from ...tasks.formatting import load_prediction
 from ...tokenizer.words import split_words
@@ -56,7 +57,7 @@ def confident_errors(run: Run) -> list[ErrorExample]:
     if probabilities is None:
         raise Failure("Its probabilities are missing.")
     confidences, predicted = probabilities.max(axis=1).tolist(), read_labels(split, rows, run.folder / PREDICTIONS)
-    variants = {row: variant for variant, members in rows_by_variant(rows).items() for row in members}
+    variants = {row: rows["variant"][row] for row in _own_rows(run, split, rows)}
     wrong = sorted((row for row in variants if predicted[row] != rows["label"][row]), key=lambda row: -confidences[row])
     return [
         ErrorExample(
@@ -75,7 +76,8 @@ def largest_errors(run: Run) -> list[ErrorExample]:
     rows = splits.get(split) or train_and_dev_rows(splits)
     predicted = [load_prediction(task, line) for line in read_labels(split, rows, run.folder / PREDICTIONS)]
     described = map(task.describe_error, rows["text"], rows["label"], predicted)
-    errors = zip(rows["text"], rows["variant"], described, strict=True)
+    every_error = list(zip(rows["text"], rows["variant"], described, strict=True))
+    errors = [every_error[row] for row in _own_rows(run, split, rows)]
     examples = []
     for text, variant, (truth, prediction, size) in sorted(errors, key=lambda each: -each[2].size)[:MAX_ERRORS]:
         if TASKS[splits.task].per_token:  # a tagger's spans quote the text
@@ -83,6 +85,12 @@ def largest_errors(run: Run) -> list[ErrorExample]:
         if size:
             examples.append(ErrorExample(mask_personal(text), variant, truth, prediction))
     return examples
+
+
+def _own_rows(run: Run, split: str, rows: Columns) -> list[int]:
+    """Return the rows of the variants that the model is meant for."""
+    shown = shown_variants(run.record, split)
+    return [row for row, variant in enumerate(rows["variant"]) if variant in shown or shown == [WHOLE_SPLIT]]
 
 
 def summaries(run: Run) -> list[SummaryExample]:

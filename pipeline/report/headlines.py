@@ -1,9 +1,11 @@
 """Summarizes each kind of result in one line, for `ls`, `run` and the report."""
 
 from functools import partial
+from statistics import fmean, stdev
 from typing import Any
 
-from ...finetune.scores import CONSTANT_PREDICTIONS, UNSCORED, caveats, scores_in
+from ...corpus.settings import WHOLE_SPLIT
+from ...finetune.scores import CONSTANT_PREDICTIONS, UNSCORED, caveats, mean_scores, scores_in, shown_variants
 from ...scoring.metrics import format_score, title
 from ..store.scores import checked_record
 from ..store.store import Artifact, Checkpoint
@@ -73,7 +75,7 @@ def _describe_classifier(record: dict[str, Any]) -> str:
     if "data" not in record["inputs"]:
         return "from phrases alone, and not scored"
     scores = [_score_with_baselines(record, *split) for split in scores_in(metrics).items()]
-    return f"{title(metrics['metric'])}: {', '.join(scores)}{_selected_class_f1(record)}" if scores else UNSCORED
+    return f"{title(metrics['metric'])}: {', '.join(scores)}" if scores else UNSCORED
 
 
 def _rouge_with_lead(record: dict[str, Any], split: str) -> str:
@@ -84,26 +86,18 @@ def _rouge_with_lead(record: dict[str, Any], split: str) -> str:
     return f"{split} ROUGE-1/2 {model}{length}{f' ({notes})' if notes else ''}, where the best lead has {lead}"
 
 
-def _selected_class_f1(record: dict[str, Any]) -> str:
-    """Describe the F1 of the class that `select_by` names, for which a reader could otherwise mistake the macro-F1."""
-    label = (record["settings"]["select_by"] or "").partition("f1:")[2]
-    scores = [
-        f"{split.replace('_', '-')} {classes[label]['f1']:.1f}"
-        for split, variants in scores_in(record["metrics"]).items()
-        if label in (classes := variants["all"].get("classes", {}))
-    ]
-    return f"; F1 of {label}: {', '.join(scores)}" if scores else ""
-
-
-def _score_with_baselines(record: dict[str, Any], split: str, variants: dict[str, Any]) -> str:
-    metrics, scores, notes = record["metrics"], variants["all"], []
+def _score_with_baselines(record: dict[str, Any], split: str, by_variant: dict[str, Any]) -> str:
+    metrics, variants, notes = record["metrics"], shown_variants(record, split), []
     metric = metrics["metric"]
-    show = partial(format_score, metric=metric)
+    show, mean = partial(format_score, metric=metric), partial(mean_scores, variants=variants, metric=metric)
+    scores = mean(by_variant)
     if "intervals" in scores and scores["rows"] < SMALL_SPLIT:
         notes.append("95%: {} to {}".format(*map(show, scores["intervals"][metric])))
     notes += caveats(record, split)
     if seeds := metrics.get("seeds", {}).get(split):
-        notes.append(f"seeds {show(seeds['all']['mean'])} ± {show(seeds['all']['std'])}")
-    notes += [f"{name} {show(each[split]['all'][metric])}" for name, each in metrics["baselines"].items()]
-    score = f"{split.replace('_', '-')} {show(scores[metric])}"
+        by_seed = list(map(fmean, zip(*(seeds[variant][metric] for variant in variants), strict=True)))
+        notes.append(f"seeds {show(fmean(by_seed))} ± {show(stdev(by_seed))}")
+    notes += [f"{name} {show(mean(each[split])[metric])}" for name, each in metrics["baselines"].items()]
+    part = "" if variants == [WHOLE_SPLIT] else f" {'on' if len(variants) == 1 else 'over'} {'/'.join(variants)}"
+    score = f"{split.replace('_', '-')} {show(scores[metric])}{part}"
     return f"{score} ({'; '.join(notes)})" if notes else score

@@ -4,11 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
-from ...corpus.settings import WHOLE_SPLIT
 from ...explain.settings import HEADS_FILE
-from ...finetune.scores import scores_in
+from ...finetune.scores import scores_in, shown_variants
 from .charts import Estimate
 from .runs import Run
 
@@ -43,19 +43,19 @@ class ScoreTable:
 
 
 def scores_by_variant(run: Run, metric: str) -> ScoreTable:
-    """Return a row for each split and variant of one run."""
-    rows = [
-        ScoreRow(run, split, variant, scores["rows"], _scores_by_system(run, split, variant, metric))
-        for split, variants in scores_in(run.metrics).items()
-        for variant, scores in variants.items()
-    ]
+    """Return a row for each split and variant of one run, and for the mean that stands for it if there is one."""
+    rows = []
+    for split, variants in scores_in(run.metrics).items():
+        if len(shown := shown_variants(run.record, split)) > 1:
+            rows.append(_score_row(run, split, shown, metric))
+        rows += [_score_row(run, split, [variant], metric) for variant in variants]
     return ScoreTable(rows, metric)
 
 
 def scores_by_run(runs: Iterable[Run], metric: str) -> ScoreTable:
-    """Return a row for each whole split of each run."""
-    rows = [row for run in runs for row in scores_by_variant(run, metric).rows if row.variant == WHOLE_SPLIT]
-    return ScoreTable(rows, metric)
+    """Return the row that stands for each run on each split."""
+    splits = ((run, split) for run in runs for split in scores_in(run.metrics))
+    return ScoreTable([_score_row(run, each, shown_variants(run.record, each), metric) for run, each in splits], metric)
 
 
 def classifier_scores(runs: Iterable[Run]) -> list[ScoreTable]:
@@ -67,6 +67,12 @@ def classifier_scores(runs: Iterable[Run]) -> list[ScoreTable]:
     return [scores_by_run(members, metric) for metric, members in by_metric.items()]
 
 
+def choices(metrics: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings, the epoch and the seed that were selected for one model, as far as any were."""
+    selected = {"epoch": metrics.get("best_epoch"), "seed": metrics.get("seeds", {}).get("chosen")}
+    return metrics.get("search", {}).get("chosen", {}) | {key: at for key, at in selected.items() if at is not None}
+
+
 def metric_names(scores: dict[str, Any]) -> list[str]:
     return [name for name, value in scores.items() if isinstance(value, float)]
 
@@ -74,6 +80,18 @@ def metric_names(scores: dict[str, Any]) -> list[str]:
 def faithfulness_gains(run: Run) -> list[list[Estimate]]:
     """Return, for each attribution method of an explain stage, its gain over removing random words."""
     return [[Estimate(each["gain"], each["interval"])] for each in run.metrics["faithfulness"].values()]
+
+
+def _score_row(run: Run, split: str, variants: list[str], metric: str) -> ScoreRow:
+    by_variant = {variant: _scores_by_system(run, split, variant, metric) for variant in variants}
+    texts = sum(scores_in(run.metrics)[split][variant]["rows"] for variant in variants)
+    if len(variants) == 1:
+        return ScoreRow(run, split, variants[0], texts, by_variant[variants[0]])
+    means = {
+        system: Estimate(fmean(scores[system].value for scores in by_variant.values()), None)
+        for system in by_variant[variants[0]]
+    }
+    return ScoreRow(run, split, f"mean of {', '.join(variants)}", texts, means)
 
 
 def _scores_by_system(run: Run, split: str, variant: str, metric: str) -> dict[str, Estimate]:

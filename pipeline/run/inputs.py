@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import UserError
+from ...core.errors import UserError, did_you_mean
 from ...core.files import json_digest
-from ...inference.formats import GRAPH, is_export
+from ...inference.formats import GRAPH, is_export, variant_folders
 from ..hub import PREFIX, DatasetName, data_snapshot, model_snapshot
 from ..store.integrity import sha256_of
 from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, manifest_in
@@ -54,7 +54,7 @@ def hub_sources(text: str, split: str, fetch: bool) -> list[Source]:
 
 
 def model_source(store: Store, text: str, base: Path, weights: bool = True) -> Source:
-    """Resolve a MODEL: a REF, a folder (relative to `base`) or a hub name."""
+    """Resolve a MODEL: a REF, one variant's model in a track, a folder (relative to `base`) or a hub name."""
     if text.startswith(PREFIX):
         folder = model_snapshot(text, weights)
         record = {"hub": text.removeprefix(PREFIX), "commit": folder.name, "content": folder.name}
@@ -63,6 +63,8 @@ def model_source(store: Store, text: str, base: Path, weights: bool = True) -> S
     try:
         return stored_source(store.resolve(text))
     except NotFound:
+        if not folder.exists():
+            folder = _variant_folder(store, text) or folder
         if folder.is_file():
             raise NotFound(
                 f"{text} is a file, not a model. Name the model first; `lead` summarizes without training."
@@ -82,3 +84,15 @@ def model_source(store: Store, text: str, base: Path, weights: bool = True) -> S
         path = os.path.relpath(folder.resolve(), store.root.resolve())
         record["origin"] = {"fingerprint": artifact.record["fingerprint"], "path": path}
     return Source(text, folder, record)
+
+
+def _variant_folder(store: Store, text: str) -> Path | None:
+    """Return the folder that `REF/VARIANT` names, or None if that REF is no track."""
+    ref, _, variant = text.rpartition("/")
+    try:
+        folders = variant_folders(store.resolve(ref).folder)
+    except NotFound:
+        return None
+    if folders and variant not in folders:
+        raise UserError(f"{ref} has no model for '{variant}'. {did_you_mean(variant, folders)}")
+    return folders.get(variant)

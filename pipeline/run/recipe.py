@@ -13,6 +13,7 @@ from ...core.errors import UserError, did_you_mean
 from ...core.settings import Files, Input, Names, Seed, Settings, StageSettings, with_defaults
 from ...corpus.readers.archives import data_files
 from ...corpus.readers.documents import annotations_of
+from ..hooks import needs_refit
 from ..hub import PREFIX
 from ..kinds import KINDS
 from ..store.store import NAME
@@ -41,6 +42,7 @@ class Stage:
     written: dict[str, Any] = field(default_factory=dict)  # the keys that are set, before any default
     implied: dict[str, Any] = field(default_factory=dict)  # the defaults that follow from the rest of the recipe
     encoder: str | None = None  # for a repeated stage, the name of its encoder
+    copy_of: str | None = None  # for the refitted copy of an ensemble's member, that member's name in the file
 
     @property
     def values(self) -> dict[str, Any]:
@@ -55,7 +57,7 @@ class Stage:
     @property
     def written_as(self) -> str:
         """The stage's name in the file, before it was repeated for each encoder."""
-        return self.name.removesuffix(f"-{self.encoder}") if self.encoder else self.name
+        return self.name.removesuffix(f"-{self.encoder}") if self.encoder else self.copy_of or self.name
 
     def marked(self, marker: type[Marker]) -> Iterator[tuple[Key, str, Marker]]:
         """Yield each string in the fields that carry this marker, with the key of the value or list that holds it."""
@@ -110,6 +112,8 @@ class Recipe:
                     raise self.error(stage, (), problem)
         for stage in self.stages.values():
             self._check_inputs(stage)
+        for stage in list(self.stages.values()):
+            self.stages[stage.name] = self._with_refitted_members(stage)
         for stage in [each for each in self.stages.values() if each.kind == "corpus"]:
             self.stages[stage.name] = self.validated(replace(stage, implied={"exclude": self._datasets()}))
 
@@ -180,6 +184,22 @@ class Recipe:
         for name, model in ((re.sub(r"[^\w-]+", "-", name), model) for name, model in named):
             written = stage.written | {"encoder": model}
             yield self.validated(replace(stage, name=f"{stage.name}-{name}", written=written, encoder=name))
+
+    def _with_refitted_members(self, stage: Stage, within: tuple[str, ...] = ()) -> Stage:
+        """Point an ensemble with `refit` at a refitted copy, NAME-refit, of each member that has not learnt dev."""
+        members = list(getattr(stage.settings, "members", []))
+        if not members or not getattr(stage.settings, "refit", False):
+            return stage
+        for index, member in enumerate(map(self.stages.get, members)):
+            if not member or member.name in within or not needs_refit(member.settings, stage.settings):
+                continue
+            members[index] = name = f"{member.name}-refit"
+            if name in self.stages and self.stages[name].copy_of != member.written_as:
+                problem = f"the refitted copy of {member.name} would be called {name}. Name that stage as the member."
+                raise self.error(stage, ("members",), problem)
+            copy = Stage(name, member.kind, member.settings, member.written | {"refit": True}, copy_of=member.written_as)
+            self.stages[name] = self._with_refitted_members(self.validated(copy), (*within, member.name))
+        return self.validated(replace(stage, written=stage.written | {"members": members}))
 
     def _expand_data_folder(self, value: Any, at: Key) -> Any:
         """Expand `$TUITBERT_DATA` at the start of every path."""

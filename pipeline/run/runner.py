@@ -14,6 +14,7 @@ from ...core.files import discard, empty_folder, write_json
 from ...core.locks import Busy, locked
 from ...core.progress import format_duration, say, warn
 from ...core.settings import Input, TrainingResources, parse_duration
+from ...inference.formats import variant_folders
 from ..kinds import KINDS
 from ..store.integrity import remember_hashes, require_intact, share_encoder
 from ..store.lineage import unscreened_corpora
@@ -143,9 +144,8 @@ def _seen_data(build: Build, store: Store) -> dict[str, Any]:
     models = (
         build.sources[key] for key, _, mark in build.stage.marked(Input) if mark.external and key != ("tokenizer",)
     )
-    return {
-        str(each.path): seen_data_at(each.path, store).model_dump(mode="json") for group in models for each in group
-    }
+    folders = (path for group in models for each in group for path in (each.path, *variant_folders(each.path).values()))
+    return {str(folder): seen_data_at(folder, store).model_dump(mode="json") for folder in folders}
 
 
 def _reuse(store: Store, artifact: Artifact, work: Work) -> Artifact:

@@ -15,7 +15,8 @@ from ...core import migrations
 from ...core.errors import Failure
 from ...core.files import json_digest, read_json, write_json
 from ...core.progress import warn
-from ...finetune.scores import CROSS_VALIDATION, training_splits, was_selected_on_dev
+from ...finetune.scores import CROSS_VALIDATION, track_sources, training_splits, was_selected_on_dev
+from ...inference.formats import VARIANTS
 from .integrity import require_intact
 from .lineage import ancestors, producers
 from .store import Artifact, Checkpoint, Store, Work, artifact_at, manifest_in, readable
@@ -56,10 +57,13 @@ def seen_data_at(folder: Path, store: Store) -> "SeenData":
     """Return what the model in a folder has seen. A copy of an artifact is traced if `store` holds its inputs."""
     from ...finetune.contamination import SeenData
 
-    return _seen_data(found, _home_store(found, store)) if (found := manifest_in(folder)) else SeenData()
+    if not (found := manifest_in(folder)):
+        return SeenData()
+    return _seen_data(found, _home_store(found, store), folder.name if folder.parent.name == VARIANTS else None)
 
 
-def _seen_data(model: Artifact | Checkpoint, store: Store) -> "SeenData":
+def _seen_data(model: Artifact | Checkpoint, store: Store, variant: str | None = None) -> "SeenData":
+    """`variant` names one of a track's models. Without it, a track has seen what any of them has."""
     from ...finetune.classify.settings import METHODS
     from ...finetune.contamination import SeenData, SplitRows
 
@@ -76,6 +80,8 @@ def _seen_data(model: Artifact | Checkpoint, store: Store) -> "SeenData":
             warn(f"the dataset of {record['name']} is not in this store, so what it has learnt is not known.")
             continue
         variants = settings.get("train_on", ())
+        if variant and settings.get("per_variant"):
+            variants = tuple(track_sources(settings["per_variant"], variant, dataset.record["metrics"]["train"]))
         methods = settings.get("search", {}).get("method", [settings["method"]])
         if record["kind"] == "summarize" or any(METHODS[name].learns for name in methods):
             splits = training_splits(settings)
@@ -83,13 +89,14 @@ def _seen_data(model: Artifact | Checkpoint, store: Store) -> "SeenData":
         if was_selected_on_dev(record):
             variants = settings.get("select_on") or variants
             selected_on.append(SplitRows(dataset=dataset.folder, split="dev", variants=variants))
-    return SeenData(trained_on=tuple(trained_on), selected_on=tuple(selected_on), held_out=_held_out(model, store))
+    held_out = _held_out(model, store, variant)
+    return SeenData(trained_on=tuple(trained_on), selected_on=tuple(selected_on), held_out=held_out)
 
 
-def _held_out(model: Artifact | Checkpoint, store: Store) -> "HeldOutPredictions | None":
+def _held_out(model: Artifact | Checkpoint, store: Store, variant: str | None = None) -> "HeldOutPredictions | None":
     """Return a classifier's stored predictions on dev or out of fold. An export has those of its source."""
     from ...finetune.contamination import HeldOutPredictions
-    from ...finetune.evaluation import PREDICTIONS
+    from ...finetune.evaluation import LEFT_OUT, PREDICTIONS
 
     if model.record["kind"] == "export":
         source = _export_source(model, store)
@@ -99,10 +106,13 @@ def _held_out(model: Artifact | Checkpoint, store: Store) -> "HeldOutPredictions
     if not (dataset := _input(model, "data", store)) or not (model.folder / PREDICTIONS).is_dir():
         return None
     split = CROSS_VALIDATION if model.record["settings"]["folds"] else "dev"
-    if (left_out := contaminated_rows_of(model, store).get(split)) is None:  # It could not be rescored.
+    predictions = (model.folder / VARIANTS / variant if variant else model.folder) / PREDICTIONS
+    left_out = read_json(predictions / LEFT_OUT) if variant else contaminated_rows_of(model, store)
+    # It could not be rescored, or it is a whole track, whose predictions are those of no one model.
+    if split not in left_out or (model.record["settings"].get("per_variant") and not variant):
         return None
     return HeldOutPredictions(
-        dataset=dataset.folder, split=split, predictions=model.folder / PREDICTIONS, left_out=tuple(left_out)
+        dataset=dataset.folder, split=split, predictions=predictions, left_out=tuple(left_out[split])
     )
 
 

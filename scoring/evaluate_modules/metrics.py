@@ -79,7 +79,7 @@ class ClassificationMetric(TuitbertMetric):
     def report(self, predictions: list, references: list) -> dict[str, Any]:
         predicted, gold = (list(map(self._label_name, side)) for side in (predictions, references))
         scorer = ClassificationScorer(sorted({*predicted, *gold}))
-        return scorer.report(predicted, gold, intervals=(*scorer.main_metrics, "harmonic_f1"))
+        return scorer.report(predicted, gold, intervals=["harmonic_f1"])
 
 
 class MultiLabelMetric(TuitbertMetric):

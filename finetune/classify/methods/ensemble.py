@@ -6,6 +6,7 @@ from pathlib import Path
 from ....core.errors import UserError
 from ....core.files import link_or_copy, write_json
 from ....core.stage import Context, Metrics
+from ....corpus.submission import SUBMISSION
 from ....inference.average import MEMBERS, ensemble_logits, reorder_labels
 from ....inference.formats import AVERAGE, CONFIG, config_of
 from ....inference.loading import load_classifier
@@ -13,7 +14,7 @@ from ....tasks import task_from_config
 from ....tasks.task import Floats, LogitAdjustment
 from ....tokenizer.conventions import copy_conventions
 from ...contamination import SeenData
-from ...evaluation import read_probabilities
+from ...evaluation import PREDICTIONS, read_probabilities
 from ...splits import Splits, train_and_dev_rows
 from ..examples import Examples
 from ..settings import EnsembleSettings
@@ -29,7 +30,7 @@ class EnsembleEstimator(Estimator[EnsembleSettings]):
         return members_logits(self.settings, examples, self.trainer.context)
 
     def save(self, adjustment: LogitAdjustment) -> None:
-        by_products = shutil.ignore_patterns(".*", "predictions", "manifest.json", "log.jsonl")
+        by_products = shutil.ignore_patterns(".*", PREDICTIONS, f"{SUBMISSION}*", "manifest.json", "log.jsonl")
         for number, member in enumerate(map(Path, self.settings.members)):
             copy = self.folder / MEMBERS / str(number)
             shutil.copytree(member, copy, ignore=by_products, copy_function=_link_to_target)
