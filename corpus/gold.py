@@ -113,7 +113,7 @@ def _require_same_label(record: Record, gold: Record) -> None:
 def read_labels_file(path: Path, layout: FileLayout) -> Iterator[Record]:
     """Yield the records of a file of labels, which may have ids and need not have texts."""
     # A gold file may name its columns as the file of texts does, or in the usual way.
-    named = {field: names for field, names in layout.named.items() if field in ("id", "label")}
+    named = {field: names for field, names in layout.named.items() if field in ("id", "label", "context", "group")}
     layout = replace(layout, named=named, sheet=None, or_usual=True, documents=False)
     # A bare label is cleaned as one in a table is, so it takes a source, whose content is never read.
     build = builder_for(Source(path, lambda size: b"", replace(layout, seen=set())), "id", "label")

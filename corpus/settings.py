@@ -10,7 +10,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from ..core.errors import did_you_mean
 from ..core.settings import Count, Files, Input, Names, OneOrMany, Seed, Settings, ShardedSettings, Share, StageSettings
 from ..tasks import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TAGGING, TaskName
-from .readers.layout import COLUMN_ALIASES, FileLayout, normalize_name, parse_label_names, renames_words, validate_encoding
+from .readers.layout import (
+    COLUMN_ALIASES,
+    FileLayout,
+    normalize_name,
+    parse_label_names,
+    renames_words,
+    validate_encoding,
+)
 
 WHOLE_SPLIT = "all"  # The variant that stands for all the rows of a split.
 # The columns of a stored dataset that group its rows, each with the field of a record that it comes from.

@@ -57,7 +57,8 @@ def suite_table(entries: Sequence[SuiteEntry], split: str | None) -> tuple[list[
         if remark := remarks(manifest, name):
             say(remark)
         headings[task] = f"{task} ({title(metric)})"
-        seeds = metrics.get("seeds", {}).get(name, {}).get(WHOLE_SPLIT, {})
+        is_one_seed = not manifest["settings"].get("average_seeds")
+        seeds = metrics.get("seeds", {}).get(name, {}).get(WHOLE_SPLIT, {}) if is_one_seed else {}
         rows[encoder][task] = fmean(seeds.get(metric, [splits[name][WHOLE_SPLIT][metric]]))
         for row, systems in BASELINE_ROWS.items():
             for system in metrics.get("baselines", {}).keys() & systems:

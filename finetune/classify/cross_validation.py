@@ -43,7 +43,12 @@ class CrossValidation(Validation):
     """Cross-validates on train and dev together, and then trains the final model on all their rows."""
 
     def __init__(
-        self, settings: ClassifySettings, splits: Splits, trainer: ModelTrainer, variant: str | None = None, by_author: bool = True
+        self,
+        settings: ClassifySettings,
+        splits: Splits,
+        trainer: ModelTrainer,
+        variant: str | None = None,
+        by_author: bool = True,
     ) -> None:
         super().__init__(settings, splits, trainer, variant)
         if self.task.has_thresholds and settings.folds == 2:

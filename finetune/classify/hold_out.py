@@ -8,6 +8,7 @@ from ...core.progress import warn
 from ...core.stage import Metrics
 from ...inference.classifier import Classifier
 from ...inference.loading import load_classifier
+from ..contamination import SeenData
 from ..evaluation import seed_folder
 from ..scores import REFIT_DISCARDED
 from ..splits import Splits, rows_by_variant, scored_rows
@@ -26,7 +27,9 @@ MAX_REFIT_LOSS = 0.2
 class HoldOut(Validation):
     """Trains each trial and seed on train and selects on dev. It also does the refit and the transfer table."""
 
-    def __init__(self, settings: ClassifySettings, splits: Splits, trainer: ModelTrainer, variant: str | None = None) -> None:
+    def __init__(
+        self, settings: ClassifySettings, splits: Splits, trainer: ModelTrainer, variant: str | None = None
+    ) -> None:
         super().__init__(settings, splits, trainer, variant)
         self.seeds = [(settings.seed + offset) % 2**32 for offset in range(settings.seeds)]
         self.pseudo_labelled = None
@@ -52,17 +55,20 @@ class HoldOut(Validation):
             for variant in variants
         }
         metrics = self.selected.metrics | {"texts_cut": finals[0].metrics.get("texts_cut", 0)}
-        discarded = [before is after for before, after in zip(kept, finals, strict=True)]
-        if not all(discarded):
+        refitted = [before is not after for before, after in zip(kept, finals, strict=True)]
+        members = (SeenData.of(member, self.trainer.context) for member in getattr(settings, "members", []))
+        if any(refitted) or any(seen.held_out_for(self.splits.folder) for seen in members):
             metrics["dev_is_before_refit"] = True
-        if settings.refit and any(discarded):
+        if settings.refit and not all(refitted):
             metrics["refit_discarded"] = True
         if self.pseudo_labelled:
             metrics["teacher"] = {"tweets": len(self.pseudo_labelled.texts)}
         if settings.search:
             metrics["search"] = search_report(settings, means)
         if settings.seeds > 1:
-            metrics["seeds"] = {"seeds": self.seeds} | ({} if settings.average_seeds else {"chosen": best.settings.seed})
+            metrics["seeds"] = {"seeds": self.seeds} | (
+                {} if settings.average_seeds else {"chosen": best.settings.seed}
+            )
         return TrainedModel(final.folder, best.settings, metrics)
 
     def write_held_out(self, final: Classifier, folder: Path) -> Metrics:
@@ -118,7 +124,7 @@ class HoldOut(Validation):
 
         def ensemble_of(models: list[TrainedModel]) -> ClassifySettings:
             keys = self.settings.model_dump(include={"data", "select_by", "tune_bias", "calibrate"})
-            return ClassifySettings(method="average", members=[str(model.folder) for model in models], **keys)
+            return EnsembleSettings(method="average", members=[str(model.folder) for model in models], **keys)
 
         train, dev = train_examples(self.splits, self.settings), self._dev_examples(self.settings)
         selected = self.trainer.train_with_dev("average", ensemble_of(scored), train, dev)

@@ -335,7 +335,13 @@ METHODS = {
     "frozen": _on_embeddings(FrozenSettings, ".frozen:FrozenEstimator", SEQUENCE_TASKS),
     "prototypes": _on_embeddings(PrototypeSettings, ".frozen:PrototypeEstimator", (SINGLE_LABEL,)),
     "zero-shot": Method(
-        ZeroShotSettings, ".frozen:ZeroShotEstimator", (SINGLE_LABEL,), "encoder", learns=False, depends_on_rows=False, reads_phrases=True
+        ZeroShotSettings,
+        ".frozen:ZeroShotEstimator",
+        (SINGLE_LABEL,),
+        "encoder",
+        learns=False,
+        depends_on_rows=False,
+        reads_phrases=True,
     ),
     "tfidf": Method(TfidfSettings, ".linear:TfidfEstimator", SEQUENCE_TASKS),
     "average": Method(EnsembleSettings, ".ensemble:EnsembleEstimator", SEQUENCE_TASKS, "members", learns=False),

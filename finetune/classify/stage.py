@@ -28,9 +28,9 @@ from .cross_validation import CrossValidation
 from .examples import Examples, dev_examples, require_suitable_dataset, train_examples
 from .hold_out import HoldOut
 from .settings import METHODS, ClassifySettings
+from .track import join_models, settings_by_variant
 from .training import ModelTrainer, TrainedModel, distributed_trainer
 from .validation import MAX_BASELINE_ROWS, Validation
-from .track import join_models, settings_by_variant
 
 CONSTANT_CHECK_SIZES = (16, 512)  # a few texts usually show that a model's predictions vary; if not, more are tried
 MIN_DOMAIN_ROWS, MAX_DOMAIN_ROWS = 25, 500  # how many embeddings may describe the training domain

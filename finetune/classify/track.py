@@ -43,7 +43,9 @@ def join_models(
     write_json(output / CONFIG, config | first.task.config())
     evaluator = Evaluator(first.task, splits, settings.model_dump(), {})
     for name in evaluator.splits:
-        evaluator.left_out[name] = _join_split(name, evaluator, {key: each for key, (each, _) in models.items()}, output)
+        evaluator.left_out[name] = _join_split(
+            name, evaluator, {key: each for key, (each, _) in models.items()}, output
+        )
 
     by_variant = {variant: {"train_on": own.settings["train_on"]} | each for variant, (own, each) in models.items()}
     metrics: Metrics = {flag: True for flag in _FLAGS if any(flag in each for each in by_variant.values())}

@@ -2,10 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import replace
-from itertools import product
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 
@@ -13,20 +10,17 @@ from ...core import migrations
 from ...core.errors import UserError
 from ...core.stage import Context, Metrics
 from ...inference.classifier import Classifier
-from ...inference.loading import load_classifier
 from ...inference.formats import variant_folders
 from ...tasks import TASKS
 from ...tasks.task import LogitAdjustment
 from ..contamination import SeenData, contaminated_rows
-from ..evaluation import Evaluator, seed_folder
+from ..evaluation import Evaluator
 from ..scores import CROSS_VALIDATION
 from ..splits import Splits
-from .distillation import pseudo_labelled_examples
-from .examples import Examples, dev_examples, task_for, train_examples
-from .methods.ensemble import members_logits
+from .examples import Examples, task_for
 from .methods.linear import train_tfidf
-from .selection import fit_thresholds, search_report, trial_settings
-from .settings import ClassifySettings, EnsembleSettings
+from .selection import fit_thresholds, trial_settings
+from .settings import ClassifySettings
 from .training import ModelTrainer, TrainedModel
 
 MAX_BASELINE_ROWS = 50_000  # the TF-IDF baseline is trained on a sample of this size, which bounds its memory
@@ -38,7 +32,9 @@ class Validation(ABC):
     In a track, the model is that for one `variant`, and predicts no other's test rows.
     """
 
-    def __init__(self, settings: ClassifySettings, splits: Splits, trainer: ModelTrainer, variant: str | None = None) -> None:
+    def __init__(
+        self, settings: ClassifySettings, splits: Splits, trainer: ModelTrainer, variant: str | None = None
+    ) -> None:
         self.settings, self.splits, self.trainer = settings, splits, trainer
         self.evaluator = _checked_evaluator(settings, splits, trainer.context, variant)
         self.task, self.trials = self.evaluator.task, trial_settings(settings, trainer.context.begun_with)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...core.errors import UserError
+from ...corpus.sheets.tables import SUFFIXES
 from ...finetune.suite import SuiteEntry, entry_from_manifest, suite_table
 from ...inference.formats import CONFIG
 from ...scoring.tables import Comparison, SuiteComparison
@@ -14,7 +15,8 @@ from ..run.recipe import ENCODER, Recipe
 from ..run.runner import run_plan
 from ..store.scores import checked_record
 from ..store.store import Store
-from .arguments import Overrides, PathLike, as_assignments, as_list, as_path, open_store, require_choice
+from .answer_files import answers_path
+from .arguments import Overrides, PathLike, as_assignments, as_list, as_path, checked_output, open_store, require_choice
 from .models import ModelLike, Result, model_name, resolve_model, store_of
 
 
@@ -25,6 +27,8 @@ def compare(
     metric: str | None = None,
     suite: PathLike | None = None,
     overrides: Overrides | None = None,
+    errors: PathLike | None = None,
+    force: bool = False,
     store: PathLike | None = None,
 ) -> Comparison | SuiteComparison:
     """Compare classifiers and their baselines, with confidence intervals and paired tests against the first.
@@ -32,6 +36,9 @@ def compare(
     `data` is the REF of the dataset, by default the first model's. `split` is by default `test` if it has labels, else
     the cross-validated rows if every model has them, else `dev`. Rows that any model was trained on are left out for
     all. `metric` is one of the task's, such as `accuracy`, `rmse` or `f1:LABEL`.
+
+    A file of ids and answers may stand in a model's place, and a labelled file in the dataset's. `errors` is a sheet to
+    write each text to that any of them gets wrong.
 
     With `suite`, which is a recipe, the models are encoders to fine-tune on its tasks, and `data` is the folder of its
     data sets. The result is then a `SuiteComparison`, as it is for classifiers of different tasks.
@@ -41,20 +48,24 @@ def compare(
     opened = open_store(store) if store or not given else store_of(given[0], None)
     data_name = model_name(data, opened) if data else None
     if suite:
-        _require_no_metric(metric)
+        _require_no_metric(metric, errors)
         return _tabulate(_run_suite(suite, given, data_name, overrides, opened), split)
     if overrides or not given:
         raise UserError("--set goes with --suite." if overrides else "Name some classifiers, or a --suite.")
-    handles = [resolve_model(model, opened.root) for model in given]
+    systems = [answers_path(model, opened) or resolve_model(model, opened.root) for model in given]
     from .paired_comparison import compare_classifiers, if_tasks_differ
 
-    if not data_name and (classifiers := if_tasks_differ(handles)):
-        _require_no_metric(metric)
+    if not data_name and (classifiers := if_tasks_differ(systems)):
+        _require_no_metric(metric, errors)
         return _tabulate([entry_from_manifest(checked_record(each)) for each in classifiers], split)
-    return compare_classifiers(handles, opened, data_name, split, metric)
+    inputs = [*(each for each in systems if isinstance(each, Path)), *([Path(data_name)] if data_name else [])]
+    sheet = checked_output(errors, force, SUFFIXES, inputs) if errors else None
+    return compare_classifiers(systems, opened, data_name, split, metric, sheet)
 
 
-def _require_no_metric(metric: str | None) -> None:
+def _require_no_metric(metric: str | None, errors: PathLike | None = None) -> None:
+    if errors:
+        raise UserError("--errors is for classifiers of one task.")
     if metric:
         raise UserError("--metric is for models of one task. In a table of several, each has its own.")
 

@@ -64,19 +64,24 @@ def is_frame(value: object) -> bool:
 
 @contextmanager
 def as_files(
-    source: Files | Frame | None, layout: FileLayout, optional: bool = False
+    source: Files | Frame | None, layout: FileLayout, optional: bool = False, by_id: bool = False
 ) -> Iterator[tuple[list[Path], SavedFrame | None]]:
-    """Yield the paths to read, with the frame if `source` is one. An error in the block names the frame's own row."""
+    """Yield the paths to read, with the frame if `source` is one. An error in the block names the frame's own row.
+
+    With `by_id`, a frame may have ids in place of texts.
+    """
     if not is_frame(source):
         yield as_paths(source, optional=optional), None  # pyright: ignore[reportArgumentType]
         return
     with tempfile.TemporaryDirectory(prefix="tuitbert-") as folder:
-        saved = save_frame(source, layout, Path(folder))
+        saved = save_frame(source, layout, Path(folder), by_id=by_id)
         with naming_frames([saved]):
             yield [saved.path], saved
 
 
-def save_frame(native: Any, layout: FileLayout, folder: Path, only_labelled: bool = False) -> SavedFrame:
+def save_frame(
+    native: Any, layout: FileLayout, folder: Path, only_labelled: bool = False, by_id: bool = False
+) -> SavedFrame:
     """Write a frame's rows that have a text into `folder`, under a name that their content decides."""
     import narwhals
 
@@ -84,7 +89,10 @@ def save_frame(native: Any, layout: FileLayout, folder: Path, only_labelled: boo
     if not isinstance(frame, narwhals.DataFrame):
         raise UserError(f"A {type(native).__name__} cannot be read. Give a pandas or Polars frame; collect a lazy one.")
     columns = {str(name): _values(frame.get_column(name)) for name in frame.columns}
-    if "text" not in (found := find_columns(tuple(columns), layout)):
+    found = find_columns(tuple(columns), layout)
+    if by_id and "id" in found:
+        found["text"] = found["id"]
+    if "text" not in found:
         raise UserError(
             f"The frame has no column of text among {listed(columns)}. Name it with columns={{'text': NAME}}."
         )

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...core.errors import UserError
 from ...core.progress import say
@@ -13,7 +13,7 @@ from ...tasks import SINGLE_LABEL, TASKS, task_name
 from ..hub import PREFIX
 from ..run.inputs import model_source
 from ..store.integrity import require_intact
-from ..store.scores import seen_data_at
+from ..store.scores import checked_record, seen_data_at
 from ..store.store import CACHE, Store, artifact_at
 from .arguments import Language
 
@@ -73,6 +73,11 @@ class ModelHandle:
     @property
     def task(self) -> str:
         return task_name(config_of(self.source.path) if self.source else {})
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The metrics in the manifest of the artifact that it is, or is part of."""
+        return checked_record(self.artifact, self.store).get("metrics", {}) if self.artifact else {}
 
     def require_single_label(self, purpose: str) -> None:
         """Refuse any other task. `purpose` names the command in the message."""

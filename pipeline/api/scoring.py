@@ -1,23 +1,27 @@
-"""Scoring a classifier or a summarizer on labelled files."""
+"""Scoring a classifier, a summarizer or a file of answers on labelled files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from ...core.errors import UserError, how_to_name
 from ...core.markup import html_page, text_table
 from ...core.progress import say, warn
+from ...corpus.answers import apply_label_names
 from ...corpus.gold import GoldReader
 from ...corpus.readers.layout import FileLayout
 from ...corpus.readers.record import Record, texts_of
+from ...corpus.sheets.tables import SUFFIXES
 from ...corpus.streams import read_texts
 from ...inference.formats import config_of
+from ...labelling.error_analysis import ErrorAnalysis, SystemOutput
 from ...labelling.predictor import reporting_truncation, require_contexts
 from ...scoring.metrics import LOWER_IS_BETTER, decimals_for
 from ...tasks import MULTI_LABEL, SINGLE_LABEL, labels_in
 from ...tokenizer.documents import split_reference
+from .answer_files import answer_file
 from .arguments import (
     LANGUAGES,
     Files,
@@ -25,13 +29,14 @@ from .arguments import (
     PathLike,
     ReaderOptions,
     as_paths,
+    checked_output,
     make_layout,
     require_choice,
     require_count,
 )
 from .frames import Frame, as_files
 from .handle import ModelHandle
-from .models import ModelLike, resolve_model
+from .models import ModelLike, model_files, resolve_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,10 @@ class Scores(Mapping[str, Any]):
         return len(self.metrics)
 
     def rows(self) -> list[dict[str, Any]]:
-        """Return a row for each figure, with those of a class named as in `f1:P`."""
+        """Return a row for each figure, with those of a class named as in `f1:P`, and each group's after them."""
+        if groups := self.get("groups"):
+            parts = {None: {key: value for key, value in self.items() if key != "groups"}, **groups}
+            return [{"group": name} | row for name, each in parts.items() for row in Scores(self.model, each).rows()]
         figures = {name: value for name, value in self.items() if isinstance(value, int | float)}
         for label, scores in self.get("classes", {}).items():
             figures |= {f"{kind}:{label}": value for kind, value in scores.items()}
@@ -72,11 +80,21 @@ class Scores(Mapping[str, Any]):
 
     def _repr_html_(self) -> str:
         rows = ([cell if cell is not None else "" for cell in row.values()] for row in self.rows())
-        return html_page(
-            [("metric", "value", "low", "high"), *rows], [f"The scores of {self.model}, with 95% intervals."]
-        )
+        return html_page([tuple(self.rows()[0]), *rows], [f"The scores of {self.model}, with 95% intervals."])
 
     def __str__(self) -> str:
+        if "answers" in self:
+            return text_table([("answer", "rows"), *self["answers"].items(), ("all", self["rows"])])
+        if not (groups := self.get("groups")):
+            return self._overall_tables()
+        names = list(self["intervals"])
+        rows = (
+            (" ".join(group.split()), each["rows"], *(_format_metric(name, each[name]) for name in names))
+            for group, each in groups.items()
+        )
+        return f"{self._overall_tables()}\n\n{text_table([('group', 'rows', *names), *rows])}"
+
+    def _overall_tables(self) -> str:
         intervals = {
             name: f"95%: {_format_metric(name, low)} to {_format_metric(name, high)}"
             for name, (low, high) in self.get("intervals", {}).items()
@@ -102,13 +120,19 @@ def _format_metric(name: str, value: float) -> str:
 
 
 def score(
-    model: ModelLike,
+    model: ModelLike | Frame,
     files: Files | Frame,
     *,
     gold: Files | None = None,
     k: int | None = None,
     language: Language = "es",
     estimate: bool = False,
+    by: str | None = None,
+    errors: PathLike | None = None,
+    task: str | None = None,
+    labels: Sequence[str] | None = None,
+    predicted: str | None = None,
+    force: bool = False,
     store: PathLike | None = None,
     **reader: Unpack[ReaderOptions],
 ) -> Scores | Any:
@@ -117,12 +141,27 @@ def score(
     Texts that the model was trained on, and their near duplicates, are left out. `gold` has files of labels to join to
     the texts, by id or by line. `k` and `language` are as for `summarize`. With `estimate` the texts need no labels,
     and a classifier's accuracy on them is estimated. A data frame gives one of `metric`, `value`, `low` and `high`.
+
+    `by` adds a classifier's scores for each value of a column, or for each `file`. `errors` is a sheet to write every
+    error to. In the model's place may stand a file, folder, zip or frame of ids and answers for that `task`, with the
+    answers in the column `predicted`. Its ids are checked, and its labels against the true ones or `labels`.
     """
     require_count("k", k)
     require_choice("language", language, LANGUAGES)
     layout, gold_paths = make_layout(**reader), as_paths(gold, optional=True)
-    with as_files(files, layout) as (paths, frame):
-        handle = resolve_model(model, store)
+    answers = answer_file(model, store, task, labels, predicted)
+    with as_files(files, layout, by_id=bool(answers)) as (paths, frame):
+        inputs = [*paths, *gold_paths, *(answers.inputs if answers else model_files(cast(ModelLike, model)))]
+        analysis = ErrorAnalysis(by, checked_output(errors, force, SUFFIXES, inputs) if errors else None)
+        layout = analysis.reading(layout)
+        if answers:
+            if estimate:
+                raise UserError("--estimate needs a model. For another system's answers, use `shares --predicted`.")
+            scores = Scores(answers.name, answers.score(paths, gold_paths, layout, analysis))
+            return frame.like(scores.rows()) if frame else scores
+        handle = resolve_model(cast(ModelLike, model), store)
+        if (by or errors) and (estimate or handle.summarizes):
+            raise UserError("--by and --errors need a classifier and labelled texts.")
         if estimate:
             metrics = _estimate(handle, read_texts(paths, layout.only("text", "context")))
         else:
@@ -130,7 +169,7 @@ def score(
             metrics = (
                 _score_summarizer(handle, records, k, language)
                 if handle.summarizes
-                else _score_classifier(handle, records)
+                else _score_classifier(handle, records, analysis)
             )
     scores = Scores(handle.label, metrics)
     return frame.like(scores.rows()) if frame else scores
@@ -165,7 +204,7 @@ def _read_with_gold(paths: list[Path], gold: list[Path], layout: FileLayout) -> 
     return records
 
 
-def _score_classifier(model: ModelHandle, records: list[Record]) -> dict[str, Any]:
+def _score_classifier(model: ModelHandle, records: list[Record], analysis: ErrorAnalysis) -> dict[str, Any]:
     from ...corpus.labels import merge_annotators, parse_labels
     from ...corpus.labels.checks import require_known_labels
 
@@ -173,6 +212,7 @@ def _score_classifier(model: ModelHandle, records: list[Record]) -> dict[str, An
         raise _missing_label(records[0], model)
     classifier = model.classifier
     task = classifier.task
+    apply_label_names(records, model.metrics.get("label_names", {}), task.names)
     parse_labels(task.name, records, task)
     records = merge_annotators(task.name, records)
     # In a single-label file a missing label is a mistake. Elsewhere, as with tied votes, it marks an unjudged text.
@@ -187,11 +227,12 @@ def _score_classifier(model: ModelHandle, records: list[Record]) -> dict[str, An
     require_contexts(classifier, records)
     records = _without_training_texts(model, records)
     with reporting_truncation(classifier, "texts"):
-        predictions = classifier.predict(texts_of(records), [record.context for record in records])
-    references = [record.label for record in records]
-    if predictions == references:  # A TSV of predictions cannot be told from a TSV of gold labels.
+        answers = classifier.answers(texts_of(records), [record.context for record in records])
+    output = SystemOutput.from_answers(model.label, task, answers)
+    # A TSV of predictions cannot be told from a TSV of gold labels.
+    if output.predictions == [record.label for record in records]:
         warn("the model agrees with every label. Are they its own predictions, or what it was trained on elsewhere?")
-    return task.scores(predictions, references)
+    return analysis.report(task, records, output, model.metrics.get("metric", task.metric))
 
 
 def _missing_label(record: Record, model: ModelHandle) -> UserError:

@@ -23,6 +23,9 @@ SetOption = Annotated[
     list[str] | None, Option("--set", metavar="STAGE.KEY=VALUE", help="Override a setting of the recipe. Repeatable.")
 ]
 ForceOption = Annotated[bool, Option("--force", help="Overwrite a file that is not tuitbert's own unchanged output.")]
+ErrorsOption = Annotated[
+    Path | None, Option(metavar="FILE", dir_okay=False, help="Write every error to this xlsx, csv or jsonl file.")
+]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 
 _PANEL = "Reading files"
@@ -125,6 +128,10 @@ def standard_output(inputs: Iterable[PathOrStream] = ()) -> TextIO:
         raise UserError("Standard output is closed. Redirect it, or name a file with -o if the command takes one.")
     require_not_an_input(sys.stdout, "Standard output", inputs)
     return sys.stdout
+
+
+def comma_separated(names: str | None) -> list[str]:
+    return [name.strip() for name in (names or "").split(",") if name.strip()]
 
 
 def print_json(value: Any) -> None:

@@ -21,6 +21,7 @@ from .common import (
     JsonOption,
     ModelArgument,
     StoreOption,
+    comma_separated,
     print_json_lines,
     standard_output,
     with_reader_options,
@@ -51,7 +52,7 @@ def sample(
     """Draw random rows to label. Scores and shares rest on such a sample."""
     if not output:
         standard_output(files)
-    choices = [label.strip() for label in (labels or "").split(",") if label.strip()]
+    choices = comma_separated(labels)
     rows = labelling.sample(files, n=n, by=by, labels=choices, seed=seed, output=output, force=force, **reader)
     if output:
         say(

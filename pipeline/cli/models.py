@@ -9,21 +9,27 @@ from typer import Argument, Option
 from ...core.progress import say
 from ..api import comparing, exporting, publishing
 from ..api.arguments import Assignments
-from .common import SetOption, StoreOption, print_table
+from .common import ErrorsOption, ForceOption, SetOption, StoreOption, print_table
 
 
 def compare(
     models: Annotated[
         list[str] | None,
-        Argument(help="Classifiers, each tested against the first. With --suite, encoders.", show_default=False),
+        Argument(
+            help="Models or files of answers, each tested against the first. With --suite, encoders.",
+            show_default=False,
+        ),
     ] = None,
     data: Annotated[
         str | None,
-        Option(metavar="REF", help="The dataset. Default: the first model's. With --suite, the folder of data sets."),
+        Option(
+            metavar="REF",
+            help="The dataset, or a labelled file. Default: the first model's. With --suite, the folder of data sets.",
+        ),
     ] = None,
     split: Annotated[Literal["dev", "test"] | None, Option(help="The split. Default: test if it has labels.")] = None,
     metric: Annotated[
-        str | None, Option(help="A metric of the task, such as accuracy, rmse or f1:LABEL. Default: its main one.")
+        str | None, Option(help="A metric of the task, such as accuracy, rmse or f1:LABEL. Default: the first model's.")
     ] = None,
     format: Annotated[Literal["markdown", "latex", "csv"], Option(help="The table's format.")] = "markdown",
     suite: Annotated[
@@ -33,12 +39,22 @@ def compare(
         ),
     ] = None,
     overrides: SetOption = None,
+    errors: ErrorsOption = None,
+    force: ForceOption = False,
     store: StoreOption = None,
 ) -> None:
     """Compare classifiers and their baselines, with intervals and paired tests, or encoders on a suite of tasks."""
     changes = Assignments(overrides or [])
     table = comparing.compare(
-        *models or [], data=data, split=split, metric=metric, suite=suite, overrides=changes, store=store
+        *models or [],
+        data=data,
+        split=split,
+        metric=metric,
+        suite=suite,
+        overrides=changes,
+        errors=errors,
+        force=force,
+        store=store,
     )
     print({"markdown": table.to_markdown, "latex": table.to_latex, "csv": table.to_csv}[format]().removesuffix("\n"))
 

@@ -9,11 +9,13 @@ from ..api import predicting, scoring
 from ..api.arguments import Language, ReaderOptions
 from ..api.labelling import TaskName
 from .common import (
+    ErrorsOption,
     FilesArgument,
     ForceOption,
     JsonOption,
     ModelArgument,
     StoreOption,
+    comma_separated,
     print_json,
     print_json_lines,
     standard_output,
@@ -95,19 +97,44 @@ def summarize(
 
 @with_reader_options
 def score(
-    model: ModelArgument,
+    model: Annotated[str, Argument(help="A model or, in its place, a file, folder or zip of ids and answers.")],
     files: FilesArgument,
     gold: GoldOption = None,
     k: KOption = None,
     language: LanguageOption = "es",
     estimate: Annotated[bool, Option("--estimate", help="Estimate the accuracy on texts that have no labels.")] = False,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Also score each value of this column, or each `file`.")
+    ] = None,
+    errors: ErrorsOption = None,
+    task: Annotated[TaskName | None, Option(help="For answers, the kind of label. Default: single-label.")] = None,
+    labels: Annotated[
+        str | None, Option(metavar="A,B,C", help="For answers, the valid labels. Default: the true ones that occur.")
+    ] = None,
+    predicted: Annotated[str | None, Option(metavar="COLUMN", help="For answers, the column that holds them.")] = None,
     as_json: JsonOption = False,
+    force: ForceOption = False,
     store: StoreOption = None,
     *,
     reader: ReaderOptions,
 ) -> None:
-    """Score a classifier on labelled texts, or a summarizer on documents with reference summaries."""
-    scores = scoring.score(model, files, gold=gold, k=k, language=language, estimate=estimate, store=store, **reader)
+    """Score a classifier or a file of answers on labelled texts, or a summarizer on reference summaries."""
+    scores = scoring.score(
+        model,
+        files,
+        gold=gold,
+        k=k,
+        language=language,
+        estimate=estimate,
+        by=by,
+        errors=errors,
+        task=task,
+        labels=comma_separated(labels),
+        predicted=predicted,
+        force=force,
+        store=store,
+        **reader,
+    )
     if as_json:
         print_json(scores.metrics)
     else:

@@ -197,7 +197,9 @@ class Recipe:
             if name in self.stages and self.stages[name].copy_of != member.written_as:
                 problem = f"the refitted copy of {member.name} would be called {name}. Name that stage as the member."
                 raise self.error(stage, ("members",), problem)
-            copy = Stage(name, member.kind, member.settings, member.written | {"refit": True}, copy_of=member.written_as)
+            copy = Stage(
+                name, member.kind, member.settings, member.written | {"refit": True}, copy_of=member.written_as
+            )
             self.stages[name] = self._with_refitted_members(self.validated(copy), (*within, member.name))
         return self.validated(replace(stage, written=stage.written | {"members": members}))
 
