@@ -141,7 +141,12 @@ class Recipe:
 
     def needs(self, stage: Stage) -> set[str]:
         """Return the stages of this recipe that a stage takes as inputs."""
-        return {text for _, text, _ in stage.marked(Input) if text in self.stages}
+        return {self.whole_of(text) for _, text, _ in stage.marked(Input)} & self.stages.keys()
+
+    def whole_of(self, text: str) -> str:
+        """Return the track that an input such as `mono/es` is part of, and any other input as it is."""
+        track = self.stages.get(text.partition("/")[0])
+        return track.name if track and getattr(track.settings, "per_variant", None) else text
 
     def _datasets(self) -> list[str]:
         """Return the datasets that the recipe builds, and those that it takes from the store."""

@@ -53,7 +53,10 @@ def entry(build_once):
     def build(project):
         for variant in VARIANTS:
             records = read_records(DEMO / f"irony-{variant}.csv")
-            rows = [(f"{variant}{each.id}", "AB"[at % 2], int(each.label == "ironic"), each.text) for at, each in enumerate(records)]
+            rows = [
+                (f"{variant}{each.id}", "AB"[at % 2], int(each.label == "ironic"), each.text)
+                for at, each in enumerate(records)
+            ]
             header, test = ("ID", "TOPIC", "IS_IRONIC", "MESSAGE"), rows[2::3]
             blind = [(id, topic, "?", text) for id, topic, _, text in test]
             for split, part in {"train": rows[::3], "dev": rows[1::3], "test": blind}.items():
@@ -130,6 +133,13 @@ def test_a_track_refuses_a_member_that_learnt_what_it_forbids(entry, tmp_path):
         run_recipe(project.write(leaky=STAGES["final"] | {"members": ["cross", "mono"], "refit": False}))
 
 
+def test_a_stage_waits_for_the_track_of_which_it_takes_one_model(entry, tmp_path):
+    project = Project(shutil.copytree(entry.folder, tmp_path / "copy"))
+    mixed = {"kind": "classify", "data": "irony", "method": "average", "members": ["new/mx", "new/mx"]}
+    run_recipe(project.write(mixed=mixed, new=STAGES["cross"]))
+    assert project.metrics("mixed")["dev"]["es"]["confusion"] == entry.metrics("only-es")["dev"]["es"]["confusion"]
+
+
 def test_a_refit_that_collapses_is_not_kept(built, entry, tmp_path, monkeypatch, capsys):
     def fit(self, train, dev, real=linear.TfidfEstimator.fit):
         real(self, train, dev)
@@ -162,7 +172,9 @@ def test_answers_score_as_the_model_that_gave_them_in_any_form(inside, tmp_path)
     labelled = pandas.read_csv("truth.csv").merge(pandas.read_csv("test.es.csv")[["ID", "MESSAGE"]])
     labelled.to_csv(sheet := tmp_path / "labelled.csv", index=False)  # its labelled copy has the truth too
     forms = [inside.path("only-es") / "submission.zip", inside.path("only-es") / "submission"]
-    forms += [tuitbert.predict("only-es", sheet, output=tmp_path / f"a.{each}").path for each in ("jsonl", "tsv", "csv")]
+    forms += [
+        tuitbert.predict("only-es", sheet, output=tmp_path / f"a.{each}").path for each in ("jsonl", "tsv", "csv")
+    ]
     for answers in [*forms, pandas.read_csv(forms[1] / "es.csv")]:
         scores = tuitbert.score(answers, "truth.csv", label_names="plain,ironic")
         assert (scores["harmonic_f1"], scores["confusion"]) == (expected["harmonic_f1"], expected["confusion"])
@@ -171,12 +183,19 @@ def test_answers_score_as_the_model_that_gave_them_in_any_form(inside, tmp_path)
 def test_answers_stand_in_the_table_for_the_variants_that_they_cover(inside, tmp_path):
     stored = inside.path("cross") / "predictions"
     table = tuitbert.compare("cross", stored / "dev.mx.tsv", split="dev")
-    assert [(row.variants, row.p_value) for row in table.rows[:2]] == [(table.rows[0].variants, None), (table.rows[0].variants, 1)]
+    assert [(row.variants, row.p_value) for row in table.rows[:2]] == [
+        (table.rows[0].variants, None),
+        (table.rows[0].variants, 1),
+    ]
     assert list(table.rows[0].variants) == ["mx"]
     with pytest.raises(UserError, match="answers none of these ids.*--split"):
         tuitbert.compare("cross", stored / "dev.mx.tsv")
-    own, other = tuitbert.compare(*(inside.path(each) / "submission.zip" for each in ("mono", "cross")), data="truth.csv").rows
-    assert [own.mean, other.mean] == pytest.approx([inside.metrics(each)["test"]["es"]["macro_f1"] for each in ("mono", "cross")], abs=1e-3)
+    own, other = tuitbert.compare(
+        *(inside.path(each) / "submission.zip" for each in ("mono", "cross")), data="truth.csv"
+    ).rows
+    assert [own.mean, other.mean] == pytest.approx(
+        [inside.metrics(each)["test"]["es"]["macro_f1"] for each in ("mono", "cross")], abs=1e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -227,7 +246,9 @@ def test_every_error_goes_to_the_sheet_and_each_topic_gets_its_scores(inside, tm
     errors, truth = read_csv(tmp_path / "one.csv"), read_csv(inside.folder / "dev.es.csv")
     answers = tuitbert.predict("cross/es", "dev.es.csv")
     wrong = [row for row, each in zip(truth, answers, strict=True) if (each.label == "ironic") != int(row["IS_IRONIC"])]
-    assert wrong and sorted((row["id"], row["text"]) for row in errors) == sorted((row["ID"], row["MESSAGE"]) for row in wrong)
+    assert wrong and sorted((row["id"], row["text"]) for row in errors) == sorted(
+        (row["ID"], row["MESSAGE"]) for row in wrong
+    )
     assert (confidences := [float(row["confidence"]) for row in errors]) == sorted(confidences, reverse=True)
     for topic, each in scores["groups"].items():
         assert round(each["rows"] * (1 - each["accuracy"] / 100)) == sum(row["TOPIC"] == topic for row in wrong)
@@ -245,7 +266,10 @@ def test_every_error_goes_to_the_sheet_and_each_topic_gets_its_scores(inside, tm
 def test_the_bundled_entries_refit_every_member_of_their_tracks(tmp_path):
     for country in ("cr", "es", "mx", "pe", "uy", "cu"):
         names = [f"tass2019/{country}/intertass_{country}_{split}.xml" for split in ("train", "dev", "test")]
-        for name in [*names, *(f"irosva2019/irosva.{country}.{each}.csv" for each in ("training", "test", "test.truth"))]:
+        for name in [
+            *names,
+            *(f"irosva2019/irosva.{country}.{each}.csv" for each in ("training", "test", "test.truth")),
+        ]:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text("hola")
     for name, tracks in (("tass", {"own", "others"}), ("irosva", {"own"})):
