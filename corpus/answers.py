@@ -9,8 +9,8 @@ from pathlib import Path
 from ..core.errors import UserError, listed
 from ..tasks import MULTI_LABEL, TASKS
 from .gold import read_labels_file
-from .readers import Record
-from .readers.layout import FileLayout
+from .readers import Record, read_records
+from .readers.layout import COLUMN_ALIASES, FileLayout
 from .readers.record import LabelColumns
 
 # A sheet may hold the true labels too, so a column with one of these names wins over any other.
@@ -33,6 +33,14 @@ def read_answers(path: Path, layout: FileLayout, column: str | None = None) -> l
         if isinstance(answer.label, LabelColumns):
             answer.label = next(iter(answer.label.values()))
     return answers
+
+
+def read_summaries(path: Path, layout: FileLayout, column: str | None = None) -> list[Record]:
+    """Return the records of a file of summaries, each of which has its summary as its label."""
+    names = [column] if column else ["predicted_summary", *PREDICTION_COLUMNS, *COLUMN_ALIASES["summary"]]
+    named = {**layout.named, "text": names, "summary": []}
+    layout = replace(layout.only("id", "text"), named=named, task=None, sheet=None)
+    return [replace(record, label=record.text or None) for record in read_records(path, layout)]
 
 
 def apply_label_names(records: Sequence[Record], names: Mapping[str, str], known: Collection[str]) -> None:

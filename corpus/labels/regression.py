@@ -32,7 +32,7 @@ def parse(records: Sequence[Record], model: Task | None) -> None:
         values = [_value(record, cell, separators[record.file]) for cell in record.label]
         record.label = fmean(values) if values else None
         record.votes = None if record.votes is None else values
-        if values and not (record.text or "").strip():
+        if values and record.text is not None and not record.text.strip():  # A file of labels has no texts at all.
             raise total_error(record, fmean(values))
     refuse_totals([(record, record.label) for record in records if record.label is not None])
 

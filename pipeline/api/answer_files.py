@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any
 from ...core.errors import UserError
 from ...core.files import visible_files
 from ...core.progress import say, warn
-from ...corpus.answers import apply_label_names, match_answers, read_answers, require_all_answered
+from ...corpus.answers import apply_label_names, match_answers, read_answers, read_summaries, require_all_answered
 from ...corpus.gold import GoldReader, read_labels_file
 from ...corpus.readers.layout import FileLayout
-from ...corpus.readers.record import Record
+from ...corpus.readers.record import Record, texts_of
 from ...labelling.error_analysis import ErrorAnalysis, SystemOutput
 from ...tasks import REGRESSION, SINGLE_LABEL, TASKS
+from ...tokenizer.documents import split_reference
 from ..store.store import NotFound, Store
-from .arguments import PathLike, as_list, require_choice
+from .arguments import Language, PathLike, as_list, require_choice
 from .frames import Frame, as_files, is_frame
 from .models import store_of
 
@@ -45,9 +46,15 @@ class AnswerFile:
     def inputs(self) -> list[Path]:
         return [self.source] if isinstance(self.source, Path) else []
 
-    def score(self, paths: list[Path], gold: list[Path], layout: FileLayout, analysis: ErrorAnalysis) -> dict[str, Any]:
+    def score(
+        self, paths: list[Path], gold: list[Path], layout: FileLayout, analysis: ErrorAnalysis, language: Language
+    ) -> dict[str, Any]:
         """Check that each text has one valid answer. Return the scores or, without true labels, the answers' counts."""
         texts = read_references(paths, gold, layout := replace(layout, task=self.task))
+        if all(text.summary and text.label is None for text in texts):
+            if analysis.by or analysis.errors:
+                raise UserError("--by and --errors are for labels, and these texts have summaries.")
+            return self._score_summaries(texts, layout, language)
         labelled = [row for row, text in enumerate(texts) if text.label is not None]
         task = TASKS[self.task].task.from_references([texts[row].label for row in labelled])
         if self.labels:
@@ -67,6 +74,15 @@ class AnswerFile:
         # The sheet of errors takes a text from the answers if its label came without one.
         rows = [replace(texts[row], text=texts[row].text or answers[row].text, variant="") for row in labelled]
         return analysis.report(task, rows, output, task.metric)
+
+    def _score_summaries(self, documents: list[Record], layout: FileLayout, language: Language) -> dict[str, Any]:
+        from ...scoring.rouge import SummaryScores
+
+        with as_files(self.source, layout, by_id=True) as ([path], _):
+            answers = _answers_to(documents, read_summaries(path, layout, self.column), path)
+        summaries = [split_reference(answer.label, language) for answer in answers]
+        references = [split_reference(document.summary or "", language) for document in documents]
+        return SummaryScores(summaries, references, texts_of(documents), language).report()
 
 
 def answer_file(

@@ -83,7 +83,7 @@ def compare_classifiers(
 
     runs = []
     for system, output in zip(systems, outputs, strict=True):
-        seeds = _seed_folders(artifacts[system], test.name) if system in artifacts else []
+        seeds = seed_folders(artifacts[system], test.name) if system in artifacts else []
         runs.append((output.name, list(map(test.stored_predictions, seeds)) or [output.predictions]))
     baselines = next(filter(None, map(_baseline_folders, artifacts.values())), {})
     runs += [(name, [test.stored_predictions(folder)]) for name, folder in baselines.items()]
@@ -257,15 +257,15 @@ def _answered_by_all(variants: dict[str, list[int]], outputs: list[SystemOutput]
     return variants
 
 
-def _seed_folders(model: Artifact, split: str) -> list[Path]:
-    """Return the folder of each seed's predictions, or none if the row is that of the one model that was kept."""
+def seed_folders(model: Artifact, split: str) -> list[Path]:
+    """Return the folder of each seed's predictions. A refitted model has one set for test, and an ensemble one."""
     folder, seeds, settings = model.folder / PREDICTIONS, model.record["metrics"].get("seeds"), model.record["settings"]
     if not seeds or settings.get("average_seeds") or (settings.get("refit") and split == "test"):
-        return []
+        return [folder]
     if all(map(Path.is_dir, folders := [seed_folder(folder, seed) for seed in seeds["seeds"]])):
         return folders
     say(f"{model.ref} stores the predictions of only one seed, the best on dev, so its row is that seed's.")
-    return []
+    return [folder]
 
 
 def _baseline_folders(model: Artifact) -> dict[str, Path]:

@@ -157,7 +157,7 @@ def score(
         if answers:
             if estimate:
                 raise UserError("--estimate needs a model. For another system's answers, use `shares --predicted`.")
-            scores = Scores(answers.name, answers.score(paths, gold_paths, layout, analysis))
+            scores = Scores(answers.name, answers.score(paths, gold_paths, layout, analysis, language))
             return frame.like(scores.rows()) if frame else scores
         handle = resolve_model(cast(ModelLike, model), store)
         if (by or errors) and (estimate or handle.summarizes):

@@ -212,7 +212,7 @@ def test_answers_stand_in_the_table_for_the_variants_that_they_cover(inside, tmp
 def test_a_submission_is_checked_with_or_without_the_true_labels(tmp_path, lines, cause):
     texts = write_csv(tmp_path / "texts.csv", [("id", "text"), (1, "qué bien"), (2, "qué mal"), (3, "fatal")])
     gold = write_csv(tmp_path / "gold.csv", [("id", "label"), (3, "N"), (2, "P"), (1, "P")])
-    (answers := tmp_path / "run.tsv").write_text(lines.replace(" ", "\t").replace(",", "\n"))
+    (answers := tmp_path / "run.txt").write_text(lines.replace(" ", "\t").replace(",", "\n"))
     for reference, labels in ((gold, None), (texts, ["N", "P"])):
         with pytest.raises(UserError, match=cause):
             tuitbert.score(answers, reference, labels=labels)
@@ -239,6 +239,12 @@ def test_answers_to_other_tasks(tmp_path, task, heading, truth, answers, expecte
     run = write_csv(tmp_path / "run.csv", [("id", heading), *enumerate(answers, 1)])
     scores = tuitbert.score(run, gold, task=task)
     assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_file_of_summaries_scores_as_the_summarizer_that_wrote_it(tmp_path):
+    written = tuitbert.summarize("lead", DEMO / "news.jsonl", k=1, output=tmp_path / "lead.jsonl").path
+    written.write_text("".join(reversed(written.read_text().splitlines(keepends=True))))
+    assert tuitbert.score(written, DEMO / "news.jsonl") == tuitbert.score("lead", DEMO / "news.jsonl", k=1)
 
 
 def test_every_error_goes_to_the_sheet_and_each_topic_gets_its_scores(inside, tmp_path):
