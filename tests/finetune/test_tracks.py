@@ -188,7 +188,7 @@ def test_answers_stand_in_the_table_for_the_variants_that_they_cover(inside, tmp
         (table.rows[0].variants, 1),
     ]
     assert list(table.rows[0].variants) == ["mx"]
-    with pytest.raises(UserError, match="answers none of these ids.*--split"):
+    with pytest.raises(UserError, match=r"answers none of these ids.*--split"):
         tuitbert.compare("cross", stored / "dev.mx.tsv")
     own, other = tuitbert.compare(
         *(inside.path(each) / "submission.zip" for each in ("mono", "cross")), data="truth.csv"
