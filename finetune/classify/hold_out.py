@@ -116,7 +116,8 @@ class HoldOut(Validation):
         if before - refitted.metrics.get("check_score", before) <= MAX_REFIT_LOSS * abs(before):
             return refitted
         if context.is_main_process:
-            warn(f"{context.name}: {REFIT_DISCARDED}. Training seems unstable, so try a lower lr or another seed.")
+            which = f"{self.trainer.folder} seed {settings.seed}".strip()
+            warn(f"{context.name}: {which}: {REFIT_DISCARDED}. Training seems unstable, so try a lower lr.")
         return scored
 
     def _average(self, scored: list[TrainedModel], finals: list[TrainedModel]) -> tuple[TrainedModel, TrainedModel]:

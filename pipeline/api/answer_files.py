@@ -136,7 +136,7 @@ def parsed_answers(path: Path, layout: FileLayout, task: "Task", column: str | N
     if TASKS[task.name].per_token:
         raise UserError(f"{path}: a file of answers gives each text one answer, so it cannot be scored for tagging.")
     answers = read_answers(path, replace(layout, task=task.name), column)
-    if all(answer.label is None and answer.text in task.names for answer in answers):
+    if all(each.label is None for each in answers) and any(each.text in task.names for each in answers):
         for answer in answers:  # Without a header, a label of several words is read as a text.
             answer.label = answer.text
     apply_label_names(answers, layout.label_names, task.names)

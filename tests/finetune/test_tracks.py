@@ -205,6 +205,7 @@ def test_answers_stand_in_the_table_for_the_variants_that_they_cover(inside, tmp
         ("1 P,2 N,3 N,2 N", "line 4: id 2 is answered already"),
         ("1 P,2 N,3 N,4 N", "line 4: no text has the id 4"),
         ("1 P,2 n,3 N", "line 2: the label 'n' is not among"),
+        ("1 P,2 not_sure,3 N", "line 2: the label 'not sure' is not among"),
         ("1 P,2 ?,3 N", "line 2: there is no answer"),
         ("P,N", "2 lines without ids, for 3 texts"),
     ],
@@ -212,7 +213,7 @@ def test_answers_stand_in_the_table_for_the_variants_that_they_cover(inside, tmp
 def test_a_submission_is_checked_with_or_without_the_true_labels(tmp_path, lines, cause):
     texts = write_csv(tmp_path / "texts.csv", [("id", "text"), (1, "qué bien"), (2, "qué mal"), (3, "fatal")])
     gold = write_csv(tmp_path / "gold.csv", [("id", "label"), (3, "N"), (2, "P"), (1, "P")])
-    (answers := tmp_path / "run.txt").write_text(lines.replace(" ", "\t").replace(",", "\n"))
+    (answers := tmp_path / "run.txt").write_text(lines.replace(" ", "\t").replace(",", "\n").replace("_", " "))
     for reference, labels in ((gold, None), (texts, ["N", "P"])):
         with pytest.raises(UserError, match=cause):
             tuitbert.score(answers, reference, labels=labels)
