@@ -1,8 +1,9 @@
 """Gathering the predictions of classifiers and files of answers on one split, for a paired comparison."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -177,7 +178,9 @@ def _unseen_rows(
     for model in models:
         seen = contaminated_rows_of(artifacts[model], model.store).get(test.name) if model in artifacts else None
         if seen is None:
-            seen = model.seen_data.was_trained_on(texts_of(test.records)).nonzero()[0].tolist()
+            seen = []
+            for part, rows in _models_with_rows(model, test):
+                seen += compress(rows, part.seen_data.was_trained_on(texts_of(test.records[row] for row in rows)))
         excluded.update(row for row in seen if split["label"][row] is not None)
         if not scored_rows(split, "label", excluded):
             raise UserError(
@@ -199,18 +202,22 @@ def _output_of(model: ModelHandle, artifact: Artifact | None, test: TestSet) -> 
         return SystemOutput(model.label, test.stored_predictions(folder), confidences)
     if None in test.split["text"]:
         raise UserError(f"{model.label} needs texts to answer, and {test.title} has only labels.")
-    folders, by_variant = variant_folders(_folder(model)), rows_by_variant(test.split)
-    parts = [
-        (ModelHandle(str(folders[variant]), model.store, model.device, quiet=True), rows)
-        for variant, rows in by_variant.items()
-        if variant in folders
-    ]
     answers = {}
-    for part, rows in parts or [(model, range(len(test.records)))]:
+    for part, rows in _models_with_rows(model, test):
         split = rows_of(test.split, rows)
         classifier = _suitable_classifier(part, split, test.task)
         answers |= zip(rows, classifier.answers(split["text"], split.get("context")), strict=True)
     return SystemOutput.from_answers(model.label, test.task, list(map(answers.get, range(len(test.records)))))
+
+
+def _models_with_rows(model: ModelHandle, test: TestSet) -> list[tuple[ModelHandle, Sequence[int]]]:
+    """Return each of a track's models with its variant's rows, or any other model with all the rows."""
+    folders = variant_folders(_folder(model))
+    return [
+        (ModelHandle(str(folders[variant]), model.store, model.device, quiet=True), rows)
+        for variant, rows in rows_by_variant(test.split).items()
+        if variant in folders
+    ] or [(model, range(len(test.records)))]
 
 
 def _folder(model: ModelHandle) -> Path:

@@ -28,6 +28,12 @@ STAGES = {
         "gold": "truth.csv",
         "label_names": ["plain", "ironic"],
     },
+    "other": {
+        "kind": "dataset",
+        "train": "train.mx.csv",
+        "dev": {"es": "dev.es.csv"},
+        "label_names": ["plain", "ironic"],
+    },
     "mono": TRACK | {"refit": True},
     "cross": TRACK | {"per_variant": "others"},
     "only-es": TRACK | {"per_variant": None, "train_on": "es"},
@@ -92,7 +98,8 @@ def test_an_ensemble_is_scored_before_its_members_learn_dev_and_submitted_after(
         np.load(inside.path(name) / "predictions/test.probabilities.npy") for name in ("final", "cross-refit", "cross")
     )
     assert np.allclose(final, refitted, atol=1e-6) and not np.allclose(final, before, atol=1e-3)
-    assert tuitbert.score("final/es", "dev.es.csv")["rows"] == inside.metrics("irony")["dev"]["es"]["rows"]
+    [on_other_data] = tuitbert.compare("final", data="other").rows  # each variant's model gets its own rows
+    assert on_other_data.mean == pytest.approx(tuitbert.score("final/es", "dev.es.csv")["macro_f1"], abs=1e-3)
     with pytest.raises(UserError, match="has learnt all"):
         tuitbert.score("final/es", "dev.mx.csv")
 
