@@ -115,7 +115,7 @@ class Recipe:
         for stage in list(self.stages.values()):
             self.stages[stage.name] = self._with_refitted_members(stage)
         for stage in [each for each in self.stages.values() if each.kind == "corpus"]:
-            self.stages[stage.name] = self.validated(replace(stage, implied={"exclude": self._datasets()}))
+            self.stages[stage.name] = self.validated(self._excluding_datasets(stage))
 
     def validated(self, stage: Stage, inherited: dict[str, Any] | None = None) -> Stage:
         """Return the stage with its settings validated anew, taking unset keys from `inherited`."""
@@ -147,6 +147,13 @@ class Recipe:
         """Return the track that an input such as `mono/es` is part of, and any other input as it is."""
         track = self.stages.get(text.partition("/")[0])
         return track.name if track and getattr(track.settings, "per_variant", None) else text
+
+    def _excluding_datasets(self, corpus: Stage) -> Stage:
+        """Give a corpus its default `exclude`. Naming only older corpora must not let the datasets' tweets in."""
+        named = [text for key, text, _ in corpus.marked(Input) if key == ("exclude",)]
+        if named and all(name in self.stages and self.stages[name].kind == "corpus" for name in named):
+            return replace(corpus, written=corpus.written | {"exclude": [*self._datasets(), *named]})
+        return replace(corpus, implied={"exclude": self._datasets()})
 
     def _datasets(self) -> list[str]:
         """Return the datasets that the recipe builds, and those that it takes from the store."""
