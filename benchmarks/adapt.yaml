@@ -27,7 +27,7 @@ stages:
       cu: $TUITBERT_DATA/irosva2019/*.cu.test.csv
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
     context: true # the topic
-    max_rows: { train: 1440, dev: 180 }
+    max_rows: { train: 960, dev: 120, test: 1200 }
 
   entities-data:
     kind: dataset
@@ -41,7 +41,7 @@ stages:
     train: $TUITBERT_DATA/haha2021/haha_2021_train.csv.gz
     test: $TUITBERT_DATA/haha2021/haha_2021_dev_gold.csv
     columns: { label: is_humor }
-    max_rows: { train: 1440, dev: 180, test: 2000 }
+    max_rows: { train: 960, dev: 120, test: 1500 }
 
   tweets: { kind: corpus, files: $TUITBERT_DATA/tweets_more/*.jsonl.gz }
   tokens:
