@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from .pipeline.api.recipes import PlannedStage, run
     from .pipeline.api.scoring import Scores, score
     from .pipeline.api.shares import shares
+    from .pretrain.objectives import LossTerm
+    from .pretrain.zero.optimizer import Optimizer
     from .scoring.tables import Comparison, ComparisonRow, SuiteComparison
 
 __version__ = "0.2.0"
@@ -37,6 +39,7 @@ __all__ = [  # noqa: RUF022
     "Comparison", "ComparisonRow", "Export", "LabelIssue", "Model", "OutputFile", "PlannedStage", "Prediction",
     "Publication", "Result", "Scores", "Share", "Shares", "Span", "Submission", "SubmittedJob", "Suggestion",
     "Suggestions", "SuiteComparison", "Summary", "TrainedModel",
+    "LossTerm", "Optimizer",
     "Failure", "Stopped", "UserError",
 ]  # fmt: skip
 
@@ -53,6 +56,8 @@ _MODULES = {
     "pipeline.api.recipes": ("PlannedStage", "run"),
     "pipeline.api.scoring": ("Scores", "score"),
     "pipeline.api.shares": ("shares",),
+    "pretrain.objectives": ("LossTerm",),
+    "pretrain.zero.optimizer": ("Optimizer",),
     "scoring.tables": ("Comparison", "ComparisonRow", "SuiteComparison"),
 }
 

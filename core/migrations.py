@@ -86,6 +86,8 @@ def first_defaults(kind: str, settings: Values) -> Values:
     defaults = _release_defaults(FIRST_RELEASE, kind, settings)
     if kind == "classify":
         defaults |= {key: _SHARED_CLASSIFY_DEFAULTS[key] for key in ("dropout", "pooling")}
+    if kind == "pretrain" and ":" in settings["optimizer"]["name"]:  # a plug-in's keys have defaults of its own
+        defaults["optimizer"] = {key: defaults["optimizer"][key] for key in ("lr", "weight_decay", "clip")}
     # `macro_f1` once selected any task's main metric, as leaving the key unset does now.
     return defaults | {"select_by": "macro_f1"} if settings.get("select_by") == "macro_f1" else defaults
 

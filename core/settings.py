@@ -1,7 +1,7 @@
 """The base classes, markers and field types with which stages declare their settings."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -50,6 +50,15 @@ def with_defaults(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str,
         else:
             filled.setdefault(key, default)
     return filled
+
+
+def flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the values of nested settings under dotted keys."""
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def _as_list(value: Any) -> Any:
@@ -124,6 +133,8 @@ class TrainingResources(Resources):
     hang_limit: Duration | None = None
     """End the run when a step takes this long, and name the rank that hangs. A job then requeues itself, up to three
     times. Default: `20m` with several processes or in a GPU job, else none."""
+    trackers: Annotated[list[Literal["tensorboard", "mlflow", "wandb"]], OneOrMany] = ["tensorboard"]
+    """Where the settings and curves are [reported](trackers.md): any of `tensorboard`, `mlflow` and `wandb`."""
     nodes: Count = 1
     """For `submit`: the number of nodes."""
     gpus: Annotated[int, Field(ge=0)] = 0
@@ -149,6 +160,11 @@ class StageSettings(Settings):
     def parts(self) -> int:
         """The number of tasks in which `submit` first runs the stage's `run_part`, as a job array. 1 means no array."""
         return 1
+
+    @property
+    def plugins(self) -> Mapping[tuple[str, ...], Any]:
+        """The `PluginSettings` of each class of the user's own that the stage names, by its key."""
+        return {}
 
 
 class ShardedSettings(StageSettings):

@@ -34,6 +34,8 @@ class Context:
     work: Path  # survives restarts
     output: Path  # empty at every start; becomes the artifact
     cache: Path | None = None  # for files named by their content, which later runs of any stage may reuse
+    trackers: Path | None = None  # for the local files of MLflow and W&B, which all stages share
+    input_names: Mapping[str, str] = field(default_factory=dict)  # each input's name for people, by its path
     rank: int = 0
     local_rank: int = 0
     ranks: int = 1

@@ -22,11 +22,13 @@ from ..core.precision import MIN_SCALE
 from ..core.progress import StepProgress, say
 from ..core.stage import Context, Metrics
 from ..core.stateless_random import permute, randint
+from ..core.tracking import TrackedRun
 from ..modeling.packing import Integers
 from .settings import FinetuneSettings
 from .snapshot import Snapshot, trained_tensors, unfreeze_saved_parameters
 
 MAX_GRAD_NORM = 1.0
+TRACK_EVERY = 10  # steps
 
 
 class FinetuneObjective(ABC):
@@ -116,8 +118,10 @@ def fit(
     steps = last_epoch * per_epoch
     # Many short epochs are evaluated no more often than the default few, or evaluation would outlast the training.
     eval_epochs = 1 if settings.epochs and not options.last_epoch else math.ceil(last_epoch / settings.default_epochs)
+    used = {"epochs": schedule.epochs, "batch_size": schedule.batch_size, "steps": steps, "lr": options.peak_lr}
+    tracked = TrackedRun(settings.model_copy(update=used), context, options.snapshot.parent, state.history)
 
-    with StepProgress(context, state.step, steps) as progress:
+    with tracked, StepProgress(context, state.step, steps) as progress:
         while state.step < steps:
             epoch, start, step = state.step // per_epoch, state.step % per_epoch * schedule.batch_size, state.step + 1
             positions = np.arange(start, min(start + schedule.batch_size, schedule.examples))
@@ -150,6 +154,9 @@ def fit(
                 state.epoch_loss = 0.0
             if evaluating := step % (eval_epochs * per_epoch) == 0 or step == steps:
                 _evaluate(state, network, optimizer, objective, context)
+            if step % per_epoch == 0 or step % TRACK_EVERY == 0:
+                of_epoch = {} if step % per_epoch else state.history[-1]
+                tracked.log({"step": step, "batch_loss": loss, "lr": lr} | of_epoch)
             stopping = stop_requests > 0 and step < steps
             if evaluating or stopping:
                 if context.is_main_process:
@@ -161,13 +168,12 @@ def fit(
     network.load_state_dict(state.best_weights, strict=False)
     if context.is_main_process:
         (options.output / "log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in state.history))
-    used = {"epochs": schedule.epochs, "batch_size": schedule.batch_size, "steps": steps, "lr": options.peak_lr}
     return {"best_epoch": state.best_entry["epoch"], **used, "device": hardware.name}
 
 
 def _accelerator(hardware: Hardware) -> Accelerator:
-    # accelerate keeps its first precision for the whole process. transformers resets it in the same way.
-    AcceleratorState._reset_state()
+    # accelerate keeps its first device and precision for the whole process. transformers resets it in the same way.
+    AcceleratorState._reset_state(reset_partial_state=True)
     on_cpu, precision = hardware.device.type == "cpu", hardware.precision
     accelerator = Accelerator(cpu=on_cpu, mixed_precision="no" if precision == "fp32" else precision)
     if on_cpu and precision == "fp16":  # accelerate would silently train in fp32

@@ -15,7 +15,7 @@ Values = dict[str, Any]
 
 # The length, the data and the probes are not here, because they are the new stage's own.
 INHERITED_KEYS = (
-    *("max_length", "objective", "masking", "pair_objective", "disagreement"),
+    *("max_length", "objective", "masking", "pair_objective", "disagreement", "losses"),
     *("emoji_weight", "emoji_share", "sampled_softmax", "embeddings", "embedding_lr_factor"),
     *("optimizer", "schedule", "batch_size", "seed"),
 )

@@ -12,12 +12,18 @@ CHECKPOINTS = "checkpoints"
 INDEX = "checkpoint.json"
 STATE = "state.json"
 TRAINING_WEIGHTS = "training_weights.safetensors"  # heads that the stock model has no place for
+TRAINING_BUFFERS = "training_buffers.safetensors"  # the buffers of the loss terms, if any has one
 
 
 def list_checkpoints(run: Path) -> dict[int, Path]:
     """Return the checkpoints of a finished artifact or of an unfinished run's work folder, by ascending step."""
     matches = ((re.fullmatch(r"step(\d+)", path.name), path) for path in run.glob(f"{CHECKPOINTS}/step*"))
     return dict(sorted((int(match[1]), path) for match, path in matches if match))
+
+
+def last_checkpoint(folder: Path) -> Path:
+    """Return the folder itself if it is a checkpoint, or else the last checkpoint of the finished run that it holds."""
+    return folder if (folder / INDEX).exists() else list(list_checkpoints(folder).values())[-1]
 
 
 def is_training_file(name: str) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
@@ -29,6 +30,7 @@ from .checkpoint_index import (
     FORMAT_VERSION,
     INDEX,
     STATE,
+    TRAINING_BUFFERS,
     TRAINING_WEIGHTS,
     checkpoint_damage,
     is_training_file,
@@ -109,6 +111,8 @@ class Checkpoints:
     def _write(self, folder: Path, engine: Engine, state: TrainerState) -> None:
         for name, shapes, tensors in _tensor_files(engine):
             _stream_safetensors(folder / name, shapes, tensors, state.step)
+        if buffers := {name: each.contiguous() for name, each in engine.module.heads.named_buffers()}:
+            save_file(buffers, folder / TRAINING_BUFFERS)
         save_config(pretraining_config(engine.config), folder)
         self.tokenizer.model_max_length = engine.config.positions
         if not engine.config.segments:

@@ -92,6 +92,9 @@ class Evaluator:
         metrics: Metrics = {LOSS: _mean(blocks, "masked", "loss")}
         if any(block["pair_count"] for block in blocks):
             metrics["heldout_pair_accuracy"] = 100 * _mean(blocks, "pair", "accuracy")
+        for term in (each.configured_class.name for each in self.settings.losses):
+            own = (key.removeprefix(f"{term}_") for key in blocks[0] if key.startswith(f"{term}_"))
+            metrics |= {f"heldout_{term}_{key}": _mean(blocks, term, key) for key in own if not key.endswith("count")}
         if len(by_corpus) > 1:
             metrics["heldout_by_data"] = {name: _mean(each, "masked", "loss") for name, each in by_corpus.items()}
         if len(self._start["blocks"]) > 1 and math.isfinite(metrics[LOSS]):

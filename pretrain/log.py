@@ -6,46 +6,37 @@ import os
 import shutil
 import time
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
-from typing import Self
-
-from torch.utils.tensorboard import SummaryWriter
+from typing import Any, Self
 
 from ..core.files import open_atomic
 from ..core.progress import warn
 from ..core.stage import Context, Metrics
+from ..core.tracking import TrackedRun, export_tensorboard
 from .checkpoints import TrainerState
+from .settings import PretrainSettings
 from .verdict import probe_score
 
-LOG, TENSORBOARD = "log.jsonl", "tensorboard"
+LOG = "log.jsonl"
 
 
 class TrainingLogger:
-    """Writes log.jsonl and TensorBoard's events, on rank 0 only."""
+    """Writes log.jsonl and reports to the trackers, on rank 0 only."""
 
-    def __init__(self, work: Path, context: Context, state: TrainerState) -> None:
-        self.context, self.first_step, self.first_tokens = context, state.step, state.tokens
-        self.path, self.tensorboard_folder = work / LOG, work / TENSORBOARD
+    def __init__(self, work: Path, context: Context, settings: PretrainSettings, state: TrainerState) -> None:
+        self.context, self.settings, self.first_step, self.path = context, settings, state.step, work / LOG
         self.last_time, self.last_tokens = time.perf_counter(), state.tokens
 
     def __enter__(self) -> Self:
         self.opened = ExitStack()
         if self.context.is_main_process:
-            self._drop_lines_after(self.first_step)
+            history = map(_curves, self._drop_lines_after(self.first_step))
             self.file = self.opened.enter_context(self.path.open("a", encoding="utf-8"))
-            writer = SummaryWriter(str(self.tensorboard_folder), purge_step=self.first_step + 1)
-            self.writer = self.opened.enter_context(writer)
+            self.tracked = self.opened.enter_context(TrackedRun(self.settings, self.context, self.path.parent, history))
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.opened.close()
-
-    @cached_property
-    def writer_by_tokens(self) -> SummaryWriter:
-        """TensorBoard has one x axis, so the scores that are plotted against tokens are a run of their own."""
-        writer = SummaryWriter(str(self.tensorboard_folder / "by-tokens"), purge_step=self.first_tokens + 1)
-        return self.opened.enter_context(writer)
+    def __exit__(self, *error: Any) -> None:
+        self.opened.__exit__(*error)
 
     def log(self, state: TrainerState, metrics: Metrics) -> None:
         if not self.context.is_main_process:
@@ -58,33 +49,36 @@ class TrainingLogger:
         finite = {key: value for key, value in scalars.items() if math.isfinite(value)}
         line = {"step": state.step, **dict.fromkeys(scalars), **finite, **nested, "tokens": state.tokens}
         print(json.dumps(line), file=self.file, flush=True)
-        for key, value in finite.items():
-            self.writer.add_scalar(key, value, state.step)
-        for dataset, scores in nested.get("probes", {}).items():
-            self.writer_by_tokens.add_scalar(f"probes/{dataset}", probe_score(scores)[1], state.tokens)
-            self.writer_by_tokens.flush()
+        self.tracked.log(_curves(line))
         if "spike" in metrics:
             warn(f"{name}: the loss jumped to {metrics['loss']:.3f} at step {state.step}.")
         if "skipped" in metrics:
             warn(f"{name}: step {state.step} was skipped, because its loss or gradient is not finite.")
 
     def sync(self) -> None:
-        """Flush the logs to disk. Call this before a checkpoint, so that no step that it covers can go missing."""
+        """Flush the log to disk. Call this before a checkpoint, so that no step that it covers can go missing."""
         if self.context.is_main_process:
             os.fsync(self.file.fileno())
-            self.writer.flush()
 
     def export(self) -> None:
         shutil.copyfile(self.path, self.context.output / LOG)
-        shutil.copytree(self.tensorboard_folder, self.context.output / TENSORBOARD, copy_function=shutil.copyfile)
+        export_tensorboard(self.context)
 
-    def _drop_lines_after(self, step: int) -> None:
-        """Remove the steps that are about to be repeated, including any line that a crash cut short."""
-        lines = self.path.read_text("utf-8", "replace").splitlines() if self.path.exists() else []
+    def _drop_lines_after(self, step: int) -> list[Metrics]:
+        """Remove the steps that are about to be repeated and any line that a crash cut short, and return the rest."""
+        lines, kept = self.path.read_text("utf-8", "replace").splitlines() if self.path.exists() else [], []
         with open_atomic(self.path) as file:
             for line in lines:
                 try:
-                    if json.loads(line)["step"] <= step:
+                    if (parsed := json.loads(line))["step"] <= step:
                         print(line, file=file)
+                        kept.append(parsed)
                 except ValueError:
                     continue
+        return kept
+
+
+def _curves(line: Metrics) -> Metrics:
+    """Return a line of the log, with a number of its own for each probe and for each corpus's held-out loss."""
+    probes = {f"probes/{name}": probe_score(scores)[1] for name, scores in line.get("probes", {}).items()}
+    return line | probes | {f"heldout_by_data/{name}": loss for name, loss in line.get("heldout_by_data", {}).items()}

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.distributed import Hardware
+from ..core.errors import UserError
 from ..core.stage import Context
 from ..modeling.config import EncoderConfig
 from ..modeling.heads import PretrainingModel
@@ -50,8 +51,8 @@ class LossTerm(nn.Module, ABC):
     independent of the number of ranks and of gradient accumulation.
     """
 
-    name: ClassVar[str]
-    weight = 1.0
+    name: ClassVar[str]  # a plug-in's default is that of its class, in lower case
+    weight: float = 1.0
 
     def __init__(self, settings: PretrainSettings, config: EncoderConfig, context: Context) -> None:
         super().__init__()
@@ -194,6 +195,8 @@ class ModelWithLoss(nn.Module):
         self.model, self.hardware = model, hardware
         self.terms: Sequence[LossTerm] = [term(settings, model.config, context) for term in settings.loss_terms()]
         self.heads = nn.ModuleDict({term.name: term for term in self.terms})  # which registers their parameters
+        if twins := [term.name for term in self.terms if self.heads[term.name] is not term]:
+            raise UserError(f"losses: two loss terms are called '{twins[0]}'. Give one class another `name`.")
 
     @property
     def objective(self) -> Objective:

@@ -8,7 +8,7 @@ from ..core.settings import Precision
 from ..inference.formats import config_of
 from ..modeling.config import MAX_RELATIVE_DISTANCE, EncoderConfig
 from ..modeling.families import parse_encoder_config
-from .settings import OPTIMIZERS, PretrainSettings
+from .settings import PretrainSettings
 
 LIBRARY_BYTES = 2e9  # what CUDA and the libraries are assumed to take of a GPU
 USABLE_SHARE = 0.9  # of a GPU's memory, allowing for fragmentation
@@ -124,7 +124,7 @@ def largest_micro_batch(
 def _state_bytes(settings: PretrainSettings, config: EncoderConfig, ranks: int) -> float:
     resources = settings.resources
     # Beside its state, the optimizer holds the update that it is about to apply.
-    optimizer = 0 if resources.offload_optimizer else OPTIMIZERS[settings.optimizer.name].state_tensors + 1
+    optimizer = 0 if resources.offload_optimizer else settings.optimizer.spec.state_tensors + 1
     # ZeRO partitions the optimizer's tensors from stage 1, the gradients from stage 2 and the weights at stage 3.
     copies_by_stage = {1: optimizer, 2: 1, 3: 1}
     copies = sum(each / (ranks if resources.zero_stage >= stage else 1) for stage, each in copies_by_stage.items())

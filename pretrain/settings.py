@@ -8,15 +8,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from ..core.errors import did_you_mean
+from ..core.plugins import PluginSettings
 from ..core.settings import (
     Count,
     Input,
     Names,
+    OneOrMany,
     Seed,
     Settings,
     ShardedSettings,
@@ -51,7 +53,8 @@ def _key_of(table: Callable[[], Mapping[str, object]]) -> tuple[Any, Any]:
 
     def check(key: str) -> str:
         if key not in table():
-            raise ValueError(f"there is no '{key}'. {did_you_mean(key, table())}")
+            hint = "Write a class of your own as module:name." if "." in key else did_you_mean(key, table())
+            raise ValueError(f"there is no '{key}'. {hint}")
         return key
 
     return AfterValidator(check), Field(json_schema_extra=lambda schema: schema.update(enum=list(table())))
@@ -181,23 +184,33 @@ class OptimizerSettings(Settings):
     """The keys that every optimizer has. One with keys of its own has a subclass, which its row names."""
 
     name: Annotated[str, *_key_of(lambda: OPTIMIZERS)] = "lamb"
-    """`lamb`, `adamw` or `muon`. LAMB has one trust ratio per matrix at every ZeRO stage. Muon orthogonalises the
-    update of each whole matrix, and leaves embeddings, biases and norms to AdamW."""
+    """`lamb`, `adamw`, `muon`, or [your own](plugins.md) as `module:name`. LAMB has one trust ratio per matrix at every
+    ZeRO stage. Muon orthogonalises the update of each whole matrix, and leaves embeddings, biases and norms to
+    AdamW."""
     lr: Annotated[float, Field(gt=0)] | None = None
     """The peak learning rate. Default: 0.005 for LAMB, 0.0005 for AdamW and 0.003 for Muon; with `init`, 0.0005,
-    0.00005 and 0.0001."""
+    0.00005 and 0.0001. A plug-in has AdamW's."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
     """The decoupled weight decay of matrices. Biases and norms have none."""
     clip: Annotated[float, Field(ge=0)] = 1.0
     """The largest global gradient norm, or 0 for no clipping."""
 
     @property
+    def spec(self) -> "OptimizerSpec":
+        return OPTIMIZERS[self.name]
+
+    @property
     def peak_lr(self) -> float:
-        return self.lr or OPTIMIZERS[self.name].lr
+        return self.lr or self.spec.lr
+
+    @property
+    def head_lr(self) -> float:
+        """The peak rate of the head warm-up. New heads have nothing to lose, so it is that for random weights."""
+        return self.spec.lr
 
     def build(self) -> Any:
         """Return the `Optimizer` that these settings describe."""
-        return _load_class(OPTIMIZERS[self.name].path)(self)
+        return _load_class(self.spec.path)(self)
 
 
 class AdamSettings(OptimizerSettings):
@@ -205,6 +218,26 @@ class AdamSettings(OptimizerSettings):
     """The decay rates of Adam's first and second moments."""
     eps: Annotated[float, Field(gt=0)] = 1e-6
     """The constant that is added to the square root of the second moment."""
+
+
+class PluginOptimizerSettings(OptimizerSettings, PluginSettings):
+    base: ClassVar[str] = "Optimizer"
+    name: str  # pyright: ignore[reportGeneralTypeIssues]
+
+    @property
+    def spec(self) -> "OptimizerSpec":
+        return PLUGIN_OPTIMIZER
+
+    @property
+    def head_lr(self) -> float:
+        return self.peak_lr  # no other rate is known to suit it
+
+    def build(self) -> Any:
+        return self.configured_class(self)
+
+
+class PluginLossSettings(PluginSettings):
+    base: ClassVar[str] = "LossTerm"
 
 
 @dataclass(frozen=True)
@@ -232,6 +265,8 @@ OPTIMIZERS = {
     "adamw": OptimizerSpec(".optimizers:AdamW", AdamSettings, state_tensors=2, lr=5e-4, pretrained_lr=5e-5),
     "muon": OptimizerSpec(".optimizers:Muon", AdamSettings, state_tensors=2, lr=3e-3, pretrained_lr=1e-4),
 }
+# The planner does not import a plug-in, and takes it to be like AdamW.
+PLUGIN_OPTIMIZER = replace(OPTIMIZERS["adamw"], path="", settings=PluginOptimizerSettings)
 OBJECTIVES = {
     "masked": ObjectiveSpec(".objectives:MaskedLM"),
     "two-way": ObjectiveSpec(".research.bilm:BiLM", reading="two-way", predictions_per_token=2),
@@ -247,9 +282,13 @@ LOSS_TERMS = {
 }
 
 
+def _optimizer_spec(name: object) -> OptimizerSpec | None:
+    return PLUGIN_OPTIMIZER if ":" in str(name) else OPTIMIZERS.get(str(name))
+
+
 def default_pretrained_lr(optimizer: object) -> float | None:
     """Return an optimizer's default rate for pretrained weights, or None if there is no such optimizer."""
-    spec = OPTIMIZERS.get(str(optimizer))
+    spec = _optimizer_spec(optimizer)
     return spec.pretrained_lr if spec else None
 
 
@@ -318,9 +357,12 @@ class PretrainSettings(StageSettings):
     """The shares, if `data` is a list. Default: in proportion to their sizes."""
     epochs: Annotated[float, Field(gt=0)] | None = None
     """The length of the run in passes over the data, instead of `steps`."""
+    tokens: Annotated[float, Field(ge=1)] | None = None
+    """The length of the run in tokens read, such as `2e9`, instead of `steps`. Special tokens count, and there is no
+    padding."""
     steps: Annotated[int | None, Field(ge=0, validate_default=True)] = None
-    """The last step, which is required without `epochs`. With 0, the stage exports its starting weights, as a baseline
-    without pretraining."""
+    """The last step, which is required without `epochs` or `tokens`. With 0, the stage exports its starting weights, as
+    a baseline without pretraining."""
     model: ModelSettings = ModelSettings()
     """With `init` or `resume_from` the sizes come from that model."""
     init: Annotated[str | None, Input(("pretrain",), external=True)] = None
@@ -362,6 +404,9 @@ class PretrainSettings(StageSettings):
     """The most examples that the teacher reads, spread evenly over the data. Default: all that the run sees."""
     disagreement: Annotated[float, Field(ge=0)] = 0.0
     """The weight of a loss on the mean cosine between the outputs of a layer's heads."""
+    losses: Annotated[list[PluginLossSettings], OneOrMany] = []
+    """Further loss terms [of your own](plugins.md). Each is `module:name`, or a block with that as its `name`, and with
+    its `weight` and other keys."""
     probes: Annotated[Names, Input(("dataset",), only_watches=True)] = []
     """Datasets of any task to score with a linear model on the frozen encoder, at every milestone and at the end.
     One that is added later is scored on the kept checkpoints."""
@@ -381,8 +426,13 @@ class PretrainSettings(StageSettings):
     @field_validator("steps")
     @classmethod
     def _one_length(cls, steps: int | None, others: ValidationInfo) -> int | None:
-        if "epochs" in others.data and (steps is None) == (others.data["epochs"] is None):
-            raise ValueError("this key is required, or epochs" if steps is None else "give steps or epochs, not both")
+        if not {"epochs", "tokens"} <= others.data.keys():  # one of them is malformed, and reports that itself
+            return steps
+        lengths = {"steps": steps} | {key: others.data[key] for key in ("epochs", "tokens")}
+        if not (given := [key for key, length in lengths.items() if length is not None]):
+            raise ValueError("this key is required, or epochs or tokens")
+        if len(given) > 1:
+            raise ValueError(f"give {given[0]} or {given[1]}, not both")
         return steps
 
     @field_validator("optimizer", mode="before")
@@ -390,7 +440,7 @@ class PretrainSettings(StageSettings):
     def _as_the_optimizers_own_settings(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        spec = OPTIMIZERS.get(str(values.get("name", OptimizerSettings().name)))
+        spec = _optimizer_spec(values.get("name", OptimizerSettings().name))
         # Any class will do to report an unknown name.
         return (spec.settings if spec else AdamSettings).model_validate(values)
 
@@ -470,7 +520,13 @@ class PretrainSettings(StageSettings):
     def loss_terms(self) -> list[Any]:
         """Return the classes of the loss terms that are turned on, with the objective first."""
         further = [path for key, path in LOSS_TERMS.items() if getattr(self, key)]
-        return list(map(_load_class, [OBJECTIVES[self.objective].path, *further]))
+        built_in = map(_load_class, [OBJECTIVES[self.objective].path, *further])
+        return [*built_in, *(each.configured_class for each in self.losses)]
+
+    @property
+    def plugins(self) -> dict[tuple[str, ...], PluginSettings]:
+        blocks = {("optimizer",): self.optimizer} | {("losses", str(at)): each for at, each in enumerate(self.losses)}
+        return {key: block for key, block in blocks.items() if isinstance(block, PluginSettings)}
 
     @property
     def corpora(self) -> list[Path]:
@@ -495,13 +551,15 @@ class PretrainSettings(StageSettings):
 
     def in_steps(self, epoch_size: int) -> Self:
         """Return these settings with `epochs` turned into `steps`, for epochs of this many sequences."""
-        if self.epochs is None:
-            return self
-        return self.model_copy(update={"epochs": None, "steps": math.ceil(self.epochs * epoch_size / self.batch_size)})
+        return self.with_steps(self.epochs * epoch_size / self.batch_size) if self.epochs else self
+
+    def with_steps(self, steps: float) -> Self:
+        """Return these settings with this length, rounded up, in place of the one that they state."""
+        return self.model_copy(update={"epochs": None, "tokens": None, "steps": math.ceil(steps)})
 
     @property
     def last_step(self) -> int:
-        assert self.steps is not None, "epochs must first be turned into steps"
+        assert self.steps is not None, "the length must first be turned into steps"
         return self.steps
 
     @property

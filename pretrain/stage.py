@@ -11,6 +11,7 @@ from ..core.stage import Context, Metrics
 from .data.examples import Examples
 from .data.loader import DataLoader
 from .data.mixture import shared_tokenizer
+from .length import count_steps
 from .settings import PretrainSettings
 from .train import Diverged, Trainer
 from .verdict import regressions
@@ -54,8 +55,11 @@ def run_part(settings: PretrainSettings, context: Context, part: int, parts: int
 
 def _prepare(settings: PretrainSettings, context: Context, hardware: Hardware, offset: float = 0.0) -> PretrainSettings:
     """Let the loss terms fill their caches, and return the settings with their length in steps."""
-    if settings.epochs:
-        settings = settings.in_steps(DataLoader.for_training(settings, shared_tokenizer(settings), context).epoch_size)
+    for plugin in settings.plugins.values():
+        _ = plugin.configured_class  # a mistake in it is reported before any long work
+    if settings.steps is None:
+        loader = DataLoader.for_training(settings, shared_tokenizer(settings), context)
+        settings = settings.with_steps(count_steps(loader))
     for term in settings.loss_terms():
         term.prepare(settings, context, hardware, offset)
     return settings

@@ -20,7 +20,7 @@ from .evaluation import Evaluator
 from .initial_model import branch_point, initial_model
 from .log import TrainingLogger
 from .objectives import MicroBatch
-from .settings import OPTIMIZERS, PretrainSettings, ScheduleSettings
+from .settings import PretrainSettings, ScheduleSettings
 from .zero.engine import Engine, StepMetrics
 
 START = "start.json"
@@ -53,7 +53,7 @@ class Trainer:
         self.state = restore(checkpoint, self.engine) if checkpoint else new_state
         if settings.init:
             self.evaluator.measure_start(self.engine, work / START, resumed=bool(self.resumed))
-        self.logger = TrainingLogger(work, context, self.state)
+        self.logger = TrainingLogger(work, context, settings, self.state)
         if not self.resumed:
             self.state.position += settings.skip_batches * settings.batch_size
         if checkpoint and context.is_main_process:
@@ -147,9 +147,9 @@ class Trainer:
 
 
 def learning_rate(settings: PretrainSettings, step: int, head_warmup: int) -> float:
-    """Return the rate of a step. New heads have nothing to lose, so they first learn at the rate for random weights."""
+    """Return the rate of a step. The head warm-up has a schedule of its own, before that of the rest."""
     if step <= head_warmup:
-        return OPTIMIZERS[settings.optimizer.name].lr * lr_factor(HEAD_SCHEDULE, step, head_warmup)
+        return settings.optimizer.head_lr * lr_factor(HEAD_SCHEDULE, step, head_warmup)
     factor = lr_factor(settings.schedule, step - head_warmup, settings.last_step - head_warmup)
     return settings.optimizer.peak_lr * factor
 

@@ -36,12 +36,10 @@ def cpu_module(model, settings, precision="fp32", device="cpu"):
     )
 
 
-def train_on_ranks(folder, ranks, cases, with_toys=False):
+def train_on_ranks(folder, ranks, cases):
     """Train each case on real processes, in `folder / name`, and return the weights of each."""
     (folder / "cases.json").write_text(json.dumps(cases))
     arguments = [Path(__file__).parent / "pretrain/train_cases.py", folder, str(ranks)]
-    if with_toys:
-        arguments.append("--toys")
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     if environment.get("CUDA_VISIBLE_DEVICES") == "":
         process = warm.Process(warm.interpreter(None), [*warm.MODULE, *arguments], env=environment)

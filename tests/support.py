@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ import yaml
 from safetensors.torch import load_file
 
 import warm
+from tuitbert.core.plugins import SourceImporter
 from tuitbert.core.stage import Context
 from tuitbert.pipeline.kinds import KINDS
 from tuitbert.pipeline.run import runner
@@ -46,6 +48,11 @@ ENCODER = {
     "resources": {"log_every": 1, "checkpoint_every": 5},
 }
 CLASSIFIER = {"kind": "classify", "data": "labelled", "encoder": "encoder", "epochs": 10, "lr": 0.001, "batch_size": 12}
+# These are in the modules that `write_manual_modules` writes.
+PLUGINS = {
+    "optimizer": {"name": "mylab.optim:RowSGD", "lr": 0.05, "momentum": 0.5},
+    "losses": [{"name": "mylab.losses:BagOfWords", "weight": 0.5}],
+}
 DATA_STAGES = {
     "labelled": {
         "kind": "dataset",
@@ -132,6 +139,15 @@ def install_wheel(folder):
         wheel.extractall(folder / "installed")
 
 
+def write_manual_modules(folder):
+    """Write the manual's plug-ins, each to the file that its first line names."""
+    for code, name in re.findall(
+        r"^```python\n(# (\S+\.py)\n.*?)^```", (ROOT / "docs/plugins.md").read_text(), re.M | re.S
+    ):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(code)
+
+
 def context_in(folder):
     (folder / "output").mkdir(parents=True)
     return Context("stage", folder, folder / "output")
@@ -193,9 +209,16 @@ def in_this_process(job, *_, signalled=False):
     kind, context = KINDS[job["kind"]], job["context"]
     module = importlib.import_module(f"tuitbert.{kind.module}")
     folders = Path(context["work"]), Path(context["output"])
-    known = {key: context[key] for key in ("seen_data", "corpora")}
-    context = Context(context["name"], *folders, **known, signalled=signalled)
-    return module.run(kind.settings(**job["settings"]), context)
+    known = {key: context[key] for key in ("seen_data", "corpora", "input_names")}
+    context = Context(context["name"], *folders, **known, trackers=Path(context["trackers"]), signalled=signalled)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "meta_path", [SourceImporter(job["modules"]), *sys.meta_path])
+        try:
+            return module.run(kind.settings(**job["settings"]), context)
+        finally:
+            for name in job["modules"]:
+                sys.modules.pop(name, None)
+                sys.modules.pop(name.partition(".")[0], None)
 
 
 def run_recipe(project, launch=in_this_process):

@@ -14,7 +14,7 @@ from typer.main import get_command
 
 import tuitbert
 from hub import Repository
-from support import DEMO, ROOT, in_this_process
+from support import DEMO, ROOT, in_this_process, write_manual_modules
 from tuitbert.pipeline.cli import app
 from tuitbert.pipeline.run import runner
 
@@ -72,6 +72,7 @@ def after_the_demo(demo, hub, tmp_path, monkeypatch):
     shutil.copytree(DEMO, folder / "demo-data", dirs_exist_ok=True)
     shutil.copy(DEMO.parent / "site.yaml", folder)
     write_example_files(folder)
+    write_manual_modules(folder)
     for name, stage in HUB_MODELS.items():
         files = [*demo.path(stage).glob("*.json"), demo.path(stage) / "model.safetensors"]
         hub.repositories[name] = Repository(private=False)

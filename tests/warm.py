@@ -25,7 +25,7 @@ PR_SET_CHILD_SUBREAPER = 36
 LATE_IMPORTS = (
     *("deepspeed.runtime.zero.muon.muon_optimizer", "deepspeed.runtime.zero.stage3", "deepspeed.moe.ep_experts"),
     *("transformers.models.bert.modeling_bert", "transformers.models.modernbert.modeling_modernbert"),
-    *("datasets", "tuitbert.finetune.classify.methods.encoder"),
+    *("datasets", "torch.utils.tensorboard", "tuitbert.finetune.classify.methods.encoder"),
 )
 
 

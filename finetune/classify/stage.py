@@ -22,6 +22,7 @@ from ..contamination import count_leaks
 from ..evaluation import LEFT_OUT, PREDICTIONS, Evaluator, is_constant, read_probabilities, task_summary
 from ..scores import CROSS_VALIDATION
 from ..splits import load_splits
+from ..tracking import track_scores
 from .cross_validation import CrossValidation
 from .examples import Examples, dev_examples, train_examples
 from .settings import METHODS, ClassifySettings
@@ -63,6 +64,7 @@ def run(settings: ClassifySettings, context: Context) -> Metrics:
         dev = None if trained_on_dev else dev_examples(evaluator.dataset, final.settings, evaluator.left_out["dev"])
         sample = train if METHODS[final.settings.method].freezes_encoder else dev
         write_json(context.output / DOMAIN, asdict(_fit_domain(classifier, train, sample)))
+    track_scores(metrics, settings, context)
     return metrics
 
 

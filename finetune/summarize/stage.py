@@ -18,6 +18,7 @@ from ..contamination import SeenData, contaminated_rows
 from ..evaluation import is_constant
 from ..loop import FitOptions, fit
 from ..splits import Columns, load_splits, rows_by_variant, scored_rows
+from ..tracking import track_scores
 from .data import Reference
 from .method import SummarizationMethod
 from .settings import METHODS, SummarizeSettings
@@ -53,6 +54,7 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
         scores = metrics[name]["all"]
         if behind := [kind for kind in ("rouge1", "rouge2") if scores[kind] <= scores["lead"][kind]]:
             warn(f"{context.name}: on {name} it does not beat the best lead in {' or '.join(behind)}.")
+    track_scores(metrics, settings, context)
     return metrics | {"leaks": {name: {"train": len(rows)} for name, rows in left_out.items()}}
 
 

@@ -156,7 +156,9 @@ def plan_job(job: Job, is_main_process: bool) -> Decision:
         f"{job.stage}.{field}={json.dumps(_apply_pins(getattr(frozen.settings, field), pins), ensure_ascii=False)}"
         for field in fields
     ]
-    [decision] = Plan(Recipe(job.folder / RECIPE, overrides, folder), job.store).preview(fetch=True)
+    plan = Plan(Recipe(job.folder / RECIPE, overrides, folder), job.store)
+    plan.plugins.known |= job.plugins
+    [decision] = plan.preview(fetch=True)
     require_consent(decision, job.submission["consent"])
     return decision
 

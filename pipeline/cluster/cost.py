@@ -28,6 +28,7 @@ COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tgz", ".parquet",
 KEYS_WITHOUT_EFFECT_ON_SPEED = {
     "steps",
     "epochs",
+    "tokens",
     "probes",
     "sweep",
     "schedule",

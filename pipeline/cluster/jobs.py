@@ -18,7 +18,7 @@ from ..run.recipe import Recipe, Stage
 from ..store.store import Store
 
 SUBMISSION, RECIPE, ATTEMPT, JOB_ID = "submission.json", "recipe.yaml", "attempt.json", "job-id"
-ARRAY_ID = "array-id"
+ARRAY_ID, PLUGINS = "array-id", "plugins.json"
 ENDING_SECONDS, ENDING_POLL_SECONDS = 300, 2
 
 
@@ -67,6 +67,11 @@ class Job:
     def frozen(self) -> Stage:
         """The stage as it was when submitted."""
         return Recipe(self.folder / RECIPE, folder=Path(self.submission["folder"])).stages[self.stage]
+
+    @property
+    def plugins(self) -> dict[str, Any]:
+        """The source of the recipe's plug-ins, as it was when submitted."""
+        return read_if_there(self.folder / PLUGINS)
 
     @property
     def needs_gpu(self) -> bool:

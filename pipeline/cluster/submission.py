@@ -20,7 +20,18 @@ from ..hub import offline_environment
 from ..run.build import Build
 from ..run.plan import Plan
 from ..run.runner import require_consent
-from .jobs import ARRAY_ID, JOB_ID, RECIPE, SUBMISSION, Job, cancel_jobs, jobs_of, jobs_to_count_on, latest_jobs
+from .jobs import (
+    ARRAY_ID,
+    JOB_ID,
+    PLUGINS,
+    RECIPE,
+    SUBMISSION,
+    Job,
+    cancel_jobs,
+    jobs_of,
+    jobs_to_count_on,
+    latest_jobs,
+)
 
 
 @dataclass(frozen=True)
@@ -121,6 +132,8 @@ def _write_job(job: Job, build: Build, plan: Plan, site: Site, after: list[Job],
         "parts": stage.settings.parts if stage.settings.parts > 1 else 0,
     }
     write_json(job.folder / SUBMISSION, submission)
+    if plan.plugins.known:  # all the recipe's, since the stage may inherit one through `resume_from`
+        write_json(job.folder / PLUGINS, plan.plugins.known)
     resources = stage.settings.resources
     spec = JobSpec(
         job.slurm_name,
@@ -159,7 +172,9 @@ def _is_same_build(job: Job, build: Build) -> bool:
     theirs, ours = (
         (stage.kind, stage.stated.model_dump(mode="json", exclude={"resources"})) for stage in (job.frozen, build.stage)
     )
-    return theirs == ours and job.submission["files"] == _file_hashes(build)
+    frozen = {name: module["text"] for each in job.plugins.values() for name, module in each["modules"].items()}
+    has_same_code = all(frozen.get(each.label) == each.code for each in build.plugin_modules)
+    return theirs == ours and job.submission["files"] == _file_hashes(build) and has_same_code
 
 
 def _file_hashes(build: Build) -> list[str]:

@@ -1,16 +1,16 @@
 """A stage with its inputs resolved, and the fingerprint that identifies its result."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from ...core import migrations
 from ...core.files import json_digest
-from ...core.settings import Files, Input
+from ...core.settings import Files, Input, flattened
 from ..kinds import KINDS
 from .document import Key
 from .inputs import Source
+from .plugins import PLUGINS
 from .recipe import Stage
 
 Record = dict[str, Any]
@@ -31,6 +31,10 @@ class Build:
         """The inputs as the manifest records them."""
         return {".".join(key): [source.record for source in group] for key, group in self.sources.items()}
 
+    @property
+    def plugin_modules(self) -> list[Source]:
+        return self.sources.get((PLUGINS,), [])
+
     @cached_property
     def fingerprint(self) -> str:
         assert not self.waiting
@@ -50,6 +54,8 @@ class Build:
         """Return the settings as the stage receives them, with every input replaced by its path."""
         values = self.stage.settings.model_dump(mode="json")
         for (field, *variant), group in self.sources.items():
+            if field == PLUGINS:
+                continue
             holder, key = (values[field], variant[0]) if variant else (values, field)
             paths = [str(source.path) for source in group]
             holder[key] = paths if isinstance(holder[key], list) else paths[0]
@@ -112,12 +118,3 @@ def _without_first_defaults(first: Record, values: Record, non_default: Record) 
         elif values[key] != first[key]:
             kept[key] = values[key]
     return kept
-
-
-def flattened(values: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield the values of nested settings under dotted keys."""
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

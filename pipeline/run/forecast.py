@@ -37,6 +37,8 @@ def forecast(build: Build, plan: Plan) -> str | None:
 
 def in_steps(settings: PretrainSettings, build: Build, plan: Plan) -> PretrainSettings | None:
     """Return the settings with their length in steps, or None if it is in epochs of data not yet encoded."""
+    if settings.tokens:
+        return settings.with_steps(settings.tokens / sequence_length(settings, build, plan) / settings.batch_size)
     encoded = _upstream_metrics(build, plan, "encode").get("train")
     if encoded:
         return settings.in_steps(settings.epoch_size(encoded["examples"]))

@@ -15,13 +15,14 @@ from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, manifest_i
 
 @dataclass(frozen=True)
 class Source:
-    """One resolved input: an artifact, a checkpoint, a file, a model folder or something from the hub."""
+    """One resolved input: an artifact, a checkpoint, a file, a model folder, a module or something from the hub."""
 
     label: str
     path: Path
     record: dict[str, Any]  # for the manifest; its `content` is what the fingerprint covers
     stored: Artifact | Checkpoint | None = None
     pin: str | None = None  # for a hub data set, its label with the commit
+    code: str = ""  # for a plug-in's module, its text
 
     @property
     def kind(self) -> str | None:

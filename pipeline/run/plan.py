@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ...core import migrations
 from ...core.errors import UserError
 from ...core.progress import format_duration
-from ...core.settings import Files, Input, with_defaults
+from ...core.settings import Files, Input, flattened, with_defaults
 from ...pretrain.checkpoint_index import list_checkpoints
 from ..hooks import InvalidSetting, PlannedInput
 from ..hub import PREFIX
@@ -15,9 +15,10 @@ from ..kinds import KINDS
 from ..store.integrity import require_intact
 from ..store.lineage import nearest_ancestor
 from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, Work, readable
-from .build import Build, flattened
+from .build import Build
 from .document import Key
 from .inputs import Source, file_source, hub_sources, model_source, stored_source
+from .plugins import PLUGINS, Plugins
 from .recipe import Recipe, Stage, in_order
 
 COSTLY_SECONDS = 3600
@@ -43,7 +44,7 @@ class Plan:
     """The stages of a recipe that the targets need, in order, set against what a store holds."""
 
     def __init__(self, recipe: Recipe, store: Store, targets: Sequence[str] = (), force: bool = False) -> None:
-        self.recipe, self.store = recipe, store
+        self.recipe, self.store, self.plugins = recipe, store, Plugins(recipe)
         self.needs = {name: self._needs(stage) for name, stage in recipe.stages.items()}
         self.stages = in_order(recipe, self.needs, targets)
         self.forced = set(targets or recipe.stages) if force else set()
@@ -157,6 +158,8 @@ class Plan:
                 )
                 sources.setdefault(key, []).append(source)
         sources |= self._inherited_inputs(stage, sources)
+        if stage.settings.plugins:
+            sources[PLUGINS,] = self.plugins.sources(stage)
         self._validate(stage, sources)
         return Build(stage, sources, waiting)
 

@@ -19,10 +19,11 @@ from ..kinds import KINDS
 from ..store.integrity import remember_hashes, require_intact, share_encoder
 from ..store.lineage import unscreened_corpora
 from ..store.scores import seen_data_at
-from ..store.store import Artifact, Store, Work, readable
+from ..store.store import TRACKERS, Artifact, Store, Work, readable
 from .build import Build
 from .launch import Placement, StopRequests, launch, on_this_machine
 from .plan import Decision, Plan
+from .plugins import PLUGINS
 
 LIBRARIES = ("torch", "deepspeed", "transformers", "tokenizers", "datasets", "accelerate", "duckdb", "numpy")
 
@@ -82,6 +83,7 @@ def execute_stage(
         if decision.restart and work.folder.exists():
             discard(work.folder)
         empty_folder(work.output)
+        _keep_plugin_source(build, work)
         record = open_record(build, work)
         began = time.monotonic() - record["seconds"]
 
@@ -103,6 +105,13 @@ def execute_stage(
         remember_hashes(store, artifact)
     say(f"{name}: built {artifact.ref} in {format_duration(record['seconds'])}")
     return artifact
+
+
+def _keep_plugin_source(build: Build, work: Work) -> None:
+    """Copy it to the output, as a record of what ran. Nothing imports that copy."""
+    for module in build.plugin_modules:
+        (file := work.output / PLUGINS / module.record["file"]).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(module.code, "utf-8")
 
 
 def _score_new_probes(
@@ -162,12 +171,15 @@ def job_for(build: Build, work: Work, pilot_steps: int | None = None) -> dict[st
         "work": str(work.folder),
         "output": str(work.output),
         "cache": str(work.cache),
+        "trackers": str(work.cache.with_name(TRACKERS)),
+        "input_names": {str(each.path): each.label for group in build.sources.values() for each in group},
         "deadline": time.time() + parse_duration(limit) if limit else None,
         "pilot_steps": pilot_steps,
         "begun_with": build.begun_with,
         "seen_data": _seen_data(build, Store(work.folder.parents[2])),
     }
-    return {"kind": build.stage.kind, "settings": build.located_settings(), "context": context}
+    modules = {each.label: {"path": str(each.path), "text": each.code} for each in build.plugin_modules}
+    return {"kind": build.stage.kind, "settings": build.located_settings(), "context": context, "modules": modules}
 
 
 def _seen_data(build: Build, store: Store) -> dict[str, Any]:

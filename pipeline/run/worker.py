@@ -20,12 +20,14 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import Failure, Stopped, lack_of_space
+from ...core.plugins import SourceImporter
 from ...core.settings import TrainingResources
 from ...core.stage import Context
 from ..kinds import JOBS, KINDS
 from .hangs import take_heartbeat
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
+FOLDERS = ("work", "output", "cache", "trackers")  # among the fields of a context
 
 
 def main() -> None:
@@ -38,7 +40,7 @@ def main() -> None:
             print(json.dumps(message), file=channel, flush=True)
 
     job = json.loads(sys.stdin.readline())
-    folders = {name: Path(value) for name, value in job["context"].items() if name in ("work", "output", "cache")}
+    folders = {name: Path(value) for name, value in job["context"].items() if name in FOLDERS}
     context = Context(**job["context"] | folders)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if period := job["heartbeat_seconds"]:
@@ -73,6 +75,8 @@ def _run(job: dict[str, Any], context: Context) -> dict[str, Any]:
 
         select_device(context.local_rank, needs_gpu=True)  # before the stage's slow imports
     module = importlib.import_module(f"tuitbert.{kind.module}")
+    if modules := job.get("modules"):
+        sys.meta_path.insert(0, SourceImporter(modules))
     return module.run_part(settings, context, *job["part"]) if "part" in job else module.run(settings, context)
 
 

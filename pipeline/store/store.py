@@ -24,11 +24,11 @@ from ...core.settings import with_defaults
 from ...pretrain.checkpoint_index import CHECKPOINTS, INDEX, list_checkpoints
 
 FORMAT_VERSION = 1
-MANIFEST, RECIPES, CACHE = "manifest.json", ".recipes", ".cache"
+MANIFEST, RECIPES, CACHE, TRACKERS = "manifest.json", ".recipes", ".cache", ".trackers"
 NAME = r"\w[\w-]*"
 REF = re.compile(rf"(?P<name>{NAME})(?:@v(?P<version>\d+))?(?:@step(?P<step>\d+))?")
 # What a stage leaves beside its result. These vary from run to run, and no dependant reads them.
-BY_PRODUCTS = ("log.jsonl", "tensorboard/", f"{CHECKPOINTS}/")
+BY_PRODUCTS = ("log.jsonl", "tensorboard/", "plugins/", f"{CHECKPOINTS}/")
 RECORD_KEYS = ("kind", "fingerprint", "settings", "inputs", "started", "seconds")
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from ...core.errors import UserError
 from ..settings import OptimizerSettings
 from .partitions import Partition
 from .whole_tensors import WholeTensors
@@ -49,6 +50,14 @@ class Optimizer(ABC):
 
     def __init__(self, settings: OptimizerSettings) -> None:
         self.settings = settings
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        names = cls.state_names
+        if isinstance(names, str) or not all(each.isidentifier() for each in names):
+            raise UserError(f'{cls.__name__}.state_names must be a tuple of words, such as ("momentum",).')
+        if taken := [each for each in names if each == "model" or each.startswith("training_")]:
+            raise UserError(f"{cls.__name__}.state_names has '{taken[0]}', which a checkpoint keeps for its weights.")
 
     @abstractmethod
     def update(self, shards: Sequence[Shard], step: Step) -> None:

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from reference import loader_of, pretraining_values
 from support import ENCODER, context_in, forget_process_groups, json_lines, merged, run_recipe, run_stage, trained
 from tuitbert.core.distributed import init_distributed
+from tuitbert.core.errors import UserError
 from tuitbert.inference.neural import Embedder
 from tuitbert.pipeline.report import curves
 from tuitbert.pipeline.report.page import render
@@ -95,9 +96,24 @@ def test_a_length_in_epochs(built, tmp_path):
     assert 0.1 <= metrics["epochs"] < 0.12
 
 
+def test_a_length_in_tokens_counts_those_that_are_read_from_the_very_start(built, tmp_path):
+    def tokens_by_step(name, **changes):
+        output = trained(tmp_path / name, built, "pretrain", steps=None, emoji_weight=1, **changes)
+        return [line["tokens"] for line in json_lines((output / "log.jsonl").read_text())]
+
+    *_, before, last = tokens_by_step("first", tokens="1e3")
+    assert before < 1000 <= last
+    branch = {"resume_from": str(tmp_path / "first/output"), "batch_size": 30}
+    *_, before, last = tokens_by_step("branch", tokens=3000, **branch)
+    assert before < 3000 <= last
+    with pytest.raises(UserError, match="tokens counts from the very start"):
+        tokens_by_step("short", tokens=500, **branch)
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
+        ({"tokens": 2e9}, "steps or tokens, not both"),
         ({"epochs": 2}, "steps or epochs, not both"),
         ({"sweep": {"lr": [0.1]}}, "remove optimizer.lr"),
         ({"teacher_examples": 5}, "only apply with teacher"),

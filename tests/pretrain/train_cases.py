@@ -2,7 +2,6 @@
 
 import json
 import multiprocessing
-import operator
 import sys
 from dataclasses import replace
 from multiprocessing.connection import wait
@@ -25,18 +24,13 @@ def run_rank(rank):
         for name, values in cases.items():
             context = Context(name, folder / name, folder / name / "output", **place)
             context.output.mkdir(parents=True, exist_ok=True)
-            settings = settings_class(**values)
+            settings = PretrainSettings(**values)
             train(settings, context, replace(hardware, precision=settings.resources.precision or "fp32"))
             F.linear = linear  # ZeRO stage 3 leaves a slower one behind
 
 
-folder, ranks, settings_class = Path(sys.argv[1]), int(sys.argv[2]), PretrainSettings
-if "--toys" in sys.argv:
-    sys.path.insert(0, str(Path(__file__).parents[1]))
-    import toys
-
-    toys.register(operator.setitem)
-    settings_class = toys.ToySettings
+folder, ranks = Path(sys.argv[1]), int(sys.argv[2])
+sys.path.append(str(folder))  # for plug-ins
 running = [multiprocessing.get_context("fork").Process(target=run_rank, args=[r], daemon=True) for r in range(ranks)]
 for process in running:
     process.start()

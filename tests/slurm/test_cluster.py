@@ -18,11 +18,13 @@ from support import (
     COMMAND,
     DATA_STAGES,
     ENCODER,
+    PLUGINS,
     SMALL_MEMORY,
     Project,
     largest_difference,
     merged,
     wait_until,
+    write_manual_modules,
 )
 from tuitbert.core.files import read_json, write_json
 from tuitbert.pipeline.cluster.jobs import latest_jobs, report
@@ -186,6 +188,19 @@ def test_a_warning_preemption_a_hang_and_cancel_leave_the_weights_identical(clus
     assert user.status()["after"]["state"] == "COMPLETED"
     assert "built clean@v1" in clean.communicate()[1]
     assert user.model_bytes("run") == user.model_bytes("clean")
+
+
+def test_a_jobs_workers_get_its_plugins_as_they_were_when_submitted(cluster, built):
+    user = Submitter(cluster, built, sbatch=["--hold"])
+    write_manual_modules(user.folder)
+    user.write(mine=merged(ENCODER, **PLUGINS, steps=2, resources={"nodes": 2})).submit()
+    assert "already queued" in user.submit().stdout
+    (user.folder / "mylab/optim.py").write_text((user.folder / "mylab/optim.py").read_text() + "raise SystemExit\n")
+    assert "tuitbert cancel mine" in user.submit(status=2).stderr
+    shutil.rmtree(user.folder / "mylab")
+    cluster("scontrol", "release", user.job("mine").id)
+    cluster.drain()
+    assert (user.path("mine") / "checkpoints/step2/velocity.safetensors").exists()
 
 
 def test_a_failure_cancels_dependants_and_submitting_again_goes_on(cluster):

@@ -29,7 +29,7 @@ class EnsembleEstimator(Estimator[EnsembleSettings]):
         return members_logits(self.settings, examples, self.trainer.context)
 
     def save(self, adjustment: LogitAdjustment) -> None:
-        by_products = shutil.ignore_patterns(".*", "predictions", "manifest.json", "log.jsonl")
+        by_products = shutil.ignore_patterns(".*", "predictions", "manifest.json", "log.jsonl", "tensorboard")
         for number, member in enumerate(map(Path, self.settings.members)):
             copy = self.folder / MEMBERS / str(number)
             shutil.copytree(member, copy, ignore=by_products, copy_function=_link_to_target)
