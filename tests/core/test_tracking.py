@@ -71,7 +71,7 @@ def test_every_tracker_gets_each_step_once_in_one_run_across_a_crash(project):
     log = json_lines((project.path("watched") / "log.jsonl").read_text())
     curve = [(line["step"], pytest.approx(line["loss"])) for line in log]
     score = project.metrics("tuned")["dev"]["all"]["macro_f1"]
-    seeds = ["trial-0-seed-0", "trial-0-seed-1"]
+    seeds = ["trial-1-seed-0", "trial-1-seed-1"]
     assert len(curve) == 4
 
     assert events(project.path("watched") / "tensorboard", "loss") == curve

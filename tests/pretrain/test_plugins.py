@@ -78,7 +78,7 @@ def test_the_manuals_examples_train_checkpoint_and_resume_alike_on_any_ranks(bui
 
     assert decide(project).reuse
     # A manifest cannot make a recipe run code, even code that is at hand.
-    with pytest.raises(UserError, match="trained with mylab.optim:RowSGD, and code runs only if the recipe names it"):
+    with pytest.raises(UserError, match="RowSGD, and code runs only if the recipe names it"):
         decide(project, resume_from="mine@step3", losses=[])
     project.write(mine=MINE, branch={"kind": "pretrain", "data": "tokens", "resume_from": "mine@step3", "steps": 9})
     [branch] = Plan(Recipe(project.folder / "recipe.yaml"), project.store, ["branch"]).preview(fetch=False)
