@@ -37,7 +37,8 @@ Status = Literal["FINISHED", "KILLED", "FAILED"]  # as MLflow names them
 
 
 class TensorBoard(TensorBoardTracker):
-    library, main_process_only, run_id = "torch.utils.tensorboard", False, None
+    library, is_buffered, run_id = "torch.utils.tensorboard", False, None
+    main_process_only = False  # only rank 0 has trackers anyway
 
     def __init__(self, run: "TrackedRun", saved: Metrics) -> None:
         # Without a record of what the folder holds, every step is sent again and replaces that.
@@ -59,7 +60,8 @@ class TensorBoard(TensorBoardTracker):
 
 
 class MLflow(MLflowTracker):
-    library, main_process_only = "mlflow", False
+    library, is_buffered = "mlflow", False
+    main_process_only = False
 
     def __init__(self, run: "TrackedRun", saved: Metrics) -> None:
         import mlflow
@@ -96,7 +98,7 @@ def _sqlite_store(path: Path) -> str:
 
 
 class WandB(WandBTracker):
-    library = "wandb"
+    library, is_buffered = "wandb", True  # it loses the last steps if it is killed, so they count only once it ends
 
     def __init__(self, run: "TrackedRun", saved: Metrics) -> None:
         self.run_id = saved.get("id") or uuid.uuid4().hex[:12]
@@ -110,7 +112,7 @@ class WandB(WandBTracker):
             config=run.config,  # each attempt has a folder of its own, which may be synced alone
             dir=folder,
             mode="offline",
-            # Its system monitor would record the user and the machine, and can ask a cloud's metadata service.
+            # Its system monitor would record the user and the hardware, and can ask a cloud's metadata service.
             settings={"x_disable_stats": True, "x_disable_machine_info": True, "console": "off", "silent": True},
         )
 
@@ -210,6 +212,7 @@ class Reporter(threading.Thread):
         try:
             if self.tracker:
                 self.tracker.end(status)
+                write_json(self.file, self.saved)
         except Exception as error:
             self._warn_once(error)
 
@@ -220,17 +223,16 @@ class Reporter(threading.Thread):
             self.tracker = tracker
         if not self.saved:
             self.tracker.store_init_configuration(self.tracked.config)
-            self._save(step=0)
+            self.saved = {"id": self.tracker.run_id, "step": 0}
+            write_json(self.file, self.saved)
         for line in self.tracked.lines[self.next_line :]:
             # The steps since the last checkpoint are repeated after a crash, and are not sent twice.
             if (step := line.get("step", self.saved["step"] + 1)) > self.saved["step"]:
                 self.tracker.log(_scalars(line), step)
-                self._save(step)
+                self.saved["step"] = step
+                if not self.tracker.is_buffered:
+                    write_json(self.file, self.saved)
             self.next_line += 1
-
-    def _save(self, step: int) -> None:
-        self.saved = {"id": self.tracker and self.tracker.run_id, "step": step}
-        write_json(self.file, self.saved)
 
     def _warn_once(self, error: Exception) -> None:
         if not self.has_warned:

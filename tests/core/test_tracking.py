@@ -102,6 +102,20 @@ def test_every_tracker_gets_each_step_once_in_one_run_across_a_crash(project):
     assert runs["tuned"]["lines"][0]["dev/all/macro_f1"] == score
 
 
+def test_a_buffered_tracker_gets_the_steps_of_a_killed_attempt_again(tmp_path, monkeypatch):
+    sent, context, lines = [], context_in(tmp_path), [{"step": 1}, {"step": 2}]
+    monkeypatch.setattr(tracking.TensorBoard, "is_buffered", True)
+    monkeypatch.setattr(tracking.TensorBoard, "log", lambda _, __, step: sent.append(step))
+    with tracked_run(context, "tensorboard", history=lines[:1]):
+        wait_until(lambda: sent)
+        at_the_kill = (tmp_path / ".tensorboard.json").read_text()
+    (tmp_path / ".tensorboard.json").write_text(at_the_kill)
+    for _ in range(2):
+        with tracked_run(context, "tensorboard", history=lines):
+            pass
+    assert sent == [1, 1, 2]
+
+
 def tracked_run(context, *trackers, history=()):
     settings = PretrainSettings(data="tokens", steps=3, resources={"trackers": trackers})
     return tracking.TrackedRun(settings, context, context.work, history)

@@ -31,6 +31,17 @@ class Counter(Term):
         self.steps += self.training
         return {"loss": self.steps.float()}
 
+class Bare(Term):
+    def __init__(self, settings, config, context):
+        super().__init__(settings, config, context)
+        self.matrix = torch.nn.Parameter(torch.randn(config.hidden, 50))
+
+    def targets(self, batch):
+        return len(batch.lengths), {}
+
+    def loss(self, model, states, batch):
+        return {"loss": (states[batch.first_rows] @ self.matrix).square().mean(dim=1).sum()}
+
 class Pair(Counter):
     name = "pair"
 
@@ -73,8 +84,13 @@ def test_the_manuals_examples_train_checkpoint_and_resume_alike_on_any_ranks(bui
     values = pretraining_values(built, **PLUGINS, steps=6)
     cases = {f"stage-{stage}": merged(values, resources={"zero_stage": stage}) for stage in (0, 2)}
     cases["resumed"] = merged(values, resources={"zero_stage": 3, "micro_batch": 4}, resume_from=str(halfway))
-    for name, sharded in train_on_ranks(project.folder, 2, cases).items():
-        assert largest_difference(sharded, weights) < 1e-5, name
+    # A parameter that belongs to no layer must be gathered too.
+    (project.folder / "more.py").write_text(MORE)
+    bare = {f"bare-{at}": merged(values, losses="more:Bare", steps=2, resources={"zero_stage": at}) for at in (1, 3)}
+    sharded = train_on_ranks(project.folder, 2, cases | bare)
+    for name in cases:
+        assert largest_difference(sharded[name], weights) < 1e-5, name
+    assert largest_difference(sharded["bare-1"], sharded["bare-3"]) < 1e-5
 
     assert decide(project).reuse
     # A manifest cannot make a recipe run code, even code that is at hand.
