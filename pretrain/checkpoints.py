@@ -63,6 +63,11 @@ def restore(folder: Path, engine: Engine) -> TrainerState:
     for state_name in engine.optimizer.rule.state_names:
         if (path := folder / f"{state_name}.safetensors").exists():
             engine.load_state(state_name, load_weights(path))  # the file is mapped, so only the shards are read
+    # Buffers are loaded only now, since the engine's trial pass may have changed them.
+    buffers = load_weights(folder / TRAINING_BUFFERS) if (folder / TRAINING_BUFFERS).exists() else {}
+    for name, buffer in engine.module.heads.named_buffers():
+        if name in buffers and buffers[name].shape == buffer.shape:
+            buffer.copy_(buffers[name])
     saved = read_json(folder / STATE)
     engine.loss_scale = LossScaler.under(engine.hardware.precision, **saved.pop("loss_scale", asdict(LossScaler())))
     state = TrainerState(**saved)

@@ -18,7 +18,7 @@ from ..modeling.families import FAMILIES
 from ..modeling.heads import PretrainingModel
 from ..modeling.stock import load_stock
 from ..tokenizer.serialization import load_tokenizer
-from .checkpoint_index import TRAINING_BUFFERS, TRAINING_WEIGHTS, checkpoint_damage, last_checkpoint
+from .checkpoint_index import TRAINING_WEIGHTS, checkpoint_damage, last_checkpoint
 from .checkpoints import TrainerState
 from .data.examples import ExampleKind
 from .data.loader import DataLoader
@@ -101,11 +101,11 @@ def load_checkpoint(folder: Path, settings: PretrainSettings) -> PretrainingMode
 
 
 def _load_training_heads(module: ModelWithLoss, folder: Path) -> None:
-    ours = module.stored_parameters() | dict(module.heads.named_buffers())
-    for path in filter(Path.exists, [folder / TRAINING_WEIGHTS, folder / TRAINING_BUFFERS]):
-        for name, tensor in load_weights(path).items():
-            if name in ours and ours[name].shape == tensor.shape:  # a branch may have other loss terms
-                ours[name].data.copy_(tensor)
+    if (folder / TRAINING_WEIGHTS).exists():
+        parameters = module.stored_parameters()
+        for name, tensor in load_weights(folder / TRAINING_WEIGHTS).items():
+            if name in parameters and parameters[name].shape == tensor.shape:  # a branch may have other loss terms
+                parameters[name].data.copy_(tensor)
 
 
 def _from_scratch(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast) -> PretrainingModel:

@@ -72,12 +72,16 @@ def shareable_settings(record: Record) -> Record:
 
 
 def _allowed(values: Record) -> Record:
+    if ":" in str(values.get("name")):  # a plug-in, whose keys mean whatever its author chose
+        return {key: value for key, value in values.items() if key == "name" or _is_numeric(value)}
     shown = {}
     for key, value in values.items():
         if key in CONDITIONAL_KEYS and not CONDITIONAL_KEYS[key](values):
             continue
         if key in NESTED_KEYS and isinstance(value, dict):
             value = _allowed(value)
+        elif key == "losses":
+            value = {str(number): _allowed(each) for number, each in enumerate(value, 1)}
         elif not (key in CHOICE_KEYS or _is_numeric(value)):
             continue
         if value not in (None, [], {}):

@@ -12,7 +12,8 @@ from support import ENCODER, PLUGINS, Project, json_lines, largest_difference, m
 from tuitbert import UserError
 from tuitbert.pipeline.run.plan import Plan
 from tuitbert.pipeline.run.recipe import Recipe
-from tuitbert.pretrain.settings import OPTIMIZERS
+from tuitbert.pretrain.settings import OPTIMIZERS, PretrainSettings
+from tuitbert.publishing.privacy import shareable_settings
 
 MINE = merged(ENCODER, **PLUGINS, steps=6, resources={"checkpoint_every": 3})
 MORE = """
@@ -197,6 +198,14 @@ def test_state_cannot_take_the_place_of_another_file(names):
 
     with pytest.raises(UserError, match="state_names"):
         type("Mine", (Optimizer,), {"state_names": names})
+
+
+def test_a_card_names_a_plugin_and_its_numbers_but_no_text():
+    block = {"name": "more:Mine", "similarity": 0.5, "method": "/home/ana/words.txt"}
+    settings = PretrainSettings(data="tokens", steps=1, optimizer=block | {"lr": 0.1}, losses=[block])
+    shown = shareable_settings({"kind": "pretrain", "settings": settings.model_dump(mode="json")})
+    assert shown["losses"] == {"1": {"name": "more:Mine", "similarity": 0.5}}
+    assert shown["optimizer"] == {"name": "more:Mine", "similarity": 0.5, "lr": 0.1, "weight_decay": 0.01, "clip": 1}
 
 
 def test_each_optimizers_row_agrees_with_its_class():
