@@ -65,7 +65,6 @@ class AuditContext:
         values = {
             key: chosen[key] for key in keys & chosen.keys() if key in trial or stored[key] != fields[key].default
         }
-        values["resources"] = {"trackers": []}
         return ClassifySettings.model_validate(
             values | {"method": chosen["method"], "data": self.settings.data, method.needs: str(start)} | changes
         )
