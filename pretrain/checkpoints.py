@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
@@ -29,6 +30,7 @@ from .checkpoint_index import (
     FORMAT_VERSION,
     INDEX,
     STATE,
+    TRAINING_BUFFERS,
     TRAINING_WEIGHTS,
     checkpoint_damage,
     is_training_file,
@@ -61,6 +63,11 @@ def restore(folder: Path, engine: Engine) -> TrainerState:
     for state_name in engine.optimizer.rule.state_names:
         if (path := folder / f"{state_name}.safetensors").exists():
             engine.load_state(state_name, load_weights(path))  # the file is mapped, so only the shards are read
+    # Buffers are loaded only now, since the engine's trial pass may have changed them.
+    buffers = load_weights(folder / TRAINING_BUFFERS) if (folder / TRAINING_BUFFERS).exists() else {}
+    for name, buffer in engine.module.heads.named_buffers():
+        if name in buffers and buffers[name].shape == buffer.shape:
+            buffer.copy_(buffers[name])
     saved = read_json(folder / STATE)
     engine.loss_scale = LossScaler.under(engine.hardware.precision, **saved.pop("loss_scale", asdict(LossScaler())))
     state = TrainerState(**saved)
@@ -109,6 +116,8 @@ class Checkpoints:
     def _write(self, folder: Path, engine: Engine, state: TrainerState) -> None:
         for name, shapes, tensors in _tensor_files(engine):
             _stream_safetensors(folder / name, shapes, tensors, state.step)
+        if buffers := {name: each.contiguous() for name, each in engine.module.heads.named_buffers()}:
+            save_file(buffers, folder / TRAINING_BUFFERS)
         save_config(pretraining_config(engine.config), folder)
         self.tokenizer.model_max_length = engine.config.positions
         if not engine.config.segments:

@@ -18,7 +18,7 @@ from ..modeling.families import FAMILIES
 from ..modeling.heads import PretrainingModel
 from ..modeling.stock import load_stock
 from ..tokenizer.serialization import load_tokenizer
-from .checkpoint_index import INDEX, TRAINING_WEIGHTS, checkpoint_damage, list_checkpoints
+from .checkpoint_index import TRAINING_WEIGHTS, checkpoint_damage, last_checkpoint
 from .checkpoints import TrainerState
 from .data.examples import ExampleKind
 from .data.loader import DataLoader
@@ -36,9 +36,7 @@ def branch_point(settings: PretrainSettings, tokenizer: PreTrainedTokenizerFast)
     """Return the checkpoint that `resume_from` names, if any. A finished run stands for its last checkpoint."""
     if settings.resume_from is None:
         return None
-    folder = Path(settings.resume_from)
-    if not (folder / INDEX).exists():
-        folder = list(list_checkpoints(folder).values())[-1]
+    folder = last_checkpoint(Path(settings.resume_from))
     if problems := checkpoint_damage(folder):
         raise UserError(f"resume_from: {folder} is damaged ({problems[0]}). Name an earlier checkpoint.")
     if (step := int(folder.name.removeprefix("step"))) >= settings.last_step:

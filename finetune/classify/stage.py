@@ -24,6 +24,7 @@ from ..contamination import count_leaks
 from ..evaluation import LEFT_OUT, PREDICTIONS, Evaluator, is_constant, read_labels, read_probabilities, task_summary
 from ..scores import CROSS_VALIDATION
 from ..splits import Splits, ids_of, load_splits, manifest_of, rows_by_variant
+from ..tracking import track_scores
 from .cross_validation import CrossValidation
 from .examples import Examples, dev_examples, require_suitable_dataset, train_examples
 from .hold_out import HoldOut
@@ -61,6 +62,7 @@ def run(settings: ClassifySettings, context: Context) -> Metrics:
         metrics["label_names"] = names
     if "test" in splits and splits.task in SUBMITTED_TASKS:
         _write_submission(splits, context)
+    track_scores(metrics, settings, context)
     return metrics
 
 
