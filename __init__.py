@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from .pipeline.api.recipes import PlannedStage, run
     from .pipeline.api.scoring import Scores, score
     from .pipeline.api.shares import shares
+    from .pretrain.objectives import LossTerm
     from .pretrain.scaling.table import PretrainingComparison, PretrainingRow
+    from .pretrain.zero.optimizer import Optimizer
     from .scoring.tables import Comparison, ComparisonRow, SuiteComparison
 
 __version__ = "0.2.0"
@@ -39,6 +41,7 @@ __all__ = [  # noqa: RUF022
     "Publication", "Result", "Scores", "Share", "Shares", "Span", "Submission", "SubmittedJob", "Suggestion",
     "Suggestions", "SuiteComparison", "Summary", "TrainedModel",
     "PretrainingComparison", "PretrainingRow",
+    "LossTerm", "Optimizer",
     "Failure", "Stopped", "UserError",
 ]  # fmt: skip
 
@@ -56,6 +59,8 @@ _MODULES = {
     "pipeline.api.scoring": ("Scores", "score"),
     "pipeline.api.shares": ("shares",),
     "pretrain.scaling.table": ("PretrainingComparison", "PretrainingRow"),
+    "pretrain.objectives": ("LossTerm",),
+    "pretrain.zero.optimizer": ("Optimizer",),
     "scoring.tables": ("Comparison", "ComparisonRow", "SuiteComparison"),
 }
 

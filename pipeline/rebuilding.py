@@ -11,17 +11,15 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from ..core.settings import Files, Input, with_defaults
+from ..core.settings import Files, Input, flattened, with_defaults
 from ..finetune.classify.settings import methods_taking
 from .hub import PREFIX, DatasetName
 from .kinds import KINDS
-from .run.build import Record, flattened
+from .run.build import Record
+from .run.plugins import PLUGINS
 from .run.recipe import matching_files
 from .store.lineage import Run, producers
 from .store.store import Artifact, Checkpoint, Store
-
-# These hold nothing of the user's, though they are no numbers: a search is validated value by value.
-_ALSO_PUBLIC = ("search", "losses")
 
 
 def rebuilding_recipe(found: Artifact | Checkpoint, store: Store, public: bool = False) -> str:
@@ -76,12 +74,14 @@ class StageWriter:
                 values[key] = {
                     name: each for name, each in value.items() if not self.public or is_shareable(name, each)
                 }
-            elif not self.public or key in _ALSO_PUBLIC or is_shareable(key, value):
+            elif not self.public or key == "search" or is_shareable(key, value):  # a search has only checked values
                 values[key] = value
             else:
                 self.comments.append(
                     f"Set {key} yourself. It is left out, since it may name someone or quote the data."
                 )
+        for module in self.record["inputs"].get(PLUGINS, []):
+            self.comments.append(f"It needs the module {module['file']}, with the SHA-256 {module['content']}.")
         written = dict(flattened(settings))
         chosen = with_defaults(
             resolved_settings(self.record), self.record.get("metrics", {}).get("search", {}).get("chosen", {})

@@ -97,16 +97,22 @@ def is_shareable(key: str, value: Any) -> bool:
     """Return whether a setting's value is made only of numbers and of choices among our own names."""
     if key in NESTED_KEYS and isinstance(value, dict):
         return all(is_shareable(*item) for item in value.items())
+    if key == "losses":
+        return all(is_shareable(*item) for loss in value for item in loss.items())
     return value in (None, {}) or key in CHOICE_KEYS or _is_numeric(value)
 
 
 def _allowed(values: Record) -> Record:
+    if ":" in str(values.get("name")):  # a plug-in, whose keys mean whatever its author chose
+        return {key: value for key, value in values.items() if key == "name" or _is_numeric(value)}
     shown = {}
     for key, value in values.items():
         if key in CONDITIONAL_KEYS and not CONDITIONAL_KEYS[key](values):
             continue
         if key in NESTED_KEYS and isinstance(value, dict):
             value = _allowed(value)
+        elif key == "losses":
+            value = {str(number): _allowed(each) for number, each in enumerate(value, 1)}
         elif not is_shareable(key, value):
             continue
         if value not in (None, [], {}):

@@ -91,7 +91,8 @@ def _cell_of(model: Artifact, split: str | None) -> Cell:
     split = split or ("test" if "test" in splits else next(iter(splits), "dev"))
     if split not in splits:
         raise UserError(f"{model.name} has no scores on {split}.")
-    if by_seed := metrics.get("seeds", {}).get(split, {}).get(WHOLE_SPLIT, {}).get(metric):
+    by_seed = metrics.get("seeds", {}).get(split, {}).get(WHOLE_SPLIT, {}).get(metric)
+    if by_seed and not record["settings"].get("average_seeds"):  # an average of seeds is one model
         return Cell(model, metric, split, dict(zip(metrics["seeds"]["seeds"], by_seed, strict=True)))
     return Cell(
         model,

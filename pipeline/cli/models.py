@@ -10,24 +10,27 @@ from ...core.errors import UserError
 from ...core.progress import say
 from ..api import comparing, exporting, publishing
 from ..api.arguments import Assignments
-from .common import SetOption, StoreOption, print_table
+from .common import ErrorsOption, ForceOption, SetOption, StoreOption, print_table
 
 
 def compare(
     models: Annotated[
         list[str] | None,
         Argument(
-            help="Classifiers, each tested against the first, or pretraining runs. With --suite, encoders.",
+            help="Models or files of answers, each tested against the first, or pretraining runs. With --suite, encoders.",
             show_default=False,
         ),
     ] = None,
     data: Annotated[
         str | None,
-        Option(metavar="REF", help="The dataset. Default: the first model's. With --suite, the folder of data sets."),
+        Option(
+            metavar="REF",
+            help="The dataset, or a labelled file. Default: the first model's. With --suite, the folder of data sets.",
+        ),
     ] = None,
     split: Annotated[Literal["dev", "test"] | None, Option(help="The split. Default: test if it has labels.")] = None,
     metric: Annotated[
-        str | None, Option(help="A metric of the task, such as accuracy, rmse or f1:LABEL. Default: its main one.")
+        str | None, Option(help="A metric of the task, such as accuracy, rmse or f1:LABEL. Default: the first model's.")
     ] = None,
     format: Annotated[
         Literal["markdown", "latex", "csv", "long-csv"],
@@ -40,6 +43,8 @@ def compare(
         ),
     ] = None,
     overrides: SetOption = None,
+    errors: ErrorsOption = None,
+    force: ForceOption = False,
     budget: Annotated[
         float | None, Option(metavar="GPU_HOURS", help="Fit a scaling law to pretraining runs, and say what to train.")
     ] = None,
@@ -58,6 +63,8 @@ def compare(
         metric=metric,
         suite=suite,
         overrides=changes,
+        errors=errors,
+        force=force,
         budget=budget,
         tflops=tflops,
         store=store,
