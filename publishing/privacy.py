@@ -96,9 +96,11 @@ def resolved_settings(record: Record) -> Record:
 def is_shareable(key: str, value: Any) -> bool:
     """Return whether a setting's value is made only of numbers and of choices among our own names."""
     if key in NESTED_KEYS and isinstance(value, dict):
+        if ":" in str(value.get("name")):
+            return all(name == "name" or each is None or _is_numeric(each) for name, each in value.items())
         return all(is_shareable(*item) for item in value.items())
     if key == "losses":
-        return all(is_shareable(*item) for loss in value for item in loss.items())
+        return all(is_shareable("optimizer", loss) for loss in value)  # each is a plug-in's block too
     return value in (None, {}) or key in CHOICE_KEYS or _is_numeric(value)
 
 

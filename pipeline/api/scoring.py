@@ -168,8 +168,8 @@ def score(
         if estimate:
             metrics = _estimate(handle, read_texts(paths, layout.only("text", "context")))
         elif handle.source and role_of(handle.source.path) == "encoder":
-            if gold_paths:
-                raise UserError(f"{handle.label} is an encoder, which predicts no labels. Leave out --gold.")
+            if gold_paths or by or errors:
+                raise UserError(f"{handle.label} is an encoder, and --gold, --by and --errors need a classifier.")
             metrics = score_encoder(handle, texts_of(read_texts(paths, layout.only("text"))))
         else:
             records = _read_with_gold(paths, gold_paths, _layout_for(handle, layout))

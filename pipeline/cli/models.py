@@ -17,7 +17,7 @@ def compare(
     models: Annotated[
         list[str] | None,
         Argument(
-            help="Models or files of answers, each tested against the first, or pretraining runs. With --suite, encoders.",
+            help="Models or files of answers to test against the first, or pretrainings. With --suite, encoders.",
             show_default=False,
         ),
     ] = None,

@@ -13,7 +13,7 @@ from tuitbert import UserError
 from tuitbert.pipeline.run.plan import Plan
 from tuitbert.pipeline.run.recipe import Recipe
 from tuitbert.pretrain.settings import OPTIMIZERS, PretrainSettings
-from tuitbert.publishing.privacy import shareable_settings
+from tuitbert.publishing.privacy import is_shareable, shareable_settings
 
 MINE = merged(ENCODER, **PLUGINS, steps=6, resources={"checkpoint_every": 3})
 MORE = """
@@ -206,6 +206,7 @@ def test_a_card_names_a_plugin_and_its_numbers_but_no_text():
     shown = shareable_settings({"kind": "pretrain", "settings": settings.model_dump(mode="json")})
     assert shown["losses"] == {"1": {"name": "more:Mine", "similarity": 0.5}}
     assert shown["optimizer"] == {"name": "more:Mine", "similarity": 0.5, "lr": 0.1, "weight_decay": 0.01, "clip": 1}
+    assert not any(is_shareable(*item) for item in settings.model_dump(include={"optimizer", "losses"}).items())
 
 
 def test_each_optimizers_row_agrees_with_its_class():
