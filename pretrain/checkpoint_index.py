@@ -33,7 +33,7 @@ def is_training_file(name: str) -> bool:
 
 def is_optimizer_state(name: str) -> bool:
     """Return whether a checkpoint's file holds the optimizer's moments, which are most of its size."""
-    return name.endswith(".safetensors") and name not in (WEIGHTS, TRAINING_WEIGHTS)
+    return name.endswith(".safetensors") and name not in (WEIGHTS, TRAINING_WEIGHTS, TRAINING_BUFFERS)
 
 
 def checkpoint_damage(folder: Path) -> list[str]:

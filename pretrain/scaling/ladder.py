@@ -7,6 +7,7 @@ from ...core.errors import UserError
 from ...core.files import discard, read_json, write_json
 from ...core.progress import say, warn
 from ...core.stage import Context, Metrics
+from ...core.tracking import export_tensorboard
 from ..data.examples import Examples
 from ..settings import PretrainSettings
 from ..stage import prepare
@@ -17,7 +18,10 @@ from .settings import LadderSettings
 def run(settings: LadderSettings, context: Context) -> Metrics:
     with init_distributed(context, settings.resources) as hardware:
         pilots = prepare(settings, context, hardware).pilots()
-        return {"pilots": [_run_pilot(pilot, context, hardware) for pilot in pilots]}
+        results = [_run_pilot(pilot, context, hardware) for pilot in pilots]
+    if context.is_main_process:
+        export_tensorboard(context)
+    return {"pilots": results}
 
 
 def run_part(settings: LadderSettings, context: Context, part: int, parts: int) -> Metrics:
