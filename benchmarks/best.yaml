@@ -75,8 +75,8 @@ stages:
 
   tass-why: { kind: explain, classifier: tass-minilm, data: tass-data, rows: 120, ablation_rows: 16, head_sets: 16 }
 
-  news-data:
+  news-data: # the later articles are scored as test, and a part held out of train chooses the epoch and the length
     kind: dataset
     train: $TUITBERT_DATA/summarization/es_news_train.tar.gz
-    dev: $TUITBERT_DATA/summarization/es_news_dev.tar.gz
-  news: { kind: summarize, data: news-data, method: coverage, batch_size: 16 }
+    test: $TUITBERT_DATA/summarization/es_news_dev.tar.gz
+  news: { kind: summarize, data: news-data, batch_size: 16, epochs: 5 }

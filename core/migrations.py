@@ -28,7 +28,7 @@ FORMER_DEFAULTS: dict[str, dict[str, Values]] = {
         "corpus": {"exclude": []},
         "encode": {"normalise": False},
         "classify": {"epochs": 3, "batch_size": 32},
-        "summarize": {"epochs": 6, "batch_size": 32},
+        "summarize": {"epochs": 6, "batch_size": 32, "method": "supervised"},
         # With `init` the rate was the same as without, and `resume_from` inherited none of these.
         "pretrain": {
             "max_length": 128,
@@ -190,6 +190,9 @@ def without_tuned_baseline(metrics: Values, settings: Values) -> Values:
 
 def model_config(stored: Values) -> Values:
     """Return a config.json with the keys that were added since it was written."""
+    if stored.get("model_type") == "tuitbert-summarizer" and "encoder" in stored["shape"]:
+        # A summarizer's own layers once attended as its encoder does, which over a `two-way` one is one way only.
+        stored = with_defaults(stored, {"shape": {"inherits_mask": True}})
     return with_defaults(stored, _ADDED_CONFIG.get(stored.get("model_type", ""), {}))
 
 

@@ -53,7 +53,7 @@ KINDS = {
         validate=validate_classify,
         scans_corpora=True,
     ),
-    "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=2, resumes_from=1),
+    "summarize": Kind(SummarizeSettings, "finetune.summarize.stage", revision=3, resumes_from=1),
     "explain": Kind(ExplainSettings, "explain.stage", revision=1),
     "export": Kind(ExportSettings, "publishing.export.stage", revision=3),
 }

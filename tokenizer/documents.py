@@ -26,6 +26,11 @@ _DATELINE = re.compile(r"[^.\n]{0,80}?\d{2}/\d{2}/\d{4} \d\d:\d\dh")
 _AGENCY_DATELINE = re.compile(
     r"\s*(?:[A-ZÁÉÍÓÚÑ][A-ZÁÉÍÓÚÑ /,-]{2,40}(?: ?\([^()\n]{2,30}\))?|[^.\n]{2,50}\([A-Za-z ]{2,15}\))\. ?[-–—]+"
 )
+# Either dateline, at the start of a line below a headline and perhaps a subheading.
+_HEADLINE_AND_DATELINE = re.compile(
+    r"\A(\s*+(?:[^\n]++\n\s*+){1,2}?)"
+    rf"(?:[^.\n]{{0,40}}?Actualizado: ?\d\d/\d\d/\d{{4}} \d\d:\d\dh|{_AGENCY_DATELINE.pattern})"
+)
 
 # These abbreviations stand before a name or a number, so a sentence hardly ever ends with one.
 _BEFORE_A_NAME = (
@@ -60,6 +65,8 @@ def split_sentences(document: str, language: Language, *, version: Literal[1, 2]
     """
     dateline = _DATELINE.match(document) or (version > 1 and _AGENCY_DATELINE.match(document))
     body = document[dateline.end() :] if dateline else document
+    if version > 1:
+        body = _HEADLINE_AND_DATELINE.sub(r"\1", body)
     sentences = []
     for line in _unwrap_lines(body) if version > 1 else [body]:
         pieces = (piece for paragraph in _PARAGRAPH_BREAK.split(line) for piece in segment(language, paragraph))

@@ -25,11 +25,9 @@ class CoverageMethod(ExtractiveMethod):
     min_steps = 12  # on 60 documents more steps gave no better summaries
 
     def __init__(self, settings: SummarizeSettings, splits: dict[str, Columns], device: torch.device) -> None:
-        model = WordScorer()
+        summarizer = self.initial_summarizer(settings)
+        model = summarizer.model
         model.word_rarity.copy_(torch.from_numpy(hashed_idf(splits["train"]["text"])))
-        summarizer = CoverageSummarizer(
-            model, SummaryOptions(settings.language, block_trigrams=settings.block_trigrams)
-        )
         super().__init__(settings, splits, summarizer)
         features = list(map(summarizer.features, self.train.sentences))
         self.targets = [
@@ -43,23 +41,28 @@ class CoverageMethod(ExtractiveMethod):
         for each, (of_words, of_bigrams) in zip(features, counts, strict=True):
             model.word_counts.index_add_(0, torch.from_numpy(each.word_buckets), torch.from_numpy(of_words))
             model.pair_counts.index_add_(0, torch.from_numpy(each.bigram_buckets), torch.from_numpy(of_bigrams))
+        summarizer.to(device)
         self.documents = list(map(summarizer.inputs, self.train.sentences, features, counts))
         self.dev_documents = [summarizer.inputs(each, summarizer.features(each)) for each in self.dev.sentences]
         self.lengths, self.peak_lr = np.array([len(each.word) for each in self.documents]), settings.lr or DEFAULT_LR
         # In ROUGE F1, each word of a long reference counts for less.
         reference_lengths = np.array([reference.unigrams.total() for reference in self.train.references])
         self.weights = 1 / (reference_lengths + np.mean(reference_lengths))
-        summarizer.to(device)
+
+    @staticmethod
+    def initial_summarizer(settings: SummarizeSettings) -> CoverageSummarizer:
+        options = SummaryOptions(settings.language, block_trigrams=settings.block_trigrams)
+        return CoverageSummarizer(WordScorer(), options)
 
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
-        losses = []
-        for row, (words, bigrams) in zip(rows, network([self.documents[row] for row in rows]), strict=True):
-            word_counts, bigram_counts = self.targets[row]
-            labels = np.concatenate([(word_counts[:, None] > np.arange(MAX_REPEATS)).ravel(), bigram_counts > 0])
-            logits = torch.cat([words.flatten(), bigrams]).float()
-            targets = torch.from_numpy(labels).to(logits)
-            losses.append(F.binary_cross_entropy_with_logits(logits, targets, reduction="sum"))
-        return torch.stack(losses) / TYPICAL_WORDS
+        return torch.stack(list(map(self.document_loss, rows, network([self.documents[row] for row in rows]))))
+
+    def document_loss(self, row: int, outputs: tuple[Tensor, ...]) -> Tensor:
+        word_counts, bigram_counts = self.targets[row]
+        labels = np.concatenate([(word_counts[:, None] > np.arange(MAX_REPEATS)).ravel(), bigram_counts > 0])
+        logits = torch.cat([outputs[0].flatten(), outputs[1]]).float()
+        targets = torch.from_numpy(labels).to(logits)
+        return F.binary_cross_entropy_with_logits(logits, targets, reduction="sum") / TYPICAL_WORDS
 
     def dev_rankings(self) -> list[Ranking]:
         return list(map(self.summarizer.ranking, self.dev.sentences, self.dev_documents))

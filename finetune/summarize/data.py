@@ -43,6 +43,10 @@ class Reference:
         return chosen
 
 
+def oracle_summary(sentences: list[str], reference: str) -> list[str]:
+    return [sentences[index] for index in Reference(reference).oracle(list(map(words_of, sentences)))]
+
+
 def _overlap_f1(reference: Counter, candidate: Counter) -> float:
     return 2 * (reference & candidate).total() / max(1, reference.total() + candidate.total())
 
@@ -59,10 +63,10 @@ class SummaryDataset:
         self.words = [[words_of(sentence) for sentence in sentences] for sentences in self.sentences]
         self.references = list(map(Reference, self.summaries))
 
-    def selection_score(self, chosen: Sequence[Sequence[int]]) -> float:
+    def selection_score(self, summaries: Sequence[list[str]]) -> float:
         """Return the geometric mean of ROUGE-1 and ROUGE-2, which weighs a relative gain in either alike."""
-        rows = zip(self.references, self.words, chosen, strict=True)
-        scores = [reference.rouge(words[index] for index in indices) for reference, words, indices in rows]
+        rows = zip(self.references, summaries, strict=True)
+        scores = [reference.rouge(map(words_of, summary)) for reference, summary in rows]
         return 100 * float(np.sqrt(np.mean(scores, axis=0).prod()))
 
     def hard_negatives(self) -> Integers:

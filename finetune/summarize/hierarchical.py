@@ -13,13 +13,14 @@ from torch.nn import functional as F
 from ...core.errors import UserError
 from ...core.stage import Metrics
 from ...core.stateless_random import randint
-from ...inference.folders import backbone_config, encoder_weights
+from ...inference.networks import classifier_from_encoder, max_input_length
 from ...inference.summarizers.base import Ranking, SummaryOptions
 from ...inference.summarizers.features import hashed_idf
 from ...inference.summarizers.hierarchical import WINDOWS_PER_BATCH, HierarchicalSummarizer, Window
 from ...inference.summarizers.networks import NETWORKS, HierarchicalConfig, PretrainedSentenceEncoder, TransformerLevel
+from ...modeling.config import EncoderConfig
+from ...modeling.foreign import ForeignEncoder
 from ...modeling.packing import Integers
-from ...modeling.stock import native_config
 from ...tokenizer.documents import split_reference
 from ...tokenizer.serialization import load_tokenizer
 from ..splits import Columns
@@ -30,37 +31,51 @@ from .settings import SummarizeSettings
 NEW_LAYERS_LR = 1e-3
 
 
+def load_encoder(settings: SummarizeSettings) -> tuple[HierarchicalConfig, nn.Module]:
+    """Return the summarizer's configuration, and the encoder that a classifier would take from the same model."""
+    with torch.random.fork_rng(devices=[]):  # the head is not used, so it must not move the seed
+        classifier = classifier_from_encoder(settings.encoder or "", labels=["", " "])
+    stored, encoder = classifier.model.config, classifier.model.encoder
+    if not (sizes := stored.body):
+        stock, (pieces, width) = encoder.stock.config, _word_embeddings(encoder).shape
+        layers, hidden, heads = stock.num_hidden_layers, stock.hidden_size, stock.num_attention_heads
+        sizes = EncoderConfig("bert", pieces, max_input_length(classifier), layers, hidden, heads, 4 * hidden, width)
+    options = settings.positions, settings.head, settings.dropout, stored.foreign
+    return HierarchicalConfig(settings.method, sizes, *options), encoder
+
+
+def _word_embeddings(encoder: Any) -> Tensor:
+    is_foreign = isinstance(encoder, ForeignEncoder)
+    table: Any = encoder.stock.get_input_embeddings() if is_foreign else encoder.embeddings.words
+    return table.weight
+
+
 class HierarchicalMethod(ExtractiveMethod):
     summarizer: HierarchicalSummarizer
 
     def __init__(self, settings: SummarizeSettings, splits: dict[str, Columns], device: torch.device) -> None:
-        folder = settings.encoder or ""
-        stored = backbone_config(folder)
-        if (encoder := native_config(stored)) is None:
-            raise UserError(
-                f"encoder: a summarizer needs a standard BERT or ALBERT, and this is a '{stored.model_type}'."
-            )
-        config = HierarchicalConfig(settings.method, encoder, settings.positions, settings.head, settings.dropout)
+        config, pretrained = load_encoder(settings)
         model = NETWORKS[settings.method](config)
         if isinstance(level := model.sentences, TransformerLevel) and (settings.head or 0) >= level.layer_config.heads:
             raise UserError(f"head: the heads are numbered from 0 to {level.layer_config.heads - 1}.")
         self.frozen, self.peak_lr = False, settings.lr or NEW_LAYERS_LR
         if isinstance(model.words, PretrainedSentenceEncoder):
-            model.words.encoder.load_state_dict(encoder_weights(folder, encoder))
+            model.words.encoder.load_state_dict(pretrained.state_dict())
             if settings.freeze_encoder:
                 self.frozen = True
                 model.words.requires_grad_(False)
             else:
-                self.peak_lr = settings.peak_lr(encoder.hidden)
-        self.initialise(model, folder, splits["train"]["text"])
-        max_length = min(settings.max_length, encoder.positions)
+                self.peak_lr = settings.peak_lr(config.encoder.hidden)
+        self.initialise(model, pretrained, splits["train"]["text"])
+        max_length = min(settings.max_length, config.encoder.positions)
         options = SummaryOptions(settings.language, settings.window, max_length, settings.block_trigrams)
-        super().__init__(settings, splits, HierarchicalSummarizer(model, load_tokenizer(folder), options).to(device))
+        tokenizer = load_tokenizer(settings.encoder or "")
+        super().__init__(settings, splits, HierarchicalSummarizer(model, tokenizer, options).to(device))
         self.documents = [first for [first] in self.windows(self.train.sentences, limit=1)]
         self.dev_windows = self.windows(self.dev.sentences)
         self.lengths = np.array([len(window.ids) for window in self.documents])
 
-    def initialise(self, model: Any, encoder: str, documents: list[str]) -> None:
+    def initialise(self, model: Any, encoder: nn.Module, documents: list[str]) -> None:
         """Fill in what a subclass's network takes from the pretrained encoder or from the training documents."""
 
     def windows(self, texts: Sequence[list[str]], limit: int | None = None) -> list[list[Window]]:
@@ -93,7 +108,7 @@ class SupervisedMethod(HierarchicalMethod):
             labels = np.isin(np.arange(length), reference.oracle(words[:length]))
             self.targets.append(torch.tensor(np.stack([labels, gain], axis=1), dtype=torch.float32))
 
-    def initialise(self, model: Any, encoder: str, documents: list[str]) -> None:
+    def initialise(self, model: Any, encoder: nn.Module, documents: list[str]) -> None:
         model.word_rarity.copy_(torch.from_numpy(hashed_idf(documents)))
 
     def losses(self, network: nn.Module, rows: Integers, epoch: int) -> Tensor:
@@ -153,6 +168,6 @@ class ShteMethod(PairMatchingMethod):
 
 
 class ShaNnMethod(PairMatchingMethod):
-    def initialise(self, model: Any, encoder: str, documents: list[str]) -> None:
-        vectors = encoder_weights(encoder, model.config.encoder)["embeddings.words.weight"]
+    def initialise(self, model: Any, encoder: nn.Module, documents: list[str]) -> None:
+        vectors = _word_embeddings(encoder).detach()
         model.words.embeddings.requires_grad_(False).weight.copy_((vectors - vectors.mean(dim=0)) / vectors.std())

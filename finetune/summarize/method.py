@@ -54,7 +54,7 @@ class SummarizationMethod(FinetuneObjective):
         median = np.median([reference.unigrams.total() for reference in self.train.references])
         limits = [0, *(round(median * each) for each in CANDIDATE_LENGTHS)] if max_words is None else [max_words]
         lengths = product([k] if k else CANDIDATE_KS, limits)
-        return {length: self.dev.selection_score([each.select(*length) for each in rankings]) for length in lengths}
+        return {length: self.dev.selection_score([each.summary(*length) for each in rankings]) for length in lengths}
 
 
 class ExtractiveMethod(SummarizationMethod):
@@ -70,5 +70,5 @@ class ExtractiveMethod(SummarizationMethod):
         scores = self._scores_by_length(self.dev_rankings(), k, (max_words or 0) if k else max_words)
         k, max_words = max(scores, key=scores.__getitem__)
         self.summarizer.options = replace(self.summarizer.options, k=k, max_words=max_words)
-        save_summarizer(self.summarizer, folder)
+        save_summarizer(self.summarizer, self.settings.method, folder)
         return {"k": k, "max_words": max_words, "sentences_cut": self.summarizer.texts_cut}

@@ -9,23 +9,33 @@ from ...core.settings import Count, Input
 from ..settings import FinetuneSettings
 
 
+# The keys that only the hierarchical networks read.
+NETWORK_KEYS = ("freeze_encoder", "positions", "window")
+
+
 @dataclass(frozen=True)
 class MethodSpec:
     trainer: str  # the `module:Class` in this package, named as text so that reading a recipe imports no torch
-    refused_keys: tuple[str, ...] = ("head", "beams")
+    refused_keys: tuple[str, ...] = ("head", "beams", "cut_clauses")
     defaults: dict[str, Any] = field(default_factory=dict)
-    needs_encoder: bool = True
+    encoder: Literal["required", "optional", "refused"] = "required"
 
 
 METHODS = {
+    "compressive": MethodSpec(
+        "compressive:CompressiveMethod",
+        refused_keys=("head", "beams", *NETWORK_KEYS),
+        defaults={"max_words": 0},  # it predicts each summary's length
+        encoder="optional",
+    ),
+    "coverage": MethodSpec("coverage:CoverageMethod", encoder="refused"),
     "supervised": MethodSpec("hierarchical:SupervisedMethod"),
-    "siamese": MethodSpec("hierarchical:SiameseMethod", refused_keys=("beams",)),
-    "shte": MethodSpec("hierarchical:ShteMethod", refused_keys=("beams",)),
+    "siamese": MethodSpec("hierarchical:SiameseMethod", refused_keys=("beams", "cut_clauses")),
+    "shte": MethodSpec("hierarchical:ShteMethod", refused_keys=("beams", "cut_clauses")),
     "sha-nn": MethodSpec("hierarchical:ShaNnMethod"),
-    "coverage": MethodSpec("coverage:CoverageMethod", needs_encoder=False),
     "abstractive": MethodSpec(
         "abstractive:AbstractiveMethod",
-        refused_keys=("head", "k", "max_words", "freeze_encoder", "positions", "window", "dropout"),
+        refused_keys=("head", "k", "max_words", "dropout", "cut_clauses", *NETWORK_KEYS),
         defaults={"max_length": 512, "block_trigrams": True},
     ),
 }
@@ -38,17 +48,25 @@ class SummarizeSettings(FinetuneSettings):
     data: Annotated[str, Input(("dataset",))]
     """The dataset of documents and their summaries."""
     encoder: Annotated[str | None, Input(("pretrain",), external=True)] = None
-    """A BERT or ALBERT. `shte` takes only its tokenizer, `sha-nn` its word embeddings too, and `coverage` takes none.
-    `abstractive` also takes a RoBERTa, a ModernBERT or a sequence-to-sequence model."""
-    method: Literal[*METHODS] = "supervised"  # pyright: ignore[reportInvalidTypeForm]
-    """The page on summarization compares the methods."""
+    """Any encoder that `classify` takes. It is optional for `compressive`, and `coverage` takes none. `shte` takes only
+    its tokenizer, and `sha-nn` its word embeddings too. `abstractive` takes a stock BERT, ALBERT, RoBERTa or
+    ModernBERT, or a sequence-to-sequence model."""
+    method: Literal[*METHODS] = "compressive"  # pyright: ignore[reportInvalidTypeForm]
+    """The page on summarization compares the methods. With `freeze_encoder`, `positions` or `window` set, the default is
+    `supervised`."""
+    cut_clauses: bool = True
+    """For `compressive`, whether a chosen sentence may lose asides and trailing clauses. If not, it stays verbatim."""
+    stem: bool = False
+    """Stem the words for the reported ROUGE, as papers on CNN/DailyMail do."""
+    seeds: Count = 1
+    """Train with this many seeds from `seed`, report their mean and standard deviation, and keep the best on dev."""
     language: Literal["es", "en"] = "es"
     """The language for sentence splitting and ROUGE."""
     k: Count | None = None
     """The most sentences in a summary. Default: whichever of 1 to 5 is best on dev."""
     max_words: Annotated[int, Field(ge=0)] | None = None
-    """Take fewer than `k` sentences rather than exceed this many words; 0 sets no limit. Default: chosen on dev along
-    with `k`."""
+    """Take fewer than `k` sentences rather than exceed this many words; 0 sets no limit. Default: 0 for `compressive`,
+    and otherwise chosen on dev along with `k`."""
     block_trigrams: bool = False
     """Skip a sentence that shares three consecutive words with one already chosen. For `abstractive` it forbids
     repeating three tokens, and is on by default."""
@@ -68,21 +86,26 @@ class SummarizeSettings(FinetuneSettings):
     epochs: Count | None = None
     """The number of passes over train. Default: 6, or more if that gives too few steps."""
     lr: Annotated[float, Field(gt=0)] | None = None
-    """The peak learning rate. Default: 0.001, 0.005 for `coverage`, or as for `classify` if the encoder is trained."""
+    """The peak learning rate. Default: 0.001, 0.005 for `compressive` and `coverage`, or as for `classify` if the
+    encoder is trained."""
 
     @model_validator(mode="before")
     @classmethod
     def _with_method_defaults(cls, values: Any) -> Any:
-        spec = METHODS.get(str(values.get("method"))) if isinstance(values, dict) else None
+        if not isinstance(values, dict):
+            return values
+        default = "supervised" if values.keys() & {*NETWORK_KEYS} else cls.model_fields["method"].default
+        values = {"method": default} | values
+        spec = METHODS.get(str(values["method"]))
         return spec.defaults | values if spec else values
 
     @model_validator(mode="after")
     def _check_method_keys(self) -> Self:
         spec = METHODS[self.method]
-        if self.encoder and not spec.needs_encoder:
+        if self.encoder and spec.encoder == "refused":
             raise ValueError(f"{self.method} takes no encoder; remove it")
-        if spec.needs_encoder and not self.encoder:
-            raise ValueError(f"{self.method} needs an encoder; name one, or use the method coverage")
+        if spec.encoder == "required" and not self.encoder:
+            raise ValueError(f"{self.method} needs an encoder; name one, or use the method compressive")
         for key in spec.refused_keys:
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(f"{key} does not apply to the method {self.method}; remove it")

@@ -1,24 +1,25 @@
 """The summarize stage: train a summarizer, then score the saved model against the lead baseline and the oracle."""
 
 import json
+import shutil
 from pathlib import Path
 from pkgutil import resolve_name
+from statistics import fmean, stdev
 
 import torch
 
-from ...core.distributed import init_distributed
+from ...core.distributed import Hardware, init_distributed
 from ...core.progress import say, warn
 from ...core.stage import Context, Metrics
 from ...inference.summarizers.base import Lead, Summarizer
 from ...inference.summarizers.loading import load_summarizer
-from ...scoring.overlap import words_of
-from ...scoring.rouge import SummaryScores
+from ...scoring.rouge import KINDS, SummaryScores
 from ...tokenizer.documents import split_reference
 from ..contamination import SeenData, contaminated_rows
-from ..evaluation import is_constant
+from ..evaluation import PREDICTIONS, is_constant, seed_folder
 from ..loop import FitOptions, fit
-from ..splits import Columns, load_splits, rows_by_variant, scored_rows
-from .data import Reference
+from ..splits import Columns, Splits, load_splits, rows_by_variant, scored_rows
+from .data import oracle_summary
 from .method import SummarizationMethod
 from .settings import METHODS, SummarizeSettings
 
@@ -26,25 +27,31 @@ from .settings import METHODS, SummarizeSettings
 def run(settings: SummarizeSettings, context: Context) -> Metrics:
     splits = load_splits(settings.data, "summary")
     left_out = contaminated_rows(splits, {}, [SeenData.of(settings.encoder, context)])
+    seeds, output = list(range(settings.seed, settings.seed + settings.seeds)), context.output
+    folders = {seed: seed_folder(output, seed) if settings.seeds > 1 else output for seed in seeds}
     with init_distributed(context, settings.resources) as hardware:
-        torch.manual_seed(settings.seed)
-        if context.is_main_process:
-            say(f"{context.name}: reading {len(splits['train']['text']) + len(splits['dev']['text']):,} documents")
-        trainer = resolve_name(f"{__package__}.{METHODS[settings.method].trainer}")
-        method: SummarizationMethod = trainer(settings, splits, hardware.device)
-        options = FitOptions(method.peak_lr, context.work / "snapshot.safetensors", context.output)
-        metrics = fit(method.summarizer, method, options, settings, context, hardware)
+        runs = {seed: _train(settings, seed, splits, folders[seed], context, hardware) for seed in seeds}
     if not context.is_main_process:
         return {}
-    lead = method.best_lead()
-    metrics |= method.save(context.output) | {"lead_k": lead.options.k, "lead_max_words": lead.options.max_words}
+    best = max(seeds, key=lambda seed: runs[seed].get("dev_score", 0))
+    metrics, held_out = runs[best], sorted(splits.keys() - {"train"})
 
-    # The model is loaded again, so that the scores are those of the saved files.
-    saved = load_summarizer(context.output, str(hardware.device))
-    for name in sorted(splits.keys() - {"train"}):
-        chosen = saved.summarize(splits[name]["text"])
-        _write_predictions(chosen, name, splits[name], context.output / "predictions")
-        if scores := _scores_by_variant(chosen, saved, lead, splits[name], left_out[name]):
+    # Each model is loaded again, so that the scores are those of the saved files.
+    if settings.seeds > 1:
+        by_seed = []
+        for seed, folder in folders.items():
+            summarizer, predictions = load_summarizer(folder, str(hardware.device)), seed_folder(output / PREDICTIONS, seed)
+            chosen = {name: _predict(summarizer, name, splits[name], predictions) for name in held_out}
+            by_seed.append({name: _reports(chosen[name], splits[name], left_out[name], settings) for name in held_out})
+        metrics["seeds"] = {"seeds": seeds, "chosen": best} | _seed_statistics(by_seed)
+        shutil.copytree(folders[best], output, dirs_exist_ok=True)
+        for folder in folders.values():
+            shutil.rmtree(folder)
+    saved = load_summarizer(output, str(hardware.device))
+    lead = Lead(settings.language, metrics["lead_k"], metrics["lead_max_words"])
+    for name in held_out:
+        chosen = _predict(saved, name, splits[name], output / PREDICTIONS)
+        if scores := _with_baselines(chosen, saved, lead, splits[name], left_out[name], settings):
             metrics[name] = scores
         if name == "dev" and is_constant(chosen, splits[name]["summary"]):
             metrics["constant"] = True
@@ -56,32 +63,80 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
     return metrics | {"leaks": {name: {"train": len(rows)} for name, rows in left_out.items()}}
 
 
-def _write_predictions(chosen: list[list[str]], name: str, split: Columns, folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
+def _train(
+    settings: SummarizeSettings, seed: int, splits: Splits, folder: Path, context: Context, hardware: Hardware
+) -> Metrics:
+    """Train with one seed, and save the summarizer in `folder`."""
+    settings, suffix = settings.model_copy(update={"seed": seed}), f"seed-{seed}" if settings.seeds > 1 else ""
+    torch.manual_seed(seed)
+    if context.is_main_process:
+        count = len(splits["train"]["text"]) + len(splits["dev"]["text"])
+        say(f"{context.name}: reading {count:,} documents{f' for seed {seed}' if suffix else ''}")
+        for each in (folder, context.work / suffix):
+            each.mkdir(exist_ok=True)
+    trainer = resolve_name(f"{__package__}.{METHODS[settings.method].trainer}")
+    method: SummarizationMethod = trainer(settings, splits, hardware.device)
+    options = FitOptions(method.peak_lr, context.work / suffix / "snapshot.safetensors", folder)
+    metrics = fit(method.summarizer, method, options, settings, context, hardware)
+    if not context.is_main_process:
+        return {}
+    if suffix:
+        metrics["dev_score"] = method.dev_score(method.summarizer)
+    lead = method.best_lead().options
+    return metrics | method.save(folder) | {"lead_k": lead.k, "lead_max_words": lead.max_words}
+
+
+def _predict(summarizer: Summarizer, name: str, split: Columns, folder: Path) -> list[list[str]]:
+    """Summarize a split's documents, and write the summaries to a file for each variant."""
+    chosen = summarizer.summarize(split["text"])
+    folder.mkdir(parents=True, exist_ok=True)
     for variant, rows in rows_by_variant(split).items():
         lines = (
             {"id": split["id"][row] or str(number), "sentences": chosen[row]} for number, row in enumerate(rows, 1)
         )
         text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
         (folder / f"{name}.{variant}.jsonl").write_text(text, encoding="utf-8")
+    return chosen
 
 
-def _scores_by_variant(
-    chosen: list[list[str]], summarizer: Summarizer, lead: Lead, split: Columns, left_out: list[int]
+def read_predictions(name: str, split: Columns, folder: Path) -> list[list[str]]:
+    """Return the stored summaries in the order of the split's rows."""
+    summaries = {}
+    for variant, rows in rows_by_variant(split).items():
+        lines = (folder / f"{name}.{variant}.jsonl").read_bytes().splitlines()
+        summaries |= {row: json.loads(line)["sentences"] for row, line in zip(rows, lines, strict=True)}
+    return [summaries[row] for row in range(len(summaries))]
+
+
+def _reports(chosen: list[list[str]], split: Columns, left_out: list[int], settings: SummarizeSettings) -> Metrics:
+    """Return the ROUGE report of each variant that has references."""
+    references = [split_reference(summary or "", settings.language) for summary in split["summary"]]
+    scores = SummaryScores(chosen, references, split["text"], settings.language, stem=settings.stem)
+    return {variant: scores.report(rows) for variant, rows in scored_rows(split, "summary", left_out).items()}
+
+
+def _with_baselines(
+    chosen: list[list[str]],
+    summarizer: Summarizer,
+    lead: Lead,
+    split: Columns,
+    left_out: list[int],
+    settings: SummarizeSettings,
 ) -> Metrics:
-    """Return the ROUGE report of each variant that has references, with those of lead and the oracle."""
-    documents, references = split["text"], [summary or "" for summary in split["summary"]]
-    sentences = list(map(summarizer.sentences, documents))
-    oracle = [
-        [each[index] for index in Reference(reference).oracle(list(map(words_of, each)))]
-        for each, reference in zip(sentences, references, strict=True)
-    ]
-    split_references = [split_reference(reference, summarizer.language) for reference in references]
+    pairs = zip(split["text"], split["summary"], strict=True)
+    oracle = [oracle_summary(summarizer.sentences(text), summary or "") for text, summary in pairs]
     of_model, of_lead, of_oracle = (
-        SummaryScores(system, split_references, documents, summarizer.language)
-        for system in (chosen, lead.summarize(documents), oracle)
+        _reports(system, split, left_out, settings) for system in (chosen, lead.summarize(split["text"]), oracle)
     )
-    return {
-        variant: of_model.report(rows) | {"lead": of_lead.report(rows), "oracle": of_oracle.report(rows)}
-        for variant, rows in scored_rows(split, "summary", left_out).items()
-    }
+    return {name: scores | {"lead": of_lead[name], "oracle": of_oracle[name]} for name, scores in of_model.items()}
+
+
+def _seed_statistics(by_seed: list[Metrics]) -> Metrics:
+    """Return, for each split and variant, every seed's scores and the mean and standard deviation of ROUGE-1."""
+    statistics: Metrics = {}
+    for name, variants in by_seed[0].items():
+        for variant in variants:
+            values = {kind: [each[name][variant][kind] for each in by_seed] for kind in KINDS}
+            spread = {"mean": round(fmean(values["rouge1"]), 4), "std": round(stdev(values["rouge1"]), 4)}
+            statistics.setdefault(name, {})[variant] = spread | values
+    return statistics

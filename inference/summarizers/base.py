@@ -22,6 +22,7 @@ class SummaryOptions:
     block_trigrams: bool = False
     k: int = 1
     max_words: int = 0
+    cut_clauses: bool = False
     # The splitter version. The first one, False, neither joined wrapped lines nor skipped duplicate sentences.
     mended: bool = True
 
@@ -51,6 +52,10 @@ class Ranking:
                 break
             chosen.append(index)
         return sorted(chosen)
+
+    def summary(self, k: int, max_words: int = 0, exactly: bool = False) -> list[str]:
+        """Return the selected sentences."""
+        return [self.sentences[index] for index in self.select(k, max_words, exactly)]
 
     def best_first(self) -> Iterator[int]:
         """Yield sentence indices by falling score, skipping duplicates and, with trigram blocking, overlaps."""
@@ -92,8 +97,7 @@ class ExtractiveSummarizer(Summarizer):
     def summarize(self, documents: Sequence[str], k: int | None = None) -> list[list[str]]:
         """Return exactly `k` sentences of each document that has so many, or by default the length chosen on dev."""
         length = (k, 0, True) if k else (self.options.k, self.options.max_words, False)
-        rankings = self.rankings(list(map(self.sentences, documents)))
-        return [[each.sentences[index] for index in each.select(*length)] for each in rankings]
+        return [each.summary(*length) for each in self.rankings(list(map(self.sentences, documents)))]
 
 
 class Lead(ExtractiveSummarizer):

@@ -33,8 +33,8 @@ class ScorerInputs(NamedTuple):
     bigram: Tensor
 
 
-class WordScorer(nn.Module):
-    """Predicts which of a document's words and bigrams its summary contains."""
+class WordStatistics(nn.Module):
+    """What a scorer counts in its training documents, before any gradient step."""
 
     word_rarity: Tensor  # see `hashed_idf`
     # For each hashed word or bigram: how many training documents contain it, and how many of their summaries do too.
@@ -43,21 +43,28 @@ class WordScorer(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        width = SCORER_WIDTH
-        self.words, self.sentences = nn.Linear(WORD_FEATURES, width), _mlp(SURFACE_FEATURES, 128, width)
-        self.neighbours, self.context = nn.Conv1d(width, width, 5, padding=2), nn.Linear(width, width)
-        self.word_head, self.pair_head = _mlp(width, width, MAX_REPEATS), _mlp(width, width, 1)
         self.register_buffer("word_rarity", torch.zeros(WORD_BUCKETS))
         self.register_buffer("word_counts", torch.zeros(WORD_BUCKETS, 2))
         self.register_buffer("pair_counts", torch.zeros(WORD_BUCKETS, 2))
 
+
+class WordScorer(WordStatistics):
+    """Predicts which of a document's words and bigrams its summary contains."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        width = SCORER_WIDTH
+        self.words, self.sentences = nn.Linear(WORD_FEATURES, width), _mlp(SURFACE_FEATURES, 128, width)
+        self.neighbours, self.context = nn.Conv1d(width, width, 5, padding=2), nn.Linear(width, width)
+        self.word_head, self.pair_head = _mlp(width, width, MAX_REPEATS), _mlp(width, width, 1)
+
     def forward(self, inputs: ScorerInputs) -> tuple[Tensor, Tensor]:
         """Return logits that each distinct word occurs at least 1, 2, ... times, and that each bigram occurs."""
         states = F.gelu(self.words(inputs.features) + self.sentences(inputs.surface).index_select(0, inputs.sentence))
-        context = self.context(_group_means(states, inputs.sentence)).index_select(0, inputs.sentence)
+        context = self.context(group_means(states, inputs.sentence)).index_select(0, inputs.sentence)
         states = states + F.gelu(self.neighbours(states.T).T + context)
-        word_logits = self.word_head(_group_means(states, inputs.word))
-        bigram_logits = self.pair_head(_group_means(states, inputs.bigram))[:, 0]
+        word_logits = self.word_head(group_means(states, inputs.word))
+        bigram_logits = self.pair_head(group_means(states, inputs.bigram))[:, 0]
         # Few words reach a summary, so fixed offsets make the logits start low.
         return word_logits - (3.0 + 1.5 * torch.arange(MAX_REPEATS, device=states.device)), bigram_logits - 4.5
 
@@ -66,19 +73,19 @@ def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
 
 
-def _group_means(states: Tensor, groups: Tensor) -> Tensor:
+def group_means(states: Tensor, groups: Tensor) -> Tensor:
     sizes = torch.bincount(groups).clamp(min=1)
     return states.new_zeros(len(sizes), states.shape[1]).index_add(0, groups, states) / sizes[:, None]
 
 
 class CoverageSummarizer(ExtractiveSummarizer, nn.Module):
-    def __init__(self, model: WordScorer, options: SummaryOptions) -> None:
+    def __init__(self, model: WordStatistics, options: SummaryOptions) -> None:
         super().__init__()
         self.model, self.options = model, options
 
     def forward(self, documents: Sequence[ScorerInputs]) -> list[tuple[Tensor, Tensor]]:
         device = self.model.word_rarity.device
-        return [self.model(ScorerInputs(*(tensor.to(device) for tensor in each))) for each in documents]
+        return [self.model(each._make(tensor.to(device) for tensor in each)) for each in documents]
 
     def rankings(self, documents: Sequence[list[str]]) -> list[Ranking]:
         return [self.ranking(each, self.inputs(each, self.features(each))) for each in documents]
@@ -87,8 +94,11 @@ class CoverageSummarizer(ExtractiveSummarizer, nn.Module):
     def ranking(self, sentences: list[str], inputs: ScorerInputs) -> Ranking:
         if not len(inputs.word):
             return Ranking(sentences, [0.0] * len(sentences), self.options)
-        [logits] = self([inputs])
-        return SetRanking(sentences, self.options, inputs, *(each.float().sigmoid().cpu().numpy() for each in logits))
+        return self._set_ranking(sentences, inputs, self([inputs])[0])
+
+    def _set_ranking(self, sentences: list[str], inputs: ScorerInputs, outputs: Sequence[Tensor]) -> Ranking:
+        words, bigrams = (each.float().sigmoid().cpu().numpy() for each in outputs)
+        return SetRanking(sentences, self.options, inputs, words, bigrams, REFERENCE_LENGTH * float(words.sum()))
 
     def features(self, sentences: list[str]) -> WordFeatures:
         return word_features(sentences, self.model.word_rarity.cpu().numpy())
@@ -129,12 +139,13 @@ class SetRanking(Ranking):
         inputs: ScorerInputs,
         word_probabilities: NDArray,
         bigram_probabilities: NDArray,
+        reference_length: float,
     ) -> None:
         starts = np.searchsorted(inputs.sentence.numpy(), np.arange(1, len(sentences)))
         self.word_ids = np.split(inputs.word.numpy(), starts)
         self.bigram_ids = [bigrams[1:] for bigrams in np.split(inputs.bigram.numpy(), starts)]
         self.expected_matches, self.bigram_probabilities = word_probabilities.cumsum(axis=1), bigram_probabilities
-        self.reference_length = REFERENCE_LENGTH * float(word_probabilities.sum())
+        self.reference_length = reference_length
         self._cache: dict[tuple[int, ...], float] = {}
         super().__init__(sentences, [self.expected_rouge((index,)) for index in range(len(sentences))], options)
 

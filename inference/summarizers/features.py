@@ -18,6 +18,7 @@ SURFACE_FEATURES = 20  # for each sentence
 WORD_BUCKETS = 1 << 18  # words and bigrams are hashed, so a stored model holds none of its training text
 _GAP_AND_WORD = re.compile(r"([\W_]*+)([^\W_]+|$)")
 STEM_LETTERS, OPENING_WORDS = 5, 100
+PUNCTUATION = ("(", ")", "«", "»", "“”", '"', "'‘’", "-–—", ":;", "¿¡")  # each is a feature of the word after it
 
 
 def _bucket(word: str) -> int:
@@ -81,6 +82,17 @@ def surface_features(sentences: Sequence[str], idf_table: NDArray[np.float32]) -
     return np.array(rows, np.float32).reshape(-1, SURFACE_FEATURES)
 
 
+def _gaps_and_words(sentence: str) -> list[tuple[str, str]]:
+    return [each for each in _GAP_AND_WORD.findall(unicodedata.normalize("NFC", sentence)) if each[1]]
+
+
+def punctuation_features(sentences: Sequence[str]) -> NDArray[np.float32]:
+    """Return, for each word, which kinds of `PUNCTUATION` stand before it."""
+    gaps = [gap for sentence in sentences for gap, _ in _gaps_and_words(sentence)]
+    rows = {gap: [not set(gap).isdisjoint(marks) for marks in PUNCTUATION] for gap in set(gaps)}
+    return np.array([rows[gap] for gap in gaps], np.float32).reshape(-1, len(PUNCTUATION))
+
+
 class WordFeatures(NamedTuple):
     """The features of each word of a document. Its bigram ends in it, and is empty at the start of a sentence."""
 
@@ -99,8 +111,7 @@ def word_features(sentences: Sequence[str], idf_table: NDArray[np.float32]) -> W
     words, bigrams, stems = dict[str, int](), dict[tuple[str, str], int](), dict[str, int]()
     indices, forms, repeats = [], [], Counter[str]()
     for number, sentence in enumerate(sentences):
-        tokens = [each for each in _GAP_AND_WORD.findall(unicodedata.normalize("NFC", sentence)) if each[1]]
-        before, quotes = "", 0
+        tokens, before, quotes = _gaps_and_words(sentence), "", 0
         for position, (gap, spelling) in enumerate(tokens):
             word, quotes = spelling.lower(), quotes + sum(map(gap.count, '"«»“”'))
             keys = ((words, word), (bigrams, (before, word) if position else ("", "")), (stems, word[:STEM_LETTERS]))

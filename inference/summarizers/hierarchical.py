@@ -100,21 +100,21 @@ class HierarchicalSummarizer(ExtractiveSummarizer, nn.Module):
         if cached := [window.vectors for window in windows if window.vectors is not None]:
             vectors = torch.cat(cached).to(self.device)
         else:
-            vectors = self._encode_sentences([ids for window in windows for ids in window.ids], keys)
+            vectors = encode_sentences(self.model.words, [ids for window in windows for ids in window.ids], keys)
         features = [window.surface for window in windows if window.surface is not None]
         surface = to_device(np.concatenate(features), self.device) if features else None
         return vectors, PackedBatch.build(np.zeros_like(keys), counts, self.device, dropout_keys=keys), surface
 
-    def _encode_sentences(self, sentences: list[list[int]], keys: Integers) -> Tensor:
-        lengths = np.array([len(ids) for ids in sentences])
-        order, vectors = np.argsort(-lengths, kind="stable"), []
-        # Training takes them all at once, or dropout would depend on where the batch was divided.
-        size = len(order) if self.training else SENTENCES_PER_BATCH
-        for rows in np.split(order, range(size, len(order), size)):
-            ids = np.fromiter(chain.from_iterable(sentences[row] for row in rows), np.int64)
-            dropout_keys = randint(2**31, np.repeat(keys[rows], lengths[rows]), offsets_within(lengths[rows]))
-            batch = PackedBatch.build(
-                ids, lengths[rows], self.device, dropout_keys=dropout_keys, output_rows=np.arange(len(ids))
-            )
-            vectors.append(self.model.words(batch))
-        return torch.cat(vectors).index_select(0, to_device(np.argsort(order), self.device))
+
+def encode_sentences(encoder: nn.Module, sentences: list[list[int]], keys: Integers) -> Tensor:
+    """Return the vector of each sentence. `keys` seed each one's dropout."""
+    lengths, device = np.array([len(ids) for ids in sentences]), next(encoder.parameters()).device
+    order, vectors = np.argsort(-lengths, kind="stable"), []
+    # Training takes them all at once, or dropout would depend on where the batch was divided.
+    size = len(order) if encoder.training else SENTENCES_PER_BATCH
+    for rows in np.split(order, range(size, len(order), size)):
+        ids = np.fromiter(chain.from_iterable(sentences[row] for row in rows), np.int64)
+        dropout_keys = randint(2**31, np.repeat(keys[rows], lengths[rows]), offsets_within(lengths[rows]))
+        batch = PackedBatch.build(ids, lengths[rows], device, dropout_keys=dropout_keys, output_rows=np.arange(len(ids)))
+        vectors.append(encoder(batch))
+    return torch.cat(vectors).index_select(0, to_device(np.argsort(order), device))

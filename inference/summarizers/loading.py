@@ -2,17 +2,17 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from ...core.files import write_json
+from ...core.privacy import without_paths
 from ...tokenizer.documents import Language
 from ...tokenizer.serialization import load_tokenizer, save_pretrained_tokenizer
 from ..folders import load_weights, save_weights, write_modeling_file
 from ..formats import CONFIG, SUMMARIZER, WEIGHTS, config_of, is_seq2seq
 from ..neural import resolve_device
 from .base import Summarizer
-from .hierarchical import HierarchicalSummarizer
-from .networks import HierarchicalModel
-from .portable_summarizer import COVERAGE_SHAPE, TrainedExtractive, build_network, build_summarizer
+from .portable_summarizer import build_network, build_summarizer
 from .seq2seq import Seq2SeqSummarizer
 
 PIPELINE_TASK = "extractive-summarization"
@@ -26,14 +26,15 @@ def load_summarizer(folder: Path, device: str | None = None, language: Language 
     config = config_of(folder)
     network = build_network(config["shape"])
     network.load_state_dict(load_weights(folder / WEIGHTS))
-    tokenizer = load_tokenizer(folder) if isinstance(network, HierarchicalModel) else None
+    tokenizer = load_tokenizer(folder) if "encoder" in config["shape"] else None
     return build_summarizer(network, tokenizer, config["reading"]).to(resolve_device(device)).eval()
 
 
-def save_summarizer(summarizer: TrainedExtractive, folder: Path) -> None:
-    shape = COVERAGE_SHAPE
-    if isinstance(summarizer, HierarchicalSummarizer):
-        shape = asdict(summarizer.model.config)
+def save_summarizer(summarizer: Any, method: str, folder: Path) -> None:
+    """Save a trained extractive summarizer."""
+    shape = {"method": method}
+    if config := getattr(summarizer.model, "config", None):
+        shape = without_paths(asdict(config))
         save_pretrained_tokenizer(summarizer.tokenizer, folder)
     write_json(folder / CONFIG, {"model_type": SUMMARIZER, "shape": shape, "reading": asdict(summarizer.options)})
     save_weights(summarizer.model, folder)

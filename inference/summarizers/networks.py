@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ...modeling.config import EncoderConfig
 from ...modeling.encoder import Encoder, sinusoids
+from ...modeling.foreign import ForeignEncoder
 from ...modeling.layers import BertLayer
 from ...modeling.ops import keyed_dropout
 from ...modeling.packing import PackedBatch, mean_pool
@@ -24,6 +25,9 @@ class HierarchicalConfig:
     positions: Literal["sentences", "words", "both", "none"] = "sentences"
     head: int | None = None  # the head whose attention ranks the sentences, or None for the mean of all
     dropout: float = 0.0
+    # The `transformers` configuration of an encoder that runs through its own code. `encoder` then has only its sizes.
+    foreign: dict[str, Any] | None = None
+    inherits_mask: bool = False  # whether the new layers keep the encoder's causal or sliding-window attention
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
@@ -37,6 +41,7 @@ class TransformerLevel(nn.Module):
         """`sizes` are the fields in which the layers differ from the pretrained encoder's."""
         super().__init__()
         plain = {"position_encoding": "learned", "attention": "softmax", "dropout": config.dropout}
+        plain |= {} if config.inherits_mask else {"reading": "whole", "window": None}
         self.layer_config = replace(config.encoder, **plain, **sizes)
         self.adds_positions, self.pooling, self.head = config.positions in (over, "both"), pooling, config.head
         self.layers = nn.ModuleList(BertLayer(self.layer_config) for _ in range(self.layer_config.layers))
@@ -63,7 +68,11 @@ class TransformerLevel(nn.Module):
 class PretrainedSentenceEncoder(nn.Module):
     def __init__(self, config: HierarchicalConfig) -> None:
         super().__init__()
-        self.encoder = Encoder(replace(config.encoder, dropout=config.dropout))
+        self.encoder = (
+            ForeignEncoder(config.foreign, config.dropout)
+            if config.foreign
+            else Encoder(replace(config.encoder, dropout=config.dropout))
+        )
 
     def forward(self, batch: PackedBatch) -> Tensor:
         return mean_pool(self.encoder(batch), batch)

@@ -10,21 +10,24 @@ from transformers import Pipeline, PretrainedConfig, PreTrainedTokenizerFast
 
 from ...modeling.portable import TuitbertPreTrainedModel
 from .base import SummaryOptions
+from .compressive import CompressiveSummarizer, SalienceScorer
 from .coverage import CoverageSummarizer, WordScorer
 from .hierarchical import HierarchicalSummarizer
 from .networks import NETWORKS, HierarchicalConfig, HierarchicalModel
 
-COVERAGE_SHAPE = {"method": "coverage"}  # the word scorer has no options to store
 TrainedExtractive = HierarchicalSummarizer | CoverageSummarizer
+SummarizerNetwork = HierarchicalModel | WordScorer | SalienceScorer
 
 
-def build_network(shape: dict[str, Any]) -> HierarchicalModel | WordScorer:
-    if shape == COVERAGE_SHAPE:
-        return WordScorer()
-    return NETWORKS[shape["method"]](HierarchicalConfig.from_dict(shape))
+def build_network(shape: dict[str, Any]) -> SummarizerNetwork:
+    """`shape` has the fields of a `HierarchicalConfig`, or only the method if the network has no encoder."""
+    networks = NETWORKS | {"coverage": WordScorer, "compressive": SalienceScorer}
+    return networks[shape["method"]](*([HierarchicalConfig.from_dict(shape)] if "encoder" in shape else []))
 
 
-def build_summarizer(network: HierarchicalModel | WordScorer, tokenizer: Any, options: dict) -> TrainedExtractive:
+def build_summarizer(network: SummarizerNetwork, tokenizer: Any, options: dict) -> TrainedExtractive:
+    if isinstance(network, SalienceScorer):
+        return CompressiveSummarizer(network, tokenizer, SummaryOptions(**options))
     if isinstance(network, WordScorer):
         return CoverageSummarizer(network, SummaryOptions(**options))
     return HierarchicalSummarizer(network, tokenizer, SummaryOptions(**options))
@@ -53,7 +56,7 @@ class TuitbertSummarizer(TuitbertPreTrainedModel):
 class SummaryPipeline(Pipeline):
     """Returns a document's `summary` and its `sentences`. The argument `k` sets the number of sentences."""
 
-    _load_tokenizer = None  # the tokenizer is optional, since `coverage` has none
+    _load_tokenizer = None  # the tokenizer is optional, since a summarizer may have no encoder
 
     def __init__(self, model: Any, tokenizer: Any = None, **others: Any) -> None:
         super().__init__(model=model, tokenizer=tokenizer, **others)
