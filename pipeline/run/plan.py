@@ -149,7 +149,7 @@ class Plan:
             sources.setdefault(key, []).extend(self._resolve_files(stage, key, pattern, fetch))
         waiting = sorted(self.needs[stage.name] - done.keys())
         for key, text, mark in stage.marked(Input):
-            if text.partition("@step")[0] not in waiting:
+            if self.recipe.whole_of(text).partition("@step")[0] not in waiting:
                 source = (
                     stored_source(done[text])
                     if text in self.recipe.stages
