@@ -17,9 +17,11 @@ from .core.errors import Failure, Stopped, UserError
 from .scoring.evaluate_modules import metric_path
 
 if TYPE_CHECKING:
+    from .labelling.digest import Digest, GroupDigest, Theme
     from .labelling.shares import Share, Shares
     from .pipeline.api.cluster import Submission, SubmittedJob, submit
     from .pipeline.api.comparing import compare
+    from .pipeline.api.digesting import digest
     from .pipeline.api.exporting import export
     from .pipeline.api.labelling import LabelIssue, Suggestion, Suggestions, TrainedModel, sample, suggest, train
     from .pipeline.api.models import Export, Model, Prediction, Result, Span, Summary, load
@@ -33,18 +35,20 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [  # noqa: RUF022
     "compare", "export", "load", "metric_path", "predict", "publish", "run", "sample", "score", "shares", "submit",
-    "suggest", "summarize", "train",
+    "digest", "suggest", "summarize", "train",
     "Comparison", "ComparisonRow", "Export", "LabelIssue", "Model", "OutputFile", "PlannedStage", "Prediction",
     "Publication", "Result", "Scores", "Share", "Shares", "Span", "Submission", "SubmittedJob", "Suggestion",
-    "Suggestions", "SuiteComparison", "Summary", "TrainedModel",
+    "Suggestions", "SuiteComparison", "Summary", "TrainedModel", "Digest", "GroupDigest", "Theme",
     "Failure", "Stopped", "UserError",
 ]  # fmt: skip
 
 # The names that are imported on first use, by their module.
 _MODULES = {
+    "labelling.digest": ("Digest", "GroupDigest", "Theme"),
     "labelling.shares": ("Share", "Shares"),
     "pipeline.api.cluster": ("Submission", "SubmittedJob", "submit"),
     "pipeline.api.comparing": ("compare",),
+    "pipeline.api.digesting": ("digest",),
     "pipeline.api.exporting": ("export",),
     "pipeline.api.labelling": ("LabelIssue", "Suggestion", "Suggestions", "TrainedModel", "sample", "suggest", "train"),
     "pipeline.api.models": ("Export", "Model", "Prediction", "Result", "Span", "Summary", "load"),

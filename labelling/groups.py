@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import UserError
-from ..corpus.dates import record_dates
+from ..corpus.dates import StreamedDates, is_numeric_date, record_date, record_dates
 from ..corpus.readers import Record
 from ..corpus.readers.layout import COLUMN_ALIASES, FileLayout, normalize_name
+from ..corpus.streams import scan_records
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -44,6 +45,41 @@ def group_names(records: list[Record], by: str, layout: FileLayout) -> list[str 
     return names
 
 
+class StreamedGroups:
+    """Gives each record of a stream the group that `group_names` would. `reading` is the layout that reads them."""
+
+    def __init__(self, paths: list[Path], by: str | None, layout: FileLayout, reading: FileLayout) -> None:
+        self.by, self.reading, self.by_context = by, reading, bool(by) and _is_context(by or "", layout)
+        self.dates = StreamedDates(lambda: scan_records(paths, reading))
+        self.distinct_names = len({path.name for path in paths}) == len(paths) and all(map(Path.is_file, paths))
+        self.found = False
+
+    @property
+    def has_column(self) -> bool:
+        return ("context" if self.by_context else "group") in self.reading.seen
+
+    def __call__(self, record: Record) -> str | None:
+        name = record.context if self.by_context else record.group
+        if not (name or self.has_column):
+            if self.by == "file":
+                name = Path(record.file).name if self.distinct_names else record.file
+            elif self.by in PERIODS:
+                month_first = is_numeric_date(record.date or "") and bool(self.dates.orders.get(record.file))
+                name = PERIODS[self.by](day) if (day := record_date(record, month_first)) else None
+        self.found |= bool(name)
+        return name
+
+    def require_found(self) -> None:
+        if self.by and not self.found:
+            raise _no_groups(self.by)
+
+
+def _no_groups(by: str) -> UserError:
+    if by in PERIODS:
+        return UserError(f"--by {by}: no date could be read. Name the column of dates with --column date=NAME.")
+    return UserError(f"--by {by}: there is no such column. Give a column's heading, or day, week, month or file.")
+
+
 def numbered_groups(names: list[str | None]) -> "tuple[list[str], NDArray]":
     """Return the different groups, with numbers sorted by value and NO_GROUP last, and the index of each record's."""
     import numpy as np
@@ -64,10 +100,8 @@ def _file_names(records: list[Record]) -> list[str | None]:
 
 
 def _period_names(records: list[Record], by: str) -> list[str | None]:
-    if by not in PERIODS:
-        raise UserError(f"--by {by}: there is no such column. Give a column's heading, or day, week, month or file.")
-    if not any(days := record_dates(records)):
-        raise UserError(f"--by {by}: no date could be read. Name the column of dates with --column date=NAME.")
+    if by not in PERIODS or not any(days := record_dates(records)):
+        raise _no_groups(by)
     return [PERIODS[by](day) if day else None for day in days]
 
 

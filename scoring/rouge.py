@@ -16,7 +16,8 @@ from .overlap import density, words_of
 from .resampling import RowStatistics, bootstrap_sums, percentile_interval
 from .scorers import Scorer
 
-KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+TITLES = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L", "rougeLsum": "ROUGE-Lsum"}
+KINDS = tuple(TITLES)
 # The upper bound of the extractive density in each subset, as in the Newsroom corpus.
 DENSITIES = {"abstractive": 1.5, "mixed": 8.1875, "extractive": np.inf}
 
@@ -40,7 +41,9 @@ def _scorer(language: str, stem: bool) -> RougeScorer:
     return RougeScorer(KINDS, tokenizer=RougeTokenizer(language, stem))
 
 
-def rouge(prediction: str, reference: str, language: str, stem: bool = False, recall_at: int = 0) -> dict[str, float]:
+def rouge(
+    prediction: str, reference: str, language: str, stem: bool = False, recall_at: int | None = None
+) -> dict[str, float]:
     """Return each ROUGE F1, from 0 to 100, for texts with one sentence a line.
 
     With `recall_at`, they are the recalls of the prediction's first so many words, as at DUC.
@@ -69,7 +72,12 @@ class SummaryScores:
     """The ROUGE scores of each document, which `report` averages over any subset."""
 
     def __init__(
-        self, chosen: Sequence[list[str]], references: Sequence[list[str]], documents: Sequence[str], language: str, **options: Any
+        self,
+        chosen: Sequence[list[str]],
+        references: Sequence[list[str]],
+        documents: Sequence[str],
+        language: str,
+        **options: Any,
     ) -> None:
         """Each summary in `chosen` and in `references` is a list of sentences. `options` are those of `rouge`."""
         pairs = [("\n".join(ours), "\n".join(theirs)) for ours, theirs in zip(chosen, references, strict=True)]

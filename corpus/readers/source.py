@@ -163,9 +163,11 @@ class Source:
 
     def warn_once(self, message: str) -> None:
         """Warn once for each file, even if it is read again or is an archive of thousands of members."""
-        if (self.file, message) not in _WARNED:
-            _WARNED.add((self.file, message))
-            warn(f"{self.path}: {message}.")
+        # Files that hold one document each come in thousands too, so their folder counts as the file.
+        is_document = self.on_disk and (self.file.suffix == ".story" or bool(self.layout.documents))
+        if (key := (self.file.parent if is_document else self.file, message)) not in _WARNED:
+            _WARNED.add(key)
+            warn(f"{self.path}{', and perhaps others beside it' if is_document else ''}: {message}.")
 
     def refusal(self, line: int, reason: str) -> UserError:
         """Return the error that refuses the file because of one of its lines."""

@@ -1,8 +1,10 @@
-"""Summarization training data: documents split into sentences, their references, and the extractive oracle."""
+"""Summarization data: documents split into sentences, their references, the oracle, and the stored summaries."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
+from pathlib import Path
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -11,7 +13,7 @@ from ...core.errors import UserError
 from ...inference.summarizers.base import Summarizer
 from ...modeling.packing import Integers
 from ...scoring.overlap import words_of
-from ..splits import Columns
+from ..splits import Columns, rows_by_variant
 
 MAX_ORACLE_SENTENCES = 3
 HARD_NEGATIVES = 10
@@ -30,10 +32,10 @@ class Reference:
         words = [word for sentence in sentences for word in sentence]
         return _overlap_f1(self.unigrams, Counter(words)), _overlap_f1(self.bigrams, Counter(pairwise(words)))
 
-    def oracle(self, sentences: Sequence[Sequence[str]]) -> list[int]:
+    def oracle(self, sentences: Sequence[Sequence[str]], k: int | None = None) -> list[int]:
         """Return the greedy oracle: add the sentence that most raises ROUGE-1 plus ROUGE-2, while one does."""
         chosen, best = [], -1.0
-        while len(chosen) < min(MAX_ORACLE_SENTENCES, len(sentences)):
+        while len(chosen) < min(k or MAX_ORACLE_SENTENCES, len(sentences)):
             options = (sorted([*chosen, index]) for index in range(len(sentences)) if index not in chosen)
             scored = ((sum(self.rouge(sentences[index] for index in option)), option) for option in options)
             score, option = max(scored, key=lambda pair: pair[0])
@@ -43,8 +45,8 @@ class Reference:
         return chosen
 
 
-def oracle_summary(sentences: list[str], reference: str) -> list[str]:
-    return [sentences[index] for index in Reference(reference).oracle(list(map(words_of, sentences)))]
+def oracle_summary(sentences: list[str], reference: str, k: int | None = None) -> list[str]:
+    return [sentences[index] for index in Reference(reference).oracle(list(map(words_of, sentences)), k)]
 
 
 def _overlap_f1(reference: Counter, candidate: Counter) -> float:
@@ -84,3 +86,22 @@ class SummaryDataset:
             count = min(HARD_NEGATIVES, len(block) - 1)
             nearest.append(block[np.argsort(-similarity, axis=1, kind="stable")[:, :count]])
         return np.concatenate(nearest)
+
+
+def write_predictions(chosen: list[list[str]], name: str, split: Columns, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for variant, rows in rows_by_variant(split).items():
+        lines = (
+            {"id": split["id"][row] or str(number), "sentences": chosen[row]} for number, row in enumerate(rows, 1)
+        )
+        text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+        (folder / f"{name}.{variant}.jsonl").write_text(text, encoding="utf-8")
+
+
+def read_predictions(name: str, split: Columns, folder: Path) -> list[list[str]]:
+    """Return the stored summaries in the order of the split's rows."""
+    summaries = {}
+    for variant, rows in rows_by_variant(split).items():
+        lines = (folder / f"{name}.{variant}.jsonl").read_bytes().splitlines()
+        summaries |= {row: json.loads(line)["sentences"] for row, line in zip(rows, lines, strict=True)}
+    return [summaries[row] for row in range(len(summaries))]

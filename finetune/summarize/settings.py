@@ -8,7 +8,6 @@ from pydantic import Field, model_validator
 from ...core.settings import Count, Input
 from ..settings import FinetuneSettings
 
-
 # The keys that only the hierarchical networks read.
 NETWORK_KEYS = ("freeze_encoder", "positions", "window")
 

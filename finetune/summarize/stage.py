@@ -1,6 +1,5 @@
 """The summarize stage: train a summarizer, then score the saved model against the lead baseline and the oracle."""
 
-import json
 import shutil
 from pathlib import Path
 from pkgutil import resolve_name
@@ -18,8 +17,8 @@ from ...tokenizer.documents import split_reference
 from ..contamination import SeenData, contaminated_rows
 from ..evaluation import PREDICTIONS, is_constant, seed_folder
 from ..loop import FitOptions, fit
-from ..splits import Columns, Splits, load_splits, rows_by_variant, scored_rows
-from .data import oracle_summary
+from ..splits import Columns, Splits, load_splits, scored_rows
+from .data import oracle_summary, write_predictions
 from .method import SummarizationMethod
 from .settings import METHODS, SummarizeSettings
 
@@ -40,7 +39,10 @@ def run(settings: SummarizeSettings, context: Context) -> Metrics:
     if settings.seeds > 1:
         by_seed = []
         for seed, folder in folders.items():
-            summarizer, predictions = load_summarizer(folder, str(hardware.device)), seed_folder(output / PREDICTIONS, seed)
+            summarizer, predictions = (
+                load_summarizer(folder, str(hardware.device)),
+                seed_folder(output / PREDICTIONS, seed),
+            )
             chosen = {name: _predict(summarizer, name, splits[name], predictions) for name in held_out}
             by_seed.append({name: _reports(chosen[name], splits[name], left_out[name], settings) for name in held_out})
         metrics["seeds"] = {"seeds": seeds, "chosen": best} | _seed_statistics(by_seed)
@@ -87,25 +89,10 @@ def _train(
 
 
 def _predict(summarizer: Summarizer, name: str, split: Columns, folder: Path) -> list[list[str]]:
-    """Summarize a split's documents, and write the summaries to a file for each variant."""
+    """Summarize a split's documents, and store the summaries."""
     chosen = summarizer.summarize(split["text"])
-    folder.mkdir(parents=True, exist_ok=True)
-    for variant, rows in rows_by_variant(split).items():
-        lines = (
-            {"id": split["id"][row] or str(number), "sentences": chosen[row]} for number, row in enumerate(rows, 1)
-        )
-        text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
-        (folder / f"{name}.{variant}.jsonl").write_text(text, encoding="utf-8")
+    write_predictions(chosen, name, split, folder)
     return chosen
-
-
-def read_predictions(name: str, split: Columns, folder: Path) -> list[list[str]]:
-    """Return the stored summaries in the order of the split's rows."""
-    summaries = {}
-    for variant, rows in rows_by_variant(split).items():
-        lines = (folder / f"{name}.{variant}.jsonl").read_bytes().splitlines()
-        summaries |= {row: json.loads(line)["sentences"] for row, line in zip(rows, lines, strict=True)}
-    return [summaries[row] for row in range(len(summaries))]
 
 
 def _reports(chosen: list[list[str]], split: Columns, left_out: list[int], settings: SummarizeSettings) -> Metrics:

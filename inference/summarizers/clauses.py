@@ -41,7 +41,9 @@ GRAMMARS: dict[Language, Grammar] = {
             r"dijo|hizo|tuvo|pudo|puso|quiso|dio|estuvo|[a-zñ]{2,}(?:ó|aron|eron|rán?|aban?|[aeid]rían)|"
             r"(?:se|pod|debe|tend|hab)ría|(?:ten|pod|deb|quer)ían?"
         ),
-        subordinator=_any_word("que|quien|quienes|cual|cuales|cuy[oa]s?|donde|cuando|aunque|porque|mientras|si|como", re.I),
+        subordinator=_any_word(
+            "que|quien|quienes|cual|cuales|cuy[oa]s?|donde|cuando|aunque|porque|mientras|si|como", re.I
+        ),
         adverbial=_any_word(
             r"a|al|además|ahora|ante|antes|así|asimismo|aunque|ayer|como|con|cuando|de|desde|después|durante|en|entre|"
             r"hace|hasta|hoy|mientras|no obstante|para|pero|pese|por|según|sin|sobre|también|tras|y|\w+mente",
@@ -52,8 +54,12 @@ GRAMMARS: dict[Language, Grammar] = {
             r"donde|cuando|según|mediante|a través de|con el (?:fin|objetivo) de|con motivo de|junto (?:a|al|con)|"
             r"(?:en|con|por|a) (?:el|la|los|las) que|para(?= \w+[aei]r\b)|y(?= (?:que|se|ha|han|es|\w+ó)\b)"
         ),
-        essential=_any_word("si|sino|salvo|excepto|a menos que|siempre que|siempre y cuando|en caso de|no(?! obstante)|ni", re.I),
-        dangling=_any_word("y|e|o|u|que|pero|como|pues|porque|aunque|cuando|donde|de|a|en|es|son|más|sólo|solo|incluso|poco"),
+        essential=_any_word(
+            "si|sino|salvo|excepto|a menos que|siempre que|siempre y cuando|en caso de|no(?! obstante)|ni", re.I
+        ),
+        dangling=_any_word(
+            "y|e|o|u|que|pero|como|pues|porque|aunque|cuando|donde|de|a|en|es|son|más|sólo|solo|incluso|poco"
+        ),
         conjunction="y|e|o|u",
     ),
     "en": Grammar(
@@ -61,13 +67,17 @@ GRAMMARS: dict[Language, Grammar] = {
             r"is|are|was|were|has|have|had|will|would|can|could|may|might|must|should|does|did|says|said|told|took|"
             r"became|began|came|went|gave|won|died"
         ),
-        subordinator=_any_word("that|who|whom|whose|which|where|when|while|although|though|because|if|as|after|before", re.I),
+        subordinator=_any_word(
+            "that|who|whom|whose|which|where|when|while|although|though|because|if|as|after|before", re.I
+        ),
         adverbial=_any_word(
             r"according|after|although|and|as|at|before|but|by|despite|during|earlier|for|however|in|last|later|"
             r"meanwhile|now|on|since|still|though|today|when|while|with|yet|\w+ly",
             re.I,
         ),
-        adjunct=_any_word(r"after|before|during|because|despite|while|although|where|when|according to|and(?= (?:is|was|has|had|will)\b)"),
+        adjunct=_any_word(
+            r"after|before|during|because|despite|while|although|where|when|according to|and(?= (?:is|was|has|had|will)\b)"
+        ),
         essential=_any_word("if|unless|except|provided|not|nor|never", re.I),
         dangling=_any_word("and|or|but|that|which|who|said|says|is|was|even|just|only|shortly|soon|hours|days|years"),
         conjunction="and|or",
@@ -127,7 +137,10 @@ def _deletions(sentence: str, grammar: Grammar) -> list[list[Span]]:
     endings = [
         [(start, len(sentence))]
         for start in sorted(breaks)
-        if after_verb and start >= after_verb[0] and is_optional(start, len(sentence)) and _may_end(sentence, start, grammar)
+        if after_verb
+        and start >= after_verb[0]
+        and is_optional(start, len(sentence))
+        and _may_end(sentence, start, grammar)
     ]
     chosen = (each for size in range(len(asides) + 1) for each in combinations(asides, size))
     return [[*each, *ending] for each in chosen for ending in [[], *endings[:MAX_ENDINGS]]]

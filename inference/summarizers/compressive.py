@@ -165,7 +165,9 @@ class _Candidates:
         kept = [(index, np.array(form.words, np.int64)) for index, form in self.forms]
         words, self.words = _count_matrix([ranking.word_ids[index][at] for index, at in kept])
         # The bigram at a position starts there. One that a cut has joined is not in the document, and scores nothing.
-        bigrams, self.bigrams = _count_matrix([ranking.bigram_ids[index][at[:-1][np.diff(at) == 1]] for index, at in kept])
+        bigrams, self.bigrams = _count_matrix(
+            [ranking.bigram_ids[index][at[:-1][np.diff(at) == 1]] for index, at in kept]
+        )
         self.matches = np.pad(ranking.expected_matches[words], ((0, 0), (1, 0)))  # by word and by its count
         self.bigram_matches = BIGRAM_WEIGHT * ranking.bigram_probabilities[bigrams]
         self.reference_length = ranking.reference_length

@@ -115,6 +115,8 @@ def encode_sentences(encoder: nn.Module, sentences: list[list[int]], keys: Integ
     for rows in np.split(order, range(size, len(order), size)):
         ids = np.fromiter(chain.from_iterable(sentences[row] for row in rows), np.int64)
         dropout_keys = randint(2**31, np.repeat(keys[rows], lengths[rows]), offsets_within(lengths[rows]))
-        batch = PackedBatch.build(ids, lengths[rows], device, dropout_keys=dropout_keys, output_rows=np.arange(len(ids)))
+        batch = PackedBatch.build(
+            ids, lengths[rows], device, dropout_keys=dropout_keys, output_rows=np.arange(len(ids))
+        )
         vectors.append(encoder(batch))
     return torch.cat(vectors).index_select(0, to_device(np.argsort(order), device))

@@ -47,14 +47,20 @@ class AnswerFile:
         return [self.source] if isinstance(self.source, Path) else []
 
     def score(
-        self, paths: list[Path], gold: list[Path], layout: FileLayout, analysis: ErrorAnalysis, language: Language
+        self,
+        paths: list[Path],
+        gold: list[Path],
+        layout: FileLayout,
+        analysis: ErrorAnalysis,
+        language: Language,
+        rouge_options: dict[str, Any],
     ) -> dict[str, Any]:
         """Check that each text has one valid answer. Return the scores or, without true labels, the answers' counts."""
         texts = read_references(paths, gold, layout := replace(layout, task=self.task))
         if all(text.summary and text.label is None for text in texts):
             if analysis.by or analysis.errors:
                 raise UserError("--by and --errors are for labels, and these texts have summaries.")
-            return self._score_summaries(texts, layout, language)
+            return self._score_summaries(texts, layout, language, rouge_options)
         labelled = [row for row, text in enumerate(texts) if text.label is not None]
         task = TASKS[self.task].task.from_references([texts[row].label for row in labelled])
         if self.labels:
@@ -75,14 +81,16 @@ class AnswerFile:
         rows = [replace(texts[row], text=texts[row].text or answers[row].text, variant="") for row in labelled]
         return analysis.report(task, rows, output, task.metric)
 
-    def _score_summaries(self, documents: list[Record], layout: FileLayout, language: Language) -> dict[str, Any]:
+    def _score_summaries(
+        self, documents: list[Record], layout: FileLayout, language: Language, options: dict[str, Any]
+    ) -> dict[str, Any]:
         from ...scoring.rouge import SummaryScores
 
         with as_files(self.source, layout, by_id=True) as ([path], _):
             answers = _answers_to(documents, read_summaries(path, layout, self.column), path)
         summaries = [split_reference(answer.label, language) for answer in answers]
         references = [split_reference(document.summary or "", language) for document in documents]
-        return SummaryScores(summaries, references, texts_of(documents), language).report()
+        return SummaryScores(summaries, references, texts_of(documents), language, **options).report()
 
 
 def answer_file(

@@ -16,7 +16,19 @@ from ..run.runner import run_plan
 from ..store.scores import checked_record
 from ..store.store import Store
 from .answer_files import answers_path
-from .arguments import Overrides, PathLike, as_assignments, as_list, as_path, checked_output, open_store, require_choice
+from .arguments import (
+    LANGUAGES,
+    Language,
+    Overrides,
+    PathLike,
+    as_assignments,
+    as_list,
+    as_path,
+    checked_output,
+    open_store,
+    require_choice,
+    require_count,
+)
 from .models import ModelLike, Result, model_name, resolve_model, store_of
 
 
@@ -25,6 +37,9 @@ def compare(
     data: PathLike | Result | None = None,
     split: Literal["dev", "test"] | None = None,
     metric: str | None = None,
+    stem: bool = False,
+    recall_at: int | None = None,
+    language: Language = "es",
     suite: PathLike | None = None,
     overrides: Overrides | None = None,
     errors: PathLike | None = None,
@@ -40,10 +55,14 @@ def compare(
     A file of ids and answers may stand in a model's place, and a labelled file in the dataset's. `errors` is a sheet to
     write each text to that any of them gets wrong.
 
+    Summarizers are set beside lead and the oracle. `stem`, `recall_at` and `language` are as for `score`.
+
     With `suite`, which is a recipe, the models are encoders to fine-tune on its tasks, and `data` is the folder of its
     data sets. The result is then a `SuiteComparison`, as it is for classifiers of different tasks.
     """
     require_choice("split", split, ("dev", "test"))
+    require_choice("language", language, LANGUAGES)
+    require_count("recall_at", recall_at)
     given = [model for each in models for model in as_list(each)]
     opened = open_store(store) if store or not given else store_of(given[0], None)
     data_name = model_name(data, opened) if data else None
@@ -54,7 +73,12 @@ def compare(
         raise UserError("--set goes with --suite." if overrides else "Name some classifiers, or a --suite.")
     systems = [answers_path(model, opened) or resolve_model(model, opened.root) for model in given]
     from .paired_comparison import compare_classifiers, if_tasks_differ
+    from .summary_comparison import compare_summarizers, is_about_summaries
 
+    if is_about_summaries(systems, opened, data_name):
+        _require_no_metric(None, errors)
+        options = {"stem": stem, "recall_at": recall_at}
+        return compare_summarizers(systems, opened, data_name, split, metric, language, options)
     if not data_name and (classifiers := if_tasks_differ(systems)):
         _require_no_metric(metric, errors)
         return _tabulate([entry_from_manifest(checked_record(each)) for each in classifiers], split)

@@ -1,15 +1,18 @@
 """A handle on a model, through which every function finds, verifies and loads it."""
 
+import re
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import UserError
 from ...core.progress import say
-from ...corpus.readers import Record
+from ...corpus.readers.record import Record, texts_of
 from ...inference.formats import EXPORT, HEAD, TRANSFORMERS, config_of, format_of, role_of
-from ...labelling.predictor import require_contexts
+from ...labelling.predictor import reporting_truncation, require_contexts
 from ...tasks import SINGLE_LABEL, TASKS, task_name
+from ...tokenizer.documents import split_sentences
 from ..hub import PREFIX
 from ..run.inputs import model_source
 from ..store.integrity import require_intact
@@ -24,19 +27,26 @@ if TYPE_CHECKING:
     from ...inference.summarizers.base import Summarizer
     from ...labelling.validation import ValidationSet
 
-LEAD = "lead"
+# The summarizers that need no training. A number after the name is how many sentences they take.
+BASELINE = re.compile(r"(?P<method>lead|lexrank)(?:-(?P<k>[1-9]\d*))?|oracle")
+BASELINES = {
+    "lead": "tuitbert.inference.summarizers.base:Lead",
+    "lexrank": "tuitbert.inference.summarizers.lexrank:LexRank",
+}
 
 
 class ModelHandle:
     """A MODEL, found and verified at once, whose weights are loaded on first use.
 
-    It is a REF, a folder, a hub model, or the `lead` baseline, which has no `source`.
+    It is a REF, a folder, a hub model, or a baseline such as `lead`, which has no `source`.
     """
 
     def __init__(self, name: str, store: Store, device: str | None = None, quiet: bool = False) -> None:
         self.device, self.store = device, store
-        self.source = None if name == LEAD else model_source(self.store, name, Path.cwd())
-        self.label = self.source.label if self.source else LEAD
+        # `lead` is reserved. The other baselines' names yield to a user's own model.
+        is_baseline = BASELINE.fullmatch(name) and (name == "lead" or not (store.runs(name) or Path(name).exists()))
+        self.source = None if is_baseline else model_source(self.store, name, Path.cwd())
+        self.label = self.source.label if self.source else name
         self.stored = self.source.stored if self.source else None
         self._summarizers: dict[str, Summarizer] = {}
         if not quiet:
@@ -57,7 +67,7 @@ class ModelHandle:
     @property
     def content(self) -> str:
         """The hash of the model's files."""
-        return self.source.record["content"] if self.source else LEAD
+        return self.source.record["content"] if self.source else self.label
 
     @cached_property
     def seen_data(self) -> "SeenData":
@@ -140,9 +150,11 @@ class ModelHandle:
     def summarizer(self, language: Language = "es") -> "Summarizer":
         """Return the summarizer. `language` is used only if the model does not state its own."""
         if self.source is None:
-            from ...inference.summarizers.base import Lead
-
-            return Lead(language)
+            if not (baseline := BASELINE.fullmatch(self.label)) or not baseline["method"]:
+                raise UserError(
+                    "The oracle reads each document's reference summary, so only score and compare take it."
+                )
+            return resolve_name(BASELINES[baseline["method"]])(language, int(baseline["k"] or 3))
         if not self.summarizes:
             raise UserError(f"{self.label} is not a summarizer. Name the result of a summarize stage, or lead.")
         from ...inference.summarizers.loading import load_summarizer
@@ -150,6 +162,18 @@ class ModelHandle:
         if language not in self._summarizers:
             self._summarizers[language] = load_summarizer(self.source.path, self.device, language)
         return self._summarizers[language]
+
+    def summaries(self, records: list[Record], k: int | None, language: Language) -> list[list[str]]:
+        """Return the summaries of documents that have references, which only the oracle reads."""
+        if self.source is None and self.label == "oracle":
+            from ...finetune.summarize.data import oracle_summary
+
+            return [
+                oracle_summary(split_sentences(each.text or "", language), each.summary or "", k) for each in records
+            ]
+        summarizer = self.summarizer(language)
+        with reporting_truncation(summarizer, summarizer.truncation_unit):
+            return summarizer.summarize(texts_of(records), k)
 
     @cached_property
     def embedder(self) -> "SupportsEmbed":

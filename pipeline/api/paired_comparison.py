@@ -63,10 +63,6 @@ def compare_classifiers(
 ) -> Comparison:
     """Compare models and files of answers. A model is run only if it has no stored predictions."""
     models = [each for each in systems if isinstance(each, ModelHandle)]
-    if summarizer := next((model for model in models if model.summarizes), None):
-        raise UserError(
-            f"compare takes classifiers, and {summarizer.label} is a summarizer. `tuitbert ls` has its ROUGE."
-        )
     is_file = data and Path(data).is_file()
     test = _read_test_set(Path(data or ""), models) if is_file else _stored_test_set(store, data, split, models)
     artifacts = {model: found for model in models if (found := _if_trained_on(model.stored, test.dataset))}

@@ -126,6 +126,8 @@ def score(
     gold: Files | None = None,
     k: int | None = None,
     language: Language = "es",
+    stem: bool = False,
+    recall_at: int | None = None,
     estimate: bool = False,
     by: str | None = None,
     errors: PathLike | None = None,
@@ -142,11 +144,15 @@ def score(
     the texts, by id or by line. `k` and `language` are as for `summarize`. With `estimate` the texts need no labels,
     and a classifier's accuracy on them is estimated. A data frame gives one of `metric`, `value`, `low` and `high`.
 
+    ROUGE is of stemmed words with `stem`, and with `recall_at` it is the recall of each summary's first so many words.
+
     `by` adds a classifier's scores for each value of a column, or for each `file`. `errors` is a sheet to write every
     error to. In the model's place may stand a file, folder, zip or frame of ids and answers for that `task`, with the
     answers in the column `predicted`. Its ids are checked, and its labels against the true ones or `labels`.
     """
     require_count("k", k)
+    require_count("recall_at", recall_at)
+    rouge_options = {"stem": stem, "recall_at": recall_at}
     require_choice("language", language, LANGUAGES)
     layout, gold_paths = make_layout(**reader), as_paths(gold, optional=True)
     answers = answer_file(model, store, task, labels, predicted)
@@ -157,7 +163,7 @@ def score(
         if answers:
             if estimate:
                 raise UserError("--estimate needs a model. For another system's answers, use `shares --predicted`.")
-            scores = Scores(answers.name, answers.score(paths, gold_paths, layout, analysis, language))
+            scores = Scores(answers.name, answers.score(paths, gold_paths, layout, analysis, language, rouge_options))
             return frame.like(scores.rows()) if frame else scores
         handle = resolve_model(cast(ModelLike, model), store)
         if (by or errors) and (estimate or handle.summarizes):
@@ -167,7 +173,7 @@ def score(
         else:
             records = _read_with_gold(paths, gold_paths, _layout_for(handle, layout))
             metrics = (
-                _score_summarizer(handle, records, k, language)
+                _score_summarizer(handle, records, k, language, rouge_options)
                 if handle.summarizes
                 else _score_classifier(handle, records, analysis)
             )
@@ -242,17 +248,19 @@ def _missing_label(record: Record, model: ModelHandle) -> UserError:
     return UserError(f"{record.place}: there is no label to score against. {remedy}.")
 
 
-def _score_summarizer(model: ModelHandle, records: list[Record], k: int | None, language: Language) -> dict[str, Any]:
+def _score_summarizer(
+    model: ModelHandle, records: list[Record], k: int | None, language: Language, options: dict[str, Any]
+) -> dict[str, Any]:
     if missing := next((record for record in records if record.summary is None), None):
         raise UserError(f"{missing.place}: there is no summary to score against.")
     records = _without_training_texts(model, records)
-    summarizer, documents = model.summarizer(language), texts_of(records)
     from ...scoring.rouge import SummaryScores
 
-    with reporting_truncation(summarizer, summarizer.truncation_unit):
-        summaries = summarizer.summarize(documents, k)
-    references = [split_reference(record.summary or "", summarizer.language) for record in records]
-    return SummaryScores(summaries, references, documents, summarizer.language).report()
+    language = model.summarizer(language).language if model.source else language
+    references = [split_reference(record.summary or "", language) for record in records]
+    return SummaryScores(
+        model.summaries(records, k, language), references, texts_of(records), language, **options
+    ).report()
 
 
 def _without_training_texts(model: ModelHandle, records: list[Record]) -> list[Record]:

@@ -21,7 +21,7 @@ from ...core.stage import WORKER_ENVIRONMENT
 # The panels of `--help`. Each command is the function of its name in the module beside it.
 PANELS = {
     "From a spreadsheet": dict.fromkeys(("sample", "train", "shares", "suggest"), "labelling"),
-    "Texts": dict.fromkeys(("predict", "score", "summarize", "peek"), "texts") | {"explain": "explain"},
+    "Texts": dict.fromkeys(("predict", "score", "summarize", "digest", "peek"), "texts") | {"explain": "explain"},
     "Models": dict.fromkeys(("export", "compare", "publish"), "models"),
     "Pipeline": dict.fromkeys(("run", "init", "doctor"), "recipes"),
     "SLURM": dict.fromkeys(("submit", "status", "logs", "cancel"), "recipes"),
@@ -35,6 +35,7 @@ EXAMPLES = {
     "suggest": ["opinion tweets.xlsx -n 50 -o round-1.xlsx"],
     "predict": ["opinion tweets.xlsx -o labelled.xlsx"],
     "score": ["opinion checked.xlsx"],
+    "digest": ["tweets.csv --by day", "replies.jsonl --by thread -k 3 --classifier opinion"],
     "export": ["opinion -o for-a-colleague"],
     "run": ["demo", "recipe.yaml encoder --dry-run"],
 }

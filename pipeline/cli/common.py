@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from ...core.errors import UserError, did_you_mean
 from ...core.markup import escape_controls, json_line, text_table
-from ..api.arguments import FIELDS, PathOrStream, ReaderOptions, require_not_an_input
+from ..api.arguments import FIELDS, Language, PathOrStream, ReaderOptions, require_not_an_input
 
 ModelArgument = Annotated[str, Argument(help="A model's name in the store, a folder or hub:org/name.")]
 FilesArgument = Annotated[list[Path], Argument(exists=True, help="Files, or folders of them.", show_default=False)]
@@ -25,6 +25,11 @@ SetOption = Annotated[
 ForceOption = Annotated[bool, Option("--force", help="Overwrite a file that is not tuitbert's own unchanged output.")]
 ErrorsOption = Annotated[
     Path | None, Option(metavar="FILE", dir_okay=False, help="Write every error to this xlsx, csv or jsonl file.")
+]
+LanguageOption = Annotated[Language, Option(help="The documents' language. A trained summarizer knows its own.")]
+StemOption = Annotated[bool, Option("--stem", help="For ROUGE, stem the words, as papers on CNN/DailyMail do.")]
+RecallAtOption = Annotated[
+    int | None, Option(metavar="WORDS", min=1, help="For ROUGE, give the recall of each summary's first so many words.")
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -9,7 +9,16 @@ from typer import Argument, Option
 from ...core.progress import say
 from ..api import comparing, exporting, publishing
 from ..api.arguments import Assignments
-from .common import ErrorsOption, ForceOption, SetOption, StoreOption, print_table
+from .common import (
+    ErrorsOption,
+    ForceOption,
+    LanguageOption,
+    RecallAtOption,
+    SetOption,
+    StemOption,
+    StoreOption,
+    print_table,
+)
 
 
 def compare(
@@ -31,6 +40,9 @@ def compare(
     metric: Annotated[
         str | None, Option(help="A metric of the task, such as accuracy, rmse or f1:LABEL. Default: the first model's.")
     ] = None,
+    stem: StemOption = False,
+    recall_at: RecallAtOption = None,
+    language: LanguageOption = "es",
     format: Annotated[Literal["markdown", "latex", "csv"], Option(help="The table's format.")] = "markdown",
     suite: Annotated[
         str | None,
@@ -43,13 +55,16 @@ def compare(
     force: ForceOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Compare classifiers and their baselines, with intervals and paired tests, or encoders on a suite of tasks."""
+    """Compare classifiers or summarizers, with intervals and paired tests, or encoders on a suite of tasks."""
     changes = Assignments(overrides or [])
     table = comparing.compare(
         *models or [],
         data=data,
         split=split,
         metric=metric,
+        stem=stem,
+        recall_at=recall_at,
+        language=language,
         suite=suite,
         overrides=changes,
         errors=errors,

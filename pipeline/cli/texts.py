@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..api import predicting, scoring
+from ..api import digesting, predicting, scoring
 from ..api.arguments import Language, ReaderOptions
 from ..api.labelling import TaskName
 from .common import (
@@ -13,7 +13,10 @@ from .common import (
     FilesArgument,
     ForceOption,
     JsonOption,
+    LanguageOption,
     ModelArgument,
+    RecallAtOption,
+    StemOption,
     StoreOption,
     comma_separated,
     print_json,
@@ -34,7 +37,6 @@ OutputOption = Annotated[
 KOption = Annotated[
     int | None, Option("-k", min=1, help="The number of sentences in a summary. Default: the model's, or 3 for lead.")
 ]
-LanguageOption = Annotated[Language, Option(help="The language for lead. A trained summarizer knows its own.")]
 
 
 @with_reader_options
@@ -88,11 +90,53 @@ def summarize(
     *,
     reader: ReaderOptions,
 ) -> None:
-    """Summarize documents, as JSON lines with id, summary and sentences. The model `lead` takes the first sentences."""
+    """Summarize documents, as JSON lines with id, summary and sentences. `lead` and `lexrank` need no training."""
     target = output or standard_output()
     predicting.summarize(
         model, files or None, k=k, language=language, output=target, force=force, store=store, **reader
     )
+
+
+@with_reader_options
+def digest(
+    files: FilesArgument,
+    k: Annotated[int, Option("-k", min=1, help="The most tweets to show for each group.")] = digesting.DEFAULT_THEMES,
+    by: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Digest each value of a column, or each day, week, month, file or thread."),
+    ] = None,
+    encoder: Annotated[
+        str | None, Option(metavar="MODEL", help="Compare the tweets by this encoder's vectors as well as their words.")
+    ] = None,
+    classifier: Annotated[str | None, Option(metavar="MODEL", help="Count this model's labels in each theme.")] = None,
+    language: Annotated[Language, Option(help="The tweets' language, whose common words are passed over.")] = "es",
+    output: Annotated[
+        Path | None, Option("--output", "-o", dir_okay=False, help="A sheet to write too (.xlsx, .csv or .jsonl).")
+    ] = None,
+    as_json: JsonOption = False,
+    force: ForceOption = False,
+    store: StoreOption = None,
+    *,
+    reader: ReaderOptions,
+) -> None:
+    """Show the few tweets that best stand for all of them, with the size and the keywords of each one's theme."""
+    standard_output(files)
+    found = digesting.digest(
+        files,
+        k=k,
+        by=by,
+        encoder=encoder,
+        classifier=classifier,
+        language=language,
+        output=output,
+        force=force,
+        store=store,
+        **reader,
+    )
+    if as_json:
+        print_json_lines(found.lines())
+    else:
+        print(found)
 
 
 @with_reader_options
@@ -102,6 +146,8 @@ def score(
     gold: GoldOption = None,
     k: KOption = None,
     language: LanguageOption = "es",
+    stem: StemOption = False,
+    recall_at: RecallAtOption = None,
     estimate: Annotated[bool, Option("--estimate", help="Estimate the accuracy on texts that have no labels.")] = False,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Also score each value of this column, or each `file`.")
@@ -125,6 +171,8 @@ def score(
         gold=gold,
         k=k,
         language=language,
+        stem=stem,
+        recall_at=recall_at,
         estimate=estimate,
         by=by,
         errors=errors,

@@ -173,7 +173,9 @@ def _mask_quotation(quotation: str, text: str) -> str:
 def _split_at_sentences(document: str, sentences: Sequence[str]) -> Iterator[Passage]:
     """Split a document at its extracted sentences, which are in its order, and verbatim but for its line breaks."""
     for sentence in sentences:
-        if match := re.search(r"\s+".join(map(re.escape, sentence.split())), document):
+        # A sentence that was cut may have gained a capital and a full stop. One that lost an aside is not found.
+        words = r"\s+".join(map(re.escape, sentence.removesuffix(".").split()))
+        if words and (match := re.search(rf"{words}\.?", document, re.IGNORECASE)):
             yield from _collapse_middle(document[: match.start()])
             yield "extracted", match[0]
             document = document[match.end() :]

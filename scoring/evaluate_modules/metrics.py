@@ -143,13 +143,13 @@ class RougeMetric(TuitbertMetric):
 
     input_types = (TEXT,)
 
-    def __init__(self, language: str = "es", tokenizer: Any = None, **options: Any) -> None:
+    def __init__(self, language: str = "es", tokenizer: Any = None, stem: bool = False, **options: Any) -> None:
         super().__init__(**options)
-        self.language, self.tokenizer = language, tokenizer
+        self.language, self.tokenizer, self.stem = language, tokenizer, stem
 
     def report(self, predictions: list, references: list) -> dict[str, Any]:
         summaries, gold = ([text.split("\n") for text in side] for side in (predictions, references))
-        report = SummaryScores(summaries, gold, [""] * len(gold), self.language).report()
+        report = SummaryScores(summaries, gold, [""] * len(gold), self.language, stem=self.stem).report()
         return {name: report[name] for name in (*KINDS, "rows", "intervals")}
 
     def decode(self, outputs: NDArray, label_ids: NDArray) -> tuple[list, list]:
