@@ -1,4 +1,4 @@
-"""Keeps any number of tweets on disk by group, and gives them back without copies in an order that their texts decide."""
+"""Keeps any number of tweets on disk, and gives each group back without copies, in an order that the texts decide."""
 
 import heapq
 import sqlite3
@@ -14,7 +14,8 @@ from .groups import NO_GROUP, numbered_groups
 # A reply belongs to the thread of the highest tweet that its chain of parents reaches.
 _GROUP_BY_THREAD = """
     WITH RECURSIVE threads(id, root) AS (
-        SELECT id, parent FROM tweets WHERE parent NOT NULL AND parent NOT IN (SELECT id FROM tweets WHERE parent NOT NULL)
+        SELECT id, parent FROM tweets
+        WHERE parent NOT NULL AND parent NOT IN (SELECT id FROM tweets WHERE parent NOT NULL)
         UNION SELECT tweets.id, root FROM tweets JOIN threads ON parent = threads.id
     )
     UPDATE tweets SET name = root FROM threads WHERE tweets.id = threads.id AND parent NOT NULL

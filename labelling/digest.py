@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 SAMPLE_SIZE = 2000  # the themes are found among this many different tweets, which bounds the memory
 BATCH_SIZE = 1024
-MIN_CLEAR_SHARE = 0.5  # the themes are clear if this many of the tweets use a keyword of their own
+# The themes are clear if this many of the tweets use a keyword of their own. Of unrelated tweets, 50 to 80% do.
+MIN_CLEAR_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class GroupDigest:
     group: str | None
     tweets: int
     no_theme: int
-    clear: bool  # whether at least half of the tweets use a keyword of their theme
+    clear: bool  # whether nearly all the tweets use a keyword of their theme
     themes: list[Theme]
 
     @property
@@ -112,7 +113,7 @@ class Digester:
     classifier: "Classifier | None" = None
 
     def digest(self, crowd: Crowd, group: str, title: str | None) -> GroupDigest:
-        """Find the themes in a sample of the group, and then count all its tweets. `title` is its name in the result."""
+        """Find the themes in a sample of the group, and then count all its tweets. `title` names it in the result."""
         sample, weights = crowd.sample(group, SAMPLE_SIZE)
         model, shown, vectors = None, sample, {}
         if len(sample) > self.k:

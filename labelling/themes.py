@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ KEYWORDS = 5
 
 _LINK = re.compile(r"https?://\S+|pic\.twitter\.com/\S+|^RT @\w+:?|&\w+;")
 _HASHTAG_WORD = re.compile(r"[A-ZÁÉÍÓÚÑ]?[^\W\d_A-ZÁÉÍÓÚÑ]+|[A-ZÁÉÍÓÚÑ]+(?![^\W\d_A-ZÁÉÍÓÚÑ])|\d+")
+_FILLER = re.compile(r"\w|[aeij]?(?:[jh]{1,3}[aei]{1,3}){2}[aehijks]*|xd+")  # a single letter, or laughter
 Vectors = NDArray[np.float32] | None
 
 
@@ -70,8 +72,8 @@ def _words(text: str) -> list[str]:
 
 def _terms(text: str, language: str) -> dict[str, str]:
     """Return the spelling of each stem that is no stop word. A text that has none is one term, for its copies."""
-    frequencies = _stem_frequencies(language)
-    terms = {stem: word for word in _words(text) if frequencies[stem := _stem(word)] < MAX_WORD_FREQUENCY}
+    frequencies, words = _stem_frequencies(language), filterfalse(_FILLER.fullmatch, _words(text))
+    terms = {stem: word for word in words if frequencies[stem := _stem(word)] < MAX_WORD_FREQUENCY}
     return terms or {f" {text}": ""}
 
 

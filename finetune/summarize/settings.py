@@ -51,8 +51,8 @@ class SummarizeSettings(FinetuneSettings):
     its tokenizer, and `sha-nn` its word embeddings too. `abstractive` takes a stock BERT, ALBERT, RoBERTa or
     ModernBERT, or a sequence-to-sequence model."""
     method: Literal[*METHODS] = "compressive"  # pyright: ignore[reportInvalidTypeForm]
-    """The page on summarization compares the methods. With `freeze_encoder`, `positions` or `window` set, the default is
-    `supervised`."""
+    """The page on summarization compares the methods. With `freeze_encoder`, `positions` or `window` set, the default
+    is `supervised`."""
     cut_clauses: bool = True
     """For `compressive`, whether a chosen sentence may lose asides and trailing clauses. If not, it stays verbatim."""
     stem: bool = False

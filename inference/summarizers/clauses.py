@@ -76,7 +76,8 @@ GRAMMARS: dict[Language, Grammar] = {
             re.I,
         ),
         adjunct=_any_word(
-            r"after|before|during|because|despite|while|although|where|when|according to|and(?= (?:is|was|has|had|will)\b)"
+            r"after|before|during|because|despite|while|although|where|when|according to|"
+            r"and(?= (?:is|was|has|had|will)\b)"
         ),
         essential=_any_word("if|unless|except|provided|not|nor|never", re.I),
         dangling=_any_word("and|or|but|that|which|who|said|says|is|was|even|just|only|shortly|soon|hours|days|years"),

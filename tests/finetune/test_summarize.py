@@ -1,11 +1,17 @@
 import json
 import random
 import shutil
+from dataclasses import asdict
+from statistics import fmean
 
 import numpy as np
 import pytest
+import torch
+from transformers import AutoModel
 
-from support import DEMO, Project, context_in, json_lines, largest_difference, merged, run_stage
+import tuitbert
+from foreign import foreign_model
+from support import DEMO, Project, context_in, json_lines, largest_difference, merged, run_recipe, run_stage
 from tuitbert.corpus.readers import read_records
 from tuitbert.finetune.summarize import stage
 from tuitbert.finetune.summarize.coverage import CoverageMethod
@@ -13,6 +19,14 @@ from tuitbert.finetune.summarize.data import Reference, SummaryDataset
 from tuitbert.finetune.summarize.method import ExtractiveMethod
 from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.inference.summarizers.base import Lead, SummaryOptions
+from tuitbert.inference.summarizers.clauses import compressions
+from tuitbert.inference.summarizers.compressive import CompressedRanking
+from tuitbert.inference.summarizers.hierarchical import HierarchicalSummarizer, encode_sentences
+from tuitbert.inference.summarizers.lexrank import LexRank
+from tuitbert.inference.summarizers.networks import HierarchicalConfig, SupervisedModel
+from tuitbert.modeling.config import EncoderConfig
+from tuitbert.core import migrations
+from tuitbert.scoring.overlap import words_of
 from tuitbert.inference.summarizers.coverage import CoverageSummarizer, SetRanking, WordScorer
 from tuitbert.inference.summarizers.loading import load_summarizer
 from tuitbert.tokenizer.documents import split_sentences
@@ -20,7 +34,7 @@ from tuitbert.tokenizer.serialization import load_tokenizer
 
 NEWS = list(read_records(DEMO / "news.jsonl"))
 SENTENCES = [sentence for record in NEWS for sentence in split_sentences(record.text, "es")]
-SUMMARIZER = {"kind": "summarize", "data": "planted", "encoder": "encoder", "window": 8}
+SUMMARIZER = {"kind": "summarize", "data": "planted", "method": "supervised", "encoder": "encoder", "window": 8}
 SUMMARIZER |= {"batch_size": 8, "epochs": 4, "lr": 0.003}
 
 
@@ -70,9 +84,10 @@ def test_no_sentence_is_chosen_twice():
     assert Lead("es").summarize([document]) == [["Reabre el puente viejo", "Vuelve el bus.", "Hay fiesta."]]
 
 
-def test_coverage_learns_without_an_encoder(trained, tmp_path):
+@pytest.mark.parametrize("method", ["coverage", "compressive"])
+def test_word_scorers_learn_without_an_encoder(trained, tmp_path, method):
     context = context_in(tmp_path)
-    settings = SummarizeSettings(data=str(trained.path("planted")), method="coverage", batch_size=8, epochs=8)
+    settings = SummarizeSettings(data=str(trained.path("planted")), method=method, batch_size=8, epochs=6)
     dev = stage.run(settings, context)["dev"]["all"]
     assert dev["lead"]["rouge2"] < 50 < 85 < dev["rouge2"]
 
@@ -92,14 +107,13 @@ def test_a_set_of_sentences_is_scored_by_its_expected_rouge():
         [[reference.unigrams[word] > times for times in range(4)] for word in text.distinct_words], float
     )
     no_pairs = np.zeros(len(text.distinct_bigrams))
-    ranking = SetRanking(sentences, summarizer.options, summarizer.inputs(sentences, text), certain, no_pairs)
+    ranking = SetRanking(sentences, summarizer.options, summarizer.inputs(sentences, text), certain, no_pairs, 12)
     assert (ranking.select(3), ranking.select(3, max_words=5), ranking.select(3, exactly=True)) == (
         [0, 2],
         [2],
         [0, 2, 3],
     )
-    ranking = SetRanking(sentences, summarizer.options, summarizer.inputs(sentences, text), certain, no_pairs)
-    ranking.reference_length = 6
+    ranking = SetRanking(sentences, summarizer.options, summarizer.inputs(sentences, text), certain, no_pairs, 6)
     for chosen in [(0, 1), (1, 2), (0, 1, 3)]:
         assert ranking.expected_rouge(chosen) == pytest.approx(reference.rouge(ranking.words[at] for at in chosen)[0])
 
@@ -108,6 +122,8 @@ def test_a_set_of_sentences_is_scored_by_its_expected_rouge():
     ("settings", "message"),
     [
         ({"method": "coverage", "encoder": "e"}, "coverage takes no encoder"),
+        ({"method": "compressive", "window": 8}, "window does not apply"),
+        ({"method": "coverage", "cut_clauses": False}, "cut_clauses does not apply"),
         ({"method": "shte"}, "shte needs an encoder"),
         ({"method": "sha-nn", "encoder": "e", "head": 0}, "head does not apply"),
         ({"method": "abstractive", "encoder": "e", "k": 2}, "k does not apply"),
@@ -117,6 +133,83 @@ def test_a_set_of_sentences_is_scored_by_its_expected_rouge():
 def test_a_method_refuses_the_keys_of_another(settings, message):
     with pytest.raises(ValueError, match=message):
         SummarizeSettings(data="d", **settings)
+
+
+def test_the_default_method_is_compressive_unless_a_key_needs_a_network():
+    assert SummarizeSettings(data="d").method == SummarizeSettings(data="d", encoder="e").method == "compressive"
+    assert SummarizeSettings(data="d", encoder="e", freeze_encoder=False).method == "supervised"
+
+
+@pytest.mark.parametrize(
+    ("language", "sentence", "shortest"),
+    [
+        (
+            "es",
+            "Además, la alcaldesa (PX), Ana Gil, ha abierto el puente viejo tras dos años de obras, según la radio.",
+            "La alcaldesa ha abierto el puente viejo.",
+        ),
+        ("es", "El club ha ganado la copa del barrio y, tras la cena, volvió a casa.", None),
+        ("es", "El museo ha reunido cuadros, mapas, monedas y libros de toda la región.", None),
+        ("es", "El puente viejo se abrirá el lunes por la tarde, si deja de llover.", None),
+        ("es", "El alcalde ha dicho «el puente es seguro, según todos los informes».", None),
+        ("es", "Un puente muy viejo sobre el río grande, cerca del mercado.", None),
+        (
+            "en",
+            "On Monday, the old bridge, built in 1900, was opened to buses after two years of repairs.",
+            "The old bridge was opened to buses.",
+        ),
+    ],
+)
+def test_a_cut_keeps_the_main_clause_and_whatever_it_depends_on(language, sentence, shortest):
+    forms, words = compressions(sentence, language), words_of(sentence)
+    assert min((form.text for form in forms), key=len, default=None) == shortest
+    assert all(words_of(form.text) == [words[at] for at in form.words] for form in forms)
+
+
+@pytest.mark.parametrize("cut_clauses", [True, False])
+def test_the_search_finds_the_clauses_that_the_reference_has(cut_clauses):
+    kept = ["El pan de centeno ha subido mucho este año", "La luz baja."]
+    sentences = ["Nada más.", f"{kept[0]}, según dicen varios vecinos del barrio alto.", kept[1]]
+    summarizer = CoverageSummarizer(WordScorer(), SummaryOptions("es", cut_clauses=cut_clauses))
+    reference, text = Reference(" ".join(kept)), summarizer.features(sentences)
+    words = np.array([[reference.unigrams[word] > times for times in range(4)] for word in text.distinct_words], float)
+    bigrams = np.array([each in reference.bigrams for each in text.distinct_bigrams], float)
+    ranking = CompressedRanking(sentences, summarizer.options, summarizer.inputs(sentences, text), words, bigrams, 12)
+    assert ranking.summary(3) == [f"{kept[0]}." if cut_clauses else sentences[1], kept[1]]
+    assert (ranking.select(3), ranking.select(3, exactly=True)) == ([1, 2], [0, 1, 2])
+    assert ranking.summary(3, max_words=4) == [kept[1]]
+
+
+def test_lexrank_takes_the_sentence_that_the_others_repeat():
+    central = "El puente del río cierra por obras."
+    document = f"Buenos días. Cierra el puente. {central} Hay obras junto al río. Del puente caen piedras."
+    assert LexRank("es", k=1).summarize([document, "", "😂"]) == [[central], [], ["😂"]]
+
+
+@pytest.mark.parametrize("dateline", ["MADRIDActualizado:06/07/2016 11:23h", "MADRID.- "])
+def test_a_dateline_under_a_headline_is_dropped(dateline):
+    assert split_sentences(f"Sube el pan\n\n{dateline}Hoy cuesta más.", "es") == ["Sube el pan", "Hoy cuesta más."]
+
+
+@pytest.mark.parametrize("is_stored_by_a_release", [False, True])
+def test_over_a_two_way_encoder_a_sentence_attends_to_those_on_both_sides(built, is_stored_by_a_release):
+    tokenizer = load_tokenizer(built.path("encoder"))
+    encoder = EncoderConfig("bert", len(tokenizer), 64, 1, 16, 2, 16, 16, reading="two-way")
+    shape = asdict(HierarchicalConfig("supervised", encoder))
+    if is_stored_by_a_release:
+        del shape["inherits_mask"]
+    shape = migrations.model_config({"model_type": "tuitbert-summarizer", "shape": shape})["shape"]
+    model = SupervisedModel(HierarchicalConfig.from_dict(shape))
+    summarizer = HierarchicalSummarizer(model, tokenizer, SummaryOptions("es", window=8, max_length=32))
+    [window] = summarizer.windows(SENTENCES[:3])
+    [[_, before, _]] = summarizer.scores([[window]])
+    changed = []
+    for row in (0, 2):
+        window.surface[row] += 1
+        [[_, after, _]] = summarizer.scores([[window]])
+        changed.append(abs(after - before) > 1e-6)
+        before = after
+    assert sum(changed) == (1 if is_stored_by_a_release else 2)
 
 
 def test_two_processes_give_the_result_of_one(trained):
@@ -182,6 +275,20 @@ def test_pair_methods_learn_and_never_attend_to_padding(built, topics, tmp_path,
     assert sum(alone) == pytest.approx(3, abs=1e-4)
 
 
+@pytest.mark.parametrize("method", ["compressive", "siamese"])
+def test_an_encoder_of_another_family_serves_and_is_saved_whole(topics, tmp_path, method):
+    theirs, tokenizer = foreign_model(tmp_path / "theirs", "xlm-roberta", AutoModel)
+    context = context_in(tmp_path)
+    stage.run(SummarizeSettings(data=topics, method=method, encoder=str(tmp_path / "theirs"), epochs=1), context)
+    model = load_summarizer(context.output, "cpu").model
+    ids = [tokenizer(each).input_ids[:40] for each in SENTENCES[:2]]
+    with torch.no_grad():
+        ours = encode_sentences(model.encoder if method == "compressive" else model.words, ids, np.zeros(2, np.int64))
+        expected = [theirs(torch.tensor([each])).last_hidden_state[0].mean(dim=0) for each in ids]
+    assert torch.allclose(ours, torch.stack(expected), atol=1e-4)
+    assert method != "compressive" or model.adapter.weight.any()
+
+
 def test_negatives_come_from_similar_documents_with_another_summary():
     texts = [f"Habla de {topic} el número {number}." for topic in ("lluvia", "fútbol") for number in range(12)]
     summaries = ["repetido", "repetido", *texts[2:]]
@@ -191,12 +298,27 @@ def test_negatives_come_from_similar_documents_with_another_summary():
     assert not (wrong == np.arange(24)[:, None]).any()
 
 
-def test_the_closing_line_leads_with_test_and_learnt_documents_are_not_scored(trained, tmp_path):
-    data = {"kind": "dataset", "train": str(trained.folder / "train.jsonl"), "test": str(trained.folder / "dev.jsonl")}
-    project = Project(tmp_path).write(
-        data=data, cov={"kind": "summarize", "data": "data", "method": "coverage", "epochs": 1}
-    )
-    line = project.run().stdout.splitlines()[-1]
+def test_seeds_the_closing_line_and_the_papers_table(trained, tmp_path):
+    train, test = trained.folder / "train.jsonl", trained.folder / "dev.jsonl"
+    news = {"kind": "summarize", "data": "data", "epochs": 1, "batch_size": 16, "seeds": 2, "stem": True}
+    project = Project(tmp_path).write(data={"kind": "dataset", "train": str(train), "test": str(test)}, news=news)
+    run_recipe(project)
+    store, metrics = project.store.root, project.metrics("news")
+    line = tuitbert.run(tmp_path / "recipe.yaml", store=store)["news"].headline
     assert line.index("test ROUGE-1/2") < line.index("dev ROUGE-1/2") < line.index("optimistic")
-    assert "72 of 80 texts are not scored" in project("score", "cov", trained.folder / "train.jsonl").stderr
-    assert "is a summarizer" in project("compare", "cov", "cov", status=2).stderr
+    assert tuitbert.score("news", train, store=store)["rows"] == 8
+    scores, by_seed = metrics["test"]["all"], metrics["seeds"]["test"]["all"]["rouge2"]
+    assert by_seed[0] != by_seed[1] and scores["rouge2"] == by_seed[metrics["seeds"]["chosen"]]
+
+    tuitbert.summarize("lead-2", test, output=(file := tmp_path / "theirs.jsonl"))
+    table = tuitbert.compare("news", "lead-2", file, "lexrank", metric="rouge2", store=store)
+    model, lead, theirs, _, best_lead, *_, oracle = table.rows
+    assert (model.seeds, model.mean) == (pytest.approx(by_seed, abs=1e-3), pytest.approx(fmean(by_seed), abs=1e-3))
+    assert theirs.variants == lead.variants
+    assert lead.mean == pytest.approx(tuitbert.score("lead", test, k=2, stem=True)["rouge2"], abs=1e-3)
+    assert best_lead.mean == pytest.approx(scores["lead"]["rouge2"], abs=1e-3)
+    assert oracle.mean == tuitbert.score("oracle", test)["rouge2"] == 100 and oracle.p_value < 0.05
+    assert "p (ROUGE-2)" in table.to_latex() and "Mean" not in table.to_latex()
+    assert tuitbert.compare(file, "lead-2", data=test, store=store).rows[1].p_value == 1
+    with pytest.raises(tuitbert.UserError, match="is not a summarizer"):
+        tuitbert.compare("news", trained.path("encoder"), store=store)

@@ -19,7 +19,7 @@ from tuitbert.pipeline.cli import EXAMPLES, app
 from tuitbert.pipeline.run.recipe import BUNDLED
 
 DEV, UNLABELLED, NEWS = (DEMO / name for name in ("sentiment-dev.tsv", "sentiment-test.tsv", "news.jsonl"))
-PUBLIC_COMMANDS = "run submit train predict summarize score compare sample shares suggest export publish".split()  # noqa: SIM905
+PUBLIC_COMMANDS = "run submit train predict summarize digest score compare sample shares suggest export publish".split()  # noqa: SIM905
 
 
 @pytest.fixture

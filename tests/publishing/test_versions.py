@@ -48,7 +48,7 @@ def models(built, task_models, tmp_path_factory):
     }.items():
         stored[name] = trained(folder / name, built, "classify", **settings | {"encoder": str(settings["encoder"])})
     for method, settings in {
-        "coverage": {},
+        "compressive": {"encoder": str(stored["modern"]), "epochs": 1},
         "abstractive": {"encoder": str(stored["modern"]), "epochs": 1, "beams": 1},
     }.items():
         articles = str(Project(folder).path("articles"))

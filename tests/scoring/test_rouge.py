@@ -24,6 +24,18 @@ def test_english_mode_is_rouge_score_and_the_quick_rouge_is_the_spanish_mode(pre
     assert (full["rouge1"] / 100, full["rouge2"] / 100) == pytest.approx(quick)
 
 
+def test_stemming_is_that_of_rouge_score_in_english_and_snowball_in_spanish():
+    prediction, reference = "The cats were running as it was\nskies", "A cat runs.\nThe sky is dying"
+    theirs = RougeScorer(KINDS, use_stemmer=True).score(reference, prediction)
+    stemmed = rouge(prediction, reference, "en", stem=True)
+    assert stemmed == {kind: 100 * each.fmeasure for kind, each in theirs.items()} != rouge(prediction, reference, "en")
+    assert [rouge("gatos corren", "gato corría", "es", stem)["rouge1"] for stem in (False, True)] == [0, 100]
+
+
+def test_recall_at_a_length_reads_only_the_first_words():
+    assert rouge("uno dos\ntres cuatro", "uno tres cuatro cinco", "es", recall_at=3)["rouge1"] == 50
+
+
 def test_the_oracle_stops_when_nothing_helps():
     sentences = [words_of(text) for text in ("nada que ver", "sube el pan", "otra cosa", "baja la luz")]
     assert Reference("Sube el pan y baja la luz").oracle(sentences) == [1, 3]
