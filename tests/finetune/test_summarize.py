@@ -12,6 +12,7 @@ from transformers import AutoModel
 import tuitbert
 from foreign import foreign_model
 from support import DEMO, Project, context_in, json_lines, largest_difference, merged, run_recipe, run_stage
+from tuitbert.core import migrations
 from tuitbert.corpus.readers import read_records
 from tuitbert.finetune.summarize import stage
 from tuitbert.finetune.summarize.coverage import CoverageMethod
@@ -21,14 +22,13 @@ from tuitbert.finetune.summarize.settings import SummarizeSettings
 from tuitbert.inference.summarizers.base import Lead, SummaryOptions
 from tuitbert.inference.summarizers.clauses import compressions
 from tuitbert.inference.summarizers.compressive import CompressedRanking
+from tuitbert.inference.summarizers.coverage import CoverageSummarizer, SetRanking, WordScorer
 from tuitbert.inference.summarizers.hierarchical import HierarchicalSummarizer, encode_sentences
 from tuitbert.inference.summarizers.lexrank import LexRank
+from tuitbert.inference.summarizers.loading import load_summarizer
 from tuitbert.inference.summarizers.networks import HierarchicalConfig, SupervisedModel
 from tuitbert.modeling.config import EncoderConfig
-from tuitbert.core import migrations
 from tuitbert.scoring.overlap import words_of
-from tuitbert.inference.summarizers.coverage import CoverageSummarizer, SetRanking, WordScorer
-from tuitbert.inference.summarizers.loading import load_summarizer
 from tuitbert.tokenizer.documents import split_sentences
 from tuitbert.tokenizer.serialization import load_tokenizer
 

@@ -106,7 +106,10 @@ def test_an_encoder_joins_tweets_that_share_no_word(saved, monkeypatch):
     monkeypatch.setattr("tuitbert.pipeline.api.handle.ModelHandle.embedder", ByInitial())
     file = saved([{"text": f"{'ab'[row < 8]}{row}x"} for row in range(20)])
     assert [theme.count for theme in tuitbert.digest(file, k=2)] == [1]
-    assert [(theme.text[0], theme.count) for theme in tuitbert.digest(file, k=2, encoder="lead")] == [("a", 12), ("b", 8)]
+    assert [(theme.text[0], theme.count) for theme in tuitbert.digest(file, k=2, encoder="lead")] == [
+        ("a", 12),
+        ("b", 8),
+    ]
 
 
 def test_the_command_adds_a_classifiers_labels(built, saved, tmp_path):

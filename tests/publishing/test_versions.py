@@ -27,7 +27,10 @@ RELEASED = [
     *("bert", "albert", "research", "on-bert", "on-albert", "on-research", "on-roberta", "pooled-roberta"),
     *("te", "dan", "att-lstm", "supervised", "siamese"),
 ]
-NEED_CODE = {"research", "on-research", "te", "dan", "att-lstm", "supervised", "siamese", "coverage", "mixed-tagger"}
+NEED_CODE = {
+    *("research", "on-research", "te", "dan", "att-lstm", "mixed-tagger"),
+    *("supervised", "siamese", "coverage", "compressive"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +51,7 @@ def models(built, task_models, tmp_path_factory):
     }.items():
         stored[name] = trained(folder / name, built, "classify", **settings | {"encoder": str(settings["encoder"])})
     for method, settings in {
+        "coverage": {},
         "compressive": {"encoder": str(stored["modern"]), "epochs": 1},
         "abstractive": {"encoder": str(stored["modern"]), "epochs": 1, "beams": 1},
     }.items():
