@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from ..corpus.copies import duplicate_groups
@@ -190,8 +191,12 @@ def _cluster(similarity: NDArray, copies: NDArray, k: int) -> NDArray[np.bool_]:
     cuts = [np.zeros(len(core), np.int64)]
     if len(core) > 1:
         distances = np.sqrt(np.maximum(0, 1 - alike[np.ix_(core, core)]))
+        # Tweets that no path links are as far apart as can be. So is one whose copies fill half of a mean theme.
+        component, is_viral = connected_components(graph)[1][core], copies[core] >= max(2, copies.sum() / (2 * k))
+        distances[(component[:, None] != component) | is_viral[:, None] | is_viral] = 2
         tree = linkage(squareform(distances, checks=False), "average")
-        cuts = [fcluster(tree, size, "maxclust") for size in range(1, min(len(core), 4 * k + 20) + 1)]
+        heights = np.unique([0, *tree[:, 2].round(6)])[::-1][: 4 * k + 20]
+        cuts = [fcluster(tree, height + 1e-6, "distance") for height in heights if height < 2]
 
     def large_clusters(labels: NDArray) -> NDArray:
         sizes = np.bincount(labels, copies[core])
