@@ -72,10 +72,11 @@ def compare(
     if overrides or not given:
         raise UserError("--set goes with --suite." if overrides else "Name some classifiers, or a --suite.")
     systems = [answers_path(model, opened) or resolve_model(model, opened.root) for model in given]
-    from .paired_comparison import compare_classifiers, if_tasks_differ
-    from .summary_comparison import compare_summarizers, is_about_summaries
+    from .paired_comparison import compare_classifiers, if_tasks_differ, is_about_summaries
 
     if is_about_summaries(systems, opened, data_name):
+        from .summary_comparison import compare_summarizers
+
         _require_no_metric(None, errors)
         options = {"stem": stem, "recall_at": recall_at}
         return compare_summarizers(systems, opened, data_name, split, metric, language, options)

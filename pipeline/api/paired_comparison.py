@@ -96,6 +96,18 @@ def compare_classifiers(
     return Comparison(metric, test.name, rows)
 
 
+def is_about_summaries(systems: list[System], store: Store, data: str | None) -> bool:
+    """Return whether any system is a summarizer or, if all are files, whether the data has summaries and no labels."""
+    if models := [each for each in systems if isinstance(each, ModelHandle)]:
+        return any(model.summarizes for model in models)
+    if data and Path(data).is_file():
+        return all(
+            each.summary and each.label is None
+            for each in read_references([Path(data)], [], FileLayout(task=SINGLE_LABEL))
+        )
+    return bool(data) and "label" not in load_splits(_find_dataset(store, data, []).folder, "text")["train"]
+
+
 def if_tasks_differ(systems: list[System]) -> list[Stored]:
     """Return the models' artifacts if all are classifiers that no one dataset could score, and otherwise none."""
     stored = (each.stored for each in systems if isinstance(each, ModelHandle))

@@ -65,17 +65,6 @@ class Documents:
         return cls(f"the {name} split of {dataset.ref}", name, records, split, dataset.content)
 
 
-def is_about_summaries(systems: list[System], store: Store, data: str | None) -> bool:
-    """Return whether any system is a summarizer or, if all are files, whether the data has summaries and no labels."""
-    if models := [each for each in systems if isinstance(each, ModelHandle)]:
-        return any(model.summarizes for model in models)
-    if data and Path(data).is_file():
-        from ...corpus.gold import read_labels_file
-
-        return all(each.summary and each.label is None for each in read_labels_file(Path(data), FileLayout()))
-    return bool(data) and "label" not in load_splits(str(_dataset(store, data).folder), "text")["train"]
-
-
 def compare_summarizers(
     systems: list[System],
     store: Store,
