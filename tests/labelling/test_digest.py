@@ -114,15 +114,17 @@ def test_an_encoder_joins_tweets_that_share_no_word(saved, monkeypatch):
 
 def test_the_command_adds_a_classifiers_labels(built, saved, tmp_path):
     store, file = built.store.root, saved(TWEETS[:-3])
-    options = ["--encoder", "encoder", "--classifier", "classifier", "--store", store, "-o", tmp_path / "themes.csv"]
+    options = ["--classifier", "classifier", "--store", store, "-o", tmp_path / "themes.csv"]
     result = CliRunner().invoke(app, ["digest", str(file), "-k", "4", "--json", *map(str, options)])
     lines = [line for line in json_lines(result.stdout) if line["text"] != VIRAL]
     predictions = tuitbert.predict("classifier", file, store=store)
     assert len(lines) == 3
     for line in lines:
         own = Counter(each.label for each in predictions if TOPIC_OF[each.id] == TOPIC_OF[line["id"]])
-        assert line["group"] is None and Counter(line["labels"]) == own
+        assert line["group"] is None and +Counter(line["labels"]) == own
     assert pandas.read_csv(tmp_path / "themes.csv")["label:P"][0] == lines[0]["labels"]["P"]
+    [group] = tuitbert.digest(file, encoder="encoder", classifier="classifier", store=store).groups
+    assert sum(sum(theme.labels.values()) for theme in group.themes) + group.no_theme == len(predictions)
 
 
 def test_a_frame_gives_a_frame_whose_ids_count_every_row():
