@@ -74,7 +74,7 @@ class Digest:
 
     def rows(self) -> list[dict[str, Any]]:
         """Return the same with one value in each cell, and a column for each label, named as in `label:P`."""
-        rows = [line | {"words": ", ".join(line["words"])} for line in self.lines()]
+        rows: list[dict[str, Any]] = [line | {"words": ", ".join(line["words"])} for line in self.lines()]
         labels = [{f"label:{name}": count for name, count in (row.pop("labels") or {}).items()} for row in rows]
         return [row | each for row, each in zip(rows, labels, strict=True)]
 

@@ -194,8 +194,8 @@ class _Candidates:
         for size in range(k):
             found: dict[tuple[int, ...], float] = {}
             for chosen in beam:
-                scores = self.scores_with(list(chosen), max_words)
-                order = np.argsort(-scores, kind="stable")[:BEAM_WIDTH].tolist()
+                scores: list[float] = self.scores_with(list(chosen), max_words).tolist()
+                order = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)[:BEAM_WIDTH]
                 found |= {tuple(sorted([*chosen, form])): scores[form] for form in order if scores[form] >= 0}
             if not found or (size and not exactly and max(found.values()) <= best):
                 break
