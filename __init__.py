@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .pipeline.api.scoring import Scores, score
     from .pipeline.api.shares import shares
     from .pretrain.objectives import LossTerm
+    from .pretrain.scaling.table import PretrainingComparison, PretrainingRow
     from .pretrain.zero.optimizer import Optimizer
     from .scoring.tables import Comparison, ComparisonRow, SuiteComparison
 
@@ -41,6 +42,7 @@ __all__ = [  # noqa: RUF022
     "Comparison", "ComparisonRow", "Export", "LabelIssue", "Model", "OutputFile", "PlannedStage", "Prediction",
     "Publication", "Result", "Scores", "Share", "Shares", "Span", "Submission", "SubmittedJob", "Suggestion",
     "Suggestions", "SuiteComparison", "Summary", "TrainedModel", "Digest", "GroupDigest", "Theme",
+    "PretrainingComparison", "PretrainingRow",
     "LossTerm", "Optimizer",
     "Failure", "Stopped", "UserError",
 ]  # fmt: skip
@@ -60,6 +62,7 @@ _MODULES = {
     "pipeline.api.recipes": ("PlannedStage", "run"),
     "pipeline.api.scoring": ("Scores", "score"),
     "pipeline.api.shares": ("shares",),
+    "pretrain.scaling.table": ("PretrainingComparison", "PretrainingRow"),
     "pretrain.objectives": ("LossTerm",),
     "pretrain.zero.optimizer": ("Optimizer",),
     "scoring.tables": ("Comparison", "ComparisonRow", "SuiteComparison"),

@@ -1,4 +1,4 @@
-"""Scoring a classifier, a summarizer or a file of answers on labelled files."""
+"""Scoring a classifier, a summarizer or a file of answers on labelled files, or an encoder on any texts."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from ...corpus.readers.layout import FileLayout
 from ...corpus.readers.record import Record, texts_of
 from ...corpus.sheets.tables import SUFFIXES
 from ...corpus.streams import read_texts
-from ...inference.formats import config_of
+from ...inference.formats import config_of, role_of
 from ...labelling.error_analysis import ErrorAnalysis, SystemOutput
 from ...labelling.predictor import reporting_truncation, require_contexts
 from ...scoring.metrics import LOWER_IS_BETTER, decimals_for
@@ -34,6 +34,7 @@ from .arguments import (
     require_choice,
     require_count,
 )
+from .encoder_scoring import score_encoder
 from .frames import Frame, as_files
 from .handle import ModelHandle
 from .models import ModelLike, model_files, resolve_model
@@ -140,6 +141,8 @@ def score(
 ) -> Scores | Any:
     """Score a classifier on labelled texts, or a summarizer on documents with reference summaries.
 
+    A pretrained encoder gets its `masked_loss`, on texts that need no labels.
+
     Texts that the model was trained on, and their near duplicates, are left out. `gold` has files of labels to join to
     the texts, by id or by line. `k` and `language` are as for `summarize`. With `estimate` the texts need no labels,
     and a classifier's accuracy on them is estimated. A data frame gives one of `metric`, `value`, `low` and `high`.
@@ -170,6 +173,10 @@ def score(
             raise UserError("--by and --errors need a classifier and labelled texts.")
         if estimate:
             metrics = _estimate(handle, read_texts(paths, layout.only("text", "context")))
+        elif handle.source and role_of(handle.source.path) == "encoder":
+            if gold_paths or by or errors:
+                raise UserError(f"{handle.label} is an encoder, and --gold, --by and --errors need a classifier.")
+            metrics = score_encoder(handle, texts_of(read_texts(paths, layout.only("text"))))
         else:
             records = _read_with_gold(paths, gold_paths, _layout_for(handle, layout))
             metrics = (

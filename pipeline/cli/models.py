@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from rich.filesize import decimal
 from typer import Argument, Option
 
+from ...core.errors import UserError
 from ...core.progress import say
 from ..api import comparing, exporting, publishing
 from ..api.arguments import Assignments
@@ -25,7 +26,7 @@ def compare(
     models: Annotated[
         list[str] | None,
         Argument(
-            help="Models or files of answers, each tested against the first. With --suite, encoders.",
+            help="Models or files of answers to test against the first, or pretrainings. With --suite, encoders.",
             show_default=False,
         ),
     ] = None,
@@ -43,7 +44,10 @@ def compare(
     stem: StemOption = False,
     recall_at: RecallAtOption = None,
     language: LanguageOption = "es",
-    format: Annotated[Literal["markdown", "latex", "csv"], Option(help="The table's format.")] = "markdown",
+    format: Annotated[
+        Literal["markdown", "latex", "csv", "long-csv"],
+        Option(help="The table's format. A suite's long-csv has a row for each seed."),
+    ] = "markdown",
     suite: Annotated[
         str | None,
         Option(
@@ -53,9 +57,16 @@ def compare(
     overrides: SetOption = None,
     errors: ErrorsOption = None,
     force: ForceOption = False,
+    budget: Annotated[
+        float | None, Option(metavar="GPU_HOURS", help="Fit a scaling law to pretraining runs, and say what to train.")
+    ] = None,
+    tflops: Annotated[
+        float | None,
+        Option(help="With --budget, a GPU's speed. Default: the fastest pilot's on a GPU, else 100."),
+    ] = None,
     store: StoreOption = None,
 ) -> None:
-    """Compare classifiers or summarizers, with intervals and paired tests, or encoders on a suite of tasks."""
+    """Compare classifiers or summarizers with paired tests, encoders on a suite of tasks, or pretraining runs."""
     changes = Assignments(overrides or [])
     table = comparing.compare(
         *models or [],
@@ -69,9 +80,13 @@ def compare(
         overrides=changes,
         errors=errors,
         force=force,
+        budget=budget,
+        tflops=tflops,
         store=store,
     )
-    print({"markdown": table.to_markdown, "latex": table.to_latex, "csv": table.to_csv}[format]().removesuffix("\n"))
+    if not (write := getattr(table, f"to_{format.replace('-', '_')}", None)):
+        raise UserError(f"--format {format} is for a table of encoders by tasks. Use csv for this one.")
+    print(write().removesuffix("\n"))
 
 
 def export(

@@ -164,7 +164,7 @@ def score(
     *,
     reader: ReaderOptions,
 ) -> None:
-    """Score a classifier or a file of answers on labelled texts, or a summarizer on reference summaries."""
+    """Score a classifier or a file of answers on labelled texts, a summarizer on summaries, or an encoder's loss."""
     scores = scoring.score(
         model,
         files,
