@@ -64,10 +64,6 @@ def compare_classifiers(
 ) -> Comparison:
     """Compare models and files of answers. A model is run only if it has no stored predictions."""
     models = [each for each in systems if isinstance(each, ModelHandle)]
-    if summarizer := next((model for model in models if model.summarizes), None):
-        raise UserError(
-            f"compare takes classifiers, and {summarizer.label} is a summarizer. `tuitbert ls` has its ROUGE."
-        )
     is_file = data and Path(data).is_file()
     test = _read_test_set(Path(data or ""), models) if is_file else _stored_test_set(store, data, split, models)
     artifacts = {model: found for model in models if (found := _if_trained_on(model.stored, test.dataset))}
@@ -99,6 +95,18 @@ def compare_classifiers(
         for name, each in results
     ]
     return Comparison(metric, test.name, rows)
+
+
+def is_about_summaries(systems: list[System], store: Store, data: str | None) -> bool:
+    """Return whether any system is a summarizer or, if all are files, whether the data has summaries and no labels."""
+    if models := [each for each in systems if isinstance(each, ModelHandle)]:
+        return any(model.summarizes for model in models)
+    if data and Path(data).is_file():
+        return all(
+            each.summary and each.label is None
+            for each in read_references([Path(data)], [], FileLayout(task=SINGLE_LABEL))
+        )
+    return bool(data) and "label" not in load_splits(_find_dataset(store, data, []).folder, "text")["train"]
 
 
 def if_tasks_differ(systems: list[System]) -> list[Stored]:

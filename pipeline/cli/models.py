@@ -10,7 +10,16 @@ from ...core.errors import UserError
 from ...core.progress import say
 from ..api import comparing, exporting, publishing
 from ..api.arguments import Assignments
-from .common import ErrorsOption, ForceOption, SetOption, StoreOption, print_table
+from .common import (
+    ErrorsOption,
+    ForceOption,
+    LanguageOption,
+    RecallAtOption,
+    SetOption,
+    StemOption,
+    StoreOption,
+    print_table,
+)
 
 
 def compare(
@@ -32,6 +41,9 @@ def compare(
     metric: Annotated[
         str | None, Option(help="A metric of the task, such as accuracy, rmse or f1:LABEL. Default: the first model's.")
     ] = None,
+    stem: StemOption = False,
+    recall_at: RecallAtOption = None,
+    language: LanguageOption = "es",
     format: Annotated[
         Literal["markdown", "latex", "csv", "long-csv"],
         Option(help="The table's format. A suite's long-csv has a row for each seed."),
@@ -54,13 +66,16 @@ def compare(
     ] = None,
     store: StoreOption = None,
 ) -> None:
-    """Compare classifiers with intervals and paired tests, encoders on a suite of tasks, or pretraining runs."""
+    """Compare classifiers or summarizers with paired tests, encoders on a suite of tasks, or pretraining runs."""
     changes = Assignments(overrides or [])
     table = comparing.compare(
         *models or [],
         data=data,
         split=split,
         metric=metric,
+        stem=stem,
+        recall_at=recall_at,
+        language=language,
         suite=suite,
         overrides=changes,
         errors=errors,
