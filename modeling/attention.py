@@ -14,8 +14,9 @@ MASKED_SCORE = -1e4
 class Attention(nn.Module):
     """Attention within each sequence, on tensors of [tokens, heads, head size].
 
-    The eager kernel serves analysis, and every option beyond a softmax over the whole sequence: relative positions,
-    sparse weights, sliding windows, causal attention and a batch's `mask_function`.
+    The eager kernel serves analysis, and every option beyond a plain softmax: relative positions,
+    sparse weights, causal attention and a batch's `mask_function`. It also serves a sliding window in the last layer,
+    because a fused kernel places the window by counting queries, and that layer has only some.
     """
 
     def __init__(self, config: EncoderConfig, window: int | None = None) -> None:
@@ -30,8 +31,10 @@ class Attention(nn.Module):
     def forward(self, query: Tensor, key: Tensor, value: Tensor, batch: PackedBatch, rows: Tensor | None) -> Tensor:
         """Return each query's output. `rows` is `batch.output_rows` if only those have a query, and else None."""
         queries, keys = batch.layout if rows is None else batch.output_layout, batch.layout
-        if self._can_fuse(batch) and (kernel := fastest_kernel(query.device, query.dtype, query.shape[-1])):
-            return kernel(query, key, value, queries, keys)
+        window = self.window if self.window is not None and keys.longest > self.window + 1 else None
+        can_fuse = self._is_plain_softmax(batch) and (window is None or rows is None)
+        if can_fuse and (kernel := fastest_kernel(query.device, query.dtype, query.shape[-1], window is not None)):
+            return kernel(query, key, value, queries, keys, window)
         every_row = torch.arange(len(key), device=key.device)
         attended = []
         for q, k, v, key_mask, query_rows, key_rows in zip(
@@ -64,9 +67,8 @@ class Attention(nn.Module):
             scores = scores + (queries @ self.distances.T).gather(3, clipped.expand_as(scores))
         return scores.float() / int(queries.shape[-1]) ** 0.5  # `int` makes it a constant in a traced graph
 
-    def _can_fuse(self, batch: PackedBatch) -> bool:
-        within_window = self.window is None or batch.layout.longest <= self.window + 1
-        unmasked = within_window and self.direction == "whole" and batch.mask_function is None
+    def _is_plain_softmax(self, batch: PackedBatch) -> bool:
+        unmasked = self.direction == "whole" and batch.mask_function is None
         return unmasked and self.distribution == "softmax" and self.distances is None
 
     def _eager_weights(self, queries: Tensor, keys: Tensor, mask: Tensor, query_positions: Tensor) -> Tensor:

@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from .bilm import BiLMLayer, BiLMNorm
 from .config import EncoderConfig
 from .layers import BertLayer, ModernBertLayer
 from .memory import MemoryLayer
-from .ops import LayerNorm, Linear, keyed_dropout, to_autocast_dtype
+from .ops import LayerNorm, Linear, keyed_dropout, product_dtype, to_autocast_dtype
 from .packing import PackedBatch
 
 # At full amplitude the sinusoids would drown word embeddings that start with a deviation of 0.02.
@@ -40,14 +41,18 @@ class Embeddings(nn.Module):
 
     def forward(self, batch: PackedBatch, dropout: float) -> Tensor:
         summed = self.words(batch.ids)
-        if self.segments:
-            summed = summed + self.segments(batch.segments)
-        if self.position_encoding == "learned":
-            summed = summed + self.positions(batch.positions)
-        elif self.position_encoding == "sinusoidal":
+        if self.training and self.segments and self.position_encoding == "learned":
+            # A training batch has far more rows than these two tables have pairs of rows, so the tables are added.
+            pairs = self.segments.weight[:, None] + self.positions.weight
+            summed = summed + F.embedding(batch.segments * pairs.shape[1] + batch.positions, pairs.flatten(0, 1))
+        else:
+            summed = summed + self.segments(batch.segments) if self.segments else summed
+            summed = summed + self.positions(batch.positions) if self.position_encoding == "learned" else summed
+        if self.position_encoding == "sinusoidal":
             summed = summed + SINUSOID_SCALE * sinusoids(batch.positions, summed.shape[-1])
-        # ModernBERT's residual stream stays in fp32. No norm bounds it, so in 16 bits it would swallow small updates.
-        summed = summed if self.modern else to_autocast_dtype(summed)
+        # No norm bounds ModernBERT's residual stream, so it could overflow fp16. bf16 has the range.
+        if not (self.modern and product_dtype(summed) == torch.float16):
+            summed = to_autocast_dtype(summed)
         return self.widen(keyed_dropout(self.norm(summed), batch.dropout_keys, dropout))
 
 

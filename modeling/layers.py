@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from .attention import Attention
 from .config import EncoderConfig
-from .ops import LayerNorm, Linear, keyed_dropout
+from .fused import fused_qkv, geglu, rotary
+from .ops import LayerNorm, Linear, keyed_dropout, product_dtype
 from .packing import PackedBatch, SequenceLayout, offsets_within, to_device
 
 ACTIVATIONS = {"gelu": nn.GELU, "gelu_new": partial(nn.GELU, approximate="tanh"), "relu": nn.ReLU}
@@ -25,15 +26,20 @@ class TransformerLayer(nn.Module, ABC):
     ) -> Tensor:
         """Return the new states. The `last` layer attends to every token, but updates only `batch.output_rows`."""
         rows = batch.output_rows if last else None
-        attended = self.attend(*self.project(states, batch.positions, rows), batch, rows)
+        attended = self.attend(*self.project(states, self.encode_positions(batch.positions, states), rows), batch, rows)
         if head_mask is not None:
             attended = attended * head_mask[:, None]
         return self.update(_select(states, rows), attended.flatten(1), _select(batch.dropout_keys, rows), dropout)
 
     def attention_weights(self, states: Tensor, layout: SequenceLayout) -> Tensor:
         """Return the weights with which this layer attends over `states`, as [sequences, heads, queries, keys]."""
-        query, key, _ = self.project(states, to_device(offsets_within(layout.lengths), states.device), None)
+        positions = to_device(offsets_within(layout.lengths), states.device)
+        query, key, _ = self.project(states, self.encode_positions(positions, states), None)
         return self.attend.weights(query, key, layout)
+
+    def encode_positions(self, positions: Tensor, states: Tensor) -> Tensor:
+        """Return the positions as `project` takes them. If it were compiled, this would be redone for every head."""
+        return positions
 
     @abstractmethod
     def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -72,9 +78,15 @@ class BertLayer(TransformerLayer):
         return self.down_proj(self.activation(self.up_proj(states)))
 
     def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        layers = self.query, self.key, self.value
+        # Joining the weights pays only in training, and would bypass an adapter that has wrapped one of the layers.
+        if self.training and all(type(each) is Linear for each in layers):
+            query, key, value = fused_qkv(states, layers)
+            query = _select(query, rows)
+        else:
+            query, key, value = self.query(_select(states, rows)), self.key(states), self.value(states)
         by_head = (self.heads, -1)
-        key, value = self.key(states).unflatten(-1, by_head), self.value(states).unflatten(-1, by_head)
-        return self.query(_select(states, rows)).unflatten(-1, by_head), key, value
+        return query.unflatten(-1, by_head), key.unflatten(-1, by_head), value.unflatten(-1, by_head)
 
     def update(self, states: Tensor, attended: Tensor, dropout_keys: Tensor, dropout: float) -> Tensor:
         states = self.attention_norm(states + keyed_dropout(self.out_proj(attended), dropout_keys, dropout))
@@ -94,24 +106,21 @@ class ModernBertLayer(TransformerLayer):
         self.out_proj = Linear(config.hidden, config.hidden, bias=False)
         self.output_norm = norm()
         self.up_proj = Linear(config.hidden, 2 * config.feed_forward, bias=False)
-        self.activation = ACTIVATIONS[config.activation]()
         self.down_proj = Linear(config.feed_forward, config.hidden, bias=False)
 
-    def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        query, key, value = self.projections(self.attention_norm(states)).unflatten(-1, (3, self.heads, -1)).unbind(-3)
-        half = int(query.shape[-1]) // 2  # `int` makes it a constant in a traced graph
+    def encode_positions(self, positions: Tensor, states: Tensor) -> Tensor:
+        """Return the cosines and the sines that `rotary` takes, stacked."""
+        half = self.out_proj.in_features // self.heads // 2
         angles = positions[..., None, None] / self.rotary_base ** (torch.arange(half, device=states.device) / half)
-        cos, sin = angles.cos().to(query.dtype), angles.sin().to(query.dtype)
-        cos, sin = torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
-        query = _apply_rotary(_select(query, rows), _select(cos, rows), _select(sin, rows))
-        return query, _apply_rotary(key, cos, sin), value
+        cos, sin = (each.to(product_dtype(states)) for each in (angles.cos(), angles.sin()))
+        return torch.cat([cos, cos, -sin, sin], dim=-1).unflatten(-1, (2, -1))
+
+    def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        projected = self.projections(self.attention_norm(states)).unflatten(-1, (3, self.heads, -1))
+        query, key, value = rotary(projected, *positions.unbind(-2))
+        return _select(query, rows), key, value
 
     def update(self, states: Tensor, attended: Tensor, dropout_keys: Tensor, dropout: float) -> Tensor:
         states = states + keyed_dropout(self.out_proj(attended), dropout_keys, dropout)
-        signal, gate = self.up_proj(self.output_norm(states)).chunk(2, dim=-1)
-        return states + keyed_dropout(self.down_proj(self.activation(signal) * gate), dropout_keys, dropout)
-
-
-def _apply_rotary(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Rotate each element of a head's first half with its partner in the second half."""
-    return torch.addcmul(vectors * cos, vectors.roll(int(vectors.shape[-1]) // 2, dims=-1), sin)
+        gated = geglu(self.up_proj(self.output_norm(states)))
+        return states + keyed_dropout(self.down_proj(gated), dropout_keys, dropout)

@@ -31,18 +31,32 @@ def spare_rows(rows: int, device: torch.device) -> int:
     return -rows % (1 << max(3, rows.bit_length() - 5))
 
 
-def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def is_eager() -> bool:
+    """Return whether the code is being run, and not compiled or traced."""
+    return not torch.compiler.is_compiling() and not torch.jit.is_tracing()
+
+
+def uses_onednn(states: Tensor) -> bool:
     plain_fp32 = states.is_cpu and states.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    is_eager = not torch.compiler.is_compiling() and not torch.jit.is_tracing()
-    if plain_fp32 and is_eager and len(states) and prefers_onednn():
+    return plain_fp32 and is_eager() and len(states) > 0 and prefers_onednn()
+
+
+def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if uses_onednn(states):
         # ZeRO stage 3 replaces F.linear with a function that knows only ordinary tensors.
         return torch.ops.aten.linear(states.contiguous().to_mkldnn(), weight, bias).to_dense()
     return F.linear(states, weight, bias)
 
 
-def to_autocast_dtype(states: Tensor) -> Tensor:
+def product_dtype(states: Tensor) -> torch.dtype:
+    """Return the dtype in which a matrix product of these states is computed."""
     device = states.device.type
-    return states.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else states
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
+
+
+def to_autocast_dtype(states: Tensor) -> Tensor:
+    dtype = product_dtype(states)
+    return states if dtype == states.dtype else states.to(dtype)  # a trace would record even an idle cast
 
 
 class Linear(nn.Linear):

@@ -81,7 +81,7 @@ def _transformer_layers(backbone: Any, states: Tensor, batch: PaddedBatch) -> li
     depths, offsets = [states], batch.positions - batch.positions[:, None]
     for index in backbone.layers.at_depth:
         layer = backbone.layers[index]
-        query, key, value = layer.project(depths[-1], batch.positions, None)
+        query, key, value = layer.project(depths[-1], layer.encode_positions(batch.positions, states), None)
         scores = layer.attend.scores(query.transpose(1, 2), key.transpose(1, 2), offsets)
         penalty = batch.penalty[:, None, None]
         if layer.attend.window is not None:
