@@ -36,7 +36,7 @@ from torch._inductor.virtualized import V
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import GraphModule
 from torch.testing._internal.distributed.fake_pg import FakeStore
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 from torch.utils.cpp_extension import load_inline
 
@@ -54,10 +54,12 @@ from tuitbert.pretrain.zero.compiling import compile_parts
 from tuitbert.tokenizer.serialization import load_tokenizer
 
 CUDA, RANKS = torch.device("cuda", 0), 64
+NO_DATA = {"joint_graph_constant_folding": False}  # folding would compute on the device
 # What Inductor asks about the card when it decides how to split and fuse reductions.
 H100 = SimpleNamespace(
     **{"name": "NVIDIA H100", "type": "cuda", "major": 9, "minor": 0, "multi_processor_count": 132, "warp_size": 32},
     **{"max_threads_per_multi_processor": 2048, "max_threads_per_block": 1024, "warp_size_or_default": 32},
+    gcnArchName="",
 )
 # The backward pass asks for a device's streams however fake its tensors, so something must answer.
 ABSENT_DEVICE = """
@@ -127,7 +129,7 @@ def scheduled_bytes(graph: GraphModule, inputs: list[Any], is_backward: bool) ->
     compile_fx.view_to_reshape(graph)
     mode = compile_fx.fake_tensor_prop(graph, inputs)
     compile_fx._recursive_record_original_output_strides(graph)
-    with V.set_fake_mode(mode), V.set_extern_kernel_nodes([]):
+    with V.set_fake_mode(mode), V.set_extern_kernel_nodes([]), compile_fx.DebugContext():
         compile_fx._recursive_post_grad_passes(graph)
         lowering = GraphLowering(graph, inputs, compile_fx.shape_env_from_inputs(inputs), is_backward=is_backward)
         with V.set_graph_handler(lowering):
@@ -148,7 +150,9 @@ def counting_compiler(traffic: Traffic) -> Any:
     """Return a `torch.compile` that goes as far as Inductor's schedule of kernels, and counts those at each call."""
 
     def schedule(graph: GraphModule, inputs: list[Any], is_backward: bool = False, **_: Any) -> Any:
-        unfused, moved = GraphModule(graph, copy.deepcopy(graph.graph)), scheduled_bytes(graph, inputs, is_backward)
+        unfused = GraphModule(graph, copy.deepcopy(graph.graph))
+        with _disable_current_modes():  # the compiler has fake tensors of its own
+            moved = scheduled_bytes(graph, inputs, is_backward)
 
         def run(arguments: list[Any]) -> Any:
             traffic.bytes["compiled"] += moved
@@ -163,7 +167,7 @@ def counting_compiler(traffic: Traffic) -> Any:
         def call(*inputs: Any) -> Any:
             backend = backends.setdefault(
                 str([each.shape for each in tensors_in(inputs)]),
-                lambda graph, examples: compile_fx.compile_fx(graph, examples, schedule, options),
+                lambda graph, examples: compile_fx.compile_fx(graph, examples, schedule, options | NO_DATA),
             )
             return real(method, dynamic=dynamic, fullgraph=True, backend=backend)(*inputs)
 
