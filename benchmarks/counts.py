@@ -114,9 +114,10 @@ class Traffic(TorchDispatchMode):
         self.calls[name] += 1
         self.waits += any(tensor.fake_device != CUDA for tensor in tensors_in(result))
         if name in self.PRODUCTS:
-            *added, left, right = args
+            *added, left, right = tensors_in(args)
             self.flops += 2 * left.numel() * right.shape[-1]
-            self.bytes[name] += bytes_in(added)
+            # Unless it is added to in place, a matrix is first copied to the result.
+            self.bytes[name] += sum(bytes_in(each) * (3 if name == "addmm" and each.ndim > 1 else 1) for each in added)
         elif not self.in_compiled_graph:
             # Here a tensor that is passed by keyword is always a destination, as is the first argument of a copy.
             read = result if name in self.LOOKUPS else () if name in self.WRITE_ONLY else args[name == "copy_" :]
@@ -138,12 +139,12 @@ def scheduled_bytes(graph: GraphModule, inputs: list[Any], is_backward: bool) ->
             lowering._update_scheduler()
             fused = [node for node in lowering.scheduler.nodes if not is_product(node)]
             if os.environ.get("DEBUG"):
-                print(is_backward, [(n.node.python_kernel_name[15:] if n.is_extern() else type(n).__name__[:5], round(n.get_read_write_buffers_sizes()/26.58e6, 1)) for n in lowering.scheduler.nodes if n.get_read_write_buffers_sizes() > 1e6], file=sys.stderr)
+                print(is_backward, [(str(n.node.python_kernel_name)[15:] if n.is_extern() else type(n).__name__[:5], round(n.get_read_write_buffers_sizes()/26.58e6, 1)) for n in lowering.scheduler.nodes if n.get_read_write_buffers_sizes() > 1e6], file=sys.stderr)
             return sum(node.get_read_write_buffers_sizes() for node in fused)
 
 
 def is_product(node: Any) -> bool:
-    return node.is_extern() and node.node.python_kernel_name.rpartition(".")[2] in Traffic.PRODUCTS
+    return node.is_extern() and str(node.node.python_kernel_name).rpartition(".")[2] in Traffic.PRODUCTS
 
 
 def counting_compiler(traffic: Traffic) -> Any:
@@ -307,7 +308,7 @@ def main() -> None:
             "batch_size": 2 * RANKS,
         }
         dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=RANKS)
-        for stage in (1, 2):
+        for stage in () if os.environ.get("DEBUG") else (1, 2):
             settings = PretrainSettings(**common, model={"layers": 2, "hidden": 16}, resources={"zero_stage": stage})
             found[f"step, ZeRO {stage}"] = count_step(settings, Path(folder))
         for preset in options.presets:

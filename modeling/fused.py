@@ -46,17 +46,18 @@ class _FusedQKV(torch.autograd.Function):
         return states_grad, bias_grad, *(grad.T @ states if is_trained else None for grad, is_trained in trained)
 
 
-def rotary(projected: Tensor, cos: Tensor, sin: Tensor) -> Sequence[Tensor]:
-    """Split [..., 3, heads, size] into queries, keys and values, and rotate the first two (Su et al., 2021).
+def rotary_qkv(states: Tensor, layer: nn.Linear, heads: int, cos: Tensor, sin: Tensor) -> Sequence[Tensor]:
+    """Return ModernBERT's queries, keys and values, with the first two rotated (Su et al., 2021).
 
-    Each element of a head's first half turns with its partner in the second. `cos` and `sin` are [..., 1, size], and
-    the first half of `sin` is negated.
+    Each element of a head's first half turns with its partner in the second. `cos` and `sin` are [..., 1, head size],
+    and the first half of `sin` is negated.
     """
     if is_eager():
-        return _Rotary.apply(projected, cos, sin)  # pyright: ignore[reportReturnType]
-    *turned, value = projected.unbind(-3)
-    half = int(value.shape[-1]) // 2  # `int` makes it a constant in a traced graph
-    return *(each * cos + each.roll(half, dims=-1) * sin for each in turned), value
+        return _Rotary.apply(layer(states).unflatten(-1, (3, heads, -1)), cos, sin)  # pyright: ignore[reportReturnType]
+    # With a product of their own, the values get their gradient without a copy.
+    turned, value = (linear(states, each) for each in layer.weight.split(2 * layer.in_features))
+    half, turned = layer.in_features // heads // 2, turned.unflatten(-1, (2, heads, -1)).unbind(-3)
+    return *(each * cos + each.roll(half, dims=-1) * sin for each in turned), value.unflatten(-1, (heads, -1))
 
 
 class _Rotary(torch.autograd.Function):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .attention import Attention
 from .config import EncoderConfig
-from .fused import fused_qkv, geglu, rotary
+from .fused import fused_qkv, geglu, rotary_qkv
 from .ops import LayerNorm, Linear, keyed_dropout, product_dtype
 from .packing import PackedBatch, SequenceLayout, offsets_within, to_device
 
@@ -26,10 +26,10 @@ class TransformerLayer(nn.Module, ABC):
     ) -> Tensor:
         """Return the new states. The `last` layer attends to every token, but updates only `batch.output_rows`."""
         rows = batch.output_rows if last else None
-        attended = self.attend(*self.project(states, self.encode_positions(batch.positions, states), rows), batch, rows)
+        attended = self.attend(*self.project(states, self.positions_of(batch, states), rows), batch, rows)
         if head_mask is not None:
             attended = attended * head_mask[:, None]
-        return self.update(_select(states, rows), attended.flatten(1), _select(batch.dropout_keys, rows), dropout)
+        return self.update(select_rows(states, rows), attended.flatten(1), select_rows(batch.dropout_keys, rows), dropout)
 
     def attention_weights(self, states: Tensor, layout: SequenceLayout) -> Tensor:
         """Return the weights with which this layer attends over `states`, as [sequences, heads, queries, keys]."""
@@ -38,8 +38,12 @@ class TransformerLayer(nn.Module, ABC):
         return self.attend.weights(query, key, layout)
 
     def encode_positions(self, positions: Tensor, states: Tensor) -> Tensor:
-        """Return the positions as `project` takes them. If it were compiled, this would be redone for every head."""
+        """Return the positions as `project` takes them. Inside it, the compiler would redo this for every head."""
         return positions
+
+    def positions_of(self, batch: PackedBatch, states: Tensor) -> Tensor:
+        """Return the batch's encoded positions."""
+        return batch.positions
 
     @abstractmethod
     def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -50,7 +54,7 @@ class TransformerLayer(nn.Module, ABC):
         """Add the attention's output to the states, and apply the feed-forward block."""
 
 
-def _select(tensor: Tensor, rows: Tensor | None) -> Tensor:
+def select_rows(tensor: Tensor, rows: Tensor | None) -> Tensor:
     return tensor if rows is None else tensor.index_select(0, rows)
 
 
@@ -82,9 +86,9 @@ class BertLayer(TransformerLayer):
         # Joining the weights pays only in training, and would bypass an adapter that has wrapped one of the layers.
         if self.training and all(type(each) is Linear for each in layers):
             query, key, value = fused_qkv(states, layers)
-            query = _select(query, rows)
+            query = select_rows(query, rows)
         else:
-            query, key, value = self.query(_select(states, rows)), self.key(states), self.value(states)
+            query, key, value = self.query(select_rows(states, rows)), self.key(states), self.value(states)
         by_head = (self.heads, -1)
         return query.unflatten(-1, by_head), key.unflatten(-1, by_head), value.unflatten(-1, by_head)
 
@@ -109,16 +113,20 @@ class ModernBertLayer(TransformerLayer):
         self.down_proj = Linear(config.feed_forward, config.hidden, bias=False)
 
     def encode_positions(self, positions: Tensor, states: Tensor) -> Tensor:
-        """Return the cosines and the sines that `rotary` takes, stacked."""
+        """Return the cosines and the sines that `rotary_qkv` takes, stacked."""
         half = self.out_proj.in_features // self.heads // 2
         angles = positions[..., None, None] / self.rotary_base ** (torch.arange(half, device=states.device) / half)
         cos, sin = (each.to(product_dtype(states)) for each in (angles.cos(), angles.sin()))
         return torch.cat([cos, cos, -sin, sin], dim=-1).unflatten(-1, (2, -1))
 
+    def positions_of(self, batch: PackedBatch, states: Tensor) -> Tensor:
+        if (key := (self.rotary_base, self.out_proj.in_features // self.heads, product_dtype(states))) not in batch.shared:
+            batch.shared[key] = self.encode_positions(batch.positions, states)
+        return batch.shared[key]
+
     def project(self, states: Tensor, positions: Tensor, rows: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        projected = self.projections(self.attention_norm(states)).unflatten(-1, (3, self.heads, -1))
-        query, key, value = rotary(projected, *positions.unbind(-2))
-        return _select(query, rows), key, value
+        query, key, value = rotary_qkv(self.attention_norm(states), self.projections, self.heads, *positions.unbind(-2))
+        return select_rows(query, rows), key, value
 
     def update(self, states: Tensor, attended: Tensor, dropout_keys: Tensor, dropout: float) -> Tensor:
         states = states + keyed_dropout(self.out_proj(attended), dropout_keys, dropout)

@@ -1,6 +1,7 @@
 """The basic operations of a layer: linear maps and layer norms tuned to the device, and batch-independent dropout."""
 
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -45,7 +46,25 @@ def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if uses_onednn(states):
         # ZeRO stage 3 replaces F.linear with a function that knows only ordinary tensors.
         return torch.ops.aten.linear(states.contiguous().to_mkldnn(), weight, bias).to_dense()
+    if torch.compiler.is_compiling() and states.is_cuda and states.ndim == 2 and product_dtype(states) != weight.dtype:
+        bias = None if bias is None else to_autocast_dtype(bias)
+        return _MixedLinear.apply(to_autocast_dtype(states), weight, bias)  # pyright: ignore[reportReturnType]
     return F.linear(states, weight, bias)
+
+
+class _MixedLinear(torch.autograd.Function):
+    """A 16-bit product whose weight gets its gradient straight in fp32. Only a GPU has such a product."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(states, narrowed := weight.to(states.dtype))
+        return F.linear(states, narrowed, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (states, narrowed), [grad] = ctx.saved_tensors, grads
+        bias_grad = grad.sum(dim=0) if ctx.needs_input_grad[2] else None
+        return grad @ narrowed, torch.mm(grad.T, states, out_dtype=torch.float32), bias_grad
 
 
 def product_dtype(states: Tensor) -> torch.dtype:

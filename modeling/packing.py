@@ -3,7 +3,7 @@
 All indices are built on the host, so that a forward pass never has to wait for the GPU.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -170,6 +170,11 @@ class PackedBatch:
             output_rows=to_device(output_rows, device),
             output_layout=layout.select(output_rows),
         )
+
+    @cached_property
+    def shared(self) -> dict[Hashable, Tensor]:
+        """What a layer has computed from the batch alone, for the next layers to reuse."""
+        return {}
 
     def with_all_outputs(self) -> Self:
         """Return the batch with every token as an output row."""

@@ -5,33 +5,88 @@ is compiled once, however the batches differ.
 """
 
 from collections.abc import Callable
-from itertools import product
-from typing import Any
+from functools import partial
+from itertools import pairwise, product
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from ...core.progress import warn
-from ...modeling.layers import TransformerLayer
+from ...modeling.encoder import Encoder
+from ...modeling.layers import TransformerLayer, select_rows
+from ...modeling.packing import PackedBatch
 from ..data.loader import random_batch
 from ..objectives import ModelWithLoss
 from ..settings import PretrainSettings
 
 
+Function, Rows, Tensors = Callable[..., Any], Tensor | None, tuple[Tensor, ...]
+# This keeps the eager generator, so that dropout draws the same masks.
+OPTIONS = {"fallback_random": True}
+# The matcher would move each residual sum into the product before it, which copies the residual. A norm adds it for free.
+LAYER_OPTIONS = OPTIONS | {"pattern_matcher": False}
+
+
 def compile_parts(module: ModelWithLoss) -> list[tuple[Any, str]]:
     """Give the module compiled methods, and return their owners and names. They are compiled when first called."""
-    layers = [layer for layer in module.modules() if isinstance(layer, TransformerLayer)]
-    methods = [(module.objective, "cross_entropy"), *product(layers, ("project", "update"))]
-    for owner, name in methods:
-        setattr(owner, name, _compiled_for_training(getattr(owner, name)))
-    return methods
+    encoder = module.model.encoder
+    layers = [layer for layer in encoder.modules() if isinstance(layer, TransformerLayer)]
+    losses = [(module.model, "word_logits"), (module.objective, "cross_entropy")]
+    compiled = {key: _compile(getattr(*key), OPTIONS) for key in losses}
+    if encoder.layers.gradient_checkpointing or encoder.config.bilm_directions:
+        compiled |= {key: _compile(getattr(*key), LAYER_OPTIONS) for key in product(layers, ("project", "update"))}
+    else:
+        graphs = [_compile(each, LAYER_OPTIONS) for each in (_before_attention, _between_attentions, _after_attention)]
+        compiled[encoder, "forward"] = partial(_encode, encoder, *graphs)
+    for (owner, name), method in compiled.items():
+        setattr(owner, name, partial(_in_training, method, getattr(owner, name)))
+    return list(compiled)
 
 
-def _compiled_for_training(method: Callable[..., Any]) -> Callable[..., Any]:
+def _compile(function: Function, options: dict[str, Any]) -> Function:
+    return torch.compile(function, dynamic=True, options=options)
+
+
+def _in_training(compiled: Function, eager: Function, *inputs: Any) -> Any:
     """Evaluation is brief and stays eager, so that no graph is first compiled hours into a run, unchecked."""
-    # `fallback_random` keeps the eager generator, so that dropout draws the same masks.
-    compiled = torch.compile(method, dynamic=True, options={"fallback_random": True})
-    return lambda *inputs: (compiled if torch.is_grad_enabled() else method)(*inputs)
+    return (compiled if torch.is_grad_enabled() else eager)(*inputs)
+
+
+def _encode(encoder: Encoder, before: Function, between: Function, after: Function, unrounded: PackedBatch) -> Tensor:
+    """Do what `Encoder.forward` does, in graphs that span two layers, so that every residual sum is fused with a norm."""
+    batch, layers = unrounded.with_spare_rows(), cast(list[Any], [encoder.layers[at] for at in encoder.layers.at_depth])
+    positions = [layer.positions_of(batch, encoder.embeddings.words.weight) for layer in layers]
+    rows = [*[None] * (len(layers) - 1), batch.output_rows]
+    states, *projected = before(encoder, layers[0], batch, positions[0], rows[0])
+    for depth, (layer, following) in enumerate(pairwise(layers), 1):
+        attended = layer.attend(*projected, batch, None).flatten(1)
+        states, *projected = between(encoder, layer, following, batch, states, attended, positions[depth], rows[depth])
+    attended = layers[-1].attend(*projected, batch, batch.output_rows).flatten(1)
+    return after(encoder, layers[-1], batch, states, attended)[: len(unrounded.output_rows)]
+
+
+def _before_attention(encoder: Encoder, layer: Any, batch: PackedBatch, positions: Tensor, rows: Rows) -> Tensors:
+    states = encoder.embeddings(batch, encoder.dropout)
+    return select_rows(states, rows), *layer.project(states, positions, rows)
+
+
+def _between_attentions(
+    encoder: Encoder,
+    layer: Any,
+    following: Any,
+    batch: PackedBatch,
+    states: Tensor,
+    attended: Tensor,
+    positions: Tensor,
+    rows: Rows,
+) -> Tensors:
+    states = layer.update(states, attended, batch.dropout_keys, encoder.dropout)
+    return select_rows(states, rows), *following.project(states, positions, rows)
+
+
+def _after_attention(encoder: Encoder, layer: Any, batch: PackedBatch, states: Tensor, attended: Tensor) -> Tensor:
+    return encoder.norm(layer.update(states, attended, batch.dropout_keys[batch.output_rows], encoder.dropout))
 
 
 def compile_checked(module: ModelWithLoss, settings: PretrainSettings, micro_batch: int) -> str | None:
