@@ -35,11 +35,10 @@ test: packages
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # On a machine without a network, name the installation that it has: make gpu-check BIN=/path/to/bin
-# TOKENS may be the folder of an encode artifact; without it the benchmark runs on random tokens.
+# TOKENS may be the folder of an encode artifact for the benchmark, and CHECKS some names as `doctor` takes them.
 gpu-check:
 	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU")'
-	HF_HUB_OFFLINE=1 timeout 180 $(BIN)/python benchmarks/throughput.py $(TOKENS) --compile --rounds 3
-	HF_HUB_OFFLINE=1 timeout 280 $(BIN)/python -m pytest -m gpu --verbose
+	HF_HUB_OFFLINE=1 $(BIN)/python benchmarks/gpu_check.py $(CHECKS) $(if $(TOKENS),--tokens $(TOKENS))
 
 lint: packages
 	$(BIN)/ruff check .

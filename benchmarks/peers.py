@@ -14,18 +14,21 @@ from tuitbert.core.distributed import Hardware
 from tuitbert.modeling.config import EncoderConfig
 from tuitbert.modeling.stock import pretraining_config
 from tuitbert.pretrain.data.loader import IGNORE_INDEX, DataLoader, TokenBatch
+from tuitbert.pretrain.settings import ModelSettings
 
 # It takes the positions at which some steps start, prepares their data, and returns the function to be timed.
 Contestant = Callable[[range], Callable[[], None]]
 
 
 def peers(config: EncoderConfig, loader: DataLoader, hardware: Hardware, micro_batch: int) -> dict[str, Contestant]:
-    bert = BertForPreTraining(pretraining_config(config))
+    sizes = {"layers": config.layers, "hidden": config.hidden, "heads": config.heads}
+    as_bert = ModelSettings(**sizes).encoder_config(config.vocab_size, config.positions) if config.modern else config
+    bert = BertForPreTraining(pretraining_config(as_bert))
     return {
         "(a) BertForPreTraining, dynamic padding": _trainer(bert, loader, hardware, micro_batch, grouped=False),
         "(b) BertForPreTraining, length-grouped": _trainer(bert, loader, hardware, micro_batch, grouped=True),
         "(c) ModernBERT, sparse, length-grouped": _trainer(
-            _modern(config, hardware), loader, hardware, micro_batch, grouped=True
+            _modern(as_bert, hardware), loader, hardware, micro_batch, grouped=True
         ),
     }
 

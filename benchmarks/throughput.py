@@ -2,8 +2,8 @@
 
     python benchmarks/throughput.py "$(tuitbert path tokens)" --preset mini
 
-Ours is the stage's own loop: reading and masking the data, DeepSpeed, LAMB and a log line at every step. Only its
-checkpoints are left out. The contestants take turns, so that any drift affects them all alike.
+Ours is the stage's own loop: reading and masking the data, DeepSpeed, the optimizer and a log line at every step. Only
+its checkpoints are left out. The contestants take turns, so that any drift affects them all alike.
 """
 
 import argparse
@@ -20,24 +20,17 @@ import numpy as np
 import torch
 from peers import Contestant, peers
 from timing import as_a_worker, machine, ratio, seconds_of
-from tokenizers import Tokenizer, models
-from transformers import PreTrainedTokenizerFast
 
 from tuitbert.core import progress
 from tuitbert.core.distributed import Hardware, init_distributed
 from tuitbert.core.errors import Stopped
-from tuitbert.core.files import write_json
 from tuitbert.core.parallel import prefetched
 from tuitbert.core.precision import DTYPES
 from tuitbert.core.stage import Context
-from tuitbert.modeling.config import EncoderConfig
 from tuitbert.pretrain import train as training_loop
-from tuitbert.pretrain.data.examples import write_shard
-from tuitbert.pretrain.data.loader import TokenBatch
+from tuitbert.pretrain.data.synthetic import synthetic_tokens
+from tuitbert.pretrain.peaks import card_of, useful_flops_per_token
 from tuitbert.pretrain.settings import PretrainSettings
-from tuitbert.tokenizer.serialization import SPECIAL_TOKENS
-
-DATA_SHEETS = {"V100": 125e12, "A100": 312e12, "H100 PCIe": 756e12, "H100": 989e12, "H200": 989e12}
 
 
 class Ours:
@@ -85,35 +78,6 @@ def matrix_peak(hardware: Hardware) -> float:
     return 2 * size**3 / min(seconds_of(product) for product in products for _ in range(3))
 
 
-def useful_flops(config: EncoderConfig, batch: TokenBatch) -> float:
-    """Count the matrix products that we perform, forward and backward, without the work that we skip."""
-    tokens, masked, hidden = len(batch.ids), len(batch.prediction_rows), config.hidden
-    wanted = masked + len(batch.lengths)
-    attention = 2 * hidden * float((batch.lengths**2).sum()) / tokens
-    as_key, as_query = 2 * hidden**2, 2 * hidden**2 + 2 * hidden * config.feed_forward + attention
-    layers = config.layers * tokens * as_key + ((config.layers - 1) * tokens + wanted) * as_query
-    return 6 * (layers + masked * config.embedding * (hidden + config.vocab_size))
-
-
-def synthetic_tokens(folder: Path, vocab_size: int = 30_000, examples: int = 200_000) -> Path:
-    """Write random token ids with the lengths of tweets, for a machine that has no data."""
-    generator, pieces = (
-        np.random.default_rng(0),
-        [*SPECIAL_TOKENS.values(), *map(str, range(vocab_size - len(SPECIAL_TOKENS)))],
-    )
-    vocabulary = models.WordPiece({piece: index for index, piece in enumerate(pieces)}, unk_token="[UNK]")
-    PreTrainedTokenizerFast(tokenizer_object=Tokenizer(vocabulary), **SPECIAL_TOKENS).save_pretrained(folder)
-    np.save(folder / "frequencies.npy", np.ones(vocab_size))
-    lengths = generator.gamma(1.6, 9.0, 2 * examples).astype(np.int64) + 1
-    for split in (folder / "train", folder / "heldout"):
-        split.mkdir()
-        write_shard(
-            split, 0, [generator.integers(len(SPECIAL_TOKENS), vocab_size, lengths.sum(), np.uint16)], [lengths]
-        )
-        write_json(split / "index.json", [[examples, 0, 0]])
-    return folder
-
-
 def race(settings: PretrainSettings, context: Context, options: argparse.Namespace) -> None:
     with init_distributed(context, settings.resources) as hardware:
         ours = Ours(trainer := training_loop.Trainer(settings, context, hardware, context.work))
@@ -131,7 +95,7 @@ def race(settings: PretrainSettings, context: Context, options: argparse.Namespa
             )
             for name, prepare in contestants.items():
                 speeds[name].append(len(whole.ids) / (took := seconds_of(prepare(starts))))
-            rates.append(useful_flops(config, whole) / took)
+            rates.append(useful_flops_per_token(settings, config) * len(whole.ids) / took)
             peaks.append(matrix_peak(hardware))
             our_seconds += took
         waiting = ours.waiting / our_seconds
@@ -143,15 +107,14 @@ def race(settings: PretrainSettings, context: Context, options: argparse.Namespa
     loader_speed = prepared / (time.perf_counter() - began)
 
     data, precision = "real tweets" if options.data else "random tokens", hardware.precision
-    print(
-        f"{options.preset}, {config.vocab_size} pieces, batch {settings.batch_size}, {data}, {precision}, {machine()}"
-    )
+    how = f"{options.optimizer}, {precision}, {'eager' if trainer.engine.why_eager else 'compiled'}"
+    print(f"{options.preset}, {config.vocab_size} pieces, batch {settings.batch_size}, {data}, {how}, {machine()}")
     for name, measured in speeds.items():
         against = f"tuitbert is {ratio(speeds['tuitbert'], measured)}" if name in rivals else ""
         print(f"{name:42}{median(measured):10,.0f} tokens/s  {against}")
     print(f"{median(rates) / 1e9:,.0f} useful GFLOP/s: {median(rates) / max(peaks):.0%} of the best matrix product")
-    if sheet := next((peak for name, peak in DATA_SHEETS.items() if name in machine()), None):
-        print(f"That is {median(rates) / sheet:.0%} of the data sheet's dense 16-bit peak")
+    if card := card_of(hardware.name):
+        print(f"That is {median(rates) / card.flops:.0%} of the data sheet's dense 16-bit peak")
     print(f"Of a step, {waiting:.1%} waits for data and {optimizing:.1%} is the optimizer")
     print(f"One loader prepares {loader_speed:,.0f} tokens/s in batches of 2,048")
 
@@ -160,14 +123,15 @@ def main() -> None:
     gpu = torch.cuda.is_available()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, nargs="?", help="an encode artifact's folder; default: random tokens")
-    parser.add_argument("--preset", default="bert-base" if gpu else "mini")
+    parser.add_argument("--preset", default="modern-base" if gpu else "mini")
+    parser.add_argument("--optimizer", default="lamb")
     parser.add_argument("--heads", type=int, help="default: the preset's")
     parser.add_argument("--batch-size", type=int, default=2048 if gpu else 128)
     parser.add_argument("--micro-batch", type=int, help="ours; default as in the stage")
     parser.add_argument("--peer-micro-batch", type=int, default=256 if gpu else 16)
     parser.add_argument("--zero-stage", type=int, default=1)
     parser.add_argument("--precision", help="of every contestant; default as in the stage")
-    parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--compile", action=argparse.BooleanOptionalAction, help="default as in the stage")
     parser.add_argument("--warm-up", type=int, default=3 if gpu else 1, help="steps")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=5 if gpu else 3, help="in each round")
@@ -182,6 +146,7 @@ def main() -> None:
             emoji_weight=0,
             sampled_softmax=0,
             batch_size=options.batch_size,
+            optimizer={"name": options.optimizer},
             model={"preset": options.preset, "heads": options.heads},
             resources=resources | {"log_every": 1},
         )

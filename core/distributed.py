@@ -44,19 +44,23 @@ def _device_name(device: torch.device) -> str:
 
 @contextmanager
 def init_distributed(context: Context, resources: TrainingResources) -> Iterator[Hardware]:
-    """Initialise the stage's process group. Tensors on the host go over gloo, and those on a GPU over NCCL."""
+    """Initialise the stage's process group, unless it runs inside one, as under `doctor`.
+
+    Tensors on the host go over gloo, and those on a GPU over NCCL.
+    """
     device = select_device(context.local_rank)
     on_gpu = device.type == "cuda"
     # accelerate imports DeepSpeed too, which otherwise guesses the device and says so.
     os.environ["DS_ACCELERATOR"] = device.type
-    dist.init_process_group(
-        "cpu:gloo,cuda:nccl" if on_gpu else "gloo",
-        init_method=context.rendezvous,
-        store=None if context.rendezvous else dist.HashStore(),
-        rank=context.rank,
-        world_size=context.ranks,
-        timeout=COLLECTIVE_TIMEOUT,
-    )
+    if owns_group := not dist.is_initialized():
+        dist.init_process_group(
+            "cpu:gloo,cuda:nccl" if on_gpu else "gloo",
+            init_method=context.rendezvous,
+            store=None if context.rendezvous else dist.HashStore(),
+            rank=context.rank,
+            world_size=context.ranks,
+            timeout=COLLECTIVE_TIMEOUT,
+        )
     # Whatever autocast leaves in fp32 runs on the tensor cores too, unless fp32 was asked for.
     torch.backends.cuda.matmul.allow_tf32 = on_gpu and resources.precision != "fp32"
     context.device, requested = _device_name(device), resources.initial_micro_batch(on_gpu)
@@ -70,11 +74,12 @@ def init_distributed(context: Context, resources: TrainingResources) -> Iterator
         yield Hardware(device, list(DTYPES)[precision], micro_batch, memory or None)
     except BaseException:
         # Only a lone rank cleans up: tearing down a group whose other ranks are mid-collective can hang.
-        if context.ranks == 1:
+        if owns_group and context.ranks == 1:
             dist.destroy_process_group()
         raise
     barrier()
-    dist.destroy_process_group()
+    if owns_group:
+        dist.destroy_process_group()
 
 
 def all_reduce_sum(values: Sequence[float]) -> list[float]:
@@ -89,8 +94,13 @@ def barrier() -> None:
     all_reduce_sum([0])
 
 
-def broadcast(value: T) -> T:
-    """Return rank 0's value on every rank."""
+def all_gather(value: T) -> list[T]:
+    """Return every rank's value, in their order."""
+    return [broadcast(value, rank) for rank in range(dist.get_world_size())]
+
+
+def broadcast(value: T, source: int = 0) -> T:
+    """Return one rank's value on every rank."""
     box = [value]
-    dist.broadcast_object_list(box, src=0, device=torch.device("cpu"))
+    dist.broadcast_object_list(box, src=source, device=torch.device("cpu"))
     return box[0]

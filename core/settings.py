@@ -146,6 +146,11 @@ class StageSettings(Settings):
     """How the result is computed. Changing it never causes a rebuild."""
 
     @property
+    def trains_a_network(self) -> bool:
+        """Whether the stage gains from a GPU, so that a site's default GPUs apply to it."""
+        return isinstance(self.resources, TrainingResources)
+
+    @property
     def parts(self) -> int:
         """The number of tasks in which `submit` first runs the stage's `run_part`, as a job array. 1 means no array."""
         return 1

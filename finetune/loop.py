@@ -22,6 +22,7 @@ from ..core.precision import MIN_SCALE
 from ..core.progress import StepProgress, say
 from ..core.stage import Context, Metrics
 from ..core.stateless_random import permute, randint
+from ..inference.networks import with_smaller_batches_if_needed
 from ..modeling.packing import Integers
 from .settings import FinetuneSettings
 from .snapshot import Snapshot, trained_tensors, unfreeze_saved_parameters
@@ -223,7 +224,8 @@ def _evaluate(
     """Score the latest epoch on dev, and copy its weights if it is the best so far."""
     entry = state.history[-1]
     optimizer.eval()  # an optimizer may have other weights to evaluate than those that it trains
-    if (score := broadcast(objective.dev_score(network) if context.is_main_process else None)) is not None:
+    dev_score = with_smaller_batches_if_needed(objective.dev_score)
+    if (score := broadcast(dev_score(network) if context.is_main_process else None)) is not None:
         entry["dev_score"] = score
     if state.best_entry is entry:
         state.best_weights = {name: each.to("cpu", copy=True) for name, each in trained_tensors(network).items()}

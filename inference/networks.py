@@ -1,10 +1,12 @@
 """Building and loading neural classifiers and taggers, and running any of them on token ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import wraps
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -31,6 +33,10 @@ from .folders import backbone_config, encoder_weights, load_pretrained, native_w
 
 # The tokens in one batch for inference. On a CPU they are few enough for a layer's activations to stay in the cache.
 BATCH_TOKENS = {"cpu": 1536, "cuda": 32_768}
+MIN_BATCH_TOKENS = 128
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def label_maps(labels: list[str]) -> dict[str, Any]:
@@ -107,6 +113,20 @@ def batches_by_length(sequences: Sequence[Tokens], device: torch.device) -> Iter
     yield from filter(len, np.split(order, np.flatnonzero(np.diff(numbers)) + 1))
 
 
+def with_smaller_batches_if_needed(score: Callable[P, T]) -> Callable[P, T]:
+    """Decorate a function that uses `batches_by_length`. If the GPU fills, it is repeated with half the tokens a batch."""
+
+    @wraps(score)
+    def repeated(*arguments: P.args, **options: P.kwargs) -> T:
+        while BATCH_TOKENS["cuda"] > MIN_BATCH_TOKENS:
+            with suppress(torch.OutOfMemoryError):
+                return score(*arguments, **options)
+            BATCH_TOKENS["cuda"] //= 2
+        return score(*arguments, **options)
+
+    return repeated
+
+
 class Network(nn.Module):
     """Runs a `transformers` classifier on packed batches, with our encoder wherever that computes the same.
 
@@ -150,6 +170,7 @@ class Network(nn.Module):
     ) -> Tensor:
         return self.model(replace(pack(sequences, self.device, keys), inspector=inspector or Inspector()))
 
+    @with_smaller_batches_if_needed
     @torch.no_grad()
     def logits(self, sequences: Sequence[Tokens], inspector: Inspector | None = None) -> Tensor:
         """Return each sequence's logits, on the CPU and in the order given."""
@@ -159,6 +180,7 @@ class Network(nn.Module):
             logits[rows] = self([sequences[row] for row in rows], inspector=inspector).float()
         return logits.cpu()
 
+    @with_smaller_batches_if_needed
     @torch.no_grad()
     def token_logits(self, sequences: Sequence[Tokens]) -> list[np.ndarray]:
         """Return a tagger's logits as one array of [tokens, classes] for each sequence."""

@@ -22,7 +22,15 @@ from ..tokenizer.encoding import TextEncoder, Tokens
 from .classifier import Classifier, Contexts, Floats
 from .folders import load_config
 from .formats import TRANSFORMERS, config_of, format_of
-from .networks import Network, batches_by_length, classifier_from_encoder, load_classifier_model, max_input_length, pack
+from .networks import (
+    Network,
+    batches_by_length,
+    classifier_from_encoder,
+    load_classifier_model,
+    max_input_length,
+    pack,
+    with_smaller_batches_if_needed,
+)
 
 
 def resolve_device(device: str | None) -> torch.device:
@@ -76,7 +84,8 @@ class NeuralClassifier(Classifier):
                 hooks.enter_context(module.register_forward_pre_hook(record_input))
             logits = self.network.logits(sequences).double().numpy()
         order = [row for rows in batches_by_length(sequences, self.network.device) for row in rows]
-        return logits, torch.cat(pooled)[torch.tensor(order).argsort()].double().numpy() if order else None
+        # The vectors of an attempt that ran out of memory come first.
+        return logits, torch.cat(pooled)[torch.tensor(order).argsort() - len(order)].double().numpy() if order else None
 
 
 class Embedder:
@@ -92,6 +101,7 @@ class Embedder:
         self.encoder, self.width = TextEncoder(self.tokenizer), self.model.classifier.in_features
         self.max_length = min(limit or self.tokenizer.model_max_length, max_input_length(model))
 
+    @with_smaller_batches_if_needed
     @torch.no_grad()
     def embed(self, texts: Sequence[str], contexts: Contexts = None) -> NDArray[np.float32]:
         sequences, _ = self.encoder.sequences(texts, self.max_length, contexts)

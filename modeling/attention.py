@@ -15,8 +15,8 @@ class Attention(nn.Module):
     """Attention within each sequence, on tensors of [tokens, heads, head size].
 
     The eager kernel serves analysis, and every option beyond a plain softmax: relative positions,
-    sparse weights, causal attention and a batch's `mask_function`. It also serves a sliding window in the last layer,
-    because a fused kernel places the window by counting queries, and that layer has only some.
+    sparse weights, causal attention and a batch's `mask_function`. It also serves a sliding window where only some
+    tokens have a query, as in the last layer, because a fused kernel places the window by counting queries.
     """
 
     def __init__(self, config: EncoderConfig, window: int | None = None) -> None:
@@ -32,7 +32,7 @@ class Attention(nn.Module):
         """Return each query's output. `rows` is `batch.output_rows` if only those have a query, and else None."""
         queries, keys = batch.layout if rows is None else batch.output_layout, batch.layout
         window = self.window if self.window is not None and keys.longest > self.window + 1 else None
-        can_fuse = self._is_plain_softmax(batch) and (window is None or rows is None)
+        can_fuse = self._is_plain_softmax(batch) and (window is None or queries.lengths.sum() == keys.lengths.sum())
         if can_fuse and (kernel := fastest_kernel(query.device, query.dtype, query.shape[-1], window is not None)):
             return kernel(query, key, value, queries, keys, window)
         every_row = torch.arange(len(key), device=key.device)

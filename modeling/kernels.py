@@ -27,7 +27,9 @@ def join_heads(buckets: list[Tensor], layout: SequenceLayout) -> Tensor:
     return layout.buckets.join([bucket.transpose(1, 2) for bucket in buckets])
 
 
-def flash(query: Tensor, key: Tensor, value: Tensor, queries: SequenceLayout, keys: SequenceLayout, window: int | None) -> Tensor:
+def flash(
+    query: Tensor, key: Tensor, value: Tensor, queries: SequenceLayout, keys: SequenceLayout, window: int | None
+) -> Tensor:
     """Attend with the variable-length flash kernel, which needs no padding."""
     from torch.nn.attention.varlen import varlen_attn
 
@@ -38,7 +40,9 @@ def flash(query: Tensor, key: Tensor, value: Tensor, queries: SequenceLayout, ke
     return attended
 
 
-def sdpa(query: Tensor, key: Tensor, value: Tensor, queries: SequenceLayout, keys: SequenceLayout, window: int | None) -> Tensor:
+def sdpa(
+    query: Tensor, key: Tensor, value: Tensor, queries: SequenceLayout, keys: SequenceLayout, window: int | None
+) -> Tensor:
     """Attend with `scaled_dot_product_attention` in each padded bucket."""
     if query.is_cpu and query.dtype != torch.float32:
         # The CPU's 16-bit backward pass is several times slower than its fp32 one.
@@ -57,7 +61,9 @@ def _band(length: int, window: int, device: torch.device) -> Tensor:
     return torch.ones(length, length, dtype=torch.bool, device=device).tril(window).triu(-window)
 
 
-def reference(query: Tensor, key: Tensor, value: Tensor, queries: SequenceLayout, keys: SequenceLayout, window: int | None) -> Tensor:
+def reference(
+    query: Tensor, key: Tensor, value: Tensor, queries: SequenceLayout, keys: SequenceLayout, window: int | None
+) -> Tensor:
     """Attend by the textbook formula, one sequence at a time."""
     scale, lengths = query.shape[-1] ** -0.5, keys.lengths.tolist()
     attended = []
@@ -87,7 +93,9 @@ def fastest_kernel(device: torch.device, dtype: torch.dtype, head_size: int, win
     return None
 
 
-def _check_kernel(kernel: Kernel, device: torch.device, dtype: torch.dtype, head_size: int, windowed: bool) -> str | None:
+def _check_kernel(
+    kernel: Kernel, device: torch.device, dtype: torch.dtype, head_size: int, windowed: bool
+) -> str | None:
     """Compare a kernel's output and gradients with the reference, and return what is wrong, if anything."""
     keys = SequenceLayout(np.array([33, 17, 5, 1]), device)
     rows, window = (np.arange(56), 3) if windowed else (np.array([0, 7, 8, 33, 40, 50, 55]), None)

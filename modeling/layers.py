@@ -29,7 +29,9 @@ class TransformerLayer(nn.Module, ABC):
         attended = self.attend(*self.project(states, self.positions_of(batch, states), rows), batch, rows)
         if head_mask is not None:
             attended = attended * head_mask[:, None]
-        return self.update(select_rows(states, rows), attended.flatten(1), select_rows(batch.dropout_keys, rows), dropout)
+        return self.update(
+            select_rows(states, rows), attended.flatten(1), select_rows(batch.dropout_keys, rows), dropout
+        )
 
     def attention_weights(self, states: Tensor, layout: SequenceLayout) -> Tensor:
         """Return the weights with which this layer attends over `states`, as [sequences, heads, queries, keys]."""
@@ -120,7 +122,9 @@ class ModernBertLayer(TransformerLayer):
         return torch.cat([cos, cos, -sin, sin], dim=-1).unflatten(-1, (2, -1))
 
     def positions_of(self, batch: PackedBatch, states: Tensor) -> Tensor:
-        if (key := (self.rotary_base, self.out_proj.in_features // self.heads, product_dtype(states))) not in batch.shared:
+        if (
+            key := (self.rotary_base, self.out_proj.in_features // self.heads, product_dtype(states))
+        ) not in batch.shared:
             batch.shared[key] = self.encode_positions(batch.positions, states)
         return batch.shared[key]
 

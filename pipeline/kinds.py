@@ -13,6 +13,7 @@ from ..pretrain.settings import EncodeSettings, LateProbeSettings, PretrainSetti
 from ..publishing.export.settings import ExportSettings
 from ..tokenizer.settings import TokenizerSettings
 from ..vectors.settings import VectorsSettings
+from .checkup import CheckupSettings
 from .hooks import PlannedInput, Values, inherit_pretraining, validate_classify, validate_pretrain
 
 
@@ -60,6 +61,6 @@ KINDS = {
 
 # Workers run these in place of a stage. Recipes cannot name them.
 JOBS = {
-    "checkup": Kind(PretrainSettings, "pretrain.checkup", revision=1),
+    "checkup": Kind(CheckupSettings, "pipeline.checkup.worker", revision=1),
     "probes": Kind(LateProbeSettings, "pretrain.probes", revision=1),
 }

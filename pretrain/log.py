@@ -24,7 +24,9 @@ LOG, TENSORBOARD = "log.jsonl", "tensorboard"
 class TrainingLogger:
     """Writes log.jsonl and TensorBoard's events, on rank 0 only."""
 
-    def __init__(self, work: Path, context: Context, state: TrainerState) -> None:
+    def __init__(self, work: Path, context: Context, state: TrainerState, peak_speed: float | None) -> None:
+        """`peak_speed` is the tokens a second at which the GPUs would reach their peak, if that is known."""
+        self.peak_speed = peak_speed
         self.context, self.first_step, self.first_tokens = context, state.step, state.tokens
         self.path, self.tensorboard_folder = work / LOG, work / TENSORBOARD
         self.last_time, self.last_tokens = time.perf_counter(), state.tokens
@@ -52,6 +54,8 @@ class TrainingLogger:
             return
         now, name = time.perf_counter(), self.context.name
         scalars = metrics | {"tokens_per_second": round((state.tokens - self.last_tokens) / (now - self.last_time), 1)}
+        if self.peak_speed:
+            scalars["mfu"] = round(scalars["tokens_per_second"] / self.peak_speed, 4)
         self.last_time, self.last_tokens = now, state.tokens
         nested = {key: scalars.pop(key) for key, value in metrics.items() if isinstance(value, dict)}
         # JSON has no NaN or infinity, so those are written as null.

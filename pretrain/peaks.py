@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+from ..core.settings import Precision
+from ..modeling.config import EncoderConfig
+from .planning import flops_per_token, output_share
+from .settings import PretrainSettings
+
 # What a pass of `modern-base` in bf16 reads and writes outside its matrix products, for each FLOP inside them, eager
 # and compiled. benchmarks/counts.py counts these.
 BYTES_PER_FLOP = {False: 0.0037, True: 0.0025}
@@ -38,3 +43,17 @@ def card_of(device_name: str) -> Card | None:
     """Return a device's data sheet. A CPU, a card that is not listed and a MIG slice have none."""
     words = set(device_name.replace("-", " ").split())
     return next((card for name, card in CARDS.items() if words >= set(name.split()) and "MIG" not in words), None)
+
+
+def useful_flops_per_token(settings: PretrainSettings, config: EncoderConfig) -> float:
+    """Count the products that a pass performs. The last layer finishes only the tokens that a loss reads."""
+    finishing = config.hidden * (config.attention_width + (3 if config.modern else 2) * config.feed_forward)
+    return flops_per_token(settings, config) - 6 * finishing * (1 - min(1, output_share(settings)))
+
+
+def peak_tokens_per_second(
+    settings: PretrainSettings, config: EncoderConfig, device_name: str, precision: Precision
+) -> float | None:
+    """Return the speed at which one device would reach its peak, or None if that is not known."""
+    card = card_of(device_name)
+    return card.flops / useful_flops_per_token(settings, config) if card and precision != "fp32" else None

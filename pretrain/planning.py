@@ -87,6 +87,12 @@ def _flops_per_token(settings: PretrainSettings, config: EncoderConfig, columns:
     return 6 * (config.layers * layer + settings.predictions_per_token * config.embedding * columns)
 
 
+def output_share(settings: PretrainSettings) -> float:
+    """Return the share of the tokens that the last layer finishes. The emoji loss reads all those of its sequences."""
+    predicted = settings.predictions_per_token
+    return predicted + (settings.emoji_share * max(0, 1 - predicted) if settings.emoji_weight else 0)
+
+
 @dataclass(frozen=True)
 class Estimate:
     parameters: int
@@ -135,15 +141,12 @@ def _activation_bytes_per_token(
     settings: PretrainSettings, config: EncoderConfig, precision: Precision, on_gpu: bool
 ) -> float:
     layer = 10 * config.hidden + (4 if config.modern else 2) * config.feed_forward
-    if precision != "fp32" and config.modern:
+    if precision == "fp16" and config.modern:
         layer += 2 * config.hidden  # its residual stream stays in fp32
     if precision != "fp32" and not on_gpu:
         layer += 4 * config.hidden  # a CPU's attention stays in fp32
-    predicted = settings.predictions_per_token  # the last layer and the loss see only these tokens
-    # The emoji loss reads every token of its sequences.
-    outputs = predicted + (settings.emoji_share * max(0, 1 - predicted) if settings.emoji_weight else 0)
     if settings.resources.activation_checkpointing:
         layers = config.hidden * config.layers + layer
     else:
-        layers = (config.layers - 1 + outputs) * layer
-    return (4 if precision == "fp32" else 2) * (layers + predicted * 3 * config.vocab_size)
+        layers = (config.layers - 1 + output_share(settings)) * layer
+    return (4 if precision == "fp32" else 2) * (layers + settings.predictions_per_token * 3 * config.vocab_size)

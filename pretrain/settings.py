@@ -277,9 +277,9 @@ class SweepSettings(Settings):
 class PretrainResources(TrainingResources):
     zero_stage: Annotated[int, Field(ge=0, le=3)] = 1
     """ZeRO partitions the optimizer's state between processes at 1, the gradients too at 2, and the weights at 3."""
-    compile: bool = False
-    """Fuse each layer's small operations, and the loss, with `torch.compile`. It needs a C++ compiler, and a
-    `zero_stage` below 3."""
+    compile: bool | None = None
+    """Fuse the layers' small operations, and the loss, with `torch.compile`. It needs a C compiler, and a `zero_stage`
+    below 3. Default: on a GPU, if one batch gives the same gradient as without it."""
     activation_checkpointing: bool = False
     """Gradient checkpointing: keep only each layer's input, and compute the layer again in the backward pass."""
     offload_optimizer: bool = False
@@ -488,6 +488,11 @@ class PretrainSettings(StageSettings):
     @property
     def predictions_per_token(self) -> float:
         return OBJECTIVES[self.objective].predictions_per_token or self.masking.rate
+
+    def compiles_on(self, device_type: str) -> bool:
+        if self.resources.compile is None:
+            return device_type == "cuda" and self.resources.zero_stage < 3 and self.steps != 0
+        return self.resources.compile
 
     def epoch_size(self, examples: int) -> int:
         """Return the sequences in an epoch, with the copies whose emoji are hidden, if enough tweets have emoji."""

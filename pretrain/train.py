@@ -20,6 +20,7 @@ from .evaluation import Evaluator
 from .initial_model import branch_point, initial_model
 from .log import TrainingLogger
 from .objectives import MicroBatch
+from .peaks import peak_tokens_per_second
 from .settings import OPTIMIZERS, PretrainSettings, ScheduleSettings
 from .zero.engine import Engine, StepMetrics
 
@@ -53,7 +54,9 @@ class Trainer:
         self.state = restore(checkpoint, self.engine) if checkpoint else new_state
         if settings.init:
             self.evaluator.measure_start(self.engine, work / START, resumed=bool(self.resumed))
-        self.logger = TrainingLogger(work, context, self.state)
+        peak = peak_tokens_per_second(settings, self.engine.config, hardware.name, hardware.precision)
+        self.peak_speed = peak and peak * context.ranks
+        self.logger = TrainingLogger(work, context, self.state, self.peak_speed)
         if not self.resumed:
             self.state.position += settings.skip_batches * settings.batch_size
         if checkpoint and context.is_main_process:
@@ -68,7 +71,7 @@ class Trainer:
         settings, context, engine, state = self.settings, self.context, self.engine, self.state
         resources, first_step, steps = settings.resources, state.step, settings.last_step
         starts = range(state.position, self._final_position(), settings.batch_size)
-        throughput, scores = Throughput(), None
+        throughput, scores = Throughput(self.peak_speed), None
         with self.logger as logger, StepProgress(context, state.step, steps) as progress:
             for micro_batches in prefetched(self._load_step, starts):
                 state.step += 1
@@ -81,8 +84,7 @@ class Trainer:
                 state.position += settings.batch_size
                 state.tokens += metrics.tokens
                 throughput.add_step(metrics.tokens)
-                status = f"loss {metrics.loss:.3f}, {throughput.tokens_per_second:,.0f} tokens/s"
-                progress.update(state.step, status, metrics.loss)
+                progress.update(state.step, f"loss {metrics.loss:.3f}, {throughput}", metrics.loss)
 
                 last, milestone = state.step == steps, state.step % settings.milestone_every == 0
                 events: Metrics = check_step(state, metrics)
@@ -136,6 +138,7 @@ class Trainer:
             "parameters": self.engine.parameter_count,
             "device": self.engine.hardware.name,
             "precision": self.engine.hardware.precision,
+            "compiled": not self.engine.why_eager,
             "steps": self.state.step,
             "head_warmup": self.state.head_warmup,
             "skipped_steps": self.state.step - self.engine.optimizer.updates,
@@ -196,9 +199,14 @@ def check_step(state: TrainerState, metrics: StepMetrics) -> dict[str, bool]:
 class Throughput:
     """The mean speed so far. The first step pays for warming up, so it counts only until there is a second."""
 
-    def __init__(self) -> None:
+    def __init__(self, peak_speed: float | None) -> None:
+        self.peak_speed = peak_speed
         self.tokens_per_second = self.seconds_per_step = 0.0
         self._since, self._steps, self._tokens, self._warm = time.perf_counter(), 0, 0, False
+
+    def __str__(self) -> str:
+        share = f", {self.tokens_per_second / self.peak_speed:.0%} of the peak" if self.peak_speed else ""
+        return f"{self.tokens_per_second:,.0f} tokens/s{share}"
 
     def add_step(self, tokens: int) -> None:
         now = time.perf_counter()

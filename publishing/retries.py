@@ -1,6 +1,7 @@
 """Retries, timeouts and error messages for the hub, whose client retries only some requests and has no timeout."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -16,6 +17,9 @@ T = TypeVar("T")
 
 ATTEMPTS = 5
 FIRST_PAUSE, LONGEST_PAUSE, TIMEOUT_SECONDS = 1.0, 300.0, 60.0
+# The Xet client gives a response's status only in the text of a ConnectionError, and none of its headers.
+XET_STATUS = re.compile(r"HTTP status (?:client|server) error \((\d{3})")
+XET_RATE_PAUSE = 80  # seconds, so that the pauses together outlast a rate limit's window of five minutes
 LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write."
 
 
@@ -72,29 +76,34 @@ def _translate_error(error: Exception, repo_id: str) -> Exception:
     causes = list(_causes(error))
     if any(isinstance(cause, OfflineModeIsEnabled) for cause in causes):
         return UserError("HF_HUB_OFFLINE is set. Publish from a machine with a network, without it.")
-    if "xet-write-token" in str(error) and not constants.HF_HUB_DISABLE_XET:
-        # The client does not fall back by itself on a hub that has no Xet storage.
-        constants.HF_HUB_DISABLE_XET = True
-        return TransientError("no Xet storage")
     if refusal := next((cause for cause in causes if isinstance(cause, HfHubHTTPError)), None):
-        status = refusal.response.status_code
-        # With 409 and 412 someone else changed the repository meanwhile, and the next attempt looks at it again.
-        if status in (408, 409, 412, 429) or status >= 500:
-            return TransientError(f"status {status}", _retry_after(refusal.response.headers))
-        reason = refusal.server_message or f"status {status}"
-        if status == 401:
-            return UserError(f"The hub does not accept your token (401). {LOG_IN}")
-        if status == 403:
-            return UserError(
-                f"The hub forbids this (403: {reason}). Check that your token has write access, and that you may "
-                f"write to {repo_id}, in the hub's settings."
-            )
-        return Failure(f"The hub refused the upload: {reason}")
+        return _for_status(refusal.response.status_code, refusal.server_message, refusal.response.headers, repo_id)
+    if stated := XET_STATUS.search(str(error)):
+        if (status := int(stated[1])) == 404 and "xet-write-token" in str(error):
+            # The client does not fall back by itself on a hub that has no Xet storage.
+            constants.HF_HUB_DISABLE_XET = True
+            return TransientError("no Xet storage")
+        return _for_status(status, None, {"Retry-After": str(XET_RATE_PAUSE)} if status == 429 else {}, repo_id)
     # A gateway's error page reaches the client's check of the card as broken JSON.
     network_errors = HTTPError | ConnectionError | json.JSONDecodeError
     if lost := next((cause for cause in causes if isinstance(cause, network_errors)), None):
         return TransientError(f"{type(lost).__name__} ({lost})")
     return Failure(f"The upload failed: {error}")
+
+
+def _for_status(status: int, message: str | None, headers: Mapping[str, str], repo_id: str) -> Exception:
+    # With 409 and 412 someone else changed the repository meanwhile, and the next attempt looks at it again.
+    if status in (408, 409, 412, 429) or status >= 500:
+        return TransientError(f"status {status}", _retry_after(headers))
+    reason = message or f"status {status}"
+    if status == 401:
+        return UserError(f"The hub does not accept your token (401). {LOG_IN}")
+    if status == 403:
+        return UserError(
+            f"The hub forbids this (403: {reason}). Check that your token has write access, and that you may "
+            f"write to {repo_id}, in the hub's settings."
+        )
+    return Failure(f"The hub refused the upload: {reason}")
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

@@ -41,6 +41,11 @@ def attempt_name() -> str:
     return f"{os.environ.get('SLURM_JOB_ID')}-{restarts()}"
 
 
+def step_name() -> str:
+    """Return a name that all the tasks of one srun step share, and no other step has."""
+    return f"{attempt_name()}-{os.environ.get('SLURM_STEP_ID')}"
+
+
 def this_task(in_batch_script: bool) -> SlurmTask:
     """Return this process's ranks and the rendezvous address, from Slurm's variables."""
     # The port is below the kernel's ephemeral range, and differs between jobs that share a node.

@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.errors import UserError
@@ -43,7 +43,7 @@ def render(job: JobSpec, site: Site) -> str:
     """Return the sbatch script of a job at a site."""
     if re.search(r'["\\\r\n]', str(job.folder)):
         raise UserError(f"Slurm cannot log to a path with a double quote, a backslash or a line break: {job.folder}")
-    site = site.for_job(with_gpus=job.gpus > 0)
+    job, site = _fitted(job, site), site.for_job(with_gpus=job.gpus > 0)
     own_folder = f'/{PARTS}/"$SLURM_ARRAY_TASK_ID"' if job.array else ""
     # The last task of an array has the array's own id, which would requeue them all.
     own_id = "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" if job.array else "$SLURM_JOB_ID"
@@ -69,6 +69,15 @@ def render(job: JobSpec, site: Site) -> str:
         ],
     ]
     return "\n\n".join("\n".join(section) for section in sections if section) + "\n"
+
+
+def _fitted(job: JobSpec, site: Site) -> JobSpec:
+    """Return the job with the same number of GPUs, laid out as the site's rules demand."""
+    if not job.gpus:
+        return job
+    total, most = job.nodes * job.gpus, min(job.gpus, site.gpus_per_node or job.gpus)
+    gpus = max(count for count in range(1, most + 1) if total % count == 0)
+    return replace(job, nodes=total // gpus, gpus=gpus, cpus=site.cpus_per_gpu or job.cpus)
 
 
 def _options(job: JobSpec, site: Site) -> list[str]:
@@ -130,6 +139,8 @@ def _launch(job: JobSpec, site: Site) -> list[str]:
     # None of these may be left to a site's defaults. Rank 0 commits long after the others have ended, and some
     # versions of Slurm do not pass the job's CPU count on to srun.
     srun = ["srun", "--export=ALL", "--wait=0", "--kill-on-bad-exit=1", job.cpus and f"--cpus-per-task={job.cpus}"]
+    if job.gpus and site.gpu_option == "gpus-per-task":
+        srun.append("--gpu-bind=none")  # NCCL cannot reach a GPU that a cgroup has bound to another task
     return [
         *lines,
         "# Outlive SIGTERM, so that the tasks have time to save.",

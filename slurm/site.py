@@ -1,11 +1,11 @@
 """The site file, which describes a cluster once."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
-from ..core.settings import Count, OneOrMany, Settings
+from ..core.settings import Count, OneOrMany, Resources, Settings
 
 
 def _plain_name(name: str) -> str:
@@ -39,6 +39,13 @@ class Partitions(Settings):
     """For stages with GPUs."""
 
 
+class DefaultResources(Resources):
+    """What a stage gets for the keys that its own `resources` leave unset."""
+
+    gpus: Annotated[int, Field(ge=0)] | None = None
+    """GPUs on each node, for every stage that trains a network."""
+
+
 class Block(Settings):
     """The keys that apply only to CPU jobs, or only to GPU jobs."""
 
@@ -52,6 +59,8 @@ class Block(Settings):
     """Added after `sbatch`."""
     memory: bool | None = None
     """In place of `memory`."""
+    resources: Resources = Resources()
+    """Laid over `resources`."""
 
 
 class Site(Settings):
@@ -67,6 +76,12 @@ class Site(Settings):
     """Whether GPUs are requested as `--gres=gpu:N`, `--gpus-per-node=N` or `--gpus-per-task=1`."""
     gpu_type: PlainName | None = None
     """A type to ask for, such as `a100`."""
+    gpus_per_node: Count | None = None
+    """The most GPUs that a node has. A stage that asks for more gets as many in all, on more nodes."""
+    cpus_per_gpu: Count | None = None
+    """For a site that demands exactly this many cores for each GPU. It replaces a GPU stage's `cpus`."""
+    resources: DefaultResources = DefaultResources()
+    """Defaults for the keys that a stage's own `resources` leave unset."""
     setup: Lines = []
     """Shell lines to run before each stage: modules, environment."""
     container: Shell | None = None
@@ -88,5 +103,11 @@ class Site(Settings):
 
     def for_job(self, with_gpus: bool) -> Self:
         """Return the site with its `gpu` or `cpu` block laid over the keys that all jobs share."""
-        block = (self.gpu if with_gpus else self.cpu).model_dump(exclude_none=True)
+        block = (self.gpu if with_gpus else self.cpu).model_dump(exclude_none=True, exclude={"resources"})
         return self.model_copy(update=block | {key: getattr(self, key) + block[key] for key in ("setup", "sbatch")})
+
+    def default_resources(self, stated: Resources, trains_a_network: bool) -> dict[str, Any]:
+        """Return the defaults for a stage with these resources. Its GPUs decide which block applies."""
+        defaults = self.resources.model_dump(exclude_none=True, exclude=None if trains_a_network else {"gpus"})
+        gpus = (defaults | stated.model_dump(exclude_unset=True)).get("gpus")
+        return defaults | (self.gpu if gpus else self.cpu).resources.model_dump(exclude_none=True)

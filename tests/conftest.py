@@ -9,6 +9,8 @@ import os
 import shutil
 import sys
 
+# Before any fixture or import can choose a device. The checks of a GPU are `doctor`'s.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 gc.disable()  # until the tests are collected, since the imports make millions of objects that stay
 
 import pytest
@@ -23,7 +25,7 @@ from tuitbert.core.stage import WORKER_ENVIRONMENT
 
 LINEAR = F.linear
 SLOW_FIXTURES = {"built", "project", "demo"}
-SLOW_FILES = {"test_cluster", "test_release", "test_layout", "test_counts"}
+SLOW_FILES = {"test_cluster", "test_release", "test_layout", "test_counts", "test_doctor"}
 LONGEST_FILES = [
     "test_cluster",
     "test_zero",
@@ -64,12 +66,6 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     gc.freeze()  # DeepSpeed collects garbage many times a run, and would walk every imported module each time
     gc.enable()
-
-
-@pytest.fixture(autouse=True)
-def only_marked_tests_see_the_gpu(request, monkeypatch):
-    if not request.node.get_closest_marker("gpu"):
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 @pytest.fixture(autouse=True)

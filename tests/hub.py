@@ -29,6 +29,7 @@ def stand_in():
     unproxied = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
     os.environ.update(HF_ENDPOINT=server.url, HF_TOKEN_PATH=os.devnull, NO_PROXY=unproxied, no_proxy=unproxied)
     os.environ.update(HF_HUB_DISABLE_XET="1", HF_HUB_DISABLE_TELEMETRY="1")
+    os.environ.update(HF_XET_TELEMETRY_ENABLED="0", HF_XET_CLIENT_RETRY_MAX_ATTEMPTS="0")
     return server
 
 
@@ -108,6 +109,7 @@ class Hub(ThreadingHTTPServer):
     def reset(self):
         self.closing.set()
         self.repositories, self.objects, self.faults, self.requests = {}, {}, [], []
+        self.has_xet = False  # whether it gives out Xet tokens; the storage itself can only fail
         self.closing, self.fault_headers = threading.Event(), {"Retry-After": "0"}
 
 
@@ -149,6 +151,8 @@ class Handler(BaseHTTPRequestHandler):
         if path.startswith("/objects/"):
             hub.objects[path.removeprefix("/objects/")] = self.body
             return {}, {}
+        if "/xet-write-token/" in path and hub.has_xet:
+            return {"casUrl": f"{hub.url}/xet-storage", "exp": 2**32, "accessToken": TOKEN}, {}
         self.known = self.headers.get("Authorization") == f"Bearer {TOKEN}"
         if path == "/api/validate-yaml":  # the client asks without a token
             if b"license: withdrawn" in self.body:

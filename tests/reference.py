@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -43,10 +41,7 @@ def train_on_ranks(folder, ranks, cases, with_toys=False):
     if with_toys:
         arguments.append("--toys")
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    if environment.get("CUDA_VISIBLE_DEVICES") == "":
-        process = warm.Process(warm.interpreter(None), [*warm.MODULE, *arguments], env=environment)
-    else:
-        process = subprocess.Popen([sys.executable, *arguments], env=environment)
+    process = warm.Process(warm.interpreter(None), [*warm.MODULE, *arguments], env=environment)
     assert process.wait(timeout=900) == 0
     return {name: load_file(folder / name / "output/model.safetensors") for name in cases}
 

@@ -201,7 +201,6 @@ def in_this_process(job, *_, signalled=False):
 def run_recipe(project, launch=in_this_process):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(runner, "launch", launch)
-        patch.setenv("CUDA_VISIBLE_DEVICES", "")
         runner.run_plan(Plan(Recipe(project.folder / "recipe.yaml"), project.store))
 
 
@@ -214,4 +213,18 @@ def forward(self, batch, real=Encoder.forward):
         raise torch.OutOfMemoryError
     return real(self, batch)
 Encoder.forward = forward
+"""
+# For `warm.PRELUDE`: as under NCCL, a collective finds no memory if its first use comes after a forward pass.
+LAZY_CONNECTIONS = """
+import torch.distributed as dist
+from tuitbert.pretrain.zero.engine import Engine
+used = set()
+def noting(owner, name):
+    def call(*arguments, real=getattr(owner, name), **options):
+        assert name in used or "train_step" not in used or name == "__init__", f"{name} is first used too late"
+        used.clear() if name == "__init__" else used.add(name)
+        return real(*arguments, **options)
+    setattr(owner, name, call)
+for each in [(dist, "all_to_all_single"), (dist, "reduce"), (Engine, "train_step"), (Engine, "__init__")]:
+    noting(*each)
 """

@@ -49,7 +49,7 @@ def interpreter(python_path=None):
     """The `fork` of a warm interpreter, which ends with this process."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)  # so that the commands, once orphaned, are our own children
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""} | ({"PYTHONPATH": python_path} if python_path else {})
+    environment = os.environ | ({"PYTHONPATH": python_path} if python_path else {})
     with theirs:
         subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=environment)
 

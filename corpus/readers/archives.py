@@ -20,7 +20,7 @@ from .source import Source
 
 ZIP = b"PK\x03\x04"
 # zipfile raises RuntimeError for a password and for a method that it lacks.
-_READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
 # A personal Twitter archive also holds private messages, likes and pictures.
 _PERSONAL_ARCHIVE_TWEETS = re.compile(r"(^|/)data/(tweets?(-part\d+)?|js/tweets/\d{4}_\d\d)\.js$")
 NOT_DATA = re.compile(r"(^|/)(\.[^/]*$|__MACOSX/|(readme|licen[cs]e|l[eé]eme)(\.\w+)?$)", re.IGNORECASE)
@@ -38,7 +38,7 @@ def _zstd(file: IO[bytes]) -> Any:
     return pyarrow.CompressedInputStream(file, "zstd")
 
 
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ": lzma.open,
@@ -99,7 +99,7 @@ class Unpacker:
             return _tar_members(source)
         if source.sample.startswith(ZIP) and not is_workbook(source):
             return _zip_members(source)
-        for magic, decompress in _DECOMPRESSORS.items():
+        for magic, decompress in DECOMPRESSORS.items():
             if re.match(magic, source.sample):
                 return iter([Member(source.path, decompress(source.binary()))])
         return None
@@ -172,7 +172,7 @@ def _zip_member(
 def _read_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except _READ_ERRORS as error:
+    except READ_ERRORS as error:
         if lack_of_space(error):
             raise
         remedy = "" if getattr(error, "errno", None) else " If it is damaged or cut short, copy it again."

@@ -88,6 +88,10 @@ class ClassifySettings(CommonSettings):
         return _searched_methods(self.search) or [self.method]
 
     @property
+    def trains_a_network(self) -> bool:
+        return any(METHODS[name].takes_steps for name in self.methods)
+
+    @property
     def parts(self) -> int:
         if self.folds:
             return self.folds if any(METHODS[name].takes_steps for name in self.methods) else 1

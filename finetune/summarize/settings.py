@@ -76,6 +76,10 @@ class SummarizeSettings(FinetuneSettings):
         spec = METHODS.get(str(values.get("method"))) if isinstance(values, dict) else None
         return spec.defaults | values if spec else values
 
+    @property
+    def trains_a_network(self) -> bool:
+        return bool(self.encoder)
+
     @model_validator(mode="after")
     def _check_method_keys(self) -> Self:
         spec = METHODS[self.method]

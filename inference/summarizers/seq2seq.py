@@ -14,7 +14,7 @@ from ...tokenizer.encoding import TextEncoder, Tokens
 from ...tokenizer.serialization import load_tokenizer
 from ..folders import load_pretrained
 from ..formats import summary_prefix
-from ..networks import batches_by_length, max_input_length
+from ..networks import batches_by_length, max_input_length, with_smaller_batches_if_needed
 from ..neural import resolve_device
 from .base import Summarizer, SummaryOptions
 
@@ -55,6 +55,7 @@ class Seq2SeqSummarizer(Summarizer, nn.Module):
         losses = nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=-1, reduction="none")
         return losses.view_as(targets)
 
+    @with_smaller_batches_if_needed
     @torch.no_grad()
     def summarize(self, documents: Sequence[str], k: int | None = None) -> list[list[str]]:
         """Return the sentences of each generated summary, or only the first `k` of them."""

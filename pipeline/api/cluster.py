@@ -59,7 +59,7 @@ def submit(
     cluster = document.validate(Site, document.values)
     if ignored := ignored_options():
         warn(f"jobs take their options from the site file, so this shell's {', '.join(ignored)} will not apply.")
-    plan = make_plan(recipe, stages, overrides, store)
+    plan = make_plan(recipe, stages, overrides, store, site=cluster)
     entries = submit_plan(plan, cluster, yes, dry_run)
     estimates = costs([entry.build for entry in entries if entry.build], plan) if dry_run else []
     jobs = {entry.stage: _submitted(entry.action, entry.job, dry_run) for entry in entries}

@@ -11,6 +11,7 @@ from typing import Literal, overload
 from ...core.errors import UserError, did_you_mean
 from ...core.files import atomic_write, visible_files
 from ...core.outputs import Output
+from ...slurm.site import Site
 from ..report.headlines import headline
 from ..run.forecast import forecast
 from ..run.plan import Decision, Plan
@@ -82,12 +83,20 @@ def run(
 
 
 def make_plan(
-    recipe: PathLike, stages: Sequence[str], overrides: Overrides | None, store: PathLike | None, force: bool = False
+    recipe: PathLike,
+    stages: Sequence[str],
+    overrides: Overrides | None,
+    store: PathLike | None,
+    force: bool = False,
+    site: Site | None = None,
 ) -> Plan:
     """Check the arguments that `run` and `submit` share, and return their plan."""
     if not all(isinstance(stage, str) for stage in stages):
         raise UserError("Give each stage's name as an argument of its own, as in run(recipe, *names).")
-    return Plan(Recipe(as_path(recipe, "recipe"), as_assignments(overrides)), open_store(store), stages, force)
+    loaded = Recipe(as_path(recipe, "recipe"), as_assignments(overrides))
+    if site:
+        loaded.take_default_resources(site)
+    return Plan(loaded, open_store(store), stages, force)
 
 
 def _planned(decision: Decision, plan: Plan, yes: bool) -> PlannedStage:

@@ -7,10 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ...core.errors import Failure
 from ...core.progress import format_duration, say, warn
 from ..api import cluster, recipes
 from ..api.arguments import Assignments
 from ..api.doctor import doctor as check_machine
+from ..api.doctor import findings_table
 from .common import ForceOption, JsonOption, SetOption, StoreOption, print_json, print_table
 
 RecipeArgument = Annotated[str, Argument(help="A recipe file, or the name of a bundled recipe such as demo.")]
@@ -55,17 +57,21 @@ def init(
 
 
 def doctor(
+    checks: Annotated[
+        list[str] | None, Argument(help="Run only the checks whose names hold one of these, such as `speed` or `muon`.")
+    ] = None,
     processes: Annotated[
         int | None, Option(min=1, help="The processes to start outside srun. Default: one per GPU, else 1.")
     ] = None,
     store: StoreOption = None,
 ) -> None:
-    """Check this machine or allocation: versions, the store, a kernel, an all-reduce and a few training steps."""
-    name = None
-    for name, finding in check_machine(processes=processes, store=store):
-        print_table([(f"{name:10}", finding)])
-    if name:  # Under srun, only the first task gets the findings.
-        print("All checks passed.")
+    """Check this machine or allocation: its kernels, network and speed, and every way of training on it."""
+    if not (findings := check_machine(checks or [], processes=processes, store=store)):
+        return  # Under srun, only the first task gets the findings.
+    print(findings_table(findings))
+    if failed := [each.check for each in findings if not each.passed]:
+        raise Failure(f"These checks failed: {', '.join(failed)}.")
+    print("\nAll checks passed.")
 
 
 def submit(

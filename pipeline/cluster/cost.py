@@ -13,7 +13,7 @@ from ...pretrain.checkpoint_index import list_checkpoints
 from ...pretrain.planning import count_parameters, flops_per_token
 from ...pretrain.settings import PretrainSettings
 from ..run.build import Build
-from ..run.forecast import in_steps, planned_config, sequence_length
+from ..run.forecast import epochs_note, in_steps, planned_config, sequence_length
 from ..run.plan import Plan
 from ..store.store import REF, Artifact, Work
 from .jobs import read_if_there
@@ -70,11 +70,12 @@ def costs(builds: Sequence[Build], plan: Plan) -> list[Cost]:
             continue
         shape = planned_config(settings, build, plan)
         weights = sizes[name] = shape and 4 * count_parameters(shape)
+        note = epochs_note(settings, build)
         if not (settings := in_steps(settings, build, plan)):
-            found.append(Cost(name, None, None, "its epochs are of data that is not encoded yet"))
+            found.append(Cost(name, None, None, "its epochs are of data that is not there yet"))
             continue
         hours, basis = _pretraining_time(settings, shape, build, plan)
-        found.append(Cost(name, hours, weights and weights * (1 + 3 * _max_checkpoints(settings)), basis))
+        found.append(Cost(name, hours, weights and weights * (1 + 3 * _max_checkpoints(settings)), basis + note))
     return found
 
 

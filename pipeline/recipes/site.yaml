@@ -12,6 +12,13 @@
 gpu_option: gres
 # gpu_type: a100
 
+# For a site with rules: a stage with more GPUs is spread over more nodes, and each GPU gets exactly these cores.
+# gpus_per_node: 2
+# cpus_per_gpu: 32
+
+# Defaults for what a stage leaves unset. `gpus` goes only to the stages that train a network.
+# resources: { gpus: 1, cpus: 4, memory: 32G, time: "04:00:00" }
+
 # Shell lines, run before each stage. Never put a token here: jobs run offline and need none.
 # setup:
 #   - module load python
@@ -29,13 +36,14 @@ gpu_option: gres
 # For a site that refuses --mem. Stages then get the memory that comes with their cores.
 # memory: false
 
-# For the jobs without GPUs, or with them. account, qos and memory replace those above; sbatch and setup add to them.
+# For the jobs without GPUs, or with them. sbatch and setup add to those above, and the other keys replace them.
 # cpu: { qos: general }
 # gpu:
 #   account: my-project-gpu
 #   qos: accelerated
 #   sbatch: ["--constraint=a100"]
 #   setup: [module load cuda]
+#   resources: { cpus: 8 }
 
 # This long before its time limit, a training job saves and requeues itself.
 warning_seconds: 300

@@ -49,6 +49,7 @@ stages:
     batch_size: 16
     max_length: 48
     frozen_layers: 0 # few rows of the embeddings occur in a thousand texts
+    resources: { gpus: 1, cpus: 4, memory: 32G, time: "01:00:00" } # for `submit`; `compare` uses what the machine has
   IroSvA: { <<: *tuning, data: irony-sample }
   HAHA: { <<: *tuning, data: humour-sample }
   xLiMe-NER: { <<: *tuning, data: entities-whole, batch_size: 8, epochs: 1 }

@@ -5,14 +5,16 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from ...corpus.readers.counting import estimate_records
+from ...corpus.settings import CorpusSettings
 from ...inference.formats import config_of
 from ...modeling.config import EncoderConfig
 from ...pretrain.planning import TYPICAL_LENGTH, continued_config, estimate
-from ...pretrain.settings import PretrainSettings
+from ...pretrain.settings import EncodeSettings, PretrainSettings
 from ..store.lineage import ancestors
 from .build import Build
 from .launch import visible_gpus
-from .plan import Plan
+from .plan import Decision, Plan
 
 
 def forecast(build: Build, plan: Plan) -> str | None:
@@ -20,6 +22,7 @@ def forecast(build: Build, plan: Plan) -> str | None:
     settings = build.stage.settings
     if not isinstance(settings, PretrainSettings) or not (shape := planned_config(settings, build, plan)):
         return None
+    note = epochs_note(settings, build)
     if not (settings := in_steps(settings, build, plan)):
         return None
     resources, gpus = settings.resources, visible_gpus()
@@ -31,16 +34,35 @@ def forecast(build: Build, plan: Plan) -> str | None:
         f"{build.stage.name}: {estimated.parameters:,} parameters; "
         f"about {estimated.tokens:,} tokens, at {length:.3g} a sequence; "
         f"estimated memory per rank, with {ranks} at ZeRO stage {resources.zero_stage}: "
-        f"{decimal(estimated.state_bytes)} of state and {decimal(estimated.activation_bytes)} of activations"
+        f"{decimal(estimated.state_bytes)} of state and {decimal(estimated.activation_bytes)} of activations{note}"
     )
 
 
 def in_steps(settings: PretrainSettings, build: Build, plan: Plan) -> PretrainSettings | None:
-    """Return the settings with their length in steps, or None if it is in epochs of data not yet encoded."""
-    encoded = _upstream_metrics(build, plan, "encode").get("train")
-    if encoded:
-        return settings.in_steps(settings.epoch_size(encoded["examples"]))
-    return None if settings.epochs else settings
+    """Return the settings with their length in steps, or None if it is in epochs of data that is not there yet."""
+    if not settings.epochs:
+        return settings
+    decisions = {each.build.stage.name: each for each in plan.preview(fetch=False)}
+    counts = [_count_examples(str(name), decisions, plan) for name in settings.corpora]
+    return settings.in_steps(settings.epoch_size(sum(counts))) if all(counts) else None
+
+
+def epochs_note(settings: PretrainSettings, build: Build) -> str:
+    """Return the caveat of a length in epochs of data that is not encoded yet, or nothing."""
+    is_estimate = settings.epochs and any(str(name) in build.waiting for name in settings.corpora)
+    return "; its epochs are estimated, and what the corpus drops will shorten them" if is_estimate else ""
+
+
+def _count_examples(name: str, decisions: dict[str, Decision], plan: Plan) -> int:
+    """Return the examples of an encode stage or a corpus, from the furthest stage that is built, or else the files."""
+    if artifact := decisions[name].reuse if name in decisions else plan.store.resolve(name):
+        metrics = artifact.record["metrics"]
+        return metrics["tweets"] if artifact.record["kind"] == "corpus" else metrics["train"]["examples"]
+    build = decisions[name].build
+    if isinstance(settings := build.stage.settings, EncodeSettings):
+        return _count_examples(settings.corpus, decisions, plan)
+    assert isinstance(settings, CorpusSettings)
+    return estimate_records([each.path for each in build.sources[("files",)]], settings.layout())
 
 
 def sequence_length(settings: PretrainSettings, build: Build, plan: Plan) -> float:

@@ -13,6 +13,7 @@ from ...core.errors import UserError, did_you_mean
 from ...core.settings import Files, Input, Names, Seed, Settings, StageSettings, with_defaults
 from ...corpus.readers.archives import data_files
 from ...corpus.readers.documents import annotations_of
+from ...slurm.site import Site
 from ..hub import PREFIX
 from ..kinds import KINDS
 from ..store.store import NAME
@@ -117,6 +118,12 @@ class Recipe:
         """Return the stage with its settings validated anew, taking unset keys from `inherited`."""
         values, at = with_defaults(stage.values, inherited or {}), ("stages", stage.written_as)
         return replace(stage, settings=self.document.validate(type(stage.settings), values, at))
+
+    def take_default_resources(self, site: Site) -> None:
+        """Fill in the resources that each stage leaves unset from a site file."""
+        for name, stage in self.stages.items():
+            if defaults := site.default_resources(stage.settings.resources, stage.settings.trains_a_network):
+                self.stages[name] = self.validated(replace(stage, implied=stage.implied | {"resources": defaults}))
 
     def error(self, stage: Stage, key: Key, problem: str) -> UserError:
         """Return an error that points at a key of a stage."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
+from itertools import islice
 from typing import Any
 
 from ... import __version__
@@ -207,8 +208,10 @@ def open_record(build: Build, work: Work) -> dict[str, Any]:
 
 
 def versions() -> dict[str, str]:
-    """Return the versions that a manifest records."""
-    libraries = {library: metadata.version(library) for library in LIBRARIES}
+    """Return the versions that a manifest records. A machine that only trains may lack some of the libraries."""
+    libraries = {
+        library: each.version for library in LIBRARIES for each in islice(metadata.distributions(name=library), 1)
+    }
     return {"tuitbert": __version__, "python": platform.python_version(), **libraries}
 
 

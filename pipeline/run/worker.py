@@ -7,6 +7,7 @@ output.
 import importlib
 import json
 import os
+import re
 import resource
 import signal
 import sys
@@ -26,6 +27,10 @@ from ..kinds import JOBS, KINDS
 from .hangs import take_heartbeat
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
+# NCCL, cuBLAS and Triton allocate outside torch's cache, so their failures have other types.
+FULL_GPU = re.compile(
+    r"(?i:cuda).*(out of memory|failure 2\b)|Failed to CUDA (calloc|malloc)|CUBLAS_STATUS_ALLOC_FAILED"
+)
 
 
 def main() -> None:
@@ -82,7 +87,7 @@ def _describe_error(error: Exception, context: Context) -> dict[str, Any]:
         message = f"{reason}. What was saved before is intact: free some space and run the same command again."
     elif isinstance(error, Failure):
         return {"status": error.exit_status, "message": str(error)}
-    elif type(error).__name__ == "OutOfMemoryError":
+    elif type(error).__name__ == "OutOfMemoryError" or FULL_GPU.search(str(error)):
         if half := context.halve_micro_batch():
             message = f"The GPU ran out of memory; going on with a micro-batch of {half}, which gives the same result."
             return {"status": Failure.exit_status, "message": message, "again": True}

@@ -1,6 +1,6 @@
-"""`torch.compile` for the position-wise parts of each layer, and for the cross-entropy.
+"""`torch.compile` for everything in a training pass but attention, checked against the eager gradient before use.
 
-Attention stays outside, so the only size that varies is the number of tokens. That size is symbolic, so each graph
+With attention outside, the only sizes that vary are numbers of tokens. The layers share their graphs, and each graph
 is compiled once, however the batches differ.
 """
 
@@ -12,7 +12,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from ...core.progress import warn
+from ...core.distributed import all_gather
 from ...modeling.encoder import Encoder
 from ...modeling.layers import TransformerLayer, select_rows
 from ...modeling.packing import PackedBatch
@@ -20,17 +20,18 @@ from ..data.loader import random_batch
 from ..objectives import ModelWithLoss
 from ..settings import PretrainSettings
 
-
 Function, Rows, Tensors = Callable[..., Any], Tensor | None, tuple[Tensor, ...]
 # This keeps the eager generator, so that dropout draws the same masks.
 OPTIONS = {"fallback_random": True}
 # The matcher would move each residual sum into the product before it, which copies the residual. A norm adds it for free.
 LAYER_OPTIONS = OPTIONS | {"pattern_matcher": False}
+MAX_VARIANTS = 64  # of a graph; past torch's own limit of 8, one rank alone might fall back to eager
+TOLERANCE, FP16_SCALE = 0.1, 256
 
 
 def compile_parts(module: ModelWithLoss) -> list[tuple[Any, str]]:
     """Give the module compiled methods, and return their owners and names. They are compiled when first called."""
-    encoder = module.model.encoder
+    encoder, torch._dynamo.config.recompile_limit = module.model.encoder, MAX_VARIANTS
     layers = [layer for layer in encoder.modules() if isinstance(layer, TransformerLayer)]
     losses = [(module.model, "word_logits"), (module.objective, "cross_entropy")]
     compiled = {key: _compile(getattr(*key), OPTIONS) for key in losses}
@@ -90,29 +91,34 @@ def _after_attention(encoder: Encoder, layer: Any, batch: PackedBatch, states: T
 
 
 def compile_checked(module: ModelWithLoss, settings: PretrainSettings, micro_batch: int) -> str | None:
-    """Compile the module. Unless one batch then gives the same gradient as before, undo that, warn and return why."""
-    config = module.model.config
+    """Compile the module. Unless one batch then gives the eager gradient on every rank, undo that and return why."""
+    config, parameters = module.model.config, [each for each in module.parameters() if each.requires_grad]
     # The compiler tunes its kernels on the first sizes that it sees, so on a GPU they are those of a real micro-batch.
     sequences = max(2, micro_batch) if module.hardware.device.type == "cuda" else 5
-    batch = module.to_device(random_batch(settings, config.vocab_size, sequences, length=min(config.positions, 23)))
-    # A gradient at the bottom of the network has passed through all of it.
-    lowest = module.model.encoder.embeddings.norm.weight
+    batch = module.to_device(random_batch(settings, config.vocab_size, sequences, settings.max_length))
+    scale = FP16_SCALE if module.hardware.precision == "fp16" else 1
 
-    def scaled_gradient() -> Tensor:
+    def gradients() -> Tensors:
         torch.manual_seed(0)
-        loss = module(batch, batch.counts)["loss"]
-        return torch.autograd.grad(loss, lowest)[0] * loss.detach()
+        return torch.autograd.grad(scale * module(batch, batch.counts)["loss"], parameters, materialize_grads=True)
 
-    expected, methods = scaled_gradient(), compile_parts(module)
+    expected, methods = gradients(), compile_parts(module)
     try:
-        error = ((scaled_gradient() - expected).norm() / expected.norm()).item()
-        problem = None if error < 0.05 else f"its gradient is off by {error:.0%}"
+        error = _largest_error(gradients(), expected)
+        problem = None if error < TOLERANCE else f"its gradient is off by {error:.0%}"
     except torch.OutOfMemoryError:
         raise  # the run starts again with a smaller micro-batch, and may compile then
     except Exception as failure:  # the compiler passes on the errors of whatever tools it calls
         problem = str(failure).strip().partition("\n")[0] or type(failure).__name__
-    if problem:
-        warn(f"torch.compile is not used: {problem}")
+    # ZeRO reduces the gradients in the order in which they arrive, which compiling changes. So all ranks do alike.
+    if problem := next(filter(None, all_gather(problem)), None):
         for owner, name in methods:
             delattr(owner, name)
     return problem
+
+
+def _largest_error(found: Tensors, expected: Tensors) -> float:
+    """Return the worst relative error of a tensor. A small gradient may be all rounding, so it counts as a median one."""
+    errors = torch.stack([(one - other).norm() for one, other in zip(found, expected, strict=True)])
+    norms = torch.stack([each.norm() for each in expected])
+    return (errors / norms.clamp(min=norms[norms > 0].median())).max().item()

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from ...core.devices import seed_generators
 from ...core.distributed import Hardware
 from ...core.precision import DTYPES, LossScaler
+from ...core.progress import warn
 from ...modeling.packing import PackedBatch
 from ...modeling.stock import stock_name
 from ..objectives import MicroBatch, ModelWithLoss
@@ -70,8 +71,7 @@ class Engine:
         self.frozen = {name: tensor for name, tensor in originals.items() if name not in trained}
         linear = {layer.weight for layer in module.modules() if isinstance(layer, nn.Linear)}
         module.model.encoder.layers.gradient_checkpointing = resources.activation_checkpointing
-        if resources.compile:
-            compile_checked(module, settings, min(self.micro_batch, settings.batch_size // self.ranks))
+        self.why_eager = self._compile(settings) if settings.compiles_on(hardware.device.type) else "it is turned off"
 
         self.optimizer = ShardedOptimizer(trained.values(), settings.optimizer.build())
         offload = resources.offload_optimizer
@@ -84,6 +84,14 @@ class Engine:
         verify_partitions(partitions, originals, sharded=stage > 0)
         lr_factors = {stock_name("encoder.embeddings.words.weight", self.config): settings.embedding_lr_factor}
         self.optimizer.bind(partitions, stage > 0, DTYPES["fp32" if offload else hardware.precision], lr_factors)
+        self.optimizer.connect_ranks()
+
+    def _compile(self, settings: PretrainSettings) -> str | None:
+        problem = compile_checked(self.module, settings, min(self.micro_batch, settings.batch_size // self.ranks))
+        torch.cuda.empty_cache()  # NCCL is yet to allocate, and cannot take from torch's cache
+        if problem and dist.get_rank() == 0:
+            warn(f"torch.compile is not used: {problem}")
+        return problem
 
     def count_micro_batches(self, sequences: int) -> int:
         """Return how many forward passes each rank needs for its share of this many sequences."""
@@ -172,6 +180,9 @@ def _deepspeed_config(
         zero["offload_optimizer"] = {"device": "cpu", "pin_memory": on_gpu}
     elif stage in (1, 2):
         zero["compute_grad_norm"] = False
+    if stage in (1, 2):
+        # Kernels that were compiled for aligned weights fault once ZeRO has packed those end to end.
+        zero["parameter_alignment"] = True
     if stage == 3:
         zero |= {"sub_group_size": 2**62, "stage3_param_persistence_threshold": min(100_000, parameters // 100)}
     return {

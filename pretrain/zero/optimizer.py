@@ -94,6 +94,17 @@ class ShardedOptimizer(torch.optim.Optimizer):
         self._lr_factors = torch.tensor([lr_factors.get(each.name, 1.0) for each in self._owned], device=device)
         self._updates, self.grad_norm = torch.zeros((), device=device), torch.zeros((), device=device)
 
+    def connect_ranks(self) -> None:
+        """Use each collective of a step and of a checkpoint once.
+
+        NCCL allocates a connection when it is first used, and would later find the memory taken by torch's cache.
+        """
+        mapped = filter(self.rule.needs_whole_tensor, self._owned)
+        if any(map(self.rule.needs_whole_tensor, self.partitions)):
+            self.whole.map(torch.clone, {partition.name: partition.weights() for partition in mapped})
+        if self.sharded:
+            self.partitions[0].gather(self.partitions[0].weights())
+
     def train_only(self, rows: Mapping[str, list[int] | None] | None) -> None:
         """Let only these parameters move, whole or in the given rows, or with None all of them again.
 

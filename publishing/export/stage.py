@@ -74,7 +74,8 @@ def _write(source: Source, folder: Path, settings: ExportSettings, output: Path)
     tokenizer, source_vocab_size = source.encoder.backend, source.encoder.backend.get_vocab_size()
     if kept := _kept_tokens(source, settings):
         tokenizer, table = trim_tokenizer(tokenizer, kept), _word_embeddings(model)
-        table.weight = nn.Parameter(table.weight[kept])
+        # The padding id only spares a row its gradient, and may lie beyond the trimmed table.
+        table.weight, table.padding_idx = nn.Parameter(table.weight[kept]), None
     require_no_personal_tokens(tokenizer, folder)
     separator = _separator_id(tokenizer) if source.encoder.uses_token_type_ids else None
     graph = trace(PaddedModel(model, _output_names(source), separator))

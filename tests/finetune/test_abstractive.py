@@ -10,6 +10,8 @@ import tuitbert
 from support import context_in, run_recipe, trained
 from tuitbert.finetune.summarize import abstractive, stage
 from tuitbert.finetune.summarize.settings import SummarizeSettings
+from tuitbert.inference import networks
+from tuitbert.inference.summarizers.seq2seq import Seq2SeqSummarizer
 from tuitbert.publishing.card import Card
 from tuitbert.publishing.files import prepare_upload
 from tuitbert.publishing.usage import usage_of
@@ -82,3 +84,18 @@ def test_both_halves_start_from_the_encoder_and_padding_changes_no_loss(built):
     documents, summaries = writer.tokens(["hoy llueve", "un texto bastante más largo"]), [[9, 3], [7, 8, 9, 3]]
     beside, alone = writer.train()(documents, summaries)[0], writer(documents[:1], summaries[:1])[0]
     assert beside.tolist() == pytest.approx([*alone.tolist(), 0, 0], abs=1e-5)
+
+
+def test_dev_is_scored_in_smaller_batches_if_it_does_not_fit(built, pairs, tmp_path, monkeypatch, capsys):
+    real, sizes = Seq2SeqSummarizer.forward, {"cpu": 1536, "cuda": 512}
+
+    def forward(self, documents, summaries):
+        if not torch.is_grad_enabled() and sizes["cuda"] > 128:
+            raise torch.OutOfMemoryError
+        return real(self, documents, summaries)
+
+    monkeypatch.setattr(Seq2SeqSummarizer, "forward", forward)
+    monkeypatch.setattr(networks, "BATCH_TOKENS", sizes)
+    settings = SummarizeSettings(data=str(pairs), encoder=str(built.path("encoder")), method="abstractive", epochs=1)
+    stage.run(settings, context_in(tmp_path))
+    assert sizes["cuda"] == 128 and capsys.readouterr().err.count("dev score") == 1

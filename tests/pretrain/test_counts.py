@@ -3,17 +3,21 @@
 import json
 import subprocess
 from contextlib import nullcontext
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import warm
 from reference import cpu_module
-from support import ROOT, context_in, forget_process_groups
+from support import ROOT, context_in, forget_process_groups, json_lines, run_stage
 from tuitbert.core.distributed import init_distributed
 from tuitbert.modeling import attention, kernels
 from tuitbert.modeling.heads import PretrainingModel
-from tuitbert.pretrain import planning
+from tuitbert.modeling.packing import PackedBatch
+from tuitbert.pretrain import peaks, planning
 from tuitbert.pretrain.data.loader import random_batch
 from tuitbert.pretrain.settings import ModelSettings, PretrainSettings
 from tuitbert.pretrain.zero.engine import Engine
@@ -36,13 +40,52 @@ def test_a_forward_and_backward_pass_never_reads_a_value_on_the_host(monkeypatch
         batch.counts[0].item()
 
 
-def test_a_step_among_64_ranks_waits_once_and_has_no_collective_on_the_host(monkeypatch):
-    monkeypatch.setenv(warm.PRELUDE, f"import sys; sys.path.insert(0, {str(ROOT / 'benchmarks')!r})")
+def test_a_step_among_64_ranks_waits_once_and_has_no_collective_on_the_host():
     command = [*warm.MODULE, ROOT / "benchmarks/counts.py", "--presets"]
     counts = json.loads(warm.Process(warm.interpreter(None), command, stdout=subprocess.PIPE).communicate()[0])
     # One wait is ours. DeepSpeed adds one whenever it has overlapped a reduction with the backward pass.
     steps = [counts[f"step, ZeRO {stage}"] for stage in (1, 2)]
     assert [(each["waits"], each["host_collectives"]) for each in steps] == [(2, 0), (3, 0)]
+
+
+def test_a_sliding_window_stays_in_flash_attention(monkeypatch):
+    windows = []
+    monkeypatch.setattr(attention, "fastest_kernel", lambda *_: lambda *a: windows.append(a[-1]) or kernels.sdpa(*a))
+    config = ModelSettings(architecture="modernbert", layers=3, hidden=16).encoder_config(9, 32)
+    batch = PackedBatch.build(np.zeros(23, np.int64), np.array([20, 3]), torch.device("cpu"))
+    PretrainingModel(replace(config, local_layers=(1, 2), reach=4)).encoder(batch.with_all_outputs())
+    assert windows == [None, 4, 4]
+
+    monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", lambda *_, window_size: torch.tensor(window_size))
+    assert kernels.flash(*[batch.ids] * 3, batch.layout, batch.layout, 4).tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("preset", ["mini", "modern-mini"])
+def test_the_logged_share_of_the_peak_counts_the_products_that_are_performed(preset):
+    settings = PretrainSettings(data="", steps=1, model={"preset": preset}, emoji_weight=0, sampled_softmax=0)
+    module = cpu_module(PretrainingModel(config := settings.encoder_config(500, 40)), settings)
+    batch = module.to_device(random_batch(settings, 500, 4, 40))
+    in_place = lambda _, left, right, **__: 2 * left.numel() * right[1]  # noqa: E731
+    with FlopCounterMode(display=False, custom_mapping={torch.ops.aten.addmm_: in_place}) as counter:
+        module(batch, batch.counts)["loss"].backward()
+    assert 160 * peaks.useful_flops_per_token(settings, config) == pytest.approx(counter.get_total_flops(), rel=0.03)
+
+
+def test_on_a_known_card_the_log_has_the_share_of_its_peak(built, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(peaks.CARDS, "CPU", peaks.Card(1e9, 1e9))
+    metrics = run_stage(tmp_path, built, "pretrain", steps=2, resources={"precision": "bf16"})
+    line = json_lines((tmp_path / "output/log.jsonl").read_text())[-1]
+    # Most of this model's parameters meet each token in six FLOPs, and its table only those that are masked.
+    assert 0.2 < 1e9 * line["mfu"] / line["tokens_per_second"] / (6 * metrics["parameters"]) < 0.6
+    assert "% of the peak" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "teraflops"),
+    [("NVIDIA H100 80GB HBM3", 989), ("NVIDIA H100 PCIe", 756), ("NVIDIA A100-SXM4-40GB MIG 1g.5gb", None)],
+)
+def test_a_card_is_known_by_its_name(name, teraflops):
+    assert ((card := peaks.card_of(name)) and card.flops / 1e12) == teraflops
 
 
 def saved_activation_bytes(module, batch):

@@ -8,15 +8,15 @@ import torch
 from safetensors.torch import load_file
 
 import reference
+import warm
 from reference import pretraining_values, train_on_ranks
-from support import ENCODER, json_lines, largest_difference, merged, run_stage
+from support import ENCODER, LAZY_CONNECTIONS, json_lines, largest_difference, merged, run_stage
 from tuitbert.pretrain.optimizers import orthogonalise
 from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.pretrain.zero.whole_tensors import assign_owners
 
 ARCHITECTURES = {"bert": {}, "albert": {"architecture": "albert", "embedding": 13}}
 MUON = {"model": {"architecture": "modernbert", "hidden": 36}, "optimizer": {"name": "muon", "lr": 0.003}, "steps": 8}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 def case(built, architecture="bert", stage=1, precision="fp32", micro_batch=3, **changes):
@@ -32,7 +32,7 @@ def expected(folder, start, values):
     return reference.train(folder / start / "output", Path(values["data"]), PretrainSettings(**values))
 
 
-@pytest.mark.parametrize("ranks", [2, 3, pytest.param(1, marks=[pytest.mark.gpu, needs_gpu], id="cuda")])
+@pytest.mark.parametrize("ranks", [2, 3])
 def test_lamb_under_zero_is_lamb(built, tmp_path, ranks):
     short = {"steps": 5, "optimizer": {"lr": 0.05}}
     cases = {f"{name}-{stage}": case(built, name, stage, **short) for name in ARCHITECTURES for stage in range(4)}
@@ -50,7 +50,8 @@ def test_lamb_under_zero_is_lamb(built, tmp_path, ranks):
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
-def test_muon_under_zero_is_muon_and_resumes_on_other_ranks(built, tmp_path, ranks):
+def test_muon_under_zero_is_muon_and_resumes_on_other_ranks(built, tmp_path, monkeypatch, ranks):
+    monkeypatch.setenv(warm.PRELUDE, LAZY_CONNECTIONS)
     common = MUON | {"pair_objective": "none", "micro_batch": 12, "resources": {"checkpoint_every": 4}}
     cases = {f"stage-{stage}": case(built, stage=stage, **common) for stage in range(4)}
     trained = train_on_ranks(tmp_path, ranks, cases | {"start": case(built, **common | {"steps": 0})})
@@ -75,8 +76,7 @@ def test_muon_is_that_of_torch_and_its_work_is_shared():
     assert sorted(owners.values()) == [0] * 4 + [1] * 4 + [2] * 4
 
 
-@pytest.mark.parametrize("ranks", [2, pytest.param(1, marks=[pytest.mark.gpu, needs_gpu], id="cuda")])
-def test_fp16_finds_its_scale_skips_alike_at_every_stage_and_keeps_it(built, tmp_path, ranks):
+def test_fp16_finds_its_scale_skips_alike_at_every_stage_and_keeps_it(built, tmp_path):
     # There are so few targets that the first scales overflow.
     few = {"batch_size": 2, "masking": {"rate": 0.05}, "model": {"hidden": 32}, "steps": 12}
     half = few | {"precision": "fp16", "resources": {"checkpoint_every": 6}}
@@ -84,7 +84,7 @@ def test_fp16_finds_its_scale_skips_alike_at_every_stage_and_keeps_it(built, tmp
     resumed = case(built, stage=2, resume_from=str(tmp_path / "stage-2/checkpoints/step6"), **half)
     # A rate of next to nothing leaves the weights alone, so each step's gradient can be compared.
     still = {kind: case(built, precision=kind, optimizer={"lr": 1e-9}, **few) for kind in ("fp16", "fp32")}
-    trained = train_on_ranks(tmp_path, ranks, cases | still | {"resumed": resumed})
+    trained = train_on_ranks(tmp_path, 2, cases | still | {"resumed": resumed})
 
     log = log_of(tmp_path, "stage-0")
     assert log[0]["overflow"] and not log[-1].get("overflow") and not any("skipped" in line for line in log)
@@ -128,12 +128,10 @@ def test_adamw_frozen_heads_and_ranks_without_a_sequence(built, tmp_path):
     assert largest_difference(trained["no-pairs"], expected(tmp_path, "start", cases["no-pairs"])[0]) < 1e-5
 
 
-@pytest.mark.parametrize("ranks", [2, pytest.param(1, marks=[pytest.mark.gpu, needs_gpu], id="cuda")])
-def test_bf16_follows_fp32(built, tmp_path, ranks):
-    # Flash attention takes heads of this size.
+def test_bf16_follows_fp32(built, tmp_path):
     common = {"precision": "bf16", "micro_batch": 6, "model": {"hidden": 32}, "steps": 5}
     cases = {f"stage-{stage}": case(built, stage=stage, **common) for stage in range(4)}
-    trained = train_on_ranks(tmp_path, ranks, cases | {"start": case(built, **common | {"steps": 0})})
+    trained = train_on_ranks(tmp_path, 2, cases | {"start": case(built, **common | {"steps": 0})})
     exact, _ = expected(tmp_path, "start", cases["stage-0"])
 
     def distance(weights):

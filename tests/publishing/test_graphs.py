@@ -48,6 +48,10 @@ MODELS = {
     "albert": lambda: stock("albert", embedding_size=8),
     "xlm-roberta": lambda: stock("xlm-roberta", type_vocab_size=2),
     "modernbert": lambda: stock("modernbert", **MODERN),
+    # The padding id is past the end of the trimmed table, and our encoder does not compute this activation.
+    "modernbert, by its own code": lambda: stock(
+        "modernbert", **MODERN, pad_token_id=700, classifier_activation="linear"
+    ),
     "distilbert": lambda: stock("distilbert", hidden_dim=24),
     "deberta-v2": lambda: stock("deberta-v2", relative_attention=True, position_buckets=8, pos_att_type=["p2c", "c2p"]),
     "electra, under our head": lambda: ours(
@@ -130,6 +134,13 @@ def test_int8_is_close_and_no_answer_depends_on_the_batch_or_its_padding(built, 
     assert 1e-4 < np.abs(alone - expected).max() < 0.1
     for spare in (0, 13):
         assert padded_logits(export, AWKWARD, CONTEXTS, spare) == pytest.approx(alone, abs=1e-5)
+
+
+def test_no_weight_passes_through_torch_s_file_which_holds_at_most_2_gb(built, tmp_path, monkeypatch):
+    traces, real = [], onnx.load_from_string
+    monkeypatch.setattr(onnx, "load_from_string", lambda trace: traces.append(trace) or real(trace))
+    exported(lambda: stock("xlm-roberta", type_vocab_size=2, vocab_size=10_000), built, tmp_path, precision="int8")
+    assert len(traces[0]) < 10_000 * SIZES["hidden_size"]  # a quarter of the table's bytes
 
 
 def test_shared_layers_are_stored_once_and_quantized_at_every_depth(built, tmp_path):

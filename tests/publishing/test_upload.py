@@ -81,6 +81,19 @@ def test_a_hub_without_xet_storage_gets_lfs(hub, send, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("place", "status", "message", "paused"),
+    [("/xet-storage/", 429, "status 429", 320), ("-token/", 503, "status 503", 0), ("-token/", 403, "write access", 0)],
+)
+def test_xet_s_errors_are_told_apart_by_their_status(hub, send, monkeypatch, place, status, message, paused):
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=(slept := []).append))
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    hub.has_xet, hub.faults = True, [(place, status)] * 30
+    with pytest.raises(Failure, match=message):
+        send()
+    assert (sum(slept), constants.HF_HUB_DISABLE_XET) == (paused, False)
+
+
+@pytest.mark.parametrize(
     ("faults", "error", "message", "commits_tried"),
     [
         ([("/commit/", 503)] * 9, Failure, "failed 5 times", 5),

@@ -354,7 +354,7 @@ def test_a_warned_training_part_requeues_itself_and_no_other(cluster, built):
 
 def test_doctor_spans_an_allocation_and_misses_the_gpus_that_it_was_given(cluster):
     user = Submitter(cluster)
-    doctor = [*cluster.warm, *COMMAND, "doctor", "--store", user.folder]
+    doctor = [*cluster.warm, *COMMAND, "doctor", "all-reduce", "--store", user.folder]
     # In an allocation it starts its own srun, whose tasks this makes warm.
     warm_srun = 'while [[ $1 == -* ]]; do options+=("$1"); shift; done; exec /usr/bin/srun "${options[@]}" %s "$@"'
     findings = cluster(user.wrap(srun=warm_srun % shlex.join(cluster.warm)), "salloc", "--nodes=2", *doctor)
