@@ -35,6 +35,8 @@ from tuitbert.pretrain.train import Trainer
 from tuitbert.pretrain.zero import engine
 
 CUDA, RANKS = torch.device("cuda", 0), 64
+# A preset is counted with BERT's losses, and `recipe` with those of the bundled recipe `modern-base`.
+RECIPE = {"model": {"preset": "modern-base"}, "masking": {"rate": 0.4}, "pair_objective": "none", "emoji_weight": 1}
 
 
 class Collectives(TorchDispatchMode):
@@ -94,7 +96,7 @@ def count_step(settings: PretrainSettings, work: Path) -> dict[str, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--presets", nargs="*", default=["bert-base", "modern-base"])
+    parser.add_argument("--presets", nargs="*", default=["bert-base", "modern-base", "recipe"])
     parser.add_argument("--modes", nargs="+", choices=["eager", "compiled"], default=["eager", "compiled"])
     parser.add_argument("--precision", choices=["bf16", "fp16"], default="bf16")
     options, found = parser.parse_args(), {}
@@ -103,7 +105,7 @@ def main() -> None:
             "data": str(synthetic_tokens(Path(folder), 30_000 if options.presets else 100, examples=2000)),
             "steps": 1000,
             "embeddings": "random",
-            "emoji_weight": 0,  # the random tokens hold none
+            "emoji_weight": 0,
             "batch_size": 2 * RANKS,
         }
         dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=RANKS)
@@ -113,7 +115,7 @@ def main() -> None:
         for preset in options.presets:
             from traffic import count_pass  # it imports all of the compiler
 
-            settings = PretrainSettings(**common, model={"preset": preset})
+            settings = PretrainSettings(**common | (RECIPE if preset == "recipe" else {"model": {"preset": preset}}))
             for mode in options.modes:
                 found[f"pass, {preset}, {mode}"] = count_pass(
                     settings, Path(folder), options.precision, mode == "compiled"

@@ -22,7 +22,7 @@ WORKER_ENVIRONMENT = {
     "PYTHONWARNINGS": "ignore::UserWarning:multiprocessing.resource_tracker",
     # On an H100 torch would try cuDNN's attention first, which builds a plan for every new shape of batch.
     "TORCH_CUDNN_SDPA_DEPRIORITIZED": "1",
-    # NCCL would otherwise allocate each kind of connection at its first use, when torch's cache may have all the memory.
+    # NCCL would otherwise allocate a connection at its first use, when torch's cache may have all the memory.
     "NCCL_RUNTIME_CONNECT": "0",
     # glibc otherwise hands large tensors back to the kernel at every step, and faults their pages in again.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),

@@ -114,7 +114,7 @@ def batches_by_length(sequences: Sequence[Tokens], device: torch.device) -> Iter
 
 
 def with_smaller_batches_if_needed(score: Callable[P, T]) -> Callable[P, T]:
-    """Decorate a function that uses `batches_by_length`. If the GPU fills, it is repeated with half the tokens a batch."""
+    """Decorate a function that uses `batches_by_length`. If the GPU fills, it starts again with half the tokens."""
 
     @wraps(score)
     def repeated(*arguments: P.args, **options: P.kwargs) -> T:

@@ -122,9 +122,8 @@ class ModernBertLayer(TransformerLayer):
         return torch.cat([cos, cos, -sin, sin], dim=-1).unflatten(-1, (2, -1))
 
     def positions_of(self, batch: PackedBatch, states: Tensor) -> Tensor:
-        if (
-            key := (self.rotary_base, self.out_proj.in_features // self.heads, product_dtype(states))
-        ) not in batch.shared:
+        key = self.rotary_base, self.out_proj.in_features // self.heads, product_dtype(states)
+        if key not in batch.shared:
             batch.shared[key] = self.encode_positions(batch.positions, states)
         return batch.shared[key]
 

@@ -1,4 +1,4 @@
-"""The checks of pretraining that `doctor` runs. Every rank calls each, which returns its finding or raises `Failure`."""
+"""The checks of pretraining that `doctor` runs. Every rank calls each, which returns its finding or raises."""
 
 import socket
 import time
@@ -202,7 +202,7 @@ def _only_traces(settings: PretrainSettings, hardware: Hardware) -> bool:
 
 @contextmanager
 def _engine(settings: PretrainSettings, context: Context, hardware: Hardware) -> Iterator[Engine]:
-    with torch.compiler.set_stance(force_backend="aot_eager") if _only_traces(settings, hardware) else nullcontext():
+    with torch.compiler.set_stance(force_backend="eager") if _only_traces(settings, hardware) else nullcontext():
         engine = Engine(_module(settings, context, hardware), settings)
         if settings.resources.compile and engine.why_eager:
             raise Failure(f"torch.compile is not used: {engine.why_eager}")

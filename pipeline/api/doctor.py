@@ -38,7 +38,7 @@ class Finding:
 def doctor(only: Sequence[str] = (), *, processes: int | None = None, store: PathLike | None = None) -> list[Finding]:
     """Run the checks, or those whose names hold one of `only`. One that fails is reported, and the rest go on.
 
-    In an allocation of several nodes, this process is replaced by `srun tuitbert doctor`. Only rank 0 then has findings.
+    In an allocation of several nodes, this process is replaced by `srun tuitbert doctor`. Only rank 0 has findings.
     """
     for part in only:
         if not any(part in name for name in CHECKS):

@@ -23,7 +23,7 @@ from ..settings import PretrainSettings
 Function, Rows, Tensors = Callable[..., Any], Tensor | None, tuple[Tensor, ...]
 # This keeps the eager generator, so that dropout draws the same masks.
 OPTIONS = {"fallback_random": True}
-# The matcher would move each residual sum into the product before it, which copies the residual. A norm adds it for free.
+# The matcher would move a residual sum into the product before it, which costs more than fusing it with the next norm.
 LAYER_OPTIONS = OPTIONS | {"pattern_matcher": False}
 MAX_VARIANTS = 64  # of a graph; past torch's own limit of 8, one rank alone might fall back to eager
 TOLERANCE, FP16_SCALE = 0.1, 256
@@ -55,7 +55,7 @@ def _in_training(compiled: Function, eager: Function, *inputs: Any) -> Any:
 
 
 def _encode(encoder: Encoder, before: Function, between: Function, after: Function, unrounded: PackedBatch) -> Tensor:
-    """Do what `Encoder.forward` does, in graphs that span two layers, so that every residual sum is fused with a norm."""
+    """Do what `Encoder.forward` does, in graphs that span two layers, so that each residual sum meets its norm."""
     batch, layers = unrounded.with_spare_rows(), cast(list[Any], [encoder.layers[at] for at in encoder.layers.at_depth])
     positions = [layer.positions_of(batch, encoder.embeddings.words.weight) for layer in layers]
     rows = [*[None] * (len(layers) - 1), batch.output_rows]
@@ -118,7 +118,7 @@ def compile_checked(module: ModelWithLoss, settings: PretrainSettings, micro_bat
 
 
 def _largest_error(found: Tensors, expected: Tensors) -> float:
-    """Return the worst relative error of a tensor. A small gradient may be all rounding, so it counts as a median one."""
+    """Return the worst relative error of a tensor. A small one may be all rounding, so it counts as of median size."""
     errors = torch.stack([(one - other).norm() for one, other in zip(found, expected, strict=True)])
     norms = torch.stack([each.norm() for each in expected])
     return (errors / norms.clamp(min=norms[norms > 0].median())).max().item()
