@@ -8,7 +8,7 @@ from ..core.settings import Precision
 from ..inference.formats import config_of
 from ..modeling.config import MAX_RELATIVE_DISTANCE, EncoderConfig
 from ..modeling.families import parse_encoder_config
-from .settings import OPTIMIZERS, PretrainSettings
+from .settings import EMOJI_SHARE, OPTIMIZERS, PretrainSettings
 
 LIBRARY_BYTES = 2e9  # what CUDA and the libraries are assumed to take of a GPU
 USABLE_SHARE = 0.9  # of a GPU's memory, allowing for fragmentation
@@ -90,7 +90,7 @@ def _flops_per_token(settings: PretrainSettings, config: EncoderConfig, columns:
 def output_share(settings: PretrainSettings) -> float:
     """Return the share of the tokens that the last layer finishes. The emoji loss reads all those of its sequences."""
     predicted = settings.predictions_per_token
-    return predicted + (settings.emoji_share * max(0, 1 - predicted) if settings.emoji_weight else 0)
+    return predicted + (settings.emoji_share or EMOJI_SHARE) * max(0, 1 - predicted) * bool(settings.emoji_weight)
 
 
 @dataclass(frozen=True)

@@ -94,10 +94,11 @@ def _dataset(context: Context) -> Path:
         texts = [f"w{500 + row % 2} " * 3 + text for row, text in enumerate(synthetic_texts(320, SMALL_VOCABULARY))]
         columns = {"id": list(map(str, range(320))), "text": texts, "label": LABELS * 160, "variant": ["all"] * 320}
         splits = {"train": (table := pa.table(columns))[:256], "dev": table[256:]}
+        (folder := folder / "v1").mkdir()  # a probe takes its name from the folder above
         write_json(folder / "dataset_dict.json", {"splits": list(splits)})
         for name, rows in splits.items():
             (folder / name).mkdir()
             with pa.ipc.new_stream(str(folder / name / "data-0.arrow"), rows.schema) as writer:
                 writer.write_table(rows)
 
-    return made_once(context, "labelled", write)
+    return made_once(context, "labelled", write) / "v1"

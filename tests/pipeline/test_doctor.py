@@ -19,6 +19,10 @@ BARE_MACHINE = f"""
 import socket, sys
 sys.modules.update(dict.fromkeys({NOT_FOR_TRAINING}))
 socket.socket.connect = None
+# Two architectures have two variants of a graph each, however many batches and runs there are.
+import torch
+from tuitbert.pretrain.zero import compiling
+compiling.MAX_VARIANTS, torch._dynamo.config.fail_on_recompile_limit_hit = 4, True
 """
 FAULTY_MACHINE = """
 import os
