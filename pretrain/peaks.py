@@ -7,9 +7,9 @@ from ..modeling.config import EncoderConfig
 from .planning import flops_per_token, output_share
 from .settings import PretrainSettings
 
-# What a pass of `modern-base` in bf16 reads and writes outside its matrix products, for each FLOP inside them, eager
-# and compiled. benchmarks/counts.py counts these.
-BYTES_PER_FLOP = {False: 0.0037, True: 0.0025}
+# What a pass of the recipe `modern-base` reads and writes outside its matrix products, for each FLOP inside them,
+# eager and compiled. benchmarks/counts.py counts these.
+BYTES_PER_FLOP = {False: 0.0037, True: 0.00235}
 
 
 @dataclass(frozen=True)
