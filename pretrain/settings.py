@@ -280,8 +280,8 @@ class PretrainResources(TrainingResources):
     zero_stage: Annotated[int, Field(ge=0, le=3)] = 1
     """ZeRO partitions the optimizer's state between processes at 1, the gradients too at 2, and the weights at 3."""
     compile: bool | None = None
-    """Fuse the layers' small operations, and the loss, with `torch.compile`. It needs a C compiler, and a `zero_stage`
-    below 3. Default: on a GPU, if one batch gives the same gradient as without it."""
+    """Fuse the layers' small operations, and the loss, with `torch.compile`. It needs a C++ compiler, and a
+    `zero_stage` below 3. Default: on a GPU, if one batch gives the same gradient as without it."""
     activation_checkpointing: bool = False
     """Gradient checkpointing: keep only each layer's input, and compute the layer again in the backward pass."""
     offload_optimizer: bool = False
