@@ -48,9 +48,9 @@ def pretraining(context: Context, hardware: Hardware) -> str:
 
 
 def fine_tuning(context: Context, hardware: Hardware) -> str:
-    values = {"data": str(_dataset(context)), "encoder": str(_classifier(context)), "epochs": 2, "lr": 0.003}
-    settings = ClassifySettings.class_for(values).model_validate(values | {"batch_size": 16})
-    metrics = broadcast(classify.run(settings, _own_folders(context, "fine-tuning")))  # pyright: ignore[reportArgumentType]
+    inputs = {"data": str(_dataset(context)), "encoder": str(_classifier(context))}
+    settings = ClassifySettings.model_validate(inputs | {"epochs": 2, "lr": 0.003, "batch_size": 16})
+    metrics = broadcast(classify.run(settings, _own_folders(context, "fine-tuning")))
     if not (score := metrics["dev"]["all"]["macro_f1"]) >= MIN_SCORE:
         raise Failure(f"The macro-F1 is {score:.0f} on a task that one word decides.")
     return f"{hardware.precision}, with sliding windows; macro-F1 {score:.0f}"

@@ -20,7 +20,10 @@ from ..data.loader import random_batch
 from ..objectives import ModelWithLoss
 from ..settings import PretrainSettings
 
-Function, Rows, Tensors = Callable[..., Any], Tensor | None, tuple[Tensor, ...]
+Function = Callable[..., Any]
+Rows = Tensor | None
+Tensors = tuple[Tensor, ...]
+
 # This keeps the eager generator, so that dropout draws the same masks.
 OPTIONS = {"fallback_random": True}
 # The matcher would move a residual sum into the product before it, which costs more than fusing it with the next norm.
@@ -34,7 +37,7 @@ def compile_parts(module: ModelWithLoss) -> list[tuple[Any, str]]:
     encoder, torch._dynamo.config.recompile_limit = module.model.encoder, MAX_VARIANTS
     layers = [layer for layer in encoder.modules() if isinstance(layer, TransformerLayer)]
     losses = [(module.model, "word_logits"), (module.objective, "cross_entropy")]
-    compiled = {key: _compile(getattr(*key), OPTIONS) for key in losses}
+    compiled: dict[tuple[Any, str], Function] = {key: _compile(getattr(*key), OPTIONS) for key in losses}
     if encoder.layers.gradient_checkpointing or encoder.config.bilm_directions:
         compiled |= {key: _compile(getattr(*key), LAYER_OPTIONS) for key in product(layers, ("project", "update"))}
     else:
