@@ -54,7 +54,7 @@ def doctor(only: Sequence[str] = (), *, processes: int | None = None, store: Pat
         return []
     installed = ", ".join(map(" ".join, versions().items()))
     found = {"versions": (True, installed), "store": (True, store_finding)} | found
-    return [Finding(name, *each) for name, each in found.items()]
+    return [Finding(name, passed, text) for name, (passed, text) in found.items()]
 
 
 def findings_table(findings: Sequence[Finding]) -> str:

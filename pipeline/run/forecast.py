@@ -40,6 +40,8 @@ def forecast(build: Build, plan: Plan) -> str | None:
 
 def in_steps(settings: PretrainSettings, build: Build, plan: Plan) -> PretrainSettings | None:
     """Return the settings with their length in steps, or None if it is in epochs of data that is not there yet."""
+    if settings.tokens:
+        return settings.with_steps(settings.tokens / sequence_length(settings, build, plan) / settings.batch_size)
     if not settings.epochs:
         return settings
     decisions = {each.build.stage.name: each for each in plan.preview(fetch=False)}
@@ -62,7 +64,7 @@ def _count_examples(name: str, decisions: dict[str, Decision], plan: Plan) -> in
     if isinstance(settings := build.stage.settings, EncodeSettings):
         return _count_examples(settings.corpus, decisions, plan)
     assert isinstance(settings, CorpusSettings)
-    return estimate_records([each.path for each in build.sources[("files",)]], settings.layout())
+    return estimate_records([each.path for each in build.sources.get(("files",), [])], settings.layout())
 
 
 def sequence_length(settings: PretrainSettings, build: Build, plan: Plan) -> float:
