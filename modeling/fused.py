@@ -3,11 +3,14 @@
 Each has a plain form too, for the compiler, which fuses that by itself, and for an export's trace.
 """
 
+# pyright: reportIncompatibleMethodOverride=false
+
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from .ops import is_eager, linear, to_autocast_dtype, uses_onednn
@@ -34,6 +37,7 @@ class _FusedQKV(torch.autograd.Function):
         return torch.addmm(bias, states, joined.T).chunk(3, dim=1)
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (states, joined), (query, key, value) = ctx.saved_tensors, grads
         of_query, of_key, of_value = joined.chunk(3)
@@ -68,6 +72,7 @@ class _Rotary(torch.autograd.Function):
         return *(_rotate(each, cos, sin, 1, each.new_empty(each.shape)) for each in turned), value
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (cos, sin), (query, key, value) = ctx.saved_tensors, grads
         joined = value.new_empty(*value.shape[:-2], 3, *value.shape[-2:])
@@ -102,6 +107,7 @@ class _GeGLU(torch.autograd.Function):
         return activated * gate
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, *grads: Tensor) -> Tensor:
         (projected, activated), [grad] = ctx.saved_tensors, grads
         joined = torch.empty_like(projected)
