@@ -39,6 +39,7 @@ stages:
     lr: 0.0001
     seeds: 3
     average_seeds: true
+    resources: { gpus: 1, cpus: 4, memory: 32G, time: "02:00:00" }
   irony:
     <<: *track
     method: average

@@ -46,6 +46,7 @@ stages:
     lr: 0.00006
     seeds: 3
     average_seeds: true
+    resources: { gpus: 1, cpus: 4, memory: 32G, time: "02:00:00" }
   mono: &ensemble
     <<: *track
     method: average

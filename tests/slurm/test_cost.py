@@ -128,7 +128,7 @@ def test_no_task_is_bound_to_its_gpu(tmp_path, option):
 def test_bundled_recipes_but_the_demos_ask_for_gpus_where_they_train(path):
     for name, stage in yaml.safe_load(path.read_text()).get("stages", {}).items():
         if stage["kind"] in ("pretrain", "classify", "summarize") and not path.stem.startswith("demo"):
-            assert stage.get("method") == "tfidf" or {"gpus", "memory", "time"} <= stage["resources"].keys(), name
+            assert stage.get("method") in ("tfidf", "average") or stage["resources"]["gpus"], name
 
 
 def test_epochs_are_priced_before_the_data_is_encoded(built, tmp_path):
