@@ -23,7 +23,11 @@ LOG = "log.jsonl"
 class TrainingLogger:
     """Writes log.jsonl and reports to the trackers, on rank 0 only."""
 
-    def __init__(self, work: Path, context: Context, settings: PretrainSettings, state: TrainerState) -> None:
+    def __init__(
+        self, work: Path, context: Context, settings: PretrainSettings, state: TrainerState, peak_speed: float | None
+    ) -> None:
+        """`peak_speed` is the tokens a second at which the GPUs would reach their peak, if that is known."""
+        self.peak_speed = peak_speed
         self.context, self.settings, self.first_step, self.path = context, settings, state.step, work / LOG
         self.last_time, self.last_tokens = time.perf_counter(), state.tokens
 
@@ -43,6 +47,8 @@ class TrainingLogger:
             return
         now, name = time.perf_counter(), self.context.name
         scalars = metrics | {"tokens_per_second": round((state.tokens - self.last_tokens) / (now - self.last_time), 1)}
+        if self.peak_speed:
+            scalars["mfu"] = round(scalars["tokens_per_second"] / self.peak_speed, 4)
         self.last_time, self.last_tokens = now, state.tokens
         nested = {key: scalars.pop(key) for key, value in metrics.items() if isinstance(value, dict)}
         # JSON has no NaN or infinity, so those are written as null.

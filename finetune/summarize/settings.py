@@ -98,6 +98,10 @@ class SummarizeSettings(FinetuneSettings):
         spec = METHODS.get(str(values["method"]))
         return spec.defaults | values if spec else values
 
+    @property
+    def trains_a_network(self) -> bool:
+        return bool(self.encoder)
+
     @model_validator(mode="after")
     def _check_method_keys(self) -> Self:
         spec = METHODS[self.method]
