@@ -1,4 +1,4 @@
-# Classifiers from a public encoder, with and without continued pretraining, and the extractive summarizer.
+# Classifiers from a public encoder, and the extractive summarizer.
 stages:
   tass-data: # the official dev split is scored as test, and a part held out of train chooses the model
     kind: dataset
@@ -28,43 +28,21 @@ stages:
     gold: $TUITBERT_DATA/irosva2019/*.truth.csv
     context: true # the topic
 
-  own-text:
-    kind: corpus
-    files: [$TUITBERT_DATA/tass2019/*/*_train.xml, $TUITBERT_DATA/irosva2019/*.training.csv]
-    exclude: [tass-data, irosva-data]
-  own-tokens:
-    kind: encode
-    corpus: own-text
-    tokenizer: &minilm hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
-    heldout: 128
-  adapted:
-    kind: pretrain
-    data: own-tokens
-    init: *minilm
-    pair_objective: none
-    optimizer: { name: adamw, lr: 0.00005 }
-    max_length: 64
-    batch_size: 64
-    steps: 100
-    resources: { micro_batch: 32 } # each masked piece has 250,000 logits
-
-  tass: &tass
+  tass-minilm: &tass
     kind: classify
     data: tass-data
-    encoder: adapted
+    encoder: hub:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
     pooling: mean
     frozen_layers: 0 # the embeddings are four fifths of the weights, and few of their rows ever occur
     epochs: 2
     lr: 0.00006
     weight_averaging: 0.98
     seeds: 3
-  irosva: &irosva { <<: *tass, data: irosva-data, epochs: 3, lr: 0.0001, weight_averaging: 0.99, max_length: 96, seeds: 1 }
+  irosva-minilm: { <<: *tass, data: irosva-data, epochs: 3, lr: 0.0001, weight_averaging: 0.99, max_length: 96, seeds: 1 }
 
-  tass-minilm: { <<: *tass, encoder: *minilm }
   tass-tfidf: { kind: classify, data: tass-data, method: tfidf }
   tass-average: { kind: classify, data: tass-data, method: average, members: [tass-minilm, tass-tfidf], member_weights: [3, 2] }
 
-  irosva-minilm: { <<: *irosva, encoder: *minilm }
   irosva-tfidf: { kind: classify, data: irosva-data, method: tfidf }
   irosva-average:
     kind: classify

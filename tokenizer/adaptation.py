@@ -13,9 +13,9 @@ from tokenizers import Tokenizer
 from ..core.privacy import strip_personal
 from .encoding import TextEncoder
 from .normalizer import MENTION
+from .settings import MAX_TRIMMED_PIECES
 from .trimming import BYTE_TOKENS, TokenizerJson, commonest_tokens, merged, trim_tokenizer, with_parts
 
-MAX_PIECES = 32_768
 # A small corpus lacks many ordinary words, so Spanish's commonest pieces fill this share of the old vocabulary.
 MIN_SHARE = 1 / 8
 MIN_NEW_PIECE_COUNT = 20  # with fewer examples a new embedding would be worse than the pieces that it replaces
@@ -95,9 +95,9 @@ def _commonest_missing(usage: Usage, tokenizer: Tokenizer, count: int) -> list[P
 
 def _kept_ids(usage: Usage, encoder: TextEncoder, special: list[int], additions: list[Pieces]) -> list[int]:
     backend, vocabulary = encoder.backend, encoder.backend.get_vocab()
-    used = sorted(usage.pieces, key=lambda piece: (-usage.pieces[piece], piece))[:MAX_PIECES]
+    used = sorted(usage.pieces, key=lambda piece: (-usage.pieces[piece], piece))[:MAX_TRIMMED_PIECES]
     ids = {*used, *special, *backend.get_added_tokens_decoder()}
-    if (room := round(min(MAX_PIECES, MIN_SHARE * len(vocabulary))) - len(ids)) > 0:
+    if (room := round(min(MAX_TRIMMED_PIECES, MIN_SHARE * len(vocabulary))) - len(ids)) > 0:
         ids |= set(commonest_tokens(encoder, room, special))
     kept = {token for token, number in vocabulary.items() if number in ids} | set().union(*additions)
     # WordPiece has no fallback to bytes, so it keeps all its characters and can still spell whatever it could.

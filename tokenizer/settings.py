@@ -5,6 +5,7 @@ from pydantic import Field
 from ..core.settings import Count, Input, Seed, ShardedSettings
 
 MIN_TWEETS_METRIC = "fewest_tweets"  # its presence shows that a vocabulary was screened for personal values
+MAX_TRIMMED_PIECES = 32_768
 
 
 class TokenizerSettings(ShardedSettings):

@@ -12,6 +12,7 @@ from ...modeling.config import EncoderConfig
 from ...pretrain.planning import TYPICAL_LENGTH, continued_config, estimate
 from ...pretrain.scaling.settings import LadderSettings
 from ...pretrain.settings import EncodeSettings, PretrainSettings
+from ...tokenizer.settings import MAX_TRIMMED_PIECES
 from ..store.lineage import ancestors
 from .build import Build
 from .launch import visible_gpus
@@ -87,10 +88,8 @@ def _upstream_metrics(build: Build, plan: Plan, kind: str) -> dict[str, Any]:
 
 def planned_config(settings: PretrainSettings, build: Build, plan: Plan) -> EncoderConfig | None:
     """Return the config of the encoder to be trained, or None while it depends on a model that is not there yet."""
-    if not (
-        vocab_size := _upstream_metrics(build, plan, "tokenizer").get("vocab_size")
-        or _planned_vocabulary(settings, plan)
-    ):
+    built = (_upstream_metrics(build, plan, kind).get("vocab_size") for kind in ("encode", "tokenizer"))
+    if not (vocab_size := next(filter(None, built), None) or _planned_vocabulary(str(settings.corpora[0]), plan)):
         return None
     if not (settings.init or settings.resume_from):
         return settings.encoder_config(vocab_size, settings.max_length)
@@ -99,10 +98,13 @@ def planned_config(settings: PretrainSettings, build: Build, plan: Plan) -> Enco
     return shape and replace(shape, vocab_size=vocab_size, positions=max(shape.positions, settings.max_length))
 
 
-def _planned_vocabulary(settings: PretrainSettings, plan: Plan) -> int | None:
-    if not (encode := plan.recipe.stages.get(str(settings.corpora[0]))):
-        return None
-    if tokenizer := plan.recipe.stages.get(getattr(encode.settings, "tokenizer", "")):
-        return getattr(tokenizer.settings, "vocab_size", None)
-    [source] = plan.decide(encode, {}, fetch=False).build.sources[("tokenizer",)]
-    return config_of(source.path).get("vocab_size")
+def _planned_vocabulary(name: str, plan: Plan) -> int | None:
+    """Return the most pieces that an encode or tokenizer stage will have."""
+    if not (stage := plan.recipe.stages.get(name)) or not isinstance(settings := stage.settings, EncodeSettings):
+        return getattr(stage and stage.settings, "vocab_size", None)
+    if settings.tokenizer in plan.recipe.stages:
+        size = _planned_vocabulary(settings.tokenizer, plan)
+    else:
+        [source] = plan.decide(stage, {}, fetch=False).build.sources[("tokenizer",)]
+        size = config_of(source.path).get("vocab_size")
+    return size and (min(size, MAX_TRIMMED_PIECES) if settings.trim else size) + settings.most_new_pieces

@@ -46,7 +46,7 @@ def encoded(folder, built, **settings):
 def test_a_public_tokenizer_cleans_tweets_in_stock_transformers_and_spells_any_text_when_trimmed(
     built, tmp_path, monkeypatch, family
 ):
-    monkeypatch.setattr(adaptation, "MAX_PIECES", 150)
+    monkeypatch.setattr(adaptation, "MAX_TRIMMED_PIECES", 150)
     _, theirs = foreign_model(tmp_path / "theirs", family)
     data = encoded(tmp_path, built, trim=True, new_pieces=20)
     ours = transformers.AutoTokenizer.from_pretrained(started_from(tmp_path, built, data=str(data), steps=0))
