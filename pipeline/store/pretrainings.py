@@ -31,7 +31,7 @@ def pretrainings_of(artifact: Artifact) -> list[Pretraining]:
 
     def described(name: str, settings: PretrainSettings, config: EncoderConfig, metrics: dict[str, Any]) -> Pretraining:
         per_token, data = flops_per_token(settings, config), record["inputs"]["data"][0]
-        sizes = [metrics[key] for key in ("parameters", "steps", "tokens", "epochs")]
+        sizes = metrics["parameters"], metrics["steps"], metrics["tokens"], metrics["epochs"]
         probes = {probe: probe_score(scores)[1] for probe, scores in metrics.get("probes", {}).items()}
         flops = per_token * metrics["tokens"]
         row = PretrainingRow(name, config.layers, config.hidden, *sizes, flops, metrics.get(LOSS), probes)

@@ -85,8 +85,8 @@ class ScalingLaw:
 
 def _discounted(amount: ArrayLike, fresh: ArrayLike, scale: float) -> NDArray:
     """Return what an amount is worth, if each multiple of `fresh` beyond the first counts for less than the last."""
-    fresh = np.minimum(amount, fresh)
-    return fresh * (1 - scale * np.expm1((1 - np.divide(amount, fresh)) / scale))
+    first = np.minimum(amount, fresh)
+    return first * (1 - scale * np.expm1((1 - np.divide(amount, first)) / scale))
 
 
 class Fit:
