@@ -56,8 +56,10 @@ def rotary_qkv(states: Tensor, layer: nn.Linear, heads: int, cos: Tensor, sin: T
     """
     if is_eager():
         return _Rotary.apply(layer(states).unflatten(-1, (3, heads, -1)), cos, sin)  # pyright: ignore[reportReturnType]
-    # With a product of their own, the values get their gradient without a copy.
-    turned, value = (linear(states, each) for each in layer.weight.split(2 * layer.in_features))
+    if layer.training:  # with a product of their own, the values get their gradient without a copy
+        turned, value = (linear(states, each) for each in layer.weight.split(2 * layer.in_features))
+    else:  # an exported graph must keep the matrix whole, or it would not be quantized
+        turned, value = layer(states).split(2 * layer.in_features, dim=-1)
     half, turned = layer.in_features // heads // 2, turned.unflatten(-1, (2, heads, -1)).unbind(-3)
     return *(each * cos + each.roll(half, dims=-1) * sin for each in turned), value.unflatten(-1, (heads, -1))
 

@@ -16,7 +16,7 @@ from ...tasks.task import LogitAdjustment
 from ..contamination import SeenData, contaminated_rows
 from ..evaluation import Evaluator
 from ..scores import CROSS_VALIDATION
-from ..splits import Splits
+from ..splits import Splits, manifest_of
 from .examples import Examples, task_for
 from .methods.linear import train_tfidf
 from .selection import fit_thresholds, trial_settings
@@ -117,19 +117,20 @@ def _checked_evaluator(settings: ClassifySettings, splits: Splits, context: Cont
 def _check_members(members: dict[str, SeenData], settings: ClassifySettings, splits: Splits) -> None:
     """Refuse an ensemble's members if they were not trained as the stage is validated."""
     for member, seen in members.items():
+        name = manifest_of(Path(member)).get("name", member)
         if variant_folders(Path(member)):
             raise UserError(
-                f"members: {member} holds a model for each variant. Give this stage the same per_variant and "
+                f"members: {name} holds a model for each variant. Give this stage the same per_variant and "
                 "variants, or name one of those models, as NAME/VARIANT."
             )
         if not seen.includes_split(splits.folder, "train"):
             continue
         stored = seen.held_out_for(splits.folder)
         if settings.folds and not (stored and stored.split == CROSS_VALIDATION):
-            raise UserError(f"members: {member} has learnt these rows. To cross-validate it, give it folds too.")
+            raise UserError(f"members: {name} has learnt these rows. To cross-validate it, give it folds too.")
         if settings.refit and not seen.includes_split(splits.folder, "dev"):
             raise UserError(
-                f"members: {member} has not learnt dev, and only a stage of this recipe can be refitted. "
+                f"members: {name} has not learnt dev, and only a stage of this recipe can be refitted. "
                 "Name its stage, or a version that was built with refit: true."
             )
     if members and settings.refit and not any(seen.includes_split(splits.folder, "dev") for seen in members.values()):

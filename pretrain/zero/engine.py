@@ -18,6 +18,8 @@ from ...core.devices import seed_generators
 from ...core.distributed import Hardware
 from ...core.precision import DTYPES, LossScaler
 from ...core.progress import warn
+from ...modeling.encoder import Embeddings
+from ...modeling.layers import BertLayer
 from ...modeling.packing import PackedBatch
 from ...modeling.stock import stock_name
 from ..objectives import MicroBatch, ModelWithLoss
@@ -75,6 +77,8 @@ class Engine:
 
         self.optimizer = ShardedOptimizer(trained.values(), settings.optimizer.build())
         offload = resources.offload_optimizer
+        if stage == 3:
+            _declare_fused_weights(module, _import_deepspeed(hardware))
         self.deepspeed, zero, *_ = _import_deepspeed(hardware).initialize(
             model=module,
             optimizer=self.optimizer,
@@ -165,6 +169,16 @@ def _all_reduce(tensors: list[Tensor]) -> Tensor:
     """Sum the tensors of all ranks on the device, where the host need not wait for the result."""
     dist.all_reduce(total := torch.stack(tensors).sum(dim=0))
     return total
+
+
+def _declare_fused_weights(model: nn.Module, deepspeed: Any) -> None:
+    """Tell ZeRO of the weights that training reads without calling their layers, or it would not wait for them."""
+    fused = {Embeddings: ("segments", "positions"), BertLayer: ("query", "key", "value")}
+    for module in model.modules():
+        names = next((names for kind, names in fused.items() if isinstance(module, kind)), ())
+        for layer in filter(None, (getattr(module, name, None) for name in names)):
+            for parameter in layer.parameters():
+                deepspeed.zero.register_external_parameter(module, parameter)
 
 
 def _deepspeed_config(
