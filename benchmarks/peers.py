@@ -14,7 +14,7 @@ from tuitbert.core.distributed import Hardware
 from tuitbert.modeling.config import EncoderConfig
 from tuitbert.modeling.stock import pretraining_config
 from tuitbert.pretrain.data.loader import IGNORE_INDEX, DataLoader, TokenBatch
-from tuitbert.pretrain.settings import ModelSettings
+from tuitbert.pretrain.model_settings import ModelSettings
 
 # It takes the positions at which some steps start, prepares their data, and returns the function to be timed.
 Contestant = Callable[[range], Callable[[], None]]

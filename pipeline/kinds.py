@@ -9,8 +9,9 @@ from ..corpus.settings import CorpusSettings, DatasetSettings
 from ..explain.settings import ExplainSettings
 from ..finetune.classify.settings import ClassifySettings
 from ..finetune.summarize.settings import SummarizeSettings
+from ..pretrain.data.settings import EncodeSettings
 from ..pretrain.scaling.settings import LadderSettings
-from ..pretrain.settings import EncodeSettings, LateProbeSettings, PretrainSettings
+from ..pretrain.settings import LateProbeSettings, PretrainSettings
 from ..publishing.export.settings import ExportSettings
 from ..tokenizer.settings import TokenizerSettings
 from ..vectors.settings import VectorsSettings

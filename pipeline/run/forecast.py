@@ -9,9 +9,10 @@ from ...corpus.readers.counting import estimate_records
 from ...corpus.settings import CorpusSettings
 from ...inference.formats import config_of
 from ...modeling.config import EncoderConfig
+from ...pretrain.data.settings import EncodeSettings
 from ...pretrain.planning import TYPICAL_LENGTH, continued_config, estimate
 from ...pretrain.scaling.settings import LadderSettings
-from ...pretrain.settings import EncodeSettings, PretrainSettings
+from ...pretrain.settings import PretrainSettings
 from ...tokenizer.settings import MAX_TRIMMED_PIECES
 from ..store.lineage import ancestors
 from .build import Build

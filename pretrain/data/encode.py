@@ -18,8 +18,8 @@ from ...core.parallel import for_each, prefetched, usable_cores
 from ...core.stage import Context, Metrics
 from ...tokenizer.sentence_pairs import split_sentence_pair, strip_leading_mentions
 from ...tokenizer.serialization import TOKENIZER_FILE, copy_if_ours, load_tokenizer, save_for_pretraining, with_backend
-from ..settings import EncodeSettings
 from .examples import ExampleKind, shard_file, write_shard
+from .settings import EncodeSettings
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast

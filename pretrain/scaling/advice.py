@@ -8,8 +8,8 @@ import numpy as np
 from ...core.errors import UserError
 from ...core.progress import format_epochs, warn
 from ...modeling.config import EncoderConfig
+from ..model_settings import ModelSettings
 from ..planning import GPU_FLOPS, count_parameters, flops_per_token
-from ..settings import ModelSettings
 from .law import BACKTEST_REACH, Fit, Pilots, ScalingLaw
 from .table import Pretraining, PretrainingRow
 

@@ -6,7 +6,8 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from ...core.settings import Count, Settings
-from ..settings import ModelSettings, PretrainSettings
+from ..model_settings import ModelSettings
+from ..settings import PretrainSettings
 
 
 class Size(Settings):

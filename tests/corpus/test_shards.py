@@ -15,7 +15,7 @@ from tuitbert.corpus import blocks, tweets
 from tuitbert.corpus.settings import CorpusSettings
 from tuitbert.pretrain.data import encode
 from tuitbert.pretrain.data.examples import Examples
-from tuitbert.pretrain.settings import EncodeSettings
+from tuitbert.pretrain.data.settings import EncodeSettings
 from tuitbert.tokenizer import wordpiece
 from tuitbert.tokenizer.settings import TokenizerSettings
 

@@ -9,7 +9,7 @@ from tuitbert.modeling.config import MAX_RELATIVE_DISTANCE, MemoryConfig
 from tuitbert.modeling.encoder import Encoder
 from tuitbert.modeling.memory import ProductKeyMemory
 from tuitbert.modeling.packing import PackedBatch, SequenceLayout
-from tuitbert.pretrain.settings import ModelSettings
+from tuitbert.pretrain.model_settings import ModelSettings
 
 CPU = torch.device("cpu")
 MEMORY = {"layers": [1], "keys": 6, "nearest": 3, "width": 8}

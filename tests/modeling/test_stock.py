@@ -15,7 +15,8 @@ from tuitbert.modeling.config import EncoderConfig
 from tuitbert.modeling.heads import PretrainingModel
 from tuitbert.modeling.ops import keyed_dropout
 from tuitbert.modeling.stock import TRAINING_ONLY, native_config, pretraining_config, stock_parameters
-from tuitbert.pretrain.settings import PRESETS, ModelSettings, PretrainSettings
+from tuitbert.pretrain.model_settings import PRESETS, ModelSettings
+from tuitbert.pretrain.settings import PretrainSettings
 
 SIZES = {"layers": 3, "hidden": 48, "heads": 3}
 CONFIGS = {

@@ -19,7 +19,8 @@ from tuitbert.modeling.heads import PretrainingModel
 from tuitbert.modeling.packing import PackedBatch
 from tuitbert.pretrain import peaks, planning
 from tuitbert.pretrain.data.loader import random_batch
-from tuitbert.pretrain.settings import ModelSettings, PretrainSettings
+from tuitbert.pretrain.model_settings import ModelSettings
+from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.pretrain.zero.engine import Engine
 
 

@@ -14,7 +14,8 @@ from tuitbert.modeling.packing import starts_of
 from tuitbert.pretrain.data import encode
 from tuitbert.pretrain.data.examples import ExampleKind, Examples, write_shard
 from tuitbert.pretrain.data.loader import BALANCING_GROUP, IGNORE_INDEX
-from tuitbert.pretrain.settings import EncodeSettings, PretrainSettings, ScheduleSettings
+from tuitbert.pretrain.data.settings import EncodeSettings
+from tuitbert.pretrain.settings import PretrainSettings, ScheduleSettings
 from tuitbert.pretrain.train import lr_factor
 from tuitbert.tokenizer.encoding import TextEncoder
 from tuitbert.tokenizer.serialization import load_tokenizer

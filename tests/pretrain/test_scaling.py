@@ -10,10 +10,10 @@ import tuitbert
 from support import DEMO, ENCODER, merged, run_recipe
 from tuitbert.pipeline.report.page import render
 from tuitbert.pipeline.store.pretrainings import pretrainings_of
+from tuitbert.pretrain.model_settings import ModelSettings
 from tuitbert.pretrain.planning import flops_per_token
 from tuitbert.pretrain.scaling.advice import MAX_EPOCHS, advise
 from tuitbert.pretrain.scaling.law import ScalingLaw
-from tuitbert.pretrain.settings import ModelSettings
 
 TRUTH = ScalingLaw(floor=2, scale=3, size_unit=1e6, token_unit=1e7, alpha=0.7, gamma=0.25)
 LENGTH = 40  # tokens in a sequence
