@@ -34,7 +34,7 @@ stages:
     optimizer: { name: adamw, lr: 0.00015 }
     max_length: 64
     batch_size: 64
-    steps: 1000 # half an hour of a laptop; take more if you have over 60,000 tweets with emoji
+    steps: 1000 # about 40 minutes of one core; take more if you have over 60,000 tweets with emoji
     probes: [task-data] # add a dataset at any time: it is scored without training again
     resources: { gpus: 1, cpus: 4, memory: 32G, time: "04:00:00" }
 
