@@ -438,6 +438,14 @@ class PretrainSettings(StageSettings):
         """Return these settings with this length, rounded up, in place of the one that they state."""
         return self.model_copy(update={"epochs": None, "tokens": None, "steps": math.ceil(steps)})
 
+    def as_pilot(self, steps: int) -> Self:
+        """Return these settings with the whole schedule compressed into this many steps, and without milestones."""
+        schedule = self.schedule
+        if schedule.warmup >= 1:  # a warm-up in steps is scaled down, or the pilot might end before it reached its rate
+            schedule = schedule.model_copy(update={"warmup": max(1, schedule.warmup * steps / max(1, self.last_step))})
+        resources = self.resources.model_copy(update={"milestone_every": steps + 1})
+        return self.model_copy(update={"steps": steps, "schedule": schedule, "resources": resources})
+
     @property
     def last_step(self) -> int:
         assert self.steps is not None, "the length must first be turned into steps"

@@ -1,20 +1,17 @@
 """The pretrain stage: the pilot runs of a learning rate sweep, if there is one, and then the run itself."""
 
-import gc
-import math
 from typing import TypeVar
 
-from ..core.distributed import Hardware, broadcast, init_distributed
-from ..core.errors import Failure, UserError
-from ..core.files import discard, read_json, write_json
+from ..core.distributed import Hardware, init_distributed
+from ..core.errors import Failure
 from ..core.progress import say
 from ..core.stage import Context, Metrics
-from .data.examples import Examples
 from .data.loader import DataLoader
 from .data.mixture import shared_tokenizer
 from .length import count_steps
+from .pilots import run_pilot
 from .settings import PretrainSettings
-from .train import Diverged, Trainer
+from .train import Trainer
 from .verdict import regressions
 
 SettingsT = TypeVar("SettingsT", bound=PretrainSettings)
@@ -29,7 +26,7 @@ def train(settings: PretrainSettings, context: Context, hardware: Hardware) -> M
     """Run the stage in a process group that already exists."""
     settings, sweep = prepare(settings, context, hardware), {}
     if settings.sweep.lr:
-        losses = {lr: _run_pilot(lr, settings, context, hardware) for lr in settings.sweep.lr}
+        losses = {lr: _pilot_loss(lr, settings, context, hardware) for lr in settings.sweep.lr}
         if not (finite := {lr: loss for lr, loss in losses.items() if loss is not None}):
             raise Failure("Every pilot of the sweep diverged. Lower sweep.lr.")
         settings = _with_lr(settings, min(finite, key=finite.__getitem__))
@@ -53,7 +50,7 @@ def run_part(settings: PretrainSettings, context: Context, part: int, parts: int
     """Run one pilot of the sweep, as a task of a job array."""
     with init_distributed(context, settings.resources) as hardware:
         settings = prepare(settings, context, hardware, offset=part / parts)
-        return {"heldout_masked_loss": _run_pilot(settings.sweep.lr[part], settings, context, hardware)}
+        return {"heldout_masked_loss": _pilot_loss(settings.sweep.lr[part], settings, context, hardware)}
 
 
 def prepare(settings: SettingsT, context: Context, hardware: Hardware, offset: float = 0.0) -> SettingsT:
@@ -72,34 +69,6 @@ def _with_lr(settings: PretrainSettings, lr: float, **changes: object) -> Pretra
     return settings.model_copy(update={"optimizer": settings.optimizer.model_copy(update={"lr": lr}), **changes})
 
 
-def _run_pilot(lr: float, settings: PretrainSettings, context: Context, hardware: Hardware) -> float | None:
-    """Return a pilot's held-out masked loss, or None if it diverged. It resumes like any run, and leaves only that."""
-    folder = context.work / "sweep" / str(lr)
-    result = folder.with_name(f"{lr}.json")
-    if not len(Examples(settings.corpora[0] / "heldout")):
-        raise UserError("A sweep compares its pilots on held-out tweets, and the encode stage kept none.")
-    if done := broadcast(read_json(result) if context.is_main_process and result.exists() else None):
-        return done["loss"]
-    steps, schedule = settings.pilot_length, settings.schedule
-    if context.is_main_process:
-        say(f"{context.name}: a pilot of {steps} steps at the rate {lr}")
-    folder.mkdir(parents=True, exist_ok=True)
-    no_milestones = settings.resources.model_copy(update={"milestone_every": steps + 1})
-    if schedule.warmup >= 1:  # a warm-up in steps is scaled down, or the pilot might end before it reached its rate
-        schedule = schedule.model_copy(update={"warmup": max(1, schedule.warmup * steps / max(1, settings.last_step))})
-    pilot = _with_lr(settings, lr, steps=steps, probes=[], resources=no_milestones, schedule=schedule)
-    loss = _heldout_loss(Trainer(pilot, context, hardware, folder))
-    gc.collect()  # the next run needs the pilot's memory
-    if context.is_main_process:
-        write_json(result, {"loss": loss})
-        discard(folder)
-    return loss
-
-
-def _heldout_loss(pilot: Trainer) -> float | None:
-    try:
-        loss = pilot.train()["heldout_masked_loss"]
-    except Diverged:
-        loss = math.nan
-    pilot.engine.deepspeed.destroy()  # its hooks on the parameters would keep it alive
-    return loss if math.isfinite(loss) else None
+def _pilot_loss(lr: float, settings: PretrainSettings, context: Context, hardware: Hardware) -> float | None:
+    pilot = _with_lr(settings.as_pilot(settings.pilot_length), lr, probes=[])
+    return run_pilot(pilot, f"at the rate {lr}", context.work / "sweep" / str(lr), context, hardware)["loss"]

@@ -46,16 +46,9 @@ class LadderSettings(PretrainSettings):
     def pilots(self) -> list[PretrainSettings]:
         """Return the settings of each pilot, with the largest last. The stage's length must be in steps."""
         shared = {key: getattr(self, key) for key in PretrainSettings.model_fields}
-        pilots = []
-        for size in sorted(self.sizes, key=lambda size: size.layers * size.hidden**2):
-            for share in sorted(self.lengths):
-                steps, schedule = math.ceil(share * self.last_step), self.schedule
-                if schedule.warmup >= 1:
-                    schedule = schedule.model_copy(update={"warmup": max(1, share * schedule.warmup)})
-                resources = self.resources.model_copy(update={"milestone_every": steps + 1})
-                own = {"model": self._model_of(size), "steps": steps, "schedule": schedule, "resources": resources}
-                pilots.append(PretrainSettings.model_construct(None, **shared | own))
-        return pilots
+        sizes = sorted(self.sizes, key=lambda size: size.layers * size.hidden**2)
+        longest = (PretrainSettings.model_construct(None, **shared | {"model": self._model_of(size)}) for size in sizes)
+        return [each.as_pilot(math.ceil(share * self.last_step)) for each in longest for share in sorted(self.lengths)]
 
     def _model_of(self, size: Size) -> ModelSettings:
         return ModelSettings.model_validate(self.model.model_dump() | size.model_dump())

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tuitbert
-from support import DEMO, ENCODER, merged, run_recipe
+from support import DEMO, ENCODER, merged, run_recipe, run_stage
 from tuitbert.pipeline.report.page import render
 from tuitbert.pipeline.store.pretrainings import pretrainings_of
 from tuitbert.pretrain.model_settings import ModelSettings
@@ -74,3 +74,10 @@ def test_a_pilot_is_the_run_of_its_size_and_length(project, tmp_path, capsys):
         tuitbert.compare("same", "encoder", budget=1, store=project.store.root)
     with pytest.raises(tuitbert.UserError, match="classifier@v1 is no pretraining"):
         tuitbert.compare("same", "classifier", store=project.store.root)
+
+
+def test_a_pilot_that_diverges_is_left_out(built, tmp_path, capsys):
+    ladder = {"sizes": [{"layers": 1, "hidden": 8}], "lengths": [1], "steps": 20, "optimizer": {"lr": 1e15}}
+    metrics = run_stage(tmp_path, built, **ENCODER | ladder | {"kind": "ladder", "data": str(built.path("tokens"))})
+    assert metrics["pilots"] == [{"layers": 1, "hidden": 8, "processes": 1, "loss": None}]
+    assert "a pilot of 1 x 8 diverged, and is left out" in capsys.readouterr().err

@@ -17,7 +17,7 @@ from tuitbert.inference.neural import Embedder
 from tuitbert.pipeline.report import curves
 from tuitbert.pipeline.report.page import render
 from tuitbert.pipeline.report.runs import collect_runs
-from tuitbert.pretrain import stage
+from tuitbert.pretrain import pilots, stage
 from tuitbert.pretrain.research.teacher import TeacherEmbeddings
 from tuitbert.pretrain.settings import PretrainSettings
 from tuitbert.tokenizer.serialization import load_tokenizer
@@ -84,7 +84,8 @@ def test_pilots_leave_no_model_in_memory_and_a_teacher_reads_in_bf16(built, tmp_
         models.append(weakref.ref((run := real(*arguments)).engine.module.model))
         return run
 
-    monkeypatch.setattr(stage, "Trainer", watched)
+    for module in (stage, pilots):
+        monkeypatch.setattr(module, "Trainer", watched)
     sweep = {"optimizer": {"lr": None}, "sweep": {"lr": [0.01, 0.02]}, "teacher": str(built.path("encoder"))}
     run_stage(tmp_path, built, "pretrain", steps=2, resources={"zero_stage": 2, "precision": "bf16"}, **sweep)
     assert alive == [0, 0, 0]
