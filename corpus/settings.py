@@ -186,7 +186,7 @@ class CorpusSettings(ShardedSettings, ReaderSettings):
     exclude: Annotated[Names, Input(("dataset", "corpus"))] = []
     """Datasets whose dev and test tweets are removed, and older corpora whose every tweet is. They are matched by
     normalised text and by any id that is not a row number. Default: every dataset that the recipe builds or names,
-    also beside a list of only its corpora."""
+    also beside a list of only corpora."""
     max_broken: Share = 0.01
     """The largest share of unreadable lines that is reported and skipped. Beyond it, the stage fails."""
     drop_retweets: bool = True

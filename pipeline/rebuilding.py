@@ -15,7 +15,7 @@ from ..core.settings import Files, Input, flattened, with_defaults
 from ..finetune.classify.settings import methods_taking
 from .hub import PREFIX, DatasetName
 from .kinds import KINDS
-from .run.build import Record
+from .run.inputs import Record
 from .run.plugins import PLUGINS
 from .run.recipe import matching_files
 from .store.lineage import Run, producers

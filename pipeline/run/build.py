@@ -2,18 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from ...core import migrations
 from ...core.files import json_digest
 from ...core.settings import Files, Input, flattened
 from ..kinds import KINDS
 from .document import Key
-from .inputs import Source
+from .inputs import Record, Source
 from .plugins import PLUGINS
 from .recipe import Stage
-
-Record = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from ..hub import PREFIX, DatasetName, data_snapshot, model_snapshot
 from ..store.integrity import sha256_of
 from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, manifest_in
 
+Record = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Source:
@@ -97,3 +99,11 @@ def _variant_folder(store: Store, text: str) -> Path | None:
     if folders and variant not in folders:
         raise UserError(f"{ref} has no model for '{variant}'. {did_you_mean(variant, folders)}")
     return folders.get(variant)
+
+
+def recorded_instead(found: list[Source], missing: UserError, earlier: Record | None, key: str) -> list[Source]:
+    """Return a key's files as a manifest records them, if they include all that were found. Else raise `missing`."""
+    recorded = earlier["inputs"].get(key, []) if earlier else []
+    if not recorded or not {each.record["content"] for each in found} <= {each["content"] for each in recorded}:
+        raise missing
+    return [Source(key, Path(), each) for each in recorded]

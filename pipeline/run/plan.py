@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from ...core import migrations
 from ...core.errors import UserError
@@ -17,9 +16,9 @@ from ..kinds import KINDS
 from ..store.integrity import lacks_optimizer_state, require_intact
 from ..store.lineage import nearest_ancestor
 from ..store.store import REF, Artifact, Checkpoint, NotFound, Store, Work, readable
-from .build import Build, Record
+from .build import Build
 from .document import Key
-from .inputs import Source, file_source, hub_sources, model_source, stored_source
+from .inputs import Record, Source, file_source, hub_sources, model_source, recorded_instead, stored_source
 from .plugins import PLUGINS, Plugins
 from .recipe import MissingFiles, Recipe, Stage, in_order
 
@@ -46,6 +45,7 @@ class Plan:
     """The stages of a recipe that the targets need, in order, set against what a store holds."""
 
     def __init__(self, recipe: Recipe, store: Store, targets: Sequence[str] = (), force: bool = False) -> None:
+        recipe.keep_datasets_excluded(store)
         self.recipe, self.store, self.plugins = recipe, store, Plugins(recipe)
         self.needs = {name: self._needs(stage) for name, stage in recipe.stages.items()}
         self.stages = in_order(recipe, self.needs, targets)
@@ -188,7 +188,7 @@ class Plan:
                 sources.setdefault(key, []).append(source)
         sources |= self._inherited_inputs(stage, sources)
         if stage.settings.plugins:
-            sources[PLUGINS,] = self.plugins.sources(stage)
+            sources[PLUGINS,] = self.plugins.sources(stage, earlier)
         self._validate(stage, sources)
         return Build(stage, sources, waiting)
 
@@ -238,13 +238,10 @@ class Plan:
         if not missing:
             return found
         name = ".".join(key)
-        recorded = earlier["inputs"].get(name, []) if earlier else []
         written = dict(flattened(earlier["settings"])).get(name) or [] if earlier else []
         written = [written] if isinstance(written, str) else written
         is_same = len(written) == len(patterns) and all(map(self.recipe.is_same_pattern, patterns, written))
-        if not is_same or not {each.record["content"] for each in found} <= {each["content"] for each in recorded}:
-            raise missing
-        return [Source(name, Path(), each) for each in recorded]
+        return recorded_instead(found, missing, earlier if is_same else None, name)
 
     def _resolve_files(self, stage: Stage, key: Key, pattern: str, fetch: bool) -> list[Source]:
         if not pattern.startswith(PREFIX):

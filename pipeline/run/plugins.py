@@ -15,8 +15,8 @@ from typing import TypedDict
 from ...core.errors import UserError, did_you_mean
 from ...core.plugins import ModuleSource, PluginSettings
 from .document import Key
-from .inputs import Source
-from .recipe import Recipe, Stage
+from .inputs import Record, Source, recorded_instead
+from .recipe import MissingFiles, Recipe, Stage
 
 PLUGINS = "plugins"  # their key among a build's inputs, and the folder of an artifact that has a copy of their source
 # These are libraries even if they are installed from a checkout.
@@ -36,16 +36,22 @@ class Plugins:
         self.recipe = recipe
         self.known: dict[str, Plugin] = {}
 
-    def sources(self, stage: Stage) -> list[Source]:
-        """Return the modules of the stage's plug-ins, as inputs."""
+    def sources(self, stage: Stage, earlier: Record | None = None) -> list[Source]:
+        """Return the modules of the stage's plug-ins, as inputs. The manifest `earlier` stands in for missing ones."""
         modules: dict[str, ModuleSource] = {}
+        missing = None
         for key, settings in stage.settings.plugins.items():
-            plugin = self._plugin(stage, key, settings)
+            try:
+                plugin = self._plugin(stage, key, settings)
+            except MissingFiles as error:
+                missing = missing or error
+                continue
             if unknown := sorted(settings.own_keys.keys() - plugin["keys"]):
                 choices = did_you_mean(unknown[0], [*plugin["keys"], *type(settings).model_fields])
                 raise self.recipe.error(stage, (*key, unknown[0]), f"{settings.name} has no such key. {choices}")
             modules |= plugin["modules"]
-        return [_as_input(name, modules[name]) for name in sorted(modules)]
+        found = [_as_input(name, modules[name]) for name in sorted(modules)]
+        return recorded_instead(found, missing, earlier, PLUGINS) if missing else found
 
     def _plugin(self, stage: Stage, key: Key, settings: PluginSettings) -> Plugin:
         if (plugin := self.known.get(settings.name)) and plugin["base"] == settings.base:
@@ -57,7 +63,7 @@ class Plugins:
         try:
             self.known[settings.name] = PluginReader(settings, self.recipe.folder).read()
         except UserError as error:
-            raise self.recipe.error(stage, key, str(error)) from None
+            raise type(error)(str(self.recipe.error(stage, key, str(error)))) from None
         return self.known[settings.name]
 
 
@@ -117,7 +123,7 @@ class PluginReader:
     def read(self) -> Plugin:
         if not (module := self._parse(self.module)):
             file = self.module.replace(".", "/")
-            raise UserError(f"there is no {file}.py in {self.folder} or on Python's path.")
+            raise MissingFiles(f"there is no {file}.py in {self.folder} or on Python's path.")
         classes, base = dict(self._classes(f"{self.module}.{self.name}")), self.settings.base
         if not classes and self.name not in module.aliases:
             raise UserError(

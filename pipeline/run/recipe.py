@@ -17,7 +17,7 @@ from ...slurm.site import Site
 from ..hooks import needs_refit
 from ..hub import PREFIX
 from ..kinds import KINDS
-from ..store.store import NAME
+from ..store.store import NAME, Store
 from .document import Document, Key
 
 BUNDLED = Path(__file__).parents[1] / "recipes"
@@ -132,7 +132,7 @@ class Recipe:
         for stage in list(self.stages.values()):
             self.stages[stage.name] = self._with_refitted_members(stage)
         for stage in [each for each in self.stages.values() if each.kind == "corpus"]:
-            self.stages[stage.name] = self.validated(self._excluding_datasets(stage))
+            self.stages[stage.name] = self.validated(replace(stage, implied={"exclude": self._datasets()}))
 
     def validated(self, stage: Stage, inherited: dict[str, Any] | None = None) -> Stage:
         """Return the stage with its settings validated anew, taking unset keys from `inherited`."""
@@ -144,6 +144,14 @@ class Recipe:
         for name, stage in self.stages.items():
             if defaults := site.default_resources(stage.settings.resources, stage.settings.trains_a_network):
                 self.stages[name] = self.validated(replace(stage, implied=stage.implied | {"resources": defaults}))
+
+    def keep_datasets_excluded(self, store: Store) -> None:
+        """Add the datasets to each `exclude` that names only older corpora, which must not let test tweets in."""
+        for name, stage in self.stages.items():
+            named = [text for key, text, _ in stage.marked(Input) if key == ("exclude",)]
+            if named and all(self._kind_of(text, store) == "corpus" for text in named):
+                written = stage.written | {"exclude": [*self._datasets(), *named]}
+                self.stages[name] = self.validated(replace(stage, written=written))
 
     def error(self, stage: Stage, key: Key, problem: str) -> UserError:
         """Return an error that points at a key of a stage."""
@@ -182,12 +190,12 @@ class Recipe:
         track = self.stages.get(text.partition("/")[0])
         return track.name if track and getattr(track.settings, "per_variant", None) else text
 
-    def _excluding_datasets(self, corpus: Stage) -> Stage:
-        """Give a corpus its default `exclude`. Naming only older corpora must not let the datasets' tweets in."""
-        named = [text for key, text, _ in corpus.marked(Input) if key == ("exclude",)]
-        if named and all(name in self.stages and self.stages[name].kind == "corpus" for name in named):
-            return replace(corpus, written=corpus.written | {"exclude": [*self._datasets(), *named]})
-        return replace(corpus, implied={"exclude": self._datasets()})
+    def _kind_of(self, text: str, store: Store) -> str | None:
+        """Return the kind of a stage or a REF. The planner reports one that does not resolve, with its place."""
+        try:
+            return self.stages[text].kind if text in self.stages else store.resolve(text).record["kind"]
+        except UserError:
+            return None
 
     def _datasets(self) -> list[str]:
         """Return the datasets that the recipe builds, and those that it takes from the store."""

@@ -26,6 +26,8 @@ from support import (
 from tuitbert.core.arrow import ArrowShards
 from tuitbert.core.distributed import init_distributed
 from tuitbert.core.errors import Failure, UserError
+from tuitbert.pipeline.run.plan import Plan
+from tuitbert.pipeline.run.recipe import Recipe
 from tuitbert.pretrain.data.loader import DataLoader
 from tuitbert.pretrain.data.mixture import leaked_heldout, shared_tokenizer
 from tuitbert.pretrain.settings import PretrainSettings
@@ -158,6 +160,8 @@ def test_a_new_month_leaves_out_the_old_and_is_mixed_in_its_share_at_every_step(
     assert old & both and new and not old & new
     excluded = project.store.resolve("new").record["inputs"]["exclude"]
     assert [each["artifact"] for each in excluded] == ["labelled@v1", "old@v1"]
+    pinned = Plan(Recipe(project.folder / "recipe.yaml", ["new.exclude=[old@v1]"]), project.store, ["new"])
+    assert pinned.preview(fetch=False)[-1].reuse == project.store.resolve("new")
     metrics = project.metrics("mixed")
     assert (
         metrics["heldout_by_data"]["old-ids"] == metrics["heldout_masked_loss"] != metrics["heldout_by_data"]["new-ids"]

@@ -103,6 +103,12 @@ def test_the_manuals_examples_train_checkpoint_and_resume_alike_on_any_ranks(bui
     assert [each.label for each in branch.build.plugin_modules] == ["mylab.losses", "mylab.optim"]
     (project.folder / "mylab/optim.py").write_text((output / "plugins/mylab/optim.py").read_text() + "SCALE = 2\n")
     assert decide(project).reason == "input plugins changed (mylab/optim.py)"
+    # A store that is handed on needs no plug-in, but one that is here must be the same.
+    (project.folder / "mylab/losses.py").unlink()
+    with pytest.raises(UserError, match=r"there is no mylab/losses\.py"):
+        decide(project)
+    shutil.rmtree(project.folder / "mylab")
+    assert decide(project).reuse == project.store.resolve("mine")
 
 
 def test_the_fingerprint_follows_the_keys_and_the_imported_source_but_not_its_place(lab, monkeypatch):
