@@ -29,6 +29,8 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
 class Embeddings(nn.Module):
     """The sum of the word, segment and position embeddings, normalised and projected to the hidden size."""
 
+    fused_layers = ("segments", "positions")  # `forward` reads their weights without calling them
+
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
         self.position_encoding, self.modern = config.position_encoding, config.modern

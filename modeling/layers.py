@@ -63,6 +63,8 @@ def select_rows(tensor: Tensor, rows: Tensor | None) -> Tensor:
 class BertLayer(TransformerLayer):
     """The layer of BERT and ALBERT, with a layer norm after each residual sum."""
 
+    fused_layers = ("query", "key", "value")  # `forward` reads their weights without calling them
+
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
         self.heads = config.heads

@@ -79,7 +79,8 @@ def compare(
     if budget is not None or tflops is not None:
         raise UserError("--budget and --tflops are for pretraining runs, and do not go with --suite.")
     if suite:
-        _require_no_metric(metric, errors)
+        _require_no_errors(errors)
+        _require_no_metric(metric)
         return compare_on_suite(_run_suite(suite, given, data_name, overrides, opened), split)
     if overrides or not given:
         raise UserError("--set goes with --suite." if overrides else "Name some classifiers, or a --suite.")
@@ -89,20 +90,24 @@ def compare(
     if is_about_summaries(systems, opened, data_name):
         from .summary_comparison import compare_summarizers
 
-        _require_no_metric(None, errors)
+        _require_no_errors(errors)
         options = {"stem": stem, "recall_at": recall_at}
         return compare_summarizers(systems, opened, data_name, split, metric, language, options)
     if not data_name and (classifiers := if_tasks_differ(systems)):
-        _require_no_metric(metric, errors)
+        _require_no_errors(errors)
+        _require_no_metric(metric)
         return compare_on_suite(list(map(entry_of, classifiers)), split)
     inputs = [*(each for each in systems if isinstance(each, Path)), *([Path(data_name)] if data_name else [])]
     sheet = checked_output(errors, force, SUFFIXES, inputs) if errors else None
     return compare_classifiers(systems, opened, data_name, split, metric, sheet)
 
 
-def _require_no_metric(metric: str | None, errors: PathLike | None = None) -> None:
+def _require_no_errors(errors: PathLike | None) -> None:
     if errors:
         raise UserError("--errors is for classifiers of one task.")
+
+
+def _require_no_metric(metric: str | None) -> None:
     if metric:
         raise UserError("--metric is for models of one task. In a table of several, each has its own.")
 

@@ -51,9 +51,8 @@ def _without_pretraining_texts(handle: ModelHandle, texts: list[str]) -> list[st
 
 def _pretraining_texts(handle: ModelHandle) -> Iterator[list[str]]:
     """Yield, in batches, the train split of every corpus that the model or an ancestor was pretrained on."""
-    import numpy as np
-
     from ...core.arrow import ArrowShards
+    from ...pretrain.data.encode import train_texts
 
     assert handle.source
     if not (model := handle.stored or manifest_in(handle.source.path)):
@@ -67,13 +66,7 @@ def _pretraining_texts(handle: ModelHandle) -> Iterator[list[str]]:
             warn(f"the corpus of {used['artifact']} is not in this store, so the texts are not checked against it.")
             continue
         require_intact(store, corpus)
-        rows, held_out = ArrowShards(corpus.folder), encoded.record["metrics"]["heldout"]["examples"]
-        # The held-out tweets are those of the lowest threads.
-        threads = np.concatenate([batch["thread"].to_numpy() for batch in rows.batches()])
-        boundary = np.partition(threads, held_out)[held_out]
-        for batch in rows.batches():
-            train = batch.filter(batch["thread"].to_numpy() >= boundary)
-            yield [text for column in ("text", "parent") for text in train[column].to_pylist() if text]
+        yield from train_texts(ArrowShards(corpus.folder), encoded.record["metrics"]["heldout"]["examples"])
 
 
 def _producer(store: Store, used: list[dict[str, Any]]) -> Artifact | None:

@@ -59,6 +59,19 @@ def as_example(text: str, parent: str | None) -> tuple[ExampleKind, str, str]:
     return ExampleKind.SINGLE, text, ""
 
 
+def train_texts(corpus: ArrowShards, heldout: int) -> Iterator[list[str]]:
+    """Yield, in batches, the texts that went into the train split when this many tweets were held out."""
+    boundary = _heldout_boundary(np.concatenate([batch["thread"].to_numpy() for batch in corpus.batches()]), heldout)
+    for batch in corpus.batches():
+        train = batch.filter(batch["thread"].to_numpy() >= boundary)
+        yield [text for column in ("text", "parent") for text in train[column].to_pylist() if text]
+
+
+def _heldout_boundary(threads: NDArray[np.uint64], heldout: int) -> int:
+    """A thread's id is a hash, so the threads below the returned id are a random sample of at most `heldout` tweets."""
+    return int(np.partition(threads, heldout)[heldout])
+
+
 def _adapted_tokenizer(settings: EncodeSettings) -> "PreTrainedTokenizerFast":
     """Return the tokenizer with the cleaning and the pieces that the settings ask for. Every part gets the same."""
     from ...tokenizer.adaptation import adapt_vocabulary
@@ -90,8 +103,7 @@ def _encode_missing(
         own = len(starts) * part // parts
         heldout = min(settings.heldout, len(corpus) // 20)
         lowest = [_lowest_threads(corpus, start, heldout + 1, context.work) for start in (*starts[own:], *starts[:own])]
-        # A thread's id is a hash, so the threads below this id are a random sample of at most `heldout` tweets.
-        boundary = int(np.sort(np.concatenate(lowest))[: heldout + 1][-1])
+        boundary = _heldout_boundary(np.concatenate(lowest), heldout)
         encoder = ShardEncoder(corpus, tokenizer_folder / TOKENIZER_FILE, boundary, -(-cores // processes))
         for_each(context.name, encoder, missing, processes)
     return [folder for folder, _ in shards]

@@ -18,8 +18,6 @@ from ...core.devices import seed_generators
 from ...core.distributed import Hardware
 from ...core.precision import DTYPES, LossScaler
 from ...core.progress import warn
-from ...modeling.encoder import Embeddings
-from ...modeling.layers import BertLayer
 from ...modeling.packing import PackedBatch
 from ...modeling.stock import stock_name
 from ..objectives import MicroBatch, ModelWithLoss
@@ -173,10 +171,8 @@ def _all_reduce(tensors: list[Tensor]) -> Tensor:
 
 def _declare_fused_weights(model: nn.Module, deepspeed: Any) -> None:
     """Tell ZeRO of the weights that training reads without calling their layers, or it would not wait for them."""
-    fused = {Embeddings: ("segments", "positions"), BertLayer: ("query", "key", "value")}
     for module in model.modules():
-        names = next((names for kind, names in fused.items() if isinstance(module, kind)), ())
-        for layer in filter(None, (getattr(module, name, None) for name in names)):
+        for layer in filter(None, (getattr(module, name, None) for name in getattr(module, "fused_layers", ()))):
             for parameter in layer.parameters():
                 deepspeed.zero.register_external_parameter(module, parameter)
 
