@@ -40,7 +40,7 @@ KINDS = {
     "tokenizer": Kind(TokenizerSettings, "tokenizer.wordpiece", revision=4, resumes_from=3),
     "encode": Kind(EncodeSettings, "pretrain.data.encode", revision=1),
     "vectors": Kind(VectorsSettings, "vectors.stage", revision=4, resumes_from=3),
-    "ladder": Kind(LadderSettings, "pretrain.scaling.ladder", revision=1),
+    "ladder": Kind(LadderSettings, "pretrain.scaling.ladder", revision=2),
     "pretrain": Kind(
         PretrainSettings,
         "pretrain.stage",

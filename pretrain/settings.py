@@ -438,6 +438,9 @@ class PretrainSettings(StageSettings):
         """Return these settings with this length, rounded up, in place of the one that they state."""
         return self.model_copy(update={"epochs": None, "tokens": None, "steps": math.ceil(steps)})
 
+    def with_lr(self, lr: float) -> Self:
+        return self.model_copy(update={"optimizer": self.optimizer.model_copy(update={"lr": lr})})
+
     def as_pilot(self, steps: int) -> Self:
         """Return these settings with the whole schedule compressed into this many steps, and without milestones."""
         schedule = self.schedule

@@ -29,7 +29,7 @@ def train(settings: PretrainSettings, context: Context, hardware: Hardware) -> M
         losses = {lr: _pilot_loss(lr, settings, context, hardware) for lr in settings.sweep.lr}
         if not (finite := {lr: loss for lr, loss in losses.items() if loss is not None}):
             raise Failure("Every pilot of the sweep diverged. Lower sweep.lr.")
-        settings = _with_lr(settings, min(finite, key=finite.__getitem__))
+        settings = settings.with_lr(min(finite, key=finite.__getitem__))
         sweep = {"sweep": {str(lr): loss for lr, loss in losses.items()}}
         if context.is_main_process:
             say(f"{context.name}: the sweep chose the rate {settings.optimizer.lr}")
@@ -65,10 +65,6 @@ def prepare(settings: SettingsT, context: Context, hardware: Hardware, offset: f
     return settings
 
 
-def _with_lr(settings: PretrainSettings, lr: float, **changes: object) -> PretrainSettings:
-    return settings.model_copy(update={"optimizer": settings.optimizer.model_copy(update={"lr": lr}), **changes})
-
-
 def _pilot_loss(lr: float, settings: PretrainSettings, context: Context, hardware: Hardware) -> float | None:
-    pilot = _with_lr(settings.as_pilot(settings.pilot_length), lr, probes=[])
+    pilot = settings.as_pilot(settings.pilot_length).with_lr(lr).model_copy(update={"probes": []})
     return run_pilot(pilot, f"at the rate {lr}", context.work / "sweep" / str(lr), context, hardware)["loss"]

@@ -35,7 +35,7 @@ stages:
     # Train the pilots as you will train the real run.
     masking: { strategy: span, rate: 0.4 }
     pair_objective: none
-    optimizer: { name: muon }
+    optimizer: { name: muon } # its rate is that of the widest pilot, and narrower ones take higher rates
     schedule: { name: warmup-stable-decay, warmup: 0.04, decay: 0.4 }
     probes: [task-data]
     resources: { gpus: 1, cpus: 8, memory: 32G, time: "04:00:00" }

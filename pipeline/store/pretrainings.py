@@ -40,6 +40,7 @@ def pretrainings_of(artifact: Artifact) -> list[Pretraining]:
             row,
             settings,
             config,
+            lr=metrics.get("lr"),
             data=data["artifact"],
             loss_conditions={"data": data["content"]} | settings.model_dump(include=set(LOSS_KEYS)),
             examples=examples,

@@ -11,6 +11,7 @@ from ...modeling.config import EncoderConfig
 from ..model_settings import ModelSettings
 from ..planning import GPU_FLOPS, count_parameters, flops_per_token
 from .law import BACKTEST_REACH, Fit, Pilots, ScalingLaw
+from .settings import transferred_lr
 from .table import Pretraining, PretrainingRow
 
 MIN_PILOTS = 4
@@ -36,8 +37,7 @@ def advise(runs: Sequence[Pretraining], hours: float, tflops: float | None) -> t
 
     widths = np.percentile([choices.best(law)[0].hidden for law in fit.resampled], [2.5, 97.5], method="nearest")
     findings = [
-        f"Train `model: {{ architecture: {config.architecture}, layers: {config.layers}, hidden: {config.hidden} }}` "
-        f"for `steps: {steps}` at `batch_size: {largest.settings.batch_size}`. That is {tokens:,} tokens, or "
+        f"{_instructions(largest, config, steps)} That is {tokens:,} tokens, or "
         f"{format_epochs(epochs)} epochs of this corpus, and {row.flops / rate / 3600:.3g} GPU hours at {basis}.",
         "Its held-out loss should be {:.2f} (95%: {:.2f} to {:.2f}). ".format(loss, *interval)
         + "The fit's uncertainty allows a hidden size of {} to {}.".format(*widths),
@@ -131,8 +131,19 @@ def _gpu_flops(runs: Sequence[Pretraining], tflops: float | None) -> tuple[float
     return GPU_FLOPS, f"an assumed {GPU_FLOPS / 1e12:.0f} TFLOP/s, since no pilot ran on a GPU"
 
 
+def _instructions(pilot: Pretraining, config: EncoderConfig, steps: int) -> str:
+    text = (
+        f"Train `model: {{ architecture: {config.architecture}, layers: {config.layers}, hidden: {config.hidden} }}` "
+        f"for `steps: {steps}` at `batch_size: {pilot.settings.batch_size}`"
+    )
+    if pilot.lr is None:
+        return f"{text}."
+    lr = transferred_lr(pilot.lr, pilot.config.hidden, config.hidden)
+    return f"{text}, with `optimizer.lr: {np.format_float_positional(lr, 2, fractional=False, trim='-')}`."
+
+
 def _describe(fit: Fit) -> str:
-    text = f"The law is `{fit.law}`. It fits {len(fit.pilots.losses)} pilots with an error of {fit.error:.3f}."
+    text = f"The law is `{fit.law}`. It fits {len(fit.pilots.losses)} pilots with a weighted error of {fit.error:.3f}."
     if fit.backtest_error is None:
         return f"{text} They are too few to test it on the largest ones, so the interval is partly a guess."
     return (

@@ -30,4 +30,4 @@ def _run_pilot(pilot: PretrainSettings, context: Context, hardware: Hardware) ->
     metrics = run_pilot(pilot, f"with {layers} x {hidden}", folder, context, hardware)
     if metrics["loss"] is None and context.is_main_process:
         warn(f"{context.name}: a pilot of {layers} x {hidden} diverged, and is left out. Lower optimizer.lr.")
-    return {"layers": layers, "hidden": hidden, "processes": context.ranks} | metrics
+    return {"layers": layers, "hidden": hidden, "lr": pilot.optimizer.peak_lr, "processes": context.ranks} | metrics

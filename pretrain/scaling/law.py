@@ -32,6 +32,11 @@ class Pilots(NamedTuple):
     def compute(self) -> NDArray:
         return self.sizes * self.tokens
 
+    @property
+    def weights(self) -> NDArray:
+        """Each error counts by its pilot's compute. The cheapest improve far faster than any long run will."""
+        return self.compute / np.sqrt((self.compute**2).mean())
+
     def take(self, chosen: NDArray) -> "Pilots":
         return Pilots(*(column[chosen] for column in self))
 
@@ -52,7 +57,7 @@ class ScalingLaw:
 
     @classmethod
     def fit(cls, pilots: Pilots) -> Self:
-        """Fit it by least squares. A faint pull toward usual values settles what few pilots leave open."""
+        """Fit it by weighted least squares. A faint pull toward usual values settles what few pilots leave open."""
         size, tokens = (float(np.exp(np.log(each).mean())) for each in (pilots.sizes, pilots.tokens))
         best = float(pilots.losses.min())
 
@@ -61,11 +66,11 @@ class ScalingLaw:
             return cls(floor, math.exp(log_scale), size, tokens * math.exp(log_tokens), alpha, gamma)
 
         def residuals(values: NDArray) -> NDArray:
-            return np.append(pilots.errors_of(law(values)), 0.005 * (values - usual))
+            return np.append(pilots.weights * pilots.errors_of(law(values)), 0.005 * (values - usual))
 
         usual = np.array([best / 3, math.log(best / 1.5), 0, 0.7, 0.2])
         bounds = [0, -10, -10, 0.05, 0.01], [best, 10, 10, 3, 2]
-        return law(least_squares(residuals, usual, bounds=bounds, max_nfev=50, ftol=1e-5).x)
+        return law(least_squares(residuals, usual, bounds=bounds).x)
 
     def loss(self, sizes: ArrayLike, tokens: ArrayLike, epoch_tokens: ArrayLike) -> NDArray:
         # This is the size for which one pass over the corpus is the best use of the compute.
@@ -95,8 +100,8 @@ class Fit:
     def __init__(self, pilots: Pilots) -> None:
         self.pilots, self.law = pilots, ScalingLaw.fit(pilots)
         errors, generator = pilots.errors_of(self.law), np.random.default_rng(0)
-        self.error = math.sqrt((errors**2).sum() / max(1, len(errors) - 5))
-        noises = generator.normal(0, self.error, (RESAMPLES, len(errors)))
+        self.error = math.sqrt(((pilots.weights * errors) ** 2).sum() / max(1, len(errors) - 5))
+        noises = generator.normal(0, self.error, (RESAMPLES, len(errors))) / pilots.weights
         self.resampled = [
             ScalingLaw.fit(pilots._replace(losses=np.abs(pilots.losses + errors + each))) for each in noises
         ]

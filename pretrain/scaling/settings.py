@@ -10,6 +10,11 @@ from ..model_settings import ModelSettings
 from ..settings import PretrainSettings
 
 
+def transferred_lr(lr: float, tuned_hidden: int, hidden: int) -> float:
+    """Return the rate for another width. The best one falls in proportion to it (Yang et al., 2022)."""
+    return lr * (tuned_hidden / hidden)
+
+
 class Size(Settings):
     layers: Count
     hidden: Count
@@ -17,7 +22,8 @@ class Size(Settings):
 
 class LadderSettings(PretrainSettings):
     """Pretrains a pilot of each size for each length, and keeps their results but no weights. It takes the keys of
-    `pretrain`, which give the longest pilot's length, except `init`, `resume_from`, `teacher` and `sweep`."""
+    `pretrain`, except `init`, `resume_from`, `teacher` and `sweep`. They give the longest pilot's length and the widest
+    pilot's rate."""
 
     sizes: Annotated[list[Size], Field(min_length=1)]
     """The `layers` and `hidden` of each model. The other keys of `model` apply to all."""
@@ -45,10 +51,14 @@ class LadderSettings(PretrainSettings):
 
     def pilots(self) -> list[PretrainSettings]:
         """Return the settings of each pilot, with the largest last. The stage's length must be in steps."""
-        shared = {key: getattr(self, key) for key in PretrainSettings.model_fields}
         sizes = sorted(self.sizes, key=lambda size: size.layers * size.hidden**2)
-        longest = (PretrainSettings.model_construct(None, **shared | {"model": self._model_of(size)}) for size in sizes)
-        return [each.as_pilot(math.ceil(share * self.last_step)) for each in longest for share in sorted(self.lengths)]
+        lengths = [math.ceil(share * self.last_step) for share in sorted(self.lengths)]
+        return [self._run_of(size).as_pilot(steps) for size in sizes for steps in lengths]
+
+    def _run_of(self, size: Size) -> PretrainSettings:
+        shared = {key: getattr(self, key) for key in PretrainSettings.model_fields}
+        lr = transferred_lr(self.optimizer.peak_lr, max(each.hidden for each in self.sizes), size.hidden)
+        return PretrainSettings.model_construct(None, **shared | {"model": self._model_of(size)}).with_lr(lr)
 
     def _model_of(self, size: Size) -> ModelSettings:
         return ModelSettings.model_validate(self.model.model_dump() | size.model_dump())

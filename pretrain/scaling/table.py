@@ -37,6 +37,7 @@ class Pretraining:
     row: PretrainingRow
     settings: PretrainSettings
     config: EncoderConfig
+    lr: float | None  # the peak rate, if the release that trained it recorded one
     data: str  # the REF of the corpus whose held-out tweets gave the loss
     loss_conditions: dict[str, Any]  # losses can be compared only if these are the same
     examples: int | None  # in its corpora, if the store has them
