@@ -55,17 +55,19 @@ stages:
     kind: pretrain
     data: tokens
     init: *minilm
-    head_warmup: 20
+    head_warmup: 50
     pair_objective: none
     masking: { rate: 0.08 } # MiniLM has no masked-word head, and a short run cannot teach it one
-    emoji_share: 0.9
+    emoji_share: 0.75
     emoji_weight: 10
-    optimizer: { name: adamw, lr: 0.00015 }
+    teacher: *minilm # on the other quarter of the tweets, against forgetting
+    teacher_weight: 30
+    optimizer: { name: adamw, lr: 0.0001 }
     max_length: 64
     batch_size: 64
-    steps: 1000
+    steps: 3200
     probes: [tass-data]
-    resources: { compile: true, checkpoint_every: 250, milestone_every: 1000 }
+    resources: { compile: true, checkpoint_every: 400, milestone_every: 1600 }
 
   tass: &tass
     kind: classify

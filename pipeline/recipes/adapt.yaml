@@ -27,14 +27,16 @@ stages:
     data: tokens
     init: *start
     pair_objective: none
-    # Predicting hidden emoji is what teaches MiniLM. For a model with a masked-word head, remove these three keys.
-    emoji_share: 0.9
+    # MiniLM has no masked-word head, so hidden emoji teach it. For a model that has one, remove these five keys.
+    emoji_share: 0.75
     emoji_weight: 10
     masking: { rate: 0.08 }
-    optimizer: { name: adamw, lr: 0.00015 }
+    teacher: *start # it keeps its own vectors of the other tweets, against forgetting
+    teacher_weight: 30
+    optimizer: { name: adamw, lr: 0.0001 }
     max_length: 64
     batch_size: 64
-    steps: 1000 # about 40 minutes of one core; take more if you have over 60,000 tweets with emoji
+    steps: 3200 # over an hour of one core; take fewer if under 20,000 of your tweets have emoji
     probes: [task-data] # add a dataset at any time: it is scored without training again
     resources: { gpus: 1, cpus: 4, memory: 32G, time: "04:00:00" }
 
