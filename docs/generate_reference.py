@@ -1,5 +1,6 @@
 """Write reference.md from the settings classes: `python docs/generate_reference.py`."""
 
+import inspect
 import json
 from collections import defaultdict
 from collections.abc import Iterator
@@ -79,7 +80,7 @@ def keys_by_method(combined: type[BaseModel]) -> str:
 
 def section(title: str, summary: str | None, lines: Iterator[str]) -> str:
     required_first = sorted(lines, key=lambda line: ("| required |" not in line, "| `resources." in line))
-    header = [f"## {title}", "", str(summary), "", "| Key | Default | Meaning |", "|---|---|---|"]
+    header = [f"## {title}", "", inspect.cleandoc(str(summary)), "", "| Key | Default | Meaning |", "|---|---|---|"]
     return "\n".join([*header, *required_first, ""])
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ...core.progress import batches_with_progress
 from ...inference.summarizers.base import Ranking, SummaryOptions
 from ...inference.summarizers.coverage import MAX_REPEATS, CoverageSummarizer, WordScorer
 from ...inference.summarizers.features import hashed_idf
@@ -42,7 +43,10 @@ class CoverageMethod(ExtractiveMethod):
             model.word_counts.index_add_(0, torch.from_numpy(each.word_buckets), torch.from_numpy(of_words))
             model.pair_counts.index_add_(0, torch.from_numpy(each.bigram_buckets), torch.from_numpy(of_bigrams))
         summarizer.to(device)
-        self.documents = list(map(summarizer.inputs, self.train.sentences, features, counts))
+        rows = list(zip(self.train.sentences, features, counts, strict=True))
+        self.documents = [
+            summarizer.inputs(*row) for part in batches_with_progress(rows, "Reading", 16) for row in part
+        ]
         self.dev_documents = [summarizer.inputs(each, summarizer.features(each)) for each in self.dev.sentences]
         self.lengths, self.peak_lr = np.array([len(each.word) for each in self.documents]), settings.lr or DEFAULT_LR
         # In ROUGE F1, each word of a long reference counts for less.

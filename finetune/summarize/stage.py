@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 import torch
 
 from ...core.distributed import Hardware, init_distributed
-from ...core.progress import say, warn
+from ...core.progress import batches_with_progress, say, warn
 from ...core.stage import Context, Metrics
 from ...inference.summarizers.base import Lead, Summarizer
 from ...inference.summarizers.loading import load_summarizer
@@ -92,7 +92,8 @@ def _train(
 
 def _predict(summarizer: Summarizer, name: str, split: Columns, folder: Path) -> list[list[str]]:
     """Summarize a split's documents, and store the summaries."""
-    chosen = summarizer.summarize(split["text"])
+    batches = batches_with_progress(split["text"], f"Summarizing {name}")
+    chosen = [summary for batch in batches for summary in summarizer.summarize(batch)]
     write_predictions(chosen, name, split, folder)
     return chosen
 
