@@ -31,7 +31,7 @@ stages:
     emoji_share: 0.75
     emoji_weight: 10
     masking: { rate: 0.08 }
-    teacher: *start # it keeps its own vectors of the other tweets, against forgetting
+    teacher: *start # self-distillation on the other tweets guards against forgetting
     teacher_weight: 30
     optimizer: { name: adamw, lr: 0.0001 }
     max_length: 64

@@ -34,7 +34,7 @@ class Pilots(NamedTuple):
 
     @property
     def weights(self) -> NDArray:
-        """Each error counts by its pilot's compute. The cheapest improve far faster than any long run will."""
+        """Weight each residual by compute, because the cheapest pilots improve far faster than a long run will."""
         return self.compute / np.sqrt((self.compute**2).mean())
 
     def take(self, chosen: NDArray) -> "Pilots":

@@ -11,7 +11,7 @@ from ..settings import PretrainSettings
 
 
 def transferred_lr(lr: float, tuned_hidden: int, hidden: int) -> float:
-    """Return the rate for another width. The best one falls in proportion to it (Yang et al., 2022)."""
+    """Return the rate for another width, to which the best rate is inversely proportional (Yang et al., 2022)."""
     return lr * (tuned_hidden / hidden)
 
 
